@@ -1,0 +1,257 @@
+//! URLs that haul can fetch: which host they count against, what identifies them, and how to show them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use url::{Position, Url};
+
+use crate::cause::{Cause, CauseKind};
+use crate::text::excerpt;
+
+/// The longest URL accepted, in bytes. Servers commonly stop at 8 KiB.
+pub const LONGEST_URL: usize = 32 * 1024;
+
+/// A scheme, host and port: the unit of politeness, of connections and of trust (RFC 6454).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Host(Arc<str>);
+
+impl Host {
+    /// The host as `scheme://name[:port]`.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The host without its scheme.
+    pub fn authority(&self) -> &str {
+        self.0.split_once("://").map_or(&self.0, |(_, authority)| authority)
+    }
+}
+
+/// An `http` or `https` URL. It displays without its secrets.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Address {
+    url: Url,
+    host: Host,
+}
+
+impl Address {
+    /// Reads a URL as a list gives it.
+    pub fn parse(text: &str) -> Result<Self, Cause> {
+        let bad = |why: String| Cause::new(CauseKind::BadRow, why);
+        if text.len() > LONGEST_URL {
+            return Err(bad(format!("the URL is longer than {} KiB", LONGEST_URL / 1024)));
+        }
+        match Url::parse(text) {
+            Ok(url) => Self::from_url(url).map_err(bad),
+            Err(_) if text.trim().is_empty() => Err(bad("the row has no URL".into())),
+            Err(url::ParseError::RelativeUrlWithoutBase) => {
+                Err(bad("not a URL: it must start with http:// or https://".into()))
+            }
+            Err(error) => Err(bad(format!("not a URL: {error}"))),
+        }
+    }
+
+    fn from_url(mut url: Url) -> Result<Self, String> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(format!("only http and https URLs can be fetched, not {}:", excerpt(url.scheme())));
+        }
+        url.set_fragment(None);
+        let host = if url.username().is_empty() && url.password().is_none() {
+            url[..Position::AfterPort].into()
+        } else {
+            format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]).into()
+        };
+        Ok(Self { url, host: Host(host) })
+    }
+
+    /// Resolves the value of a `Location` header against this URL (RFC 9110, section 10.2.2).
+    pub fn follow(&self, location: &[u8]) -> Result<Self, Cause> {
+        let location = percent_encoding::percent_encode(location, percent_encoding::CONTROLS).to_string();
+        let target = self.url.join(&location).map_err(|error| error.to_string()).and_then(Self::from_url);
+        target.map_err(|why| Cause::new(CauseKind::BadReply, format!("the redirect leads nowhere: {why}")))
+    }
+
+    /// The parsed URL, secrets included.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The host that requests to this URL count against.
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// The path and query, as they go on a request line.
+    pub fn target(&self) -> &str {
+        &self.url[Position::BeforePath..Position::AfterQuery]
+    }
+
+    /// Whether the query carries a signature or token.
+    pub fn is_signed(&self) -> bool {
+        self.url.query().is_some_and(|query| query.split('&').any(|pair| is_secret(key_of(pair))))
+    }
+
+    /// The URL without the parts that only grant access, so that a freshly signed URL names the same file.
+    pub fn identity(&self) -> Cow<'_, str> {
+        let signed = self.is_signed();
+        if !signed && self.url.as_str().starts_with(self.host.as_str()) && self.url.username().is_empty() {
+            return Cow::Borrowed(self.url.as_str());
+        }
+        let pairs = self.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+        let kept: Vec<&str> = pairs.filter(|pair| !signed || !is_grant(key_of(pair))).collect();
+        let mark = if kept.is_empty() { "" } else { "?" };
+        Cow::Owned(format!("{}{}{mark}{}", self.host.as_str(), self.url.path(), kept.join("&")))
+    }
+
+    /// The identity of a URL that must name its file by itself. In `/download?token=…` the token may be all that does.
+    pub fn identity_unnamed(&self) -> Cow<'_, str> {
+        const SCRIPTS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
+        let file = self.url.path().rsplit('/').next().unwrap_or_default();
+        let names_a_file = file.rsplit_once('.').is_some_and(|(_, extension)| !is_any(extension, SCRIPTS));
+        let is_signature = |pair| is_any(key_of(pair), &["sig", "signature", "x-amz-signature", "x-goog-signature"]);
+        match self.url.query() {
+            Some(query) if !names_a_file && !query.split('&').any(is_signature) => Cow::Borrowed(self.url.as_str()),
+            _ => self.identity(),
+        }
+    }
+
+    /// Whether the two URLs differ in no more than their queries.
+    pub fn has_same_path(&self, other: &Self) -> bool {
+        self.host == other.host && self.url.path() == other.url.path()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(self.url.as_str()))
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn key_of(pair: &str) -> &str {
+    pair.split_once('=').map_or(pair, |(key, _)| key)
+}
+
+fn is_any(key: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| key.eq_ignore_ascii_case(name))
+}
+
+/// Query keys whose values grant access.
+fn is_secret(key: &str) -> bool {
+    const KEYS: &[&str] = &[
+        "sig",
+        "signature",
+        "token",
+        "access_token",
+        "auth_token",
+        "private_token",
+        "jwt",
+        "hmac",
+        "apikey",
+        "api_key",
+        "api-key",
+        "password",
+        "secret",
+        "client_secret",
+        "x-amz-signature",
+        "x-amz-security-token",
+        "x-amz-credential",
+        "x-goog-signature",
+        "x-goog-credential",
+    ];
+    is_any(key, KEYS)
+}
+
+/// Query keys that belong to a signature: those of S3, Google Cloud Storage, CloudFront and Azure.
+fn is_grant(key: &str) -> bool {
+    const KEYS: &[&str] = &[
+        "expires",
+        "expiry",
+        "exp",
+        "policy",
+        "key-pair-id",
+        "awsaccesskeyid",
+        "googleaccessid",
+        "se",
+        "st",
+        "sp",
+        "sv",
+        "sr",
+        "spr",
+        "skoid",
+        "sktid",
+        "skt",
+        "ske",
+        "sks",
+        "skv",
+    ];
+    let starts = |prefix: &str| key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+    is_secret(key) || is_any(key, KEYS) || starts("x-amz-") || starts("x-goog-")
+}
+
+/// Hides the login and any signature or token in text that was meant as a URL, valid or not.
+pub fn redact(url: &str) -> String {
+    let (front, query) = url.split_once('?').map_or((url, None), |(front, query)| (front, Some(query)));
+    let start = front.find("://").map_or(0, |at| at + 3);
+    let end = front[start..].find('/').map_or(front.len(), |at| start + at);
+    let mut shown = match front[start..end].rfind('@') {
+        Some(at) => format!("{}***{}", &front[..start], &front[start + at..]),
+        None => front.to_owned(),
+    };
+    for (index, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
+        shown.push(if index == 0 { '?' } else { '&' });
+        match key_of(pair) {
+            key if is_secret(key) || key.eq_ignore_ascii_case("key") => shown.extend([key, "=***"]),
+            _ => shown.push_str(pair),
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(text: &str) -> Address {
+        Address::parse(text).unwrap()
+    }
+
+    #[test]
+    fn a_host_is_its_scheme_name_and_port() {
+        assert_eq!(address("HTTP://Example.org:80/a").host().as_str(), "http://example.org");
+        assert_eq!(address("https://u:p@[::1]:8443/a").host().as_str(), "https://[::1]:8443");
+    }
+
+    #[test]
+    fn escapes_go_out_unchanged() {
+        let target = address("http://a/x/y").follow(b"../b%2Fc%7e d\xe9?q=%2b+%3D#top").unwrap();
+        assert_eq!(target.target(), "/b%2Fc%7e%20d%E9?q=%2b+%3D");
+    }
+
+    #[test]
+    fn other_schemes_are_refused() {
+        assert!(Address::parse("ftp://a/b").unwrap_err().to_string().contains("not ftp:"));
+        assert!(Address::parse("example.org/b").unwrap_err().to_string().contains("must start with http"));
+        assert!(address("http://a/").follow(b"file:///etc/passwd").is_err());
+    }
+
+    #[test]
+    fn a_fresh_signature_keeps_the_identity_and_a_page_number_does_not() {
+        let identity = |text| address(text).identity().into_owned();
+        assert_eq!(identity("http://a/f?v=2&X-Amz-Date=1&X-Amz-Signature=ab"), "http://a/f?v=2");
+        assert_eq!(identity("http://user:pw@a/f?sig=1&se=2"), "http://a/f");
+        assert_eq!(identity("http://a/f?page=2&st=1"), "http://a/f?page=2&st=1");
+    }
+
+    #[test]
+    fn secrets_are_not_shown() {
+        assert_eq!(redact("https://me:p@ss@a/b@c?x=1&Token=t"), "https://***@a/b@c?x=1&Token=***");
+        assert_eq!(redact("not a url"), "not a url");
+    }
+}

@@ -1,0 +1,169 @@
+//! Checksums, as people write them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::text::excerpt;
+
+/// A hash function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// SHA-256.
+    Sha256,
+    /// SHA-512.
+    Sha512,
+    /// SHA-384.
+    Sha384,
+    /// SHA-224.
+    Sha224,
+    /// SHA-1.
+    Sha1,
+    /// MD5.
+    Md5,
+    /// BLAKE3, 32 bytes long.
+    Blake3,
+    /// CRC-32, as in gzip.
+    Crc32,
+    /// CRC-32C, as Google Cloud Storage offers it.
+    Crc32c,
+    /// CRC-64/NVME, as S3 offers it.
+    Crc64Nvme,
+}
+
+/// Each algorithm with its key, its usual spelling and its length in bytes. A bare digest is taken for the first of
+/// its length.
+const ALGORITHMS: &[(Algorithm, &str, &str, usize)] = &[
+    (Algorithm::Sha256, "sha256", "SHA-256", 32),
+    (Algorithm::Sha512, "sha512", "SHA-512", 64),
+    (Algorithm::Sha384, "sha384", "SHA-384", 48),
+    (Algorithm::Sha224, "sha224", "SHA-224", 28),
+    (Algorithm::Sha1, "sha1", "SHA-1", 20),
+    (Algorithm::Md5, "md5", "MD5", 16),
+    (Algorithm::Blake3, "blake3", "BLAKE3", 32),
+    (Algorithm::Crc32, "crc32", "CRC-32", 4),
+    (Algorithm::Crc32c, "crc32c", "CRC-32C", 4),
+    (Algorithm::Crc64Nvme, "crc64nvme", "CRC-64/NVME", 8),
+];
+
+impl Algorithm {
+    /// Reads a name in any usual spelling: `sha256`, `SHA-256`, `sha256sum`, `b3`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let key: String = name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+        let endings = ["checksum", "sums", "sum", "hash", "digest", "hex"];
+        let key = endings.iter().find_map(|ending| key.strip_suffix(ending)).unwrap_or(&key);
+        let key = if key == "b3" { "blake3" } else { key };
+        ALGORITHMS.iter().find(|entry| entry.1 == key).map(|entry| entry.0)
+    }
+
+    fn entry(self) -> &'static (Algorithm, &'static str, &'static str, usize) {
+        &ALGORITHMS[self as usize]
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.entry().2)
+    }
+}
+
+/// What a file must hash to. It is written and read as `sha256:HEX`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Checksum {
+    algorithm: Algorithm,
+    digest: Box<[u8]>,
+}
+
+/// Text that is not a checksum.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ChecksumError(String);
+
+impl Checksum {
+    /// A checksum from a raw digest, if that has the algorithm's length.
+    pub fn new(algorithm: Algorithm, digest: &[u8]) -> Option<Self> {
+        (digest.len() == algorithm.entry().3).then(|| Self { algorithm, digest: digest.into() })
+    }
+
+    /// Reads `sha256:HEX`, `sha-256=HEX` or bare hex. Bare hex is of the `assumed` algorithm, or else of the usual
+    /// one for its length.
+    pub fn parse(text: &str, assumed: Option<Algorithm>) -> Result<Self, ChecksumError> {
+        let bad = |why: String| ChecksumError(format!("`{}` is not a checksum: {why}", excerpt(text)));
+        let (algorithm, digits) = match text.split_once([':', '=']) {
+            Some((name, digits)) => {
+                let unknown = || bad("haul knows sha256, sha512, sha384, sha224, sha1, md5 and blake3".into());
+                (Some(Algorithm::from_name(name).ok_or_else(unknown)?), digits.trim())
+            }
+            None => (assumed, text.trim()),
+        };
+        let of_length = || ALGORITHMS.iter().find(|entry| entry.3 >= 16 && entry.3 * 2 == digits.len());
+        let algorithm = algorithm.or_else(|| of_length().map(|entry| entry.0));
+        let algorithm = algorithm.ok_or_else(|| bad("write it as sha256: and 64 hex digits".into()))?;
+        let checksum = hex::decode(digits).ok().and_then(|digest| Self::new(algorithm, &digest));
+        checksum.ok_or_else(|| bad(format!("{algorithm} takes {} hex digits", algorithm.entry().3 * 2)))
+    }
+
+    /// The hash function.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The digest's bytes.
+    pub fn digest(&self) -> &[u8] {
+        &self.digest
+    }
+
+    /// The digest in lower-case hex.
+    pub fn hex(&self) -> String {
+        hex::encode(&self.digest)
+    }
+}
+
+impl FromStr for Checksum {
+    type Err = ChecksumError;
+
+    fn from_str(text: &str) -> Result<Self, ChecksumError> {
+        Self::parse(text, None)
+    }
+}
+
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.algorithm.entry().1, self.hex())
+    }
+}
+
+impl fmt::Debug for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_algorithm_reads_back() {
+        for &(algorithm, _, shown, length) in ALGORITHMS {
+            let checksum = Checksum::new(algorithm, &vec![0xab; length]).unwrap();
+            assert_eq!(checksum.to_string().parse(), Ok(checksum));
+            assert_eq!(Algorithm::from_name(shown), Some(algorithm));
+        }
+    }
+
+    #[test]
+    fn usual_spellings_agree() {
+        let digits = "Ab".repeat(32);
+        for text in [format!("sha256:{digits}"), format!("SHA-256={digits}"), format!(" {digits} ")] {
+            assert_eq!(text.parse::<Checksum>().unwrap().to_string(), format!("sha256:{}", "ab".repeat(32)));
+        }
+        assert_eq!(Checksum::parse(&digits, Some(Algorithm::Blake3)).unwrap().algorithm(), Algorithm::Blake3);
+    }
+
+    #[test]
+    fn a_cut_digest_is_refused_with_the_right_length() {
+        assert!("sha256:abcd".parse::<Checksum>().unwrap_err().to_string().contains("64 hex digits"));
+        assert!("12345678".parse::<Checksum>().is_err());
+    }
+}

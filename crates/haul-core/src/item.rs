@@ -1,0 +1,87 @@
+//! One thing to download, as a list or a program gives it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::address::redact;
+use crate::checksum::Checksum;
+
+/// One file to download.
+///
+/// Nothing is checked here: an item with a bad URL or name fails alone when a job takes it.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Item {
+    /// Where to get the file.
+    pub url: String,
+    /// The path to save it under, relative to the job's folder. Without one, the server or the URL names it.
+    pub name: Option<String>,
+    /// What the file must hash to.
+    pub checksum: Option<Checksum>,
+    /// Other URLs of the same file, best first.
+    pub mirrors: Vec<String>,
+    /// Request headers for this item alone, as names and values.
+    pub headers: Vec<(String, String)>,
+    /// The row's other columns, as names and values. They travel through to the report.
+    pub columns: Vec<(Arc<str>, String)>,
+    /// The line of a list that the item came from.
+    pub place: Option<Place>,
+    /// Why the row could not be read. Such an item is counted as failed and never requested.
+    pub problem: Option<String>,
+}
+
+impl Item {
+    /// An item that the server or the URL will name.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+
+    /// Saves the file under `name`, which may hold folders.
+    #[must_use]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Fails the item unless the file hashes to `checksum`.
+    #[must_use]
+    pub fn with_checksum(mut self, checksum: Checksum) -> Self {
+        self.checksum = Some(checksum);
+        self
+    }
+}
+
+impl fmt::Debug for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Item")
+            .field("url", &redact(&self.url))
+            .field("name", &self.name)
+            .field("checksum", &self.checksum)
+            .field("place", &self.place)
+            .field("problem", &self.problem)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A row of a list, shown as `list.csv:17`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// What the list is called.
+    pub list: Arc<str>,
+    /// The line or row, counted from 1.
+    pub line: u64,
+}
+
+impl Place {
+    /// The place of `line` in `list`.
+    pub fn new(list: impl Into<Arc<str>>, line: u64) -> Self {
+        Self { list: list.into(), line }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.list, self.line)
+    }
+}

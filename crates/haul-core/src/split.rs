@@ -1,0 +1,132 @@
+//! Decides how many connections one file gets: more while the time left justifies them and they bring more.
+
+use std::time::{Duration, Instant};
+
+/// A file that will be done within this many seconds is not split.
+const WORTH_SPLITTING: f64 = 0.75;
+const FIRST_LOOK: Duration = Duration::from_millis(100);
+/// How long more connections get to show their worth.
+const TRIAL: Duration = Duration::from_millis(600);
+const FIRST_REST: Duration = Duration::from_secs(4);
+const LONGEST_REST: Duration = Duration::from_secs(64);
+
+/// A file's download at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// Bytes received.
+    pub received: u64,
+    /// Bytes missing.
+    pub left: u64,
+    /// Connections in use.
+    pub lanes: u32,
+    /// How long a request waits for its reply.
+    pub latency: Duration,
+}
+
+/// The number of connections that one file should have.
+#[derive(Debug)]
+pub struct Split {
+    target: u32,
+    ceiling: u32,
+    /// When the current measurement began, and the bytes received by then.
+    mark: (Instant, u64),
+    /// While more connections are on trial: how many there were before, and their rate.
+    trial: Option<(u32, f64)>,
+    rest: Duration,
+    rest_until: Instant,
+}
+
+impl Split {
+    /// One connection, for a file of which `received` bytes are there.
+    pub fn new(now: Instant, received: u64, ceiling: u32) -> Self {
+        Self { target: 1, ceiling, mark: (now, received), trial: None, rest: FIRST_REST, rest_until: now }
+    }
+
+    /// How many connections to have.
+    pub fn target(&self) -> u32 {
+        self.target
+    }
+
+    /// Starts the measurement anew, because the disk or a rate limit on this side was the bottleneck.
+    pub fn handle_held(&mut self, now: Instant, received: u64) {
+        self.mark = (now, received);
+    }
+
+    /// Looks at the download. Returns whether the target fell, so that connections beyond it should be closed.
+    pub fn handle_tick(&mut self, now: Instant, reading: Reading) -> bool {
+        let elapsed = now - self.mark.0;
+        if elapsed < FIRST_LOOK.max(reading.latency * 2) {
+            return false;
+        }
+        let rate = (reading.received - self.mark.1) as f64 / elapsed.as_secs_f64();
+        let is_over = elapsed >= TRIAL.max(reading.latency * 10);
+        match self.trial {
+            // The host has granted no more connections yet, so there is nothing to judge.
+            Some((lanes, _)) if reading.lanes <= lanes && reading.lanes < self.target => {
+                if is_over {
+                    self.trial = Some((reading.lanes.max(1), rate));
+                    self.mark = (now, reading.received);
+                }
+                return false;
+            }
+            Some((_, before)) if rate > before * if is_over { 1.2 } else { 1.8 } => self.rest = FIRST_REST,
+            Some((lanes, _)) if is_over => {
+                *self = Self { target: lanes, mark: (now, reading.received), trial: None, ..*self };
+                self.rest_until = now + self.rest;
+                self.rest = (self.rest * 2).min(LONGEST_REST);
+                return true;
+            }
+            Some(_) => return false,
+            None => {}
+        }
+        self.trial = None;
+        let worth = WORTH_SPLITTING.max((reading.latency * 8).as_secs_f64());
+        let is_long = reading.left > 256 << 10 && reading.left as f64 > rate * worth;
+        if is_long && now >= self.rest_until && self.target < self.ceiling {
+            self.trial = Some((reading.lanes.clamp(1, self.target), rate));
+            self.target = (self.target * 4).min(self.ceiling);
+        } else if !is_over {
+            return false;
+        }
+        self.mark = (now, reading.received);
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: f64 = 1_048_576.0;
+
+    /// The targets that a download goes through in three seconds, where `rate` is what so many lanes bring.
+    fn targets(length: f64, rate: impl Fn(f64) -> f64) -> Vec<u32> {
+        let (mut now, mut received) = (Instant::now(), 0.0);
+        let (mut split, mut seen) = (Split::new(now, 0, 32), vec![1]);
+        for _ in 0..60 {
+            now += Duration::from_millis(50);
+            received = length.min(received + rate(split.target().into()) * 0.05);
+            let (left, latency) = ((length - received) as u64, Duration::from_millis(10));
+            split.handle_tick(now, Reading { received: received as u64, left, lanes: split.target(), latency });
+            seen.push(split.target());
+        }
+        seen.dedup();
+        seen
+    }
+
+    #[test]
+    fn connections_are_added_while_each_brings_more() {
+        assert_eq!(targets(900.0 * MIB, |lanes| lanes * MIB), [1, 4, 16, 32]);
+    }
+
+    #[test]
+    fn connections_that_bring_nothing_are_given_back() {
+        assert_eq!(targets(900.0 * MIB, |_| 10.0 * MIB), [1, 4, 1]);
+        assert_eq!(targets(900.0 * MIB, |lanes| lanes.min(3.0) * MIB), [1, 4, 16, 4]);
+    }
+
+    #[test]
+    fn a_file_that_is_nearly_done_is_not_split() {
+        assert_eq!(targets(5.0 * MIB, |lanes| lanes * 10.0 * MIB), [1]);
+    }
+}

@@ -1,0 +1,56 @@
+//! What can stop a whole job.
+
+use std::io;
+use std::path::PathBuf;
+
+use haul_core::cause::Cause;
+
+/// What stopped a job. The failure of one item does not stop a job, and is an [`Event`](crate::Event).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting cannot be used.
+    #[error("{0}")]
+    Setting(String),
+    /// The items could not be read to their end. Those before the break have been worked on.
+    #[error("{0}")]
+    List(Box<dyn std::error::Error + Send + Sync>),
+    /// A file or folder could not be written or read, as on a full disk. No item has failed for it.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Disk {
+        /// What was tried, such as `write to`.
+        action: &'static str,
+        /// Where.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The ledger cannot be used.
+    #[error("cannot use the ledger {}: {message}", path.display())]
+    #[non_exhaustive]
+    Ledger {
+        /// The ledger's file.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        message: String,
+    },
+    /// No job has left records in this folder.
+    #[error("haul has no records in {}", .0.display())]
+    NoRecords(PathBuf),
+    /// The system refused a thread or a similar resource.
+    #[error("cannot start: {0}")]
+    System(io::Error),
+    /// The job was cancelled, and has saved its place.
+    #[error("cancelled")]
+    Cancelled,
+    /// The one file of [`download`](crate::download) failed.
+    #[error("{0}")]
+    Failed(Cause),
+}
+
+impl Error {
+    pub(crate) fn disk(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Disk { action, path: path.into(), cause }
+    }
+}

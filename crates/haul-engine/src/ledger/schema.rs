@@ -1,0 +1,133 @@
+//! The ledger's file: opening it, its format versions, and telling whether it is damaged.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use crate::Error;
+
+pub(super) const FILE: &str = "ledger.sqlite";
+/// "haul" in ASCII.
+const APPLICATION_ID: i64 = 0x6861_756c;
+/// A ledger's `user_version` is the number of these that it has been through.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001-first.sql")];
+
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    // A relative path that starts with `file:` would be taken for a URI.
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(Path::new(".").join(path), flags)?;
+    // Runs take turns many times a second, which SQLite's own back-off would keep missing.
+    connection.busy_handler(Some(|tries| {
+        std::thread::sleep(Duration::from_millis(1));
+        tries < 120_000
+    }))?;
+    connection.set_prepared_statement_cache_capacity(32);
+    Ok(connection)
+}
+
+fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i64> {
+    connection.pragma_query_value(None, name, |row| row.get(0))
+}
+
+/// The ledger's format version, unless a later haul wrote it.
+pub(super) fn version(connection: &Connection, path: &Path) -> Result<usize, Error> {
+    let version = pragma(connection, "user_version").map_err(|error| fault(path, &error))? as usize;
+    if version <= MIGRATIONS.len() {
+        return Ok(version);
+    }
+    let message = format!("a later haul wrote it, in format {version}; upgrade haul, or use another --state folder");
+    Err(Error::Ledger { path: path.into(), message })
+}
+
+pub(super) fn migrate(connection: &Connection, from: usize) -> rusqlite::Result<()> {
+    for (done, migration) in MIGRATIONS.iter().enumerate().skip(from) {
+        let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {};", done + 1);
+        connection.execute_batch(&format!("BEGIN IMMEDIATE; {migration} {marks} COMMIT;"))?;
+    }
+    Ok(())
+}
+
+/// Opens the ledger at `path` in today's format, making it if there is none. No other run may be using it.
+pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
+    // URLs and headers can hold secrets.
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(Error::disk("create", path)(error)),
+        _ => {}
+    }
+    let connection = connect(path).map_err(|error| fault(path, &error))?;
+    let from = version(&connection, path)?;
+    // An empty ledger has nothing to lose, so it is not worth a sync.
+    let sync = if from == 0 { "OFF" } else { "FULL" };
+    let prepared = connection.execute_batch(&format!("PRAGMA synchronous = {sync}; PRAGMA journal_mode = WAL;"));
+    prepared.and_then(|()| migrate(&connection, from)).map_err(|error| fault(path, &error))?;
+    Ok(connection)
+}
+
+/// Whether the ledger at `path` is damaged. This reads all of it.
+pub(super) fn is_damaged(path: &Path) -> bool {
+    let is_sound = || {
+        let connection = connect(path)?;
+        let (version, owner) = (pragma(&connection, "user_version")?, pragma(&connection, "application_id")?);
+        if version == 0 {
+            return connection.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0));
+        }
+        if owner != APPLICATION_ID || version > MIGRATIONS.len() as i64 {
+            return Ok(owner == APPLICATION_ID && version < 1000);
+        }
+        let model = Connection::open_in_memory()?;
+        model.execute_batch(&MIGRATIONS[..version.max(0) as usize].concat())?;
+        let tables = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema";
+        let [found, wanted] =
+            [&connection, &model].map(|of| of.query_row(tables, [], |row| row.get::<_, Option<String>>(0)));
+        Ok(found? == wanted?
+            && connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? == "ok")
+    };
+    is_sound().map_or_else(|error| is_damage(&error), |is_sound| !is_sound)
+}
+
+pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
+    use ErrorCode::{ConstraintViolation, DatabaseCorrupt, NotADatabase, Unknown};
+    matches!(error.sqlite_error_code(), None | Some(DatabaseCorrupt | NotADatabase | ConstraintViolation | Unknown))
+}
+
+/// The ledger's file and SQLite's two beside it.
+pub(super) fn files(path: &Path) -> [PathBuf; 3] {
+    ["sqlite", "sqlite-wal", "sqlite-shm"].map(|extension| path.with_extension(extension))
+}
+
+pub(super) fn damaged_copy(path: &Path) -> PathBuf {
+    path.with_extension("damaged")
+}
+
+pub(super) fn set_aside(path: &Path) -> io::Result<()> {
+    for file in &files(path)[1..] {
+        fs::remove_file(file)
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    }
+    fs::rename(path, damaged_copy(path))
+}
+
+/// Text that changes whenever the ledger's files do. A ledger that is as a run left it needs no check.
+pub(super) fn seal(path: &Path) -> String {
+    let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()));
+    format!("{:?}\n", files(path).each_ref().map(stamp))
+}
+
+pub(super) fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+    let message = match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => return Error::disk("write to", path)(rustix::io::Errno::NOSPC.into()),
+        Some(ErrorCode::SystemIoFailure) => {
+            format!("{error}; if the disk is full make room, and on a network file system use --state")
+        }
+        Some(ErrorCode::DatabaseBusy) => "another run has held it for minutes; end that run, or wait for it".into(),
+        _ if is_damage(error) => {
+            format!("it is damaged ({error}); the next download into this folder starts a new one")
+        }
+        _ => format!("{error}; use --state to keep it in another folder"),
+    };
+    Error::Ledger { path: path.into(), message }
+}

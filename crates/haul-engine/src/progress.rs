@@ -1,0 +1,195 @@
+//! What a job tells about itself.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use haul_core::cause::Cause;
+use haul_core::item::Place;
+
+/// A job at one moment. `total` is always `done + failed + pending()`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Items read so far. A repeated row counts once.
+    pub total: u64,
+    /// Items whose file is whole and under its final name.
+    pub done: u64,
+    /// Those of the done items that were already there.
+    pub kept: u64,
+    /// Items that failed.
+    pub failed: u64,
+    /// Rows that repeated an earlier one.
+    pub repeated: u64,
+    /// The size of the done items.
+    pub bytes: u64,
+    /// Bytes that came over the network in this run.
+    pub received: u64,
+    /// Whether more items may follow.
+    pub is_listing: bool,
+    /// The files that are being received, biggest first.
+    pub running: Vec<Running>,
+    /// What is holding the job up.
+    pub waits: Vec<Wait>,
+}
+
+impl Progress {
+    /// Items that are neither done nor failed.
+    pub fn pending(&self) -> u64 {
+        self.total - self.done - self.failed
+    }
+}
+
+/// A file that is being received.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Running {
+    /// Its name in the folder.
+    pub name: String,
+    /// The bytes that are there, those of earlier runs included.
+    pub received: u64,
+    /// Its length, if the server gave it.
+    pub length: Option<u64>,
+    /// The requests that are running for it.
+    pub connections: u32,
+}
+
+/// A reason why a job is slower than it could be. It displays as a sentence.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// A host asked for a pause.
+    #[non_exhaustive]
+    Asked {
+        /// The host.
+        host: String,
+        /// What is left of the pause.
+        left: Duration,
+    },
+    /// A host is failing.
+    #[non_exhaustive]
+    Failing {
+        /// The host.
+        host: String,
+        /// Its last failure.
+        cause: Cause,
+        /// The time until it is tried again.
+        left: Duration,
+    },
+    /// A host refuses requests above some rate.
+    #[non_exhaustive]
+    Paced {
+        /// The host.
+        host: String,
+        /// Requests a second.
+        rate: f64,
+    },
+    /// All that is left are retries.
+    #[non_exhaustive]
+    Retries {
+        /// How many.
+        items: u64,
+        /// The time until the first is due.
+        left: Duration,
+    },
+    /// Files on disk are being read to check them.
+    Checking,
+    /// Another run in the same folder is working on some of the items.
+    #[non_exhaustive]
+    OtherRun {
+        /// How many.
+        items: u64,
+    },
+}
+
+impl std::fmt::Display for Wait {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let seconds = |left: &Duration| left.as_secs_f64().ceil();
+        let items = |count: &u64| if *count == 1 { "1 item".into() } else { format!("{count} items") };
+        match self {
+            Self::Asked { host, left } => write!(f, "{host} asked for a pause; going on in {} s", seconds(left)),
+            Self::Failing { host, cause, left } if left.is_zero() => write!(f, "{host}: {cause}; trying again"),
+            Self::Failing { host, cause, left } => write!(f, "{host}: {cause}; trying again in {} s", seconds(left)),
+            Self::Paced { host, rate } if *rate < 1.0 => {
+                write!(f, "{host} allows a request every {:.0} s or so", 1.0 / rate)
+            }
+            Self::Paced { host, rate } => write!(f, "{host} allows about {rate:.0} requests a second"),
+            Self::Retries { items: count, left } => {
+                write!(f, "{} to try again, the next in {} s", items(count), seconds(left))
+            }
+            Self::Checking => f.write_str("checking what is on disk"),
+            Self::OtherRun { items: count } => write!(f, "another run in this folder is working on {}", items(count)),
+        }
+    }
+}
+
+/// Something that happened in a job.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// An item's file is whole and under its final name.
+    #[non_exhaustive]
+    Done {
+        /// Its name in the folder.
+        name: String,
+        /// Its size.
+        bytes: u64,
+        /// Whether it was already there.
+        kept: bool,
+    },
+    /// An item failed.
+    Failed(Failure),
+    /// Something that a person should know, but that fails nothing.
+    Warning(String),
+}
+
+/// An item that failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Where in a list it came from.
+    pub place: Option<Place>,
+    /// Its URL, with any login, signature or token hidden.
+    pub url: String,
+    /// The name that it was given, if any.
+    pub name: Option<String>,
+    /// Why it failed.
+    pub cause: Cause,
+}
+
+impl Failure {
+    pub(crate) fn new(place: Option<Place>, url: &str, name: Option<String>, cause: Cause) -> Self {
+        Self { place, url: haul_core::address::redact(url), name, cause }
+    }
+}
+
+/// The numbers behind [`Progress`], shared between a job's threads.
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    pub(crate) tally: parking_lot::Mutex<Tally>,
+    pub(crate) received: AtomicU64,
+    pub(crate) checking: AtomicU64,
+    pub(crate) is_listed: AtomicBool,
+}
+
+/// The counts that must add up, and so change under one lock.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) total: u64,
+    pub(crate) done: u64,
+    pub(crate) kept: u64,
+    pub(crate) failed: u64,
+    pub(crate) repeated: u64,
+    pub(crate) bytes: u64,
+    pub(crate) elsewhere: u64,
+}
+
+impl Counters {
+    pub(crate) fn progress(&self, running: Vec<Running>, mut waits: Vec<Wait>) -> Progress {
+        let is_listing = !self.is_listed.load(Relaxed);
+        let Tally { total, done, kept, failed, repeated, bytes, elsewhere } = *self.tally.lock();
+        waits.extend((running.is_empty() && self.checking.load(Relaxed) > 0).then_some(Wait::Checking));
+        waits.extend((elsewhere > 0).then_some(Wait::OtherRun { items: elsewhere }));
+        let received = self.received.load(Relaxed);
+        Progress { total, done, kept, failed, repeated, bytes, received, is_listing, running, waits }
+    }
+}

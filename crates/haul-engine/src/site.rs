@@ -1,0 +1,88 @@
+//! Settings for the hosts that match a pattern.
+
+use haul_core::address::Host;
+
+/// Limits and credentials for some hosts, wherever a request to them comes from: a list, a mirror or a redirect.
+#[derive(Clone)]
+#[must_use]
+pub struct Site {
+    pattern: String,
+    pub(crate) per_host: Option<u32>,
+    pub(crate) rate: Option<f64>,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) login: Option<(String, String)>,
+}
+
+impl Site {
+    /// Settings for `example.org`, `example.org:8080` or `*.example.org`. The last form covers `example.org` too.
+    pub fn new(pattern: &str) -> Self {
+        Self { pattern: pattern.to_ascii_lowercase(), per_host: None, rate: None, headers: Vec::new(), login: None }
+    }
+
+    /// The most requests at once to one of these hosts.
+    pub fn per_host(self, per_host: u32) -> Self {
+        Self { per_host: Some(per_host), ..self }
+    }
+
+    /// The most requests a second to one of these hosts.
+    pub fn rate(self, a_second: f64) -> Self {
+        Self { rate: Some(a_second), ..self }
+    }
+
+    /// Sends a header to these hosts.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Signs in to these hosts with Basic authentication.
+    pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { login: Some((user.into(), password.into())), ..self }
+    }
+
+    /// How closely the pattern fits `host`, if it does. Of several sites, the closest is used.
+    pub(crate) fn fit(&self, host: &Host) -> Option<usize> {
+        let authority = host.authority();
+        let (name, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+            Some(split) => split,
+            None => (authority, if host.as_str().starts_with("https") { "443" } else { "80" }),
+        };
+        let pattern = self.pattern.strip_suffix(port).and_then(|rest| rest.strip_suffix(':')).unwrap_or(&self.pattern);
+        match pattern.strip_prefix("*.") {
+            Some(domain) => name
+                .strip_suffix(domain)
+                .filter(|rest| rest.is_empty() || rest.ends_with('.'))
+                .map(|_| self.pattern.len()),
+            None => (pattern == name).then_some(1000 + self.pattern.len()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Site {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Site").field("pattern", &self.pattern).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use haul_core::address::Address;
+
+    use super::*;
+
+    #[test]
+    fn a_pattern_fits_its_own_hosts_only() {
+        let fit = |pattern, url| Site::new(pattern).fit(Address::parse(url).unwrap().host());
+        assert!(fit("A.test", "http://a.test:81/").is_some() && fit("a.test:443", "https://a.test/").is_some());
+        assert!(fit("*.a.test", "http://b.a.test/").is_some() && fit("[::1]", "http://[::1]/").is_some());
+        assert_eq!(
+            [
+                fit("a.test:80", "http://a.test:81/"),
+                fit("*.a.test", "http://ba.test/"),
+                fit("a.test", "http://b.a.test/")
+            ],
+            [None; 3]
+        );
+        assert!(fit("b.a.test", "http://b.a.test/") > fit("*.b.a.test", "http://b.a.test/"));
+    }
+}

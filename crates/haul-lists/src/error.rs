@@ -1,0 +1,59 @@
+//! Why a list cannot be read, and the limits past which it is not.
+
+use std::io;
+
+use haul_core::text::printable;
+
+/// The longest line, row or JSON value, in bytes.
+pub(crate) const LONGEST_ROW: usize = 1 << 20;
+/// As many as Excel allows.
+pub(crate) const MOST_COLUMNS: usize = 16_384;
+
+/// A list that cannot be read, from the start or from some point on.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {}", printable(list), problem.line.map(|line| format!(":{line}")).unwrap_or_default(), problem.message)]
+pub struct Error {
+    /// What the list is called.
+    pub list: String,
+    /// What is wrong.
+    pub problem: Problem,
+}
+
+/// What is wrong with a list as a whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// Where it shows, if that is known.
+    pub line: Option<u64>,
+    /// The cause, and what to do.
+    pub message: String,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Problem>;
+
+impl Problem {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { line: None, message: message.into() }
+    }
+
+    pub(crate) fn at(line: u64, message: impl Into<String>) -> Self {
+        Self { line: Some(line), message: message.into() }
+    }
+
+    pub(crate) fn too_long(line: u64) -> Self {
+        Self::at(line, "the row is longer than the limit of 1 MiB")
+    }
+
+    pub(crate) fn too_wide(line: u64) -> Self {
+        Self::at(line, "the row has more columns than the limit of 16,384")
+    }
+
+    pub(crate) fn of(self, list: &str) -> Error {
+        Error { list: list.into(), problem: self }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self::new(error.to_string().split(" (os error").next().unwrap_or_default())
+    }
+}

@@ -1,0 +1,137 @@
+//! `haul report`.
+
+use std::collections::HashMap;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use haul_core::text::printable;
+use haul_engine::{Algorithm, Error, ItemState, Record, Records};
+use haul_lists::{REPORT_HEADER, heading_key, spreadsheet};
+use serde_json::{Map, Value};
+
+use crate::ending::Ending;
+use crate::flags::{Report, ReportFormat};
+use crate::show::{json, say};
+
+/// Rows of JSON can each bring keys of their own. Past this many, a table would be mostly empty.
+const MOST_COLUMNS: usize = 2048;
+
+pub(crate) fn run(flags: &Report) -> Result<Ending> {
+    let records = Records::open(flags.folder.path(), flags.folder.state.as_deref())?;
+    let chosen = || -> Box<dyn Iterator<Item = Result<Record, Error>>> {
+        if flags.failed { Box::new(records.failed()) } else { Box::new(records.all()) }
+    };
+    let mut output = BufWriter::new(std::io::stdout().lock());
+    let mut damaged = 0;
+    match flags.format {
+        ReportFormat::Csv => table(chosen(), chosen(), &mut output)?,
+        ReportFormat::Jsonl => {
+            for record in chosen() {
+                output.write_all(json::line(&fields(record?).into()).as_bytes())?;
+            }
+        }
+        ReportFormat::Sha256sums if flags.failed => bail!("an item that failed has no file to sum; leave out --failed"),
+        ReportFormat::Sha256sums => {
+            for checked in records.verify(Some(Algorithm::Sha256))? {
+                let checked = checked?;
+                let name = checked.record.item.name.unwrap_or_default();
+                // A safe name has no backslash or line break, so none needs escaping.
+                match checked.checksum {
+                    Some(checksum) => writeln!(output, "{}  {name}", checksum.hex())?,
+                    None => {
+                        say(&format!("error: {name} is left out: {}", checked.damage.as_deref().unwrap_or_default()))
+                    }
+                }
+                damaged += u64::from(checked.damage.is_some());
+            }
+        }
+    }
+    output.flush()?;
+    Ok(Ending::unless_failed(damaged))
+}
+
+/// A record under the report's headings, and then under the list's own.
+fn fields(record: Record) -> Map<String, Value> {
+    let Record { mut item, state, bytes, cause, .. } = record;
+    let status = match state {
+        ItemState::Done => "done",
+        ItemState::Failed => "failed",
+        _ => "pending",
+    };
+    // Text that was no checksum stays in its column, so that the row is not fetched unchecked when it is fed back.
+    let bad_checksum =
+        item.columns.iter().position(|column| &*column.0 == "checksum").filter(|_| item.checksum.is_none());
+    let checksum =
+        item.checksum.map(|checksum| checksum.to_string()).or(bad_checksum.map(|at| item.columns.remove(at).1));
+    let own: [Value; REPORT_HEADER.len()] = [
+        item.name.into(),
+        item.url.into(),
+        checksum.into(),
+        Some(item.mirrors.join(" ")).filter(|mirrors| !mirrors.is_empty()).into(),
+        status.into(),
+        bytes.into(),
+        cause.as_ref().map(|cause| cause.kind().code()).into(),
+        cause.map(|cause| cause.to_string()).into(),
+        item.place.map(|place| place.to_string()).into(),
+    ];
+    let mut fields: Map<String, Value> = REPORT_HEADER.into_iter().map(String::from).zip(own).collect();
+    for (heading, cell) in item.columns {
+        let mut heading = if REPORT_HEADER.contains(&&*heading_key(&heading)) {
+            format!("list_{heading}")
+        } else {
+            heading.to_string()
+        };
+        while fields.contains_key(&heading) {
+            heading.push('_');
+        }
+        fields.insert(heading, cell.into());
+    }
+    fields
+}
+
+/// Writes CSV. The first pass finds the columns.
+fn table(
+    first: impl Iterator<Item = Result<Record, Error>>,
+    second: impl Iterator<Item = Result<Record, Error>>,
+    output: impl Write,
+) -> Result<()> {
+    let mut header: Vec<Arc<str>> = REPORT_HEADER.map(Arc::from).into();
+    let mut places: HashMap<Arc<str>, usize> = header.iter().cloned().zip(0..).collect();
+    for record in first.filter(|record| !record.as_ref().is_ok_and(|record| record.item.columns.is_empty())) {
+        for heading in fields(record?)
+            .keys()
+            .filter(|heading| !places.contains_key(heading.as_str()))
+            .map(|heading| Arc::from(&**heading))
+            .collect::<Vec<Arc<str>>>()
+        {
+            places.insert(heading.clone(), header.len());
+            header.push(heading);
+        }
+        if header.len() > MOST_COLUMNS {
+            bail!("the lists have over 2,048 different columns; use --format jsonl");
+        }
+    }
+    let (is_terminal, mut csv) = (std::io::stdout().is_terminal(), csv::Writer::from_writer(output));
+    let mut write = |cells: Vec<String>| {
+        let safe =
+            |cell: &String| spreadsheet::escape(&if is_terminal { printable(cell) } else { cell.into() }).into_owned();
+        csv.write_record(cells.iter().map(safe)).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => std::io::Error::other(format!("{other:?}")),
+        })
+    };
+    write(header.iter().map(ToString::to_string).collect())?;
+    for record in second {
+        let mut cells = vec![String::new(); header.len()];
+        for (heading, value) in fields(record?) {
+            match (places.get(heading.as_str()), value) {
+                (None, _) | (_, Value::Null) => {}
+                (Some(&at), Value::String(text)) => cells[at] = text,
+                (Some(&at), other) => cells[at] = other.to_string(),
+            }
+        }
+        write(cells)?;
+    }
+    Ok(csv.flush()?)
+}

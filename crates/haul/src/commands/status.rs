@@ -1,0 +1,47 @@
+//! `haul status`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use haul_core::text::{grouped, printable};
+use haul_engine::Records;
+use serde_json::json;
+
+use crate::ending::Ending;
+use crate::flags::Status;
+use crate::show::{json, size};
+
+pub(crate) fn run(flags: &Status) -> Result<Ending> {
+    let status = Records::open(flags.folder.path(), flags.folder.state.as_deref())?.status()?;
+    let mut output = std::io::stdout().lock();
+    if flags.json {
+        let line = json!({
+            "total": status.total,
+            "done": status.done,
+            "failed": status.failed,
+            "pending": status.pending,
+            "bytes": status.bytes,
+            "lists_complete": status.unread_lists.is_empty(),
+            "running": status.is_running,
+        });
+        output.write_all(json::line(&line).as_bytes())?;
+        return Ok(Ending::Done);
+    }
+    let width = grouped(status.total).len();
+    writeln!(output, "done     {:>width$}  {}", grouped(status.done), size(status.bytes))?;
+    for (label, count) in [("failed", status.failed), ("pending", status.pending), ("total", status.total)] {
+        writeln!(output, "{label:9}{:>width$}", grouped(count))?;
+    }
+    for list in &status.unread_lists {
+        let list = if list.is_empty() { "The command line".into() } else { printable(list) };
+        writeln!(output, "{list} has not been read to its end, so there may be more.")?;
+    }
+    if status.is_running {
+        writeln!(output, "A download is running.")?;
+    } else if status.pending > 0 || !status.unread_lists.is_empty() {
+        writeln!(output, "Run the same download again to go on.")?;
+    } else if status.failed > 0 {
+        writeln!(output, "`haul report --failed{}` lists what failed.", printable(&flags.folder.as_flags()))?;
+    }
+    Ok(Ending::Done)
+}

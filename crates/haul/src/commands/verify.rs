@@ -1,0 +1,78 @@
+//! `haul verify`.
+
+use std::sync::mpsc::sync_channel;
+
+use anyhow::Result;
+use haul_core::text::grouped;
+use haul_engine::{JobBuilder, Records};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::config::Client;
+use crate::ending::Ending;
+use crate::flags::{Verify, Voice};
+use crate::show::{Screen, count, say, size};
+
+pub(crate) fn run(flags: &Verify) -> Result<Ending> {
+    let records = Records::open(flags.folder.path(), flags.folder.state.as_deref())?;
+    let (status, screen) = (records.status()?, Screen::new(Voice { json: false, quiet: flags.quiet }, false));
+    // Repairs run beside the check, so that no list of damaged files grows in memory.
+    let (to_repair, damaged_records) = sync_channel(1024);
+    let listener = screen.listener();
+    let repair = flags.repair.then(move || {
+        let client = Client::new(&flags.network)?;
+        let job = flags.folder.state.iter().fold(client.downloader.job(flags.folder.path()), JobBuilder::state);
+        anyhow::Ok(client.authorize(job).on_event(listener).repair(damaged_records)?)
+    });
+    let repair = repair.transpose()?;
+
+    let bar = if flags.quiet { ProgressBar::hidden() } else { ProgressBar::new(status.bytes) };
+    let template = "{bar:24.green/black.bright} {percent:>3}%  checked {binary_bytes} of {binary_total_bytes}";
+    bar.set_style(ProgressStyle::with_template(template)?.progress_chars("━╸─"));
+    let (mut files, mut damaged, mut length_only) = (0, 0, 0);
+    for checked in records.verify(None)? {
+        let checked = checked?;
+        bar.inc(checked.record.bytes.unwrap_or_default());
+        files += 1;
+        let Some(damage) = checked.damage else {
+            length_only += u64::from(checked.is_length_only);
+            continue;
+        };
+        damaged += 1;
+        if !(flags.repair && flags.quiet) {
+            bar.suspend(|| say(&format!("{}: {damage}", checked.record.item.name.as_deref().unwrap_or_default())));
+        }
+        // It fails when nothing is to be repaired, or when the repair has stopped and is about to say why.
+        let _ = to_repair.send(checked.record);
+    }
+    bar.finish_and_clear();
+    drop((to_repair, records));
+
+    let verdict = if damaged == 0 { "no damage".into() } else { format!("{} damaged or missing", grouped(damaged)) };
+    screen.note(&format!("Checked {} ({}): {verdict}.", count(files, "file"), size(status.bytes)));
+    if length_only > 0 {
+        screen.note(&format!(
+            "warning: for {} that haul did not write itself, only the length was compared",
+            count(length_only, "file")
+        ));
+    }
+    if let Some(job) = repair {
+        let (progress, result) = screen.follow(job);
+        if progress.done > 0 {
+            screen.note(&format!("Repaired {}.", count(progress.done, "file")));
+        }
+        screen.close().failures.tell(progress.total);
+        result?;
+        damaged = progress.failed;
+    } else if damaged > 0 {
+        say(&format!(
+            "Run `haul verify --repair{}` to fetch {} again.",
+            flags.folder.as_flags(),
+            if damaged == 1 { "it" } else { "them" }
+        ));
+    }
+    let missing = status.failed + status.pending;
+    if missing > 0 {
+        say(&format!("error: the download lacks {}; run it again to go on", count(missing, "item")));
+    }
+    Ok(Ending::unless_failed(damaged + missing))
+}

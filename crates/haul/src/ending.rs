@@ -1,0 +1,79 @@
+//! How a command ends: its exit status, and the message for what stopped it.
+
+use std::io::ErrorKind;
+
+use haul_engine::Error;
+
+use crate::show::say;
+
+/// The exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Done = 0,
+    ItemsFailed = 1,
+    /// Bad usage, or a list that cannot be read.
+    BadInput = 2,
+    LocalFault = 3,
+    Interrupted = 130,
+}
+
+impl Ending {
+    pub(crate) fn unless_failed(failed: u64) -> Self {
+        if failed == 0 { Self::Done } else { Self::ItemsFailed }
+    }
+
+    pub(crate) fn of(error: &anyhow::Error) -> Self {
+        match (error.downcast_ref::<Error>(), io_kind(error)) {
+            // The reader has what it wanted.
+            (_, Some(ErrorKind::BrokenPipe)) => Self::Done,
+            (Some(Error::Cancelled), _) => Self::Interrupted,
+            (Some(Error::Setting(_) | Error::List(_) | Error::NoRecords(_)), _) | (None, None) => Self::BadInput,
+            _ => Self::LocalFault,
+        }
+    }
+}
+
+fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
+    match error.downcast_ref() {
+        Some(Error::Disk { cause, .. }) => Some(cause.kind()),
+        _ => error.downcast_ref().map(std::io::Error::kind),
+    }
+}
+
+/// Says what stopped a command and what to do about it.
+pub(crate) fn explain(error: &anyhow::Error) -> Ending {
+    let ending = Ending::of(error);
+    let advice = match (error.downcast_ref(), io_kind(error)) {
+        (Some(Error::NoRecords(_)), _) => {
+            "Name the download's folder with -d. A run of command-line URLs that ends well keeps no records."
+        }
+        (None, _) => "",
+        (_, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)) => {
+            "Make room, then run the same command to go on."
+        }
+        (
+            _,
+            Some(
+                ErrorKind::PermissionDenied
+                | ErrorKind::ReadOnlyFilesystem
+                | ErrorKind::NotADirectory
+                | ErrorKind::AlreadyExists
+                | ErrorKind::NotFound,
+            ),
+        ) => "Choose a folder that you may write to with -d.",
+        _ => "",
+    };
+    if !matches!(ending, Ending::Done | Ending::Interrupted) {
+        say(&format!("error: {}", without_codes(&format!("{error:#}"))));
+        if !advice.is_empty() {
+            say(advice);
+        }
+    }
+    ending
+}
+
+/// Leaves out the `(os error 28)` that says nothing to most people.
+fn without_codes(message: &str) -> String {
+    let Some((before, after)) = message.split_once(" (os error ") else { return message.into() };
+    format!("{before}{}", after.split_once(')').map_or("", |(_, rest)| rest))
+}

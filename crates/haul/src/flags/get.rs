@@ -1,0 +1,98 @@
+//! The flags of `haul get`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use haul_engine::Checksum;
+use haul_lists::{Encoding, Format, Template};
+
+use super::{Folder, Network, Voice, values};
+
+const EXAMPLES: &str = "\
+Examples:
+  haul https://example.org/big.iso --checksums https://example.org/SHA256SUMS
+  haul -i list.csv -d out
+  haul -i list.xlsx --dry-run
+  haul 'https://example.org/scan-[001-250].jpg' -d scans
+  haul -i ids.csv --template 'https://example.org/b/{isbn}.jpg' --name '{isbn}.jpg' -d covers
+  haul https://example.org/src.tar -o - | tar x
+  haul -i list.csv -d mirror --update
+
+Run the same command again to go on after an interruption, or to retry what failed.";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES, arg_required_else_help = true)]
+pub(crate) struct Get {
+    /// URLs to download. [001-999], [a-z] and {a,b} stand for many
+    #[arg(value_name = "URL", value_hint = ValueHint::Url)]
+    pub(crate) urls: Vec<String>,
+    /// A list of downloads: a file, a URL, or - for standard input. May be repeated
+    #[arg(short = 'i', long = "input", visible_alias = "input-file", value_name = "LIST", value_hint = ValueHint::FilePath)]
+    pub(crate) lists: Vec<PathBuf>,
+    /// The file's name, or - for standard output. #1 stands for a URL's first range or set
+    #[arg(short = 'o', long, value_name = "NAME", value_hint = ValueHint::FilePath)]
+    pub(crate) output: Option<String>,
+    #[command(flatten)]
+    pub(crate) folder: Folder,
+    /// Print each item's name and URL as a JSON line, and every problem, without downloading
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) voice: Voice,
+
+    /// What the one file must hash to, as in sha256:HEX
+    #[arg(long, value_name = "KIND:HEX", help_heading = "Files", conflicts_with = "checksums")]
+    pub(crate) checksum: Option<Checksum>,
+    /// A file or URL of checksums, such as SHA256SUMS
+    #[arg(long, value_name = "FILE|URL", help_heading = "Files", value_hint = ValueHint::FilePath)]
+    pub(crate) checksums: Option<PathBuf>,
+    /// Ask about finished files too, and replace those that have changed
+    #[arg(long, help_heading = "Files")]
+    pub(crate) update: bool,
+    /// Replace files that haul did not write
+    #[arg(long, help_heading = "Files")]
+    pub(crate) overwrite: bool,
+    /// Save files that have no name under their URL's whole path
+    #[arg(long, help_heading = "Files")]
+    pub(crate) keep_paths: bool,
+    /// Fail a file that is larger than this, as in 2G
+    #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = "Files")]
+    pub(crate) max_size: Option<u64>,
+    /// Split and resume on the length alone, where a server gives no ETag or date
+    #[arg(long, help_heading = "Files")]
+    pub(crate) assume_unchanged: bool,
+    /// Do not sync files before naming them; a power cut can then leave partial ones
+    #[arg(long, help_heading = "Files")]
+    pub(crate) no_sync: bool,
+
+    /// Take brackets and braces in URLs as they are
+    #[arg(short = 'g', long, visible_alias = "globoff", help_heading = "Lists")]
+    pub(crate) no_glob: bool,
+    #[command(flatten)]
+    pub(crate) listing: Listing,
+    #[command(flatten)]
+    pub(crate) network: Network,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Lists")]
+pub(crate) struct Listing {
+    /// Make each row's URL from its columns, as in 'https://example.org/{id}.jpg'
+    #[arg(long, value_name = "URL", conflicts_with = "url_column")]
+    pub(crate) template: Option<String>,
+    /// Make each row's name from its columns, as in '{shelf}/{id}.jpg'
+    #[arg(long, value_name = "NAME", conflicts_with = "name_column")]
+    pub(crate) name: Option<Template>,
+    /// The column of URLs, by heading or number
+    #[arg(long, value_name = "COLUMN")]
+    pub(crate) url_column: Option<String>,
+    /// The column of names, by heading or number
+    #[arg(long, value_name = "COLUMN")]
+    pub(crate) name_column: Option<String>,
+    /// plain, csv, tsv, json, jsonl, xlsx, parquet, aria2 or metalink [default: by content]
+    #[arg(long)]
+    pub(crate) format: Option<Format>,
+    /// The lists' encoding, as in windows-1252 [default: UTF-8, or as a byte-order mark says]
+    #[arg(long)]
+    pub(crate) encoding: Option<Encoding>,
+}

@@ -1,0 +1,63 @@
+//! The flags of every command that makes requests.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueHint, value_parser};
+
+use super::values;
+
+/// Values that may hold a secret stay plain text here, since clap repeats a value that it refuses.
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct Network {
+    /// The most requests at once [default: 256]
+    #[arg(short = 'j', long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub(crate) jobs: Option<u32>,
+    /// The most requests at once to one host; haul works out how far below to stay [default: 32]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub(crate) per_host: Option<u32>,
+    /// The most requests to one host, as in 5/s or 100/min [default: as many as it bears]
+    #[arg(long, value_name = "N/s", value_parser = values::rate)]
+    pub(crate) rate: Option<f64>,
+    /// The most bytes a second in all, as in 10M
+    #[arg(long, value_name = "SIZE", value_parser = values::speed)]
+    pub(crate) limit_rate: Option<u64>,
+    /// Retries after a passing failure, counted since the last progress [default: 5]
+    #[arg(long, value_name = "N")]
+    pub(crate) retries: Option<u32>,
+    /// How long a server may be silent [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub(crate) timeout: Option<Duration>,
+
+    /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN'. May be repeated
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'", help_heading = "Access")]
+    pub(crate) headers: Vec<String>,
+    /// Sign in to the listed hosts with Basic authentication
+    #[arg(short = 'u', long, value_name = "USER:PASSWORD", help_heading = "Access")]
+    pub(crate) user: Option<String>,
+    /// Take logins from ~/.netrc, or from the file that $NETRC names
+    #[arg(short = 'n', long, help_heading = "Access")]
+    pub(crate) netrc: bool,
+    /// Take logins from this netrc file
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) netrc_file: Option<PathBuf>,
+    /// Send the cookies of a cookies.txt file
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) cookies: Option<PathBuf>,
+    /// An http://, https://, socks5:// or socks5h:// proxy, or '' for none [default: $https_proxy and its kin]
+    #[arg(long, value_name = "URL", help_heading = "Access")]
+    pub(crate) proxy: Option<String>,
+    /// Trust the certificates in this PEM file too
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) cacert: Vec<PathBuf>,
+    /// What haul calls itself [default: haul/VERSION]
+    #[arg(short = 'A', long, value_name = "TEXT", help_heading = "Access")]
+    pub(crate) user_agent: Option<String>,
+    /// Read settings from this file [default: ~/.config/haul/config.toml]
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) config: Option<PathBuf>,
+    /// Read no settings file
+    #[arg(long, help_heading = "Access", conflicts_with = "config")]
+    pub(crate) no_config: bool,
+}

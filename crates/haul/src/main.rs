@@ -1,0 +1,37 @@
+//! The `haul` command: flags in, progress and messages out.
+
+mod commands;
+mod config;
+mod ending;
+mod flags;
+mod inputs;
+mod show;
+
+use std::process::ExitCode;
+
+use flags::Command;
+
+/// Threads hand each other many small allocations, which the system's allocator serves under a lock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() != Some(haul_lists::WORKER_THREAD) {
+            usual(panic);
+        }
+    }));
+    // With a handler, a write past `ulimit -f` is an error like that of a full disk, and not the end of the process.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
+
+    let ended = match flags::parse() {
+        Command::Get(flags) => commands::get::run(*flags),
+        Command::Status(flags) => commands::status::run(&flags),
+        Command::Report(flags) => commands::report::run(&flags),
+        Command::Verify(flags) => commands::verify::run(&flags),
+        Command::Completions { shell } => commands::manual::completions(shell),
+        Command::Man => commands::manual::man(),
+    };
+    ExitCode::from(ended.unwrap_or_else(|error| ending::explain(&error)) as u8)
+}

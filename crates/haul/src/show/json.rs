@@ -1,0 +1,83 @@
+//! Progress as JSON lines. `docs/cli.md` lists their fields, which are a promise.
+
+use std::io::Write;
+use std::time::Duration;
+
+use haul_engine::{Failure, Progress};
+use serde_json::{Value, json};
+
+use super::meter::Reading;
+use crate::ending::Ending;
+
+pub(super) struct Lines {
+    pub(super) to_stderr: bool,
+}
+
+/// JSON with nothing in it that a terminal would act on. serde_json escapes only the controls of ASCII.
+pub(crate) fn line(value: &Value) -> String {
+    let mut line = value.to_string();
+    if !line.is_ascii() || line.contains('\u{7f}') {
+        let escape =
+            |c: char| if haul_core::text::is_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        line = line.chars().map(escape).collect();
+    }
+    line + "\n"
+}
+
+fn counts(event: &str, progress: &Progress, elapsed: Duration) -> Value {
+    json!({
+        "event": event,
+        "total": progress.total,
+        "done": progress.done,
+        "failed": progress.failed,
+        "pending": progress.pending(),
+        "kept": progress.kept,
+        "repeated": progress.repeated,
+        "bytes": progress.bytes,
+        "received": progress.received,
+        "seconds": elapsed.as_millis() as f64 / 1000.0,
+    })
+}
+
+impl Lines {
+    /// A reader that has gone away does not stop the download.
+    fn write(&self, value: &Value) {
+        let line = line(value);
+        let _ = if self.to_stderr {
+            std::io::stderr().write_all(line.as_bytes())
+        } else {
+            std::io::stdout().write_all(line.as_bytes())
+        };
+    }
+
+    pub(super) fn progress(&self, progress: &Progress, reading: &Reading, elapsed: Duration) {
+        let mut line = counts("progress", progress, elapsed);
+        line["listing"] = progress.is_listing.into();
+        line["bytes_per_second"] = (reading.speed as u64).into();
+        line["eta_seconds"] = reading.left.map(|left| left.as_secs()).into();
+        line["waiting"] = progress.waits.first().map(ToString::to_string).into();
+        self.write(&line);
+    }
+
+    pub(super) fn warning(&self, warning: &str) {
+        self.write(&json!({"event": "warning", "message": warning}));
+    }
+
+    pub(super) fn failure(&self, failure: &Failure) {
+        self.write(&json!({
+            "event": "failed",
+            "row": failure.place.as_ref().map(ToString::to_string),
+            "name": failure.name,
+            "url": failure.url,
+            "cause_code": failure.cause.kind().code(),
+            "cause": failure.cause.to_string(),
+        }));
+    }
+
+    pub(super) fn end(&self, progress: &Progress, elapsed: Duration, ending: Ending, error: Option<&anyhow::Error>) {
+        let mut line = counts("end", progress, elapsed);
+        line["exit_status"] = (ending as u8).into();
+        line["error"] = error.map(ToString::to_string).into();
+        self.write(&line);
+    }
+}
