@@ -152,7 +152,7 @@ impl Builder {
         let idle = files.saturating_sub(2 * slots).clamp(1, (2 * slots).max(512));
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads((cores() / 2).clamp(1, 8))
+            .worker_threads((cores() / 2).clamp(2, 8).min(cores()))
             .thread_name("haul-net")
             .enable_all()
             .build()

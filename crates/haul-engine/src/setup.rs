@@ -263,8 +263,8 @@ impl Launch {
             (Arc::new(AtomicU64::new(0)), Arc::new(Inbox::default()), monitor.notes.clone());
         let committer = Committer {
             folder: folder.clone(),
+            sync: !skips_sync && !parts.is_in_memory,
             parts,
-            sync: !skips_sync,
             under_way: under_way.clone(),
             stop: monitor.stop.clone(),
             notes: notes.clone(),

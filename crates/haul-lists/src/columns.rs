@@ -154,6 +154,9 @@ impl Roles {
         let mut roles =
             Self { url: given(&options.url_column)?, name: given(&options.name_column)?, ..Self::default() };
         roles.is_report = names.iter().map(|name| &**name).take(REPORT_HEADER.len()).eq(REPORT_HEADER);
+        if roles.is_report {
+            roles.name = roles.name.or(Some(0));
+        }
         roles.mirrors = keys.iter().position(|key| key == "mirrors" || key == "mirror");
         if roles.url.is_none() && options.template.is_none() {
             roles.url = Some(url_column(names, sample, widest, roles.mirrors)?);

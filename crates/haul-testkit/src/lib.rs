@@ -1,1 +1,49 @@
-//! x
+//! Loopback servers that can misbehave, and scratch folders, for haul's tests and benchmarks.
+
+// A test's tool has no better answer to a failure than to panic.
+#![allow(clippy::unwrap_used)]
+
+mod certificate;
+mod folder;
+mod http2;
+mod origin;
+mod relay;
+mod reply;
+mod services;
+
+pub use certificate::Authority;
+pub use folder::Folder;
+pub use http2::Http2Origin;
+pub use origin::{Origin, OriginBuilder, Request};
+pub use relay::Relay;
+pub use reply::{Body, Reply};
+pub use services::{Nginx, Service, UnusedPort};
+
+/// A kibibyte.
+pub const KIB: usize = 1 << 10;
+/// A mebibyte.
+pub const MIB: usize = 1 << 20;
+
+/// Bytes that look random and are the same for the same seed.
+pub fn content(seed: &str, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let seed = seed
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// The SHA-256 of `bytes`, in hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+}
+
+/// Waits until `holds`, and panics if that takes a minute.
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !holds() {
+        assert!(began.elapsed().as_secs() < 60, "gave up waiting until {what}");
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+}

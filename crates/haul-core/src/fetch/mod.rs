@@ -246,6 +246,17 @@ impl Fetch {
         self.abort_where(|_| true, || Ending::Dropped);
     }
 
+    /// Whether `bytes` or more are missing, and another request could take over from this lane.
+    pub fn can_ask_again(&self, id: LaneId, bytes: u64) -> bool {
+        self.content().is_some_and(|content| content.plan.left() >= bytes)
+            && self.lanes.iter().any(|lane| lane.id == id && self.may_add(lane.source))
+    }
+
+    /// Ends a lane through nobody's fault, so that another takes its place.
+    pub fn drop_lane(&mut self, id: LaneId) {
+        self.abort_where(|lane| lane.id == id, || Ending::Dropped);
+    }
+
     /// Ends all lanes without an outcome, because the run is stopping.
     pub fn interrupt(&mut self) {
         self.abort_where(|_| true, || Ending::Dropped);

@@ -24,6 +24,9 @@ pub(super) struct Concurrency {
     served_above_cap: u32,
     probe_after: Duration,
     grow_from: Instant,
+    grown_at: Instant,
+    /// How long a reply typically takes.
+    latency: Duration,
     throughput: Throughput,
 }
 
@@ -39,6 +42,8 @@ impl Concurrency {
             served_above_cap: 0,
             probe_after: FIRST_PROBE,
             grow_from: now,
+            grown_at: now,
+            latency: Duration::ZERO,
             throughput: Throughput::new(now),
         }
     }
@@ -48,8 +53,9 @@ impl Concurrency {
     }
 
     pub(super) fn handle_served(&mut self, now: Instant, permit: Permit, in_flight: u32) {
+        self.latency = (self.latency * 3 + (now - permit.sent)) / 4;
         self.peak = self.peak.max(permit.level);
-        self.throughput.handle_reply(now, in_flight);
+        self.throughput.handle_reply(now, permit.level);
         if permit.sent >= self.cut_at {
             self.borne = self.borne.max(permit.level);
         }
@@ -61,13 +67,23 @@ impl Concurrency {
             }
         }
         let is_in_use = in_flight.max(permit.level) >= self.limit;
-        if !is_in_use || now < self.grow_from || self.limit >= self.cap.map_or(self.ceiling, |cap| cap + 1) {
+        let is_pointless = !self.throughput.is_rising && now < self.grown_at + PLATEAU_PROBE;
+        if !is_in_use
+            || is_pointless
+            || now < self.grow_from
+            || self.limit >= self.cap.map_or(self.ceiling, |cap| cap + 1)
+        {
             return;
         }
         self.limit = (self.limit + 1).min(self.ceiling);
-        if !self.throughput.is_rising {
-            self.grow_from = now + PLATEAU_PROBE;
-        }
+        self.grown_at = now;
+    }
+
+    /// How long after the last request one that probes past the cap must wait. Sent together, they would also be
+    /// refused by a limit on rate that allows no bursts, which would then pass for a cap for ever.
+    pub(super) fn probe_gap(&self, in_flight: u32) -> Duration {
+        let gap = self.cap.filter(|&cap| in_flight >= cap).map(|cap| self.latency / (cap + 1));
+        gap.unwrap_or_default().min(Duration::from_millis(250))
     }
 
     pub(super) fn handle_bytes(&mut self, bytes: u64) {
@@ -131,11 +147,12 @@ impl Throughput {
         Self { since: now, replies: 0, levels: 0, bytes: 0, first: None, is_rising: true }
     }
 
-    fn handle_reply(&mut self, now: Instant, in_flight: u32) {
+    /// `level` is how crowded the host was when the request was sent, since that is what its reply shows the effect of.
+    fn handle_reply(&mut self, now: Instant, level: u32) {
         self.replies += 1;
-        self.levels = self.levels.saturating_add(in_flight);
+        self.levels = self.levels.saturating_add(level);
         let seconds = (now - self.since).as_secs_f64();
-        if self.replies < (2 * in_flight).max(8) || seconds < 0.02 {
+        if self.replies < level.max(8) || seconds < 0.02 {
             return;
         }
         let replies = f64::from(self.replies);

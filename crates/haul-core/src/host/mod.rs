@@ -87,6 +87,7 @@ pub enum Holdup {
 #[derive(Debug)]
 pub struct HostLimit {
     in_flight: u32,
+    last_sent: Instant,
     concurrency: Concurrency,
     pace: Pace,
     health: Health,
@@ -104,6 +105,7 @@ impl HostLimit {
     pub fn new(ceilings: Ceilings, now: Instant) -> Self {
         Self {
             in_flight: 0,
+            last_sent: now,
             concurrency: Concurrency::new(ceilings.at_once, now),
             pace: Pace::new(ceilings.rate, now),
             health: Health::new(ceilings.retries, now),
@@ -138,12 +140,14 @@ impl HostLimit {
         if !self.has_room() {
             return Err(Wait::Full);
         }
-        let from = self.health.paused_until().max(self.pace.next());
+        let probe_from = self.last_sent + self.concurrency.probe_gap(self.in_flight);
+        let from = self.health.paused_until().max(self.pace.next()).max(probe_from);
         if from > now {
             return Err(Wait::Until(from));
         }
         self.pace.handle_sent(now);
         self.in_flight += 1;
+        self.last_sent = now;
         Ok(Permit { sent: now, level: self.in_flight })
     }
 

@@ -80,12 +80,12 @@ fn a_host_that_keeps_up_gets_the_ceiling() {
 #[test]
 fn a_host_that_only_queues_more_requests_does_not_get_them() {
     let mut free = [0.0_f64; 4];
-    let run = run(CEILINGS, 400, |now, _| {
+    let run = run(Ceilings { at_once: 256, ..CEILINGS }, 400, |now, _| {
         let worker = free.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
         *worker = worker.max(now) + 0.1;
         (*worker - now, 200)
     });
-    assert!(run.peak < 32 && run.seconds < 10.2, "{run:?}");
+    assert!(run.peak < 40 && run.seconds < 10.2, "{run:?}");
 }
 
 #[test]
@@ -111,7 +111,10 @@ fn a_rate_is_found_whatever_the_latency_and_burst() {
             let (mut admits, count) = (bucket(rate, burst), (rate as u32 * 10).max(100));
             let run = run(CEILINGS, count, |now, _| if admits(now) { (served_in, 200) } else { (refused_in, 429) });
             let context = format!("{rate}/s, burst {burst}, {served_in} s: {run:?}");
-            assert!(run.seconds < 1.4 * f64::from(count) / rate && run.refused < count / 5, "{context}");
+            // With no burst at all, a request that is early by a hair is lost.
+            let slack = if burst > 1.0 { 1.3 } else { 1.6 };
+            assert!(run.seconds < slack * f64::from(count) / rate, "{context}");
+            assert!(run.refused < count / 5 + burst as u32, "{context}");
         }
     }
 }

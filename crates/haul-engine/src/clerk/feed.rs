@@ -8,7 +8,7 @@ use crate::ledger::{Ledger, Result};
 use crate::task::{ItemId, Note, Seat, Window};
 
 /// The items in memory, if there are few hosts. Many hosts get a few each, which can add up to more.
-const ITEMS: usize = 4096;
+const ITEMS: usize = 2048;
 const LONGEST_CHUNK: usize = 128;
 /// The queue of items that another run is working on. No host has this name.
 pub(super) const CONTESTED: &str = "";

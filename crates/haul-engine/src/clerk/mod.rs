@@ -151,16 +151,7 @@ impl Clerk {
     fn handle(&mut self, note: Note) -> Result<()> {
         match note {
             Note::Rows if self.run.is_some() => self.take_rows(),
-            Note::Room(host) if self.run.is_some() => {
-                for (id, seat) in self.feed.refill(&self.desk.ledger, &host)? {
-                    let entry = self.desk.ledger.entry(id)?;
-                    match Plan::of_entry(&entry) {
-                        Ok(plan) => self.prepare(entry, plan, seat),
-                        Err(cause) => self.record(id, Settlement::Failed(cause))?,
-                    }
-                }
-                Ok(())
-            }
+            Note::Room(host) if self.run.is_some() => self.refill(&host),
             Note::Claim(id, name, reply) => {
                 let claimed = self.naming.claim(&self.desk.ledger, (&self.desk.intake, &self.desk.folder), id, name);
                 claimed.map(|claimed| drop(reply.send(claimed)))
@@ -200,6 +191,24 @@ impl Clerk {
         if is_small {
             self.hand_out();
             std::thread::sleep(LINGER);
+        }
+        Ok(())
+    }
+
+    fn refill(&mut self, host: &str) -> Result<()> {
+        let (ids, seats): (Vec<ItemId>, Vec<Seat>) = self.feed.refill(&self.desk.ledger, host)?.into_iter().unzip();
+        let mut seats = seats.into_iter();
+        for neighbours in ids.chunk_by(|id, next| id + 1 == *next) {
+            let entries = self.desk.ledger.entries_from(neighbours[0], neighbours.len())?;
+            if !entries.iter().map(|entry| &entry.id).eq(neighbours) {
+                return Err(rusqlite::Error::QueryReturnedNoRows);
+            }
+            for (entry, seat) in entries.into_iter().zip(&mut seats) {
+                match Plan::of_entry(&entry) {
+                    Ok(plan) => self.prepare(entry, plan, seat),
+                    Err(cause) => self.record(entry.id, Settlement::Failed(cause))?,
+                }
+            }
         }
         Ok(())
     }

@@ -28,6 +28,8 @@ pub(crate) struct Folder {
 pub(crate) struct Parts {
     pub(crate) path: PathBuf,
     pub(crate) dir: File,
+    /// Whether the file system is in memory, where there is nothing to sync and nothing to fragment.
+    pub(crate) is_in_memory: bool,
 }
 
 /// Why a file could not be given its name.
@@ -58,7 +60,10 @@ impl Parts {
 
     pub(crate) fn open(path: PathBuf) -> Result<Self, Error> {
         let dir = fs::create_dir_all(&path).and_then(|()| File::open(&path)).map_err(Error::disk("create", &path))?;
-        Ok(Self { path, dir })
+        const TMPFS: u64 = 0x0102_1994;
+        let is_in_memory =
+            cfg!(target_os = "linux") && rustix::fs::fstatfs(&dir).is_ok_and(|system| system.f_type as u64 == TMPFS);
+        Ok(Self { path, dir, is_in_memory })
     }
 }
 

@@ -108,6 +108,12 @@ impl Part {
         state.exists = true;
         // Finds a full disk before the download and not after it, and keeps ranges from fragmenting the file.
         if let Some(length) = self.length.filter(|&length| length > BIG) {
+            // In memory that would touch every page twice, so the room is only looked at.
+            if self.parts.is_in_memory {
+                let room = rustix::fs::fstatvfs(&file)?;
+                let is_short = room.f_blocks > 0 && room.f_bavail.saturating_mul(room.f_frsize) < length;
+                return if is_short { Err(Errno::NOSPC.into()) } else { Ok(file) };
+            }
             match rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, length) {
                 Ok(()) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::INVAL | Errno::INTR) => {}
                 Err(error) => return Err(error.into()),

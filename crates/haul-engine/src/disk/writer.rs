@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
-use std::thread;
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -13,19 +13,24 @@ use crate::Error;
 const BUDGET: usize = 8 << 20;
 /// What a write costs beside its bytes.
 const OVERHEAD: usize = 1 << 10;
-/// Waking a thread costs as much as writing a small file, so small writes gather for a moment.
-const GATHER: Duration = Duration::from_millis(1);
+/// A thread that writes many small files in a row is far quicker than one that is woken for each. So writes gather
+/// for this long, or until they fill a quarter of the budget.
+const GATHER: Duration = Duration::from_millis(12);
 
 type Work = Box<dyn FnOnce() + Send>;
 
 /// Runs work in the order given, on one thread for each key. The threads end when it is dropped.
 pub(crate) struct Writer {
-    queues: Vec<Sender<Work>>,
+    queues: Vec<(Sender<Work>, Thread)>,
     budget: Arc<Semaphore>,
 }
 
 /// Room for bytes that wait to be written.
 pub(crate) type Room = Option<OwnedSemaphorePermit>;
+
+fn is_pressing(budget: &Semaphore) -> bool {
+    BUDGET - budget.available_permits() > BUDGET / 4
+}
 
 impl Writer {
     pub(crate) fn start(threads: usize) -> Result<Self, Error> {
@@ -34,14 +39,17 @@ impl Writer {
             let (queue, inbox) = channel::<Work>();
             let budget = budget.clone();
             let work = move || {
+                // The first few do not wait, so that a job of one small file is not held up.
+                let mut done = 0_u64;
                 while let Ok(first) = inbox.recv() {
-                    if BUDGET - budget.available_permits() < 64 << 10 {
-                        thread::sleep(GATHER);
+                    if done > 64 && !is_pressing(&budget) {
+                        thread::park_timeout(GATHER);
                     }
-                    [first].into_iter().chain(inbox.try_iter()).for_each(|work| work());
+                    done += [first].into_iter().chain(inbox.try_iter()).map(|work| work()).count() as u64;
                 }
             };
-            thread::Builder::new().name("haul-write".into()).spawn(work).map(|_| queue).map_err(Error::System)
+            let thread = thread::Builder::new().name("haul-write".into()).spawn(work).map_err(Error::System)?;
+            Ok((queue, thread.thread().clone()))
         };
         Ok(Self { queues: (0..threads).map(start).collect::<Result<_, _>>()?, budget })
     }
@@ -60,6 +68,10 @@ impl Writer {
 
     /// Runs `work` after all that was given before under the same `key`.
     pub(crate) fn push(&self, key: i64, work: impl FnOnce() + Send + 'static) {
-        let _ = self.queues[key as usize % self.queues.len()].send(Box::new(work));
+        let (queue, thread) = &self.queues[key as usize % self.queues.len()];
+        let _ = queue.send(Box::new(work));
+        if is_pressing(&self.budget) {
+            thread.unpark();
+        }
     }
 }

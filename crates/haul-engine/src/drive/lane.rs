@@ -27,6 +27,8 @@ const SMALL_PIECE: usize = 64 << 10;
 const BATCH: usize = 256 << 10;
 /// Gathered bytes are in no checkpoint, so they do not wait for long.
 const GATHER_TIME: Duration = Duration::from_millis(100);
+/// With this much of a file missing, one more handshake costs less than HTTP/2 would.
+const WORTH_LEAVING_HTTP2: u64 = 64 << 20;
 /// How much of an unwanted body is read, and for how long, to keep its connection.
 const DRAIN: (usize, Duration) = (64 << 10, Duration::from_millis(200));
 
@@ -99,11 +101,14 @@ impl Lane<'_> {
     async fn exchange(&mut self, headers: HeaderMap) -> Result<(), Failure> {
         let client = &self.dispatcher.client;
         let mut reply = client.get(&self.request.address, headers, self.request.alone).await?;
+        // Lanes that take each step together find its code in the processor's cache, here as before a request.
+        tokio::task::yield_now().await;
         let verdict = self.judge(&reply);
         if matches!(verdict, Verdict::Begin | Verdict::Empty) && !self.admit(&reply.headers).await {
             return Ok(());
         }
         let is_reusable = match verdict {
+            Verdict::Begin | Verdict::Add if self.leaves_http2(&reply) => true,
             Verdict::Begin | Verdict::Add => self.receive(&mut reply).await?,
             // A host that is short of connections must see this one go, and its refusal must count at once.
             _ if matches!(reply.status, 200..300 | 403 | 429 | 503) => true,
@@ -143,6 +148,20 @@ impl Lane<'_> {
         drop(state);
         self.dispatcher.start_all();
         verdict
+    }
+
+    /// Gives a big reply over HTTP/2 up, to ask again over HTTP/1.1, where frames cost neither side any time.
+    fn leaves_http2(&self, reply: &Reply) -> bool {
+        if !reply.is_http2() || reply.status != 206 {
+            return false;
+        }
+        let fetch = &mut self.transfer.state.lock().fetch;
+        let leaves = fetch.can_ask_again(self.request.lane, WORTH_LEAVING_HTTP2)
+            && self.dispatcher.client.leave_http2(self.request.address.host());
+        if leaves {
+            fetch.drop_lane(self.request.lane);
+        }
+        leaves
     }
 
     /// Settles the file's name, and returns whether its bytes are wanted.

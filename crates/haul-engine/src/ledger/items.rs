@@ -158,6 +158,12 @@ impl Ledger {
         self.connection.prepare_cached(entries!("WHERE id = ?"))?.query_row([id], Entry::read)
     }
 
+    /// The first `count` items from `id` on. Reading neighbours together is far cheaper than one by one.
+    pub(crate) fn entries_from(&self, id: ItemId, count: usize) -> Result<Vec<Entry>> {
+        let mut statement = self.connection.prepare_cached(entries!("WHERE id >= ? ORDER BY id"))?;
+        statement.query_map([id], Entry::read)?.take(count).collect()
+    }
+
     /// The items that have `name`, in any letter case.
     pub(crate) fn holders(&self, name: &SafeName) -> Result<Vec<Entry>> {
         self.all(entries!("WHERE fold = ?"), [name.folded()])

@@ -26,9 +26,16 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub(super) type Io = Box<dyn Duplex>;
 
+/// What was agreed on in the TLS handshake.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protocol {
+    One,
+    Two,
+}
+
 pub(super) struct Stream {
     pub(super) io: Io,
-    pub(super) is_http2: bool,
+    pub(super) protocol: Option<Protocol>,
     pub(super) forwarding: Option<Forwarding>,
 }
 
@@ -43,7 +50,7 @@ impl Dialer {
         Self { resolver: Resolver::new(most_lookups), trust, proxies }
     }
 
-    pub(super) async fn dial(&self, address: &Address) -> Result<Stream, Cause> {
+    pub(super) async fn dial(&self, address: &Address, offer_http2: bool) -> Result<Stream, Cause> {
         let url = address.url();
         let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
             return Err(Cause::new(CauseKind::BadRow, "the URL has no host"));
@@ -69,9 +76,9 @@ impl Dialer {
             }
         };
         if is_secure {
-            self.trust.secure(&host, io, true).await
+            self.trust.secure(&host, io, offer_http2).await
         } else {
-            Ok(Stream { io, is_http2: false, forwarding })
+            Ok(Stream { io, protocol: None, forwarding })
         }
     }
 

@@ -84,6 +84,8 @@ impl Link {
             })
             .await?;
             let mut reply = pin!(self.sender.send_request(request));
+            // Requests then leave in bursts, which costs this side and the server less than one between each two replies.
+            tokio::task::yield_now().await;
             poll_fn(|context| {
                 self.drive(context);
                 reply.as_mut().poll(context)

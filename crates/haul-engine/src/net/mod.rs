@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use base64::Engine;
 use bytes::Bytes;
-use dial::Dialer;
+use dial::{Dialer, Protocol};
 use haul_core::address::{Address, Host};
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::retry::Failure;
@@ -80,8 +80,18 @@ impl Client {
             }
             None => None,
         };
-        let stream = self.dialer.dial(address).await?;
-        if !stream.is_http2 {
+        let is_held_to_one = self.pool.lock().protocol(address.host()) == Some(Protocol::One);
+        let mut stream = self.dialer.dial(address, !is_held_to_one).await;
+        if is_held_to_one && !stream.as_ref().is_ok_and(|stream| stream.protocol == Some(Protocol::One)) {
+            // The host may speak nothing but HTTP/2.
+            drop(stream);
+            stream = self.dialer.dial(address, true).await;
+            if stream.is_ok() {
+                self.pool.lock().hold_to(address.host(), Protocol::Two);
+            }
+        }
+        let stream = stream?;
+        if stream.protocol != Some(Protocol::Two) {
             return Ok((Link::One(http1::Link::open(stream.io, stream.forwarding).await?), false));
         }
         let link = Arc::new(http2::Link::open(stream.io).await?);
@@ -102,6 +112,16 @@ impl Client {
         }
     }
 
+    /// Has `host` asked over HTTP/1.1 from now on, and returns false if it is known not to speak that.
+    pub(crate) fn leave_http2(&self, host: &Host) -> bool {
+        let mut pool = self.pool.lock();
+        let may_leave = pool.protocol(host) != Some(Protocol::Two);
+        if may_leave {
+            pool.hold_to(host, Protocol::One);
+        }
+        may_leave
+    }
+
     /// Closes the connections that have been idle for long.
     pub(crate) fn tidy(&self, now: Instant) {
         self.pool.lock().close_stale(now);
@@ -109,6 +129,10 @@ impl Client {
 }
 
 impl Reply {
+    pub(crate) fn is_http2(&self) -> bool {
+        matches!(self.body, Body::Two(_))
+    }
+
     /// The next piece of the body, or none at its proper end.
     pub(crate) async fn piece(&mut self) -> Result<Option<Bytes>, Failure> {
         match &mut self.body {

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use haul_core::address::Host;
 
+use super::dial::Protocol;
 use super::{http1, http2};
 
+const REMEMBERED_HOSTS: usize = 4096;
 const KEPT_FOR: Duration = Duration::from_secs(20);
 
 /// A connection that is ready for one request.
@@ -26,13 +28,15 @@ struct Kept {
 
 pub(super) struct Pool {
     hosts: HashMap<Host, Kept>,
+    /// The protocol that a host is held to, if any.
+    protocols: HashMap<Host, Protocol>,
     count: usize,
     most: usize,
 }
 
 impl Pool {
     pub(super) fn new(most: usize) -> Self {
-        Self { hosts: HashMap::new(), count: 0, most }
+        Self { hosts: HashMap::new(), protocols: HashMap::new(), count: 0, most }
     }
 
     pub(super) fn take(&mut self, host: &Host, alone: bool) -> Option<Link> {
@@ -43,6 +47,21 @@ impl Pool {
         }
         self.count -= kept.shared.extract_if(.., |(_, link)| !link.is_usable()).count();
         kept.shared.iter().find_map(|(_, link)| link.seat(alone)).map(Link::Two)
+    }
+
+    pub(super) fn protocol(&self, host: &Host) -> Option<Protocol> {
+        self.protocols.get(host).copied()
+    }
+
+    pub(super) fn hold_to(&mut self, host: &Host, protocol: Protocol) {
+        if self.protocols.len() >= REMEMBERED_HOSTS {
+            self.protocols.clear();
+        }
+        self.protocols.insert(host.clone(), protocol);
+        if let Some(kept) = self.hosts.get_mut(host).filter(|_| protocol == Protocol::One) {
+            self.count -= std::mem::take(&mut kept.shared).len();
+            kept.dialing = None;
+        }
     }
 
     pub(super) fn dialing_turn(&self, host: &Host) -> Option<Arc<tokio::sync::Mutex<()>>> {

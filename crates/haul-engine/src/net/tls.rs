@@ -14,7 +14,7 @@ use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
-use super::dial::{Io, Stream};
+use super::dial::{Io, Protocol, Stream};
 use super::root_cause;
 
 /// rustls asks its socket for 4 KiB at a time.
@@ -69,11 +69,9 @@ impl Trust {
         };
         let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, io));
         let stream = handshake.await.map_err(|error| refusal(&error))?;
-        Ok(Stream {
-            is_http2: stream.get_ref().1.alpn_protocol() == Some(b"h2"),
-            io: Box::new(stream),
-            forwarding: None,
-        })
+        let protocol =
+            stream.get_ref().1.alpn_protocol().map(|name| if name == b"h2" { Protocol::Two } else { Protocol::One });
+        Ok(Stream { protocol, io: Box::new(stream), forwarding: None })
     }
 }
 

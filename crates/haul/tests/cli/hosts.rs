@@ -1,0 +1,145 @@
+//! Lists against hosts that are busy, broken or gone.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use haul_testkit::{Authority, Http2Origin, Origin, Reply, UnusedPort, wait_until};
+use rustix::process::Signal;
+
+use crate::run::*;
+
+const MOMENT: Duration = Duration::from_millis(10);
+
+#[test]
+fn a_small_file_costs_one_request_and_the_window_is_never_passed() {
+    let origin = Origin::answering(|request| small(request).after(MOMENT)).start();
+    let folder = with_list(&origin, 301);
+    folder.get_list(&["-j", "5"]).succeeds().says("Saved 301 files");
+    assert_has_small_files(&folder, 0..301);
+    assert_eq!((origin.requests(), origin.peak()), (301, 5));
+}
+
+#[test]
+fn a_cap_that_nobody_states_is_found_and_costs_no_attempts() {
+    let origin =
+        Origin::answering(|request| if request.active > 6 { Reply::status(503) } else { small(request).after(MOMENT) })
+            .start();
+    let folder = with_list(&origin, 400);
+    folder.get_list(&["--retries", "0"]).succeeds();
+    assert_has_small_files(&folder, 0..400);
+    assert!((1..60).contains(&origin.count(503)), "{} refused", origin.count(503));
+}
+
+#[test]
+fn retry_after_pauses_the_whole_host() {
+    let origin = Origin::answering(|request| {
+        if request.nth == 3 { Reply::status(429).header("Retry-After", "2") } else { small(request) }
+    })
+    .start();
+    with_list(&origin, 10).get_list(&["-j", "1"]).succeeds().says("asked for a pause");
+    let log = origin.log();
+    assert!(log[4].at - log[3].at >= Duration::from_secs(2));
+}
+
+#[test]
+fn the_users_rate_is_kept_to() {
+    let origin = Origin::answering(small).start();
+    let began = Instant::now();
+    with_list(&origin, 11).get_list(&["--rate", "20/s"]).succeeds();
+    assert!(origin.log()[10].at - began >= Duration::from_millis(490));
+}
+
+#[test]
+fn an_outage_is_waited_out_and_fails_nothing() {
+    let began = OnceLock::new();
+    let is_down = move |at: Instant| at - *began.get_or_init(|| at) < Duration::from_secs(1);
+    let origin =
+        Origin::answering(
+            move |request| if request.nth > 20 && is_down(request.at) { Reply::status(503) } else { small(request) },
+        )
+        .start();
+    let folder = with_list(&origin, 300);
+    folder.get_list(&[]).succeeds();
+    assert_has_small_files(&folder, 0..300);
+    assert!(origin.count(503) < 150, "{} refused", origin.count(503));
+}
+
+#[test]
+fn a_stalled_host_holds_up_no_other_however_long_its_part_of_the_list() {
+    let origin =
+        Origin::answering(|request| if request.host == 0 { small(request).hang_after(1) } else { small(request) })
+            .hosts(2)
+            .start();
+    let stalled = (0..6000).map(|n| format!("stalled{n},{},", origin.url(&format!("/{n}"))));
+    let folder = with_rows(stalled.chain((0..50).map(|n| format!("f{n},{},", origin.url_at(1, &format!("/{n}"))))));
+    let run = folder.spawn(&[GET_LIST, &["--timeout", "1h"]].concat());
+    wait_until("the second host's files are there", || folder.names("out").len() == 50);
+    signal(&run, Signal::INT);
+    finish(run).exits(130);
+    assert_eq!(folder.counts(), [6050, 50, 0, 6000]);
+}
+
+#[test]
+fn a_list_longer_than_its_windows_is_fetched_once_each() {
+    let origin = Origin::answering(small).hosts(3).start();
+    let folder = with_rows((0..5000).map(|n| format!("f{n},{},", origin.url_at(n % 7 % 3, &format!("/{n}")))));
+    folder.get_list(&[]).succeeds();
+    assert_has_small_files(&folder, 0..5000);
+    assert_eq!(origin.requests(), 5000);
+}
+
+#[test]
+fn many_hosts_fit_under_a_low_limit_on_open_files() {
+    let origin = Origin::answering(|request| small(request).after(MOMENT)).hosts(60).start();
+    let folder = with_rows((0..240).map(|n| format!("f{n},{},", origin.url_at(n % 60, &format!("/{n}")))));
+    folder.shell("ulimit -n 64; haul get -i list.csv -d out").succeeds();
+    assert_has_small_files(&folder, 0..240);
+}
+
+#[test]
+fn a_dead_link_a_broken_item_and_a_dead_host_each_fail_alone() {
+    let dead = UnusedPort::reserve();
+    let origin = Origin::answering(|request| match request.path() {
+        "/1" => Reply::new(404, "gone"),
+        "/2" => Reply::status(500),
+        _ => small(request).after(MOMENT),
+    })
+    .start();
+    let rows = (0..40).map(|n| format!("f{n},{},", origin.url(&format!("/{n}"))));
+    let folder = with_rows(rows.chain((0..100).map(|n| format!("dead{n},{},", dead.url(&format!("/{n}"))))));
+    let ended = folder
+        .get_list(&["--retries", "1"])
+        .exits(1)
+        .says("102 of 140 items failed")
+        .says("list.csv:3 ")
+        .says("404 Not Found");
+    ended
+        .says("500 Internal Server Error")
+        .says("connection refused")
+        .says("and 82 more: host not reached")
+        .says("haul report --failed -d out");
+    assert_has_small_files(&folder, (0..40).filter(|n| ![1, 2].contains(n)));
+    assert_eq!((folder.counts(), origin.count(404)), ([140, 38, 102, 0], 1));
+}
+
+#[test]
+fn a_silent_server_times_out() {
+    let origin = Origin::answering(|request| small(request).hang_after(0)).start();
+    with_list(&origin, 1).get_list(&["--timeout", "200ms", "--retries", "1"]).exits(1).says("silent for 200ms");
+}
+
+#[test]
+fn streams_cut_off_by_goaway_cost_no_attempt() {
+    let authority = Authority::new();
+    let origin = Http2Origin::start(&authority, 7, small);
+    let folder = with_rows((0..400).map(|n| format!("f{n},{},", origin.url(&format!("/{n}")))));
+    folder.get_list(&["--cacert", &authority.cacert(), "--retries", "0"]).succeeds();
+    assert_has_small_files(&folder, 0..400);
+    assert!(origin.connections() > 10, "{} connections", origin.connections());
+}
+
+#[test]
+fn a_redirect_that_never_ends_fails() {
+    let origin = Origin::answering(|_| Reply::redirect("/again")).start();
+    with_list(&origin, 1).get_list(&[]).exits(1).says("more than 20 redirects");
+}
