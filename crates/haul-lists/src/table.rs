@@ -110,7 +110,11 @@ fn unknown_header(sample: &[Row], sought: &dyn Sought) -> Option<usize> {
         true => sample[first..].iter().all(|row| row.cells.iter().any(has_digit)) && sample.len() - first > at,
         false => values.filled() > 1,
     };
-    (fits && sample[at].filled() >= values.filled() && sample[at].cells.iter().all(is_word)).then_some(at)
+    (fits
+        && sample[at].problem.is_none()
+        && sample[at].filled() >= values.filled()
+        && sample[at].cells.iter().all(is_word))
+    .then_some(at)
 }
 
 impl Table {
@@ -137,8 +141,9 @@ impl Table {
         let Some(first) = sample.first().cloned() else { return Err(Problem::new("it is empty")) };
 
         let mut warnings = Vec::new();
-        let known = if first.header.is_some() { None } else { headed(&sample, sought) };
-        let header_at = known.or_else(|| unknown_header(&sample, sought).filter(|_| first.header.is_none()));
+        let is_keyed = sample.iter().any(|row| row.header.is_some());
+        let known = if is_keyed { None } else { headed(&sample, sought) };
+        let header_at = known.or_else(|| unknown_header(&sample, sought).filter(|_| !is_keyed));
         let header: Option<Header> =
             header_at.map(|at| sample[at].cells.iter().map(|cell| cell.as_str().into()).collect());
         let is_title = |row: &&Row| {
@@ -146,7 +151,7 @@ impl Table {
         };
         let skipped = match header_at {
             Some(at) => at + 1,
-            None if is_found && first.header.is_none() && !sought.is_anything() => {
+            None if is_found && !is_keyed && !sought.is_anything() => {
                 let width = sample.iter().find(|row| has_value(row, sought)).map_or(0, Row::filled);
                 sample.iter().take_while(|row| is_title(row) && (row.filled() == 1 || row.filled() < width)).count()
             }

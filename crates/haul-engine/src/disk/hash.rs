@@ -22,16 +22,16 @@ pub(crate) struct Hasher {
 
 enum State {
     /// aws-lc has assembly for processors without SHA instructions, at twice the speed of portable code.
-    Sha(digest::Context),
+    Sha(Box<digest::Context>),
     Md5(md5::Md5),
     Blake3(Box<blake3::Hasher>),
-    Crc(crc_fast::Digest, usize),
+    Crc(Box<crc_fast::Digest>, usize),
 }
 
 impl Hasher {
     pub(crate) fn new(algorithm: Algorithm) -> Self {
-        let sha = |algorithm| State::Sha(digest::Context::new(algorithm));
-        let crc = |algorithm, bytes| State::Crc(crc_fast::Digest::new(algorithm), bytes);
+        let sha = |algorithm| State::Sha(Box::new(digest::Context::new(algorithm)));
+        let crc = |algorithm, bytes| State::Crc(Box::new(crc_fast::Digest::new(algorithm)), bytes);
         let state = match algorithm {
             Algorithm::Sha512 => sha(&digest::SHA512),
             Algorithm::Sha384 => sha(&digest::SHA384),

@@ -17,9 +17,10 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 const MOST_KEPT: usize = 4096;
 
 type Answer = Result<Arc<[IpAddr]>, String>;
+type Lookup = Shared<BoxFuture<'static, Answer>>;
 
 pub(super) struct Resolver {
-    lookups: Mutex<HashMap<String, (Instant, Shared<BoxFuture<'static, Answer>>)>>,
+    lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
     turns: Arc<Semaphore>,
 }
 
@@ -32,7 +33,7 @@ impl Resolver {
         self.lookup(name, Instant::now()).await
     }
 
-    fn lookup(&self, name: &str, now: Instant) -> Shared<BoxFuture<'static, Answer>> {
+    fn lookup(&self, name: &str, now: Instant) -> Lookup {
         let mut lookups = self.lookups.lock();
         // A failure is shared by those who waited for it, but not kept: retries are paced elsewhere.
         let is_good =

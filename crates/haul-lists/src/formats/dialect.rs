@@ -33,9 +33,9 @@ pub(super) fn choose(
         (Some(Format::Tsv), _) => Dialect::Separated(b'\t'),
         (_, Some(separator)) => Dialect::Separated(separator),
         (None, _) if seeks_urls && lines::looks_like_aria2(&sample) => Dialect::Whole,
-        _ => best(source, &sample, sought, is_table),
+        _ => best(source, &sample, sought, is_table)?,
     };
-    let count = split(&sample, dialect).len();
+    let count = split(&sample, dialect)?.len();
     text.put_back(sample);
     Ok((Some(dialect).filter(|&dialect| dialect != Dialect::Whole || !seeks_urls), count))
 }
@@ -65,17 +65,19 @@ fn sample(text: &mut Text, sought: &dyn Sought) -> Result<Vec<Line>> {
     Ok(sample)
 }
 
-fn split(sample: &[Line], dialect: Dialect) -> Vec<Row> {
+fn split(sample: &[Line], dialect: Dialect) -> Result<Vec<Row>> {
     let (mut text, mut splitter) = (Text::of_lines(sample), Splitter::new(dialect));
-    std::iter::from_fn(|| splitter.next_row(&mut text).ok().flatten()).filter(|row| row.width() > 0).collect()
+    std::iter::from_fn(|| splitter.next_row(&mut text).transpose())
+        .filter(|row| !row.as_ref().is_ok_and(|row| row.width() == 0))
+        .collect()
 }
 
-fn best(source: &Source, sample: &[Line], sought: &dyn Sought, is_table: bool) -> Dialect {
+fn best(source: &Source, sample: &[Line], sought: &dyn Sought, is_table: bool) -> Result<Dialect> {
     let candidates = SEPARATORS.map(Dialect::Separated).into_iter().chain(SEPARATORS.map(Dialect::Wrapped));
     let mut best = (Score::default(), Dialect::Whole);
     let mut doubt = None;
     for dialect in candidates.chain([Dialect::Spaced]) {
-        let rows = split(sample, dialect);
+        let rows = split(sample, dialect)?;
         match score(&rows, dialect, sought, is_table, source.format.is_some()) {
             Some(score) if score > best.0 => best = (score, dialect),
             Some(_) => {}
@@ -96,7 +98,7 @@ fn best(source: &Source, sample: &[Line], sought: &dyn Sought, is_table: bool) -
         )),
         _ => {}
     }
-    best.1
+    Ok(best.1)
 }
 
 /// How well a dialect explains a sample. Earlier fields weigh more.
@@ -153,7 +155,10 @@ fn score(rows: &[Row], dialect: Dialect, sought: &dyn Sought, is_table: bool, is
         return Some(score);
     }
     // In a file that calls itself a table, `URL,name` is two cells although it could be one URL.
-    let is_name = |row: &&Row| is_url_and_name(row) || row.cells.len() == 2 && !row.cell(1).contains(['/', '=', '&']);
+    let is_name = |row: &&Row| {
+        is_url_and_name(row)
+            || row.cells.len() == 2 && !row.cell(0).contains(' ') && !row.cell(1).contains(['/', '=', '&'])
+    };
     let is_guess = !split.iter().all(|row| is_url_and_name(row));
     (is_table && is_even && split.iter().all(is_name)).then_some(Score { is_guess, rows: score.rows - 1, ..score })
 }

@@ -11,7 +11,8 @@ use crate::run::*;
 #[test]
 fn rows_from_a_slow_pipe_are_fetched_as_they_come() {
     let origin = Origin::answering(small).start();
-    let forms: [(&str, fn(&str, usize) -> String); 3] = [
+    type Row = fn(&str, usize) -> String;
+    let forms: [(&str, Row); 3] = [
         ("name,url\n", |url, n| format!("f{n},{url}\n")),
         ("", |url, n| format!("{url}\r\n  out=f{n}\r\n")),
         ("", |url, n| format!("{}\n", json!({"name": format!("f{n}"), "url": url}))),

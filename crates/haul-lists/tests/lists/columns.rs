@@ -1,0 +1,86 @@
+//! Which column is what, templates over columns, and patterns in URLs.
+
+use haul_lists::pattern::Pattern;
+
+use super::*;
+
+fn templated(text: &str, url: &str) -> Vec<String> {
+    read_as(Source::new("l"), text, &Options { template: Some(url.parse().unwrap()), ..Options::default() }).brief()
+}
+
+#[test]
+fn ids_stay_text_in_every_format() {
+    let texts = [
+        "title,isbn\nA,0306406152\n",
+        "Books of 2026\n\nTitle;ISBN\nA;=\"0306406152\"\n",
+        "0306406152\n",
+        "ISBN\r\n 0306406152 \r\n",
+        "[{\"isbn\": \"0306406152\"}]",
+        "[\"0306406152\"]",
+    ];
+    for text in texts {
+        assert_eq!(templated(text, "http://h/{isbn}"), [" <- http://h/0306406152"], "{text}");
+    }
+    assert_eq!(
+        templated("{\"id\": 123456789012345678901234567890}", "http://h/{id}"),
+        [" <- http://h/123456789012345678901234567890"]
+    );
+    assert_eq!(templated("a\t1\nb\t2\n", "http://h/{2}/{}"), [" <- http://h/1/a", " <- http://h/2/b"]);
+    assert_eq!(templated("id\n1\n2\n", "http://h/{}"), [" <- http://h/1", " <- http://h/2"]);
+}
+
+#[test]
+fn a_cell_cannot_change_the_shape_of_its_url() {
+    let brief = templated("id,q\n10.1/a?b#c,x&y=/\n../up,1\n,1\n9.78031E+12,1\n", "http://h/{id}?q={q}");
+    assert_eq!(brief[0], " <- http://h/10.1/a%3Fb%23c?q=x%26y%3D%2F");
+    assert!(
+        brief[1].contains("leaves the URL's path") && brief[2].contains("is empty") && brief[3].contains("rounded"),
+        "{brief:?}"
+    );
+}
+
+#[test]
+fn a_column_that_is_not_there_is_refused_with_those_that_are() {
+    assert_eq!(
+        templated("title,id\nA,1\n", "http://h/{isbn}"),
+        ["l: there is no column `isbn`; the columns are title, id"]
+    );
+}
+
+#[test]
+fn several_columns_of_urls_need_a_choice_unless_a_heading_makes_it() {
+    let rows = format!("\n{A},http://h.test/b\n");
+    assert!(read("l", format!("small_url,large_url{rows}")).error.unwrap().contains("--url-column"));
+    assert_eq!(read("l", format!("page_url,url{rows}")).items[0].url, "http://h.test/b");
+    for column in ["Large URL", "2"] {
+        let options = Options { url_column: Some(column.into()), ..Options::default() };
+        assert_eq!(
+            read_as(Source::new("l"), format!("small_url,large_url{rows}"), &options).items[0].url,
+            "http://h.test/b"
+        );
+    }
+}
+
+#[test]
+fn checksums_are_found_by_heading_or_content_and_the_rest_travels() {
+    let hex = "a".repeat(64);
+    let checksum = |text: String| read("l", text).items[0].checksum.as_ref().map(ToString::to_string);
+    assert_eq!(checksum(format!("url,BLAKE3\n{A},{hex}")), Some(format!("blake3:{hex}")));
+    assert_eq!(checksum(format!("url,md5,SHA-256\n{A},{},{hex}", &hex[..32])), Some(format!("sha256:{hex}")));
+    assert_eq!(checksum(format!("f,{A},{}", &hex[..40])), Some(format!("sha1:{}", &hex[..40])));
+
+    let item = &read("l", format!("url,caption,hash\n{A},See example.org,-77123")).items[0];
+    assert_eq!((&item.name, &item.checksum), (&None, &None));
+    assert_eq!(item.columns, [("caption".into(), "See example.org".into()), ("hash".into(), "-77123".into())]);
+}
+
+#[test]
+fn patterns_count_up_and_leave_other_brackets_alone() {
+    let urls = |pattern| Pattern::parse(pattern).unwrap().expand().map(|url| url.0).collect::<Vec<_>>();
+    assert_eq!(urls("/{a,}[09-10]"), ["/a09", "/a10", "/09", "/10"]);
+    assert_eq!(urls("/[x-z:2][9-10]"), ["/x9", "/x10", "/z9", "/z10"]);
+    for plain in ["http://[::1]:80/a[]=1&b[c]=2", "/{id}/{\"a\":1,\"b\":2}", "/[1-", "/[2024-01-01]"] {
+        assert_eq!(urls(plain), [plain]);
+    }
+    assert!(Pattern::parse("/[9-1]").is_err() && Pattern::parse("/[0-18446744073709551615]").is_err());
+}

@@ -1,0 +1,66 @@
+//! Lists as people save them, good and bad.
+
+#![allow(clippy::unwrap_used)]
+
+mod binary;
+mod columns;
+mod properties;
+mod refusals;
+mod spellings;
+mod sums;
+
+use std::io::{Cursor, Write};
+use std::sync::{Arc, Mutex};
+
+use haul_core::item::Item;
+use haul_lists::{Input, Options, Source, read_items};
+
+const A: &str = "http://h.test/x/a.xml";
+const B: &str = "http://h.test/w_3,h_1/b.jpg?q=1;r=2";
+
+#[derive(Debug)]
+struct Read {
+    items: Vec<Item>,
+    warnings: Vec<String>,
+    error: Option<String>,
+}
+
+impl Read {
+    /// Each item as `name <- url`, or as `line: problem`.
+    fn brief(&self) -> Vec<String> {
+        let brief = |item: &Item| match &item.problem {
+            Some(problem) => format!("{}: {problem}", item.place.as_ref().unwrap().line),
+            None => format!("{} <- {}", item.name.as_deref().unwrap_or_default(), item.url),
+        };
+        self.items.iter().map(brief).chain(self.error.clone()).collect()
+    }
+}
+
+fn read_as(source: Source, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
+    let warnings = Arc::new(Mutex::new(Vec::new()));
+    let gathered = warnings.clone();
+    let source = Source { warn: Arc::new(move |warning| gathered.lock().unwrap().push(warning)), ..source };
+    let (mut items, mut error) = (Vec::new(), None);
+    let input = Input::Stream(Box::new(Cursor::new(bytes.as_ref().to_vec())));
+    for item in read_items(&source, input, options).unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
+        match item {
+            Ok(item) => items.push(item),
+            Err(problem) => assert!(error.replace(problem.to_string()).is_none()),
+        }
+    }
+    Read { items, warnings: warnings.lock().unwrap().clone(), error }
+}
+
+fn read(label: &str, bytes: impl AsRef<[u8]>) -> Read {
+    read_as(Source::new(label), bytes, &Options::default())
+}
+
+fn named() -> [String; 2] {
+    [format!("café 1.xml <- {A}"), format!("sub/b.jpg <- {B}")]
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}

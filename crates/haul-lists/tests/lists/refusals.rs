@@ -1,0 +1,90 @@
+//! Bad rows fail alone; bad files are refused with their cause.
+
+use super::*;
+
+#[test]
+fn a_broken_quote_costs_its_own_row() {
+    let brief = read("l", format!("name,url\n\"a,{A}\nb,{A}\n\"c\",{A}\n\"d,{A}\ne,{A}\n")).brief();
+    let broken = |line| format!("{line}: a quote is opened and never closed");
+    assert_eq!(brief, [broken(2), format!("b <- {A}"), format!("c <- {A}"), broken(5), format!("e <- {A}")]);
+}
+
+#[test]
+fn a_row_with_a_cell_too_many_is_not_guessed_at() {
+    let brief = read("l", format!("url,name\n{A},a\n{B},b\n")).brief();
+    assert!(brief[1].starts_with("3: the row has 3 cells"), "{brief:?}");
+}
+
+#[test]
+fn a_bad_first_row_is_a_row_and_no_title() {
+    for text in [
+        format!("www.h.test/a\n{A}\n"),
+        format!("a.xml,htp://h.test/a\nb.xml,{A}\n"),
+        format!("{{\"url\": \"htt\n{{\"url\": \"{A}\"}}\n"),
+    ] {
+        let read = read("l", &text);
+        assert_eq!((read.items.len(), read.error), (2, None), "{text}");
+    }
+}
+
+#[test]
+fn a_broken_json_line_fails_alone() {
+    let brief =
+        read("l", format!("{{\"url\": \"{A}\"}}\n{{\"url\": \"cut\n{{url}}\n{{\"other\": 1}}\n{{\"url\": \"{A}\"}}"))
+            .brief();
+    assert_eq!(Vec::from_iter(brief.iter().map(|item| &item[..2])), [" <", "2:", "3:", "4:", " <"], "{brief:?}");
+}
+
+#[test]
+fn a_file_that_is_no_list_is_refused_with_the_cause() {
+    let cases: [(Vec<u8>, &str); 12] = [
+        (Vec::new(), "it is empty"),
+        (b" \n\n# nothing\n".into(), "it is empty"),
+        (b"name,url\n".into(), "a header and no rows"),
+        (b"a,b\n1,2\n".into(), "no row has a usable URL"),
+        (A.encode_utf16().flat_map(u16::to_le_bytes).collect(), "--encoding utf-16le"),
+        (b"<!DOCTYPE html>\n<html><body>".into(), "a web page"),
+        (b"PK\x03\x04 cut".into(), "cut off or damaged"),
+        (b"PAR1 cut off here".into(), "cut off or damaged"),
+        (b"BZh91AY".into(), "bzip2"),
+        (vec![b'x'; 2 << 20], "limit of 1 MiB"),
+        (format!("name,url{}\na,{A}", ",".repeat(20_000)).into(), "limit of 16,384"),
+        (format!("[\"{}\"]", "x".repeat(2 << 20)).into(), "limit of 1 MiB"),
+    ];
+    for (bytes, cause) in cases {
+        let read = read("l", bytes);
+        assert!(
+            read.items.is_empty() && read.error.as_ref().is_some_and(|error| error.contains(cause)),
+            "{cause}: {read:?}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_unpacks_without_end_is_refused() {
+    let spaces = [b"[".to_vec(), vec![b' '; 80 << 20]].concat();
+    assert!(read("l", zstd::encode_all(&spaces[..], 1).unwrap()).error.unwrap().contains("800 times"));
+}
+
+#[test]
+fn a_file_that_is_cut_off_ends_in_an_error_and_never_in_half_a_url() {
+    let urls = Vec::from_iter((0..300).map(|n| format!("http://h.test/{}.xml", n * 7919)));
+    let files = urls.iter().map(|url| format!("<file name='f'><url>{url}</url></file>")).collect::<String>();
+    let lines = urls.join("\n");
+    let forms = [
+        gzip(lines.as_bytes()),
+        zstd::encode_all(lines.as_bytes(), 1).unwrap(),
+        format!("{urls:?}").into(),
+        format!("<metalink>{files}</metalink>").into(),
+    ];
+    for bytes in forms {
+        assert_eq!(read("l", &bytes).items.len(), 300);
+        for length in (9..bytes.len()).step_by(bytes.len() / 23).chain([bytes.len() - 1]) {
+            let read = read("l", &bytes[..length]);
+            assert!(
+                read.error.is_some() && read.items.iter().zip(&urls).all(|(item, url)| item.url == *url),
+                "{length}: {read:?}"
+            );
+        }
+    }
+}
