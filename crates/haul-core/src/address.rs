@@ -104,14 +104,39 @@ impl Address {
         Cow::Owned(format!("{}{}{mark}{}", self.host.as_str(), self.url.path(), kept.join("&")))
     }
 
+    /// The last part of the path, if that has an extension and is no script's.
+    pub fn file_name(&self) -> Option<&str> {
+        const SCRIPTS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
+        let is_extension = |extension: &str| extension.len() <= 12 && !is_any(extension, SCRIPTS);
+        self.url
+            .path()
+            .rsplit('/')
+            .next()
+            .filter(|file| file.rsplit_once('.').is_some_and(|(_, extension)| is_extension(extension)))
+    }
+
+    /// Whether the two URLs could be one that was signed twice, in a way that haul does not know.
+    pub fn may_be_resigned(&self, other: &Self) -> bool {
+        const WORDS: &str = "exp sig token hash md5 auth hmac time until valid nonce verify secure hdn";
+        let may_grant =
+            |key: String| ["e", "st", "ts"].contains(&&*key) || WORDS.split(' ').any(|word| key.contains(word));
+        let lasting = |address: &Self| {
+            let pairs = address.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+            pairs
+                .filter(|pair| !is_grant(key_of(pair)) && !may_grant(key_of(pair).to_ascii_lowercase()))
+                .collect::<Vec<_>>()
+                .join("&")
+        };
+        self.has_same_path(other) && lasting(self) == lasting(other)
+    }
+
     /// The identity of a URL that must name its file by itself. In `/download?token=…` the token may be all that does.
     pub fn identity_unnamed(&self) -> Cow<'_, str> {
-        const SCRIPTS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
-        let file = self.url.path().rsplit('/').next().unwrap_or_default();
-        let names_a_file = file.rsplit_once('.').is_some_and(|(_, extension)| !is_any(extension, SCRIPTS));
         let is_signature = |pair| is_any(key_of(pair), &["sig", "signature", "x-amz-signature", "x-goog-signature"]);
         match self.url.query() {
-            Some(query) if !names_a_file && !query.split('&').any(is_signature) => Cow::Borrowed(self.url.as_str()),
+            Some(query) if self.file_name().is_none() && !query.split('&').any(is_signature) => {
+                Cow::Borrowed(self.url.as_str())
+            }
             _ => self.identity(),
         }
     }

@@ -89,6 +89,9 @@ impl Checksum {
     /// one for its length.
     pub fn parse(text: &str, assumed: Option<Algorithm>) -> Result<Self, ChecksumError> {
         let bad = |why: String| ChecksumError(format!("`{}` is not a checksum: {why}", excerpt(text)));
+        if text.ends_with('=') {
+            return Err(bad("write it in hex, not in base64".into()));
+        }
         let (algorithm, digits) = match text.split_once([':', '=']) {
             Some((name, digits)) => {
                 let unknown = || bad("haul knows sha256, sha512, sha384, sha224, sha1, md5 and blake3".into());

@@ -194,6 +194,12 @@ impl RangePlan {
         true
     }
 
+    /// Whether `count` more bytes are more than a lane's reply said that it holds.
+    pub fn would_overrun(&self, id: LaneId, count: usize) -> bool {
+        let reply = self.index_of(id).and_then(|index| self.lanes[index].reply.as_ref());
+        reply.is_some_and(|reply| count as u64 > reply.end - reply.start)
+    }
+
     /// Says what to do with the next `count` bytes of a lane's reply.
     pub fn handle_bytes(&mut self, id: LaneId, count: usize) -> Take {
         let Some(index) = self.index_of(id) else { return Take::default() };

@@ -58,6 +58,8 @@ struct Line<T> {
     spare: VecDeque<T>,
     /// Its place among equally busy hosts, and the requests that it has started there.
     turn: (u64, u32),
+    /// Whether its last request was a probe from the far end of `ready`.
+    has_probed: bool,
     /// Its entry in `open`.
     offered: Option<(u32, u64, usize)>,
     /// Its entry in `asleep`.
@@ -130,6 +132,11 @@ impl<T> Scheduler<T> {
             let line = &mut self.lines[id];
             // A run of broken items looks like an outage, so a probe comes from the far end of the queue.
             let from_back = line.limit.is_probing();
+            // If that probe was served, the run of broken items must not come next again.
+            if std::mem::replace(&mut line.has_probed, from_back) && !from_back {
+                line.ready.make_contiguous().reverse();
+            }
+            line.limit.handle_waiting(line.ready.len() + line.retries);
             let permit = line.limit.poll_permit(now);
             let mut take = || {
                 let ticket = if from_back { line.ready.pop_back() } else { line.ready.pop_front() };
@@ -274,6 +281,7 @@ impl<T> Scheduler<T> {
             ready: VecDeque::new(),
             spare: VecDeque::new(),
             turn: (self.serial, 0),
+            has_probed: false,
             offered: None,
             wakes: None,
             retries: 0,

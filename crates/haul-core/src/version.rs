@@ -25,6 +25,9 @@ pub struct Version {
     /// The content coding, since offsets count encoded bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coding: Option<String>,
+    /// The file's name in the URL that redirects led to. Validators of different files cannot be compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 /// How two versions relate.
@@ -50,6 +53,7 @@ impl Version {
             modified: modified.and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok()).map(|age| age.as_secs()),
             just_modified: modified.is_some() && modified == date(headers, DATE),
             coding: text(headers, CONTENT_ENCODING).filter(|coding| *coding != "identity").map(str::to_owned),
+            file: None,
         }
     }
 
@@ -69,6 +73,11 @@ impl Version {
         self.length.is_some() && (self.strong_etag().is_some() || (self.modified.is_some() && !self.just_modified))
     }
 
+    /// The length that `other` must have, if it has this version's strong ETag.
+    pub fn length_of(&self, other: &Self) -> Option<u64> {
+        self.length.filter(|_| self.strong_etag().is_some() && self.etag == other.etag && self.coding == other.coding)
+    }
+
     /// Compares this version with that of a later reply.
     pub fn compare(&self, later: &Self) -> Likeness {
         if self.length.is_none() || self.length != later.length || self.coding != later.coding {
@@ -76,7 +85,8 @@ impl Version {
         }
         // A strong ETag outranks the date, which can differ between the servers of one site.
         let dates_agree = self.strong_etag().is_some() || self.modified == later.modified;
-        match (self.etag == later.etag && dates_agree, self.is_provable()) {
+        let files_agree = self.file.as_ref().zip(later.file.as_ref()).is_none_or(|(own, other)| own == other);
+        match (self.etag == later.etag && dates_agree && files_agree, self.is_provable()) {
             (true, true) => Likeness::Same,
             (true, false) => Likeness::SameLength,
             (false, _) => Likeness::Relabelled,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,6 +20,8 @@ use crate::disk::hash::Hasher;
 use crate::drive::{Dispatcher, Run};
 use crate::progress::{Event, Failure};
 use crate::task::{Note, Occupant, Settlement, Target, Task};
+
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// Only the writer's thread uses it.
 pub(crate) struct Pipe(Mutex<State>);
@@ -86,12 +88,15 @@ pub(crate) struct Pump {
 
 impl Pump {
     /// It does not wait for the writer when it stops, since that may be stuck behind a reader that has paused.
-    pub(crate) fn work(mut self, mut items: impl Iterator<Item = Result<Item, Error>>) -> Result<(), Error> {
+    pub(crate) fn work(mut self, items: Receiver<Result<Item, Error>>) -> Result<(), Error> {
         let mut result = Ok(true);
         // After a failure the output has a hole, so nothing more may follow.
-        while let (Ok(true), Some(item)) = (&result, items.next()) {
-            self.run.counters.is_listed.store(items.size_hint().1 == Some(0), SeqCst);
-            result = item.and_then(|item| self.send(item));
+        while let Ok(true) = result {
+            result = match items.recv_timeout(LOOK_EVERY) {
+                Ok(item) => item.and_then(|item| self.send(item)),
+                Err(RecvTimeoutError::Timeout) => self.read_notes().map(|()| true),
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
         }
         self.run.counters.is_listed.store(true, SeqCst);
         self.run.stop.store(true, SeqCst);
@@ -145,16 +150,21 @@ impl Pump {
         Ok(is_whole)
     }
 
+    fn read_notes(&mut self) -> Result<(), Error> {
+        while let Ok(note) = self.notes.try_recv() {
+            match note {
+                Note::Stop(error) => return Err(error),
+                Note::Warning(warning) => self.tell(Event::Warning(warning)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn wait(&mut self) -> Result<Settlement, Error> {
         loop {
-            let ending = self.endings.recv_timeout(Duration::from_millis(20));
-            while let Ok(note) = self.notes.try_recv() {
-                match note {
-                    Note::Stop(error) => return Err(error),
-                    Note::Warning(warning) => self.tell(Event::Warning(warning)),
-                    _ => {}
-                }
-            }
+            let ending = self.endings.recv_timeout(LOOK_EVERY);
+            self.read_notes()?;
             if let Ok(Commit::Settle(_, settlement)) = ending {
                 return Ok(*settlement);
             }

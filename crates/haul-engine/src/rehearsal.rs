@@ -37,7 +37,8 @@ impl Rehearsal {
             .tempdir()
             .map_err(Error::disk("write to", std::env::temp_dir()))?;
         let (ledger, _) = Ledger::open(Places::new(scratch.path(), None), false)?;
-        let intake = Intake::new(Arc::new(Folder::open(scratch.path())?), crate::clerk::intake::Purpose::Fetch, true);
+        let intake =
+            Intake::new(Arc::new(Folder::open(scratch.path())?), crate::clerk::intake::Purpose::Fetch, false, true);
         // The open files serve as well without names, and so nothing is left however the process ends.
         let mut rehearsal = Self { ledger, intake, keep_paths };
         rehearsal.ledger.begin().map_err(|error| rehearsal.ledger.fault(&error))?;

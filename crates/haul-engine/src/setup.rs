@@ -173,7 +173,12 @@ impl JobBuilder {
                 let run = Arc::new(launch.run(0, Store::Pipe(Pipe::new(output)), (asking, commits))?);
                 let Launch { monitor, listener, noted: notes, committed: endings, .. } = launch;
                 let pump = Pump { run, dispatcher: monitor.downloader.0.dispatcher.clone(), endings, notes, listener };
-                Ok(Job { monitor, thread: Some(spawn("haul-pump", move || pump.work(items))?) })
+                let ((listed, to_send), counters) = (sync_channel(1), monitor.counters.clone());
+                spawn("haul-list", move || {
+                    let _ = items.map(|item| listed.send(item)).find(Result::is_err);
+                    counters.is_listed.store(true, std::sync::atomic::Ordering::SeqCst);
+                })?;
+                Ok(Job { monitor, thread: Some(spawn("haul-pump", move || pump.work(to_send))?) })
             }
         }
     }
@@ -213,6 +218,7 @@ impl Launch {
         let (shared, in_order) = (&self.monitor.downloader.0, matches!(store, Store::Pipe(_)));
         let most_at_a_host =
             shared.settings.sites.iter().filter_map(|site| site.per_host).fold(shared.settings.per_host, u32::max);
+        let largest = if let Store::Disk { parts, .. } = &store { Some(parts.largest_file()) } else { None };
         Ok(Run {
             number,
             rules: Rules {
@@ -222,10 +228,11 @@ impl Launch {
                 assume_unchanged: self.settings.assume_unchanged,
                 has_checksum: false,
                 in_order,
-                max_size: self.settings.max_size,
+                max_size: self.settings.max_size.or(largest),
             },
             overwrite: self.settings.overwrite,
             update: self.settings.purpose == Purpose::Update,
+            marks_files: self.settings.drops_ledger,
             asking,
             store,
             writer: Writer::start(if in_order { 1 } else { (cores() / 2).clamp(1, 4) })?,
@@ -245,7 +252,7 @@ impl Launch {
         items: impl Iterator<Item = Result<Item, Error>> + Send + 'static,
     ) -> Result<Job, Error> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        let Settings { purpose, keep_paths, skips_sync, drops_ledger, .. } = self.settings;
+        let Settings { purpose, overwrite, keep_paths, skips_sync, drops_ledger, .. } = self.settings;
         let folder = Arc::new(Folder::create(path)?);
         if let Some(state) = &self.settings.state {
             std::fs::create_dir_all(state).map_err(Error::disk("create the folder", state))?;
@@ -271,7 +278,7 @@ impl Launch {
         };
         let desk = Desk {
             ledger,
-            intake: Intake::new(folder.clone(), purpose, !drops_ledger),
+            intake: Intake::new(folder.clone(), purpose, overwrite, !drops_ledger),
             folder,
             inbox: inbox.clone(),
             dispatcher: monitor.downloader.0.dispatcher.clone(),

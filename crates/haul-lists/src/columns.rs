@@ -70,6 +70,18 @@ pub(crate) fn is_file_name(cell: &str) -> bool {
         && cell.rsplit_once('.').is_some_and(|(stem, extension)| !stem.is_empty() && is_extension(extension))
 }
 
+/// Whether a URL's path ends in a file's name.
+pub(crate) fn has_extension(url: &str) -> bool {
+    url.splitn(4, '/').nth(3).is_some_and(|path| is_file_name(path.split('?').next().unwrap_or_default()))
+}
+
+/// Whether text is several URLs, and not one that has another in its path or query.
+pub(crate) fn is_several_urls(text: &str) -> bool {
+    let mut joints = text.match_indices([' ', '\n', ',', ';', '|']).filter(|(at, _)| is_url(&text[at + 1..]));
+    is_url(text)
+        && joints.any(|(at, joint)| joint.trim().is_empty() || has_extension(&text[..at]) && !text[..at].contains('?'))
+}
+
 /// The rank of a heading for URLs. Words such as `image_url` come after the plain ones.
 fn url_rank(heading: &str) -> Option<usize> {
     let key = heading_key(heading);
@@ -88,9 +100,7 @@ impl Sought for Urls {
     }
 
     fn is_heading(&self, cell: &str) -> bool {
-        self.0.as_ref().is_some_and(|given| heading_key(given) == heading_key(cell))
-            || url_rank(cell).is_some() && !cell.ends_with(" url")
-            || ["image url", "file url", "download url"].iter().any(|known| cell.eq_ignore_ascii_case(known))
+        self.0.as_ref().is_some_and(|given| heading_key(given) == heading_key(cell)) || url_rank(cell).is_some()
     }
 
     fn is_value(&self, cell: &str) -> bool {
@@ -161,6 +171,11 @@ impl Roles {
         if roles.url.is_none() && options.template.is_none() {
             roles.url = Some(url_column(names, sample, widest, roles.mirrors)?);
         }
+        let has_url = |column: usize| sample.iter().any(|row| Urls(None).is_value(row.cell(column)));
+        if let Some(given) = options.url_column.as_ref().filter(|_| sample.len() > 1 && !roles.url.is_some_and(has_url))
+        {
+            return Err(format!("the column `{}` holds no URL", excerpt(given)));
+        }
         roles.mirrors.take_if(|mirrors| Some(*mirrors) == roles.url);
         roles.width = match header {
             Some(header) => header.len(),
@@ -173,6 +188,10 @@ impl Roles {
         };
 
         let is_checksum = |cell: &str| cell.parse::<Checksum>().is_ok();
+        let is_nearly_checksum = |cell: &str| {
+            is_checksum(cell)
+                || !is_file_name(cell) && cell.bytes().filter(u8::is_ascii_hexdigit).count() * 8 >= cell.len() * 7
+        };
         let is_in_template = |column| {
             [&options.template, &options.name]
                 .into_iter()
@@ -181,21 +200,17 @@ impl Roles {
         };
         for column in (0..widest).filter(|&column| Some(column) != roles.url && Some(column) != roles.name) {
             let key = keys.get(column).map_or("", String::as_str);
-            let is_empty = sample.iter().all(|row| row.cell(column).is_empty());
+            // A column called `hash` may be an ID or a picture's fingerprint, so its content decides.
+            let may_be = if header.is_some() {
+                CHECKSUM_HEADINGS.contains(&key) && !is_in_template(column)
+            } else {
+                options.template.is_none()
+            };
+            let holds_checksums =
+                || sample.iter().any(|row| is_checksum(row.cell(column))) && mostly(column, &is_nearly_checksum);
             match Algorithm::from_name(key.trim_start_matches("checksum").trim_start_matches("file")) {
                 Some(algorithm) => roles.checksums.push((column, Some(algorithm))),
-                None if key == "checksum" => roles.checksums.push((column, None)),
-                // A column called `hash` may be an ID or a picture's fingerprint.
-                None if CHECKSUM_HEADINGS.contains(&key)
-                    && !is_in_template(column)
-                    && !is_empty
-                    && mostly(column, &is_checksum) =>
-                {
-                    roles.checksums.push((column, None))
-                }
-                None if header.is_none() && options.template.is_none() && mostly(column, &is_checksum) => {
-                    roles.checksums.push((column, None))
-                }
+                None if key == "checksum" || may_be && holds_checksums() => roles.checksums.push((column, None)),
                 None => {}
             }
         }
@@ -238,23 +253,9 @@ impl Roles {
 /// Whether a heading says that its values, which end like file names, are something else.
 fn is_site(heading: &str) -> bool {
     let key = heading_key(heading);
-    [
-        "domain",
-        "host",
-        "site",
-        "source",
-        "caption",
-        "text",
-        "title",
-        "alt",
-        "note",
-        "description",
-        "comment",
-        "author",
-        "user",
-    ]
-    .iter()
-    .any(|word| key.contains(word))
+    "domain host site source caption text title alt note description comment author user"
+        .split(' ')
+        .any(|word| key.contains(word))
 }
 
 fn url_column(
@@ -274,8 +275,10 @@ fn url_column(
     if candidates.len() > 1 {
         candidates.retain(|&column| Some(column) != mirrors);
     }
-    let best = candidates.iter().map(|&column| rank(column).unwrap_or(usize::MAX)).min();
-    candidates.retain(|&column| Some(rank(column).unwrap_or(usize::MAX)) == best);
+    // `license_url` says no more than `image` does.
+    let rank = |column| rank(column).unwrap_or(URL_HEADINGS.len());
+    let best = candidates.iter().map(|&column| rank(column)).min();
+    candidates.retain(|&column| Some(rank(column)) == best);
     let called = |&column: &usize| names.get(column).map_or_else(|| (column + 1).to_string(), |name| excerpt(name));
     match candidates[..] {
         [] => Err("the row has no URL".into()),

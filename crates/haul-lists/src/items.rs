@@ -1,11 +1,12 @@
 //! Turns a list's rows into items. A row that cannot be used becomes an item with a problem, so that it is counted.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use haul_core::checksum::{Algorithm, Checksum};
 use haul_core::item::{Item, Place};
 
-use crate::columns::{Roles, Urls, bare_url, is_url};
+use crate::columns::{Roles, Urls, bare_url, has_extension, is_several_urls, is_url};
 use crate::error::Problem;
 use crate::formats::{self, Opened, Source};
 use crate::table::{Header, Row, Sought, Table};
@@ -63,7 +64,7 @@ fn of_table(source: &Source, mut table: Table, options: Options) -> Result<Items
     let warning = usual.roles.warning.iter().map(|warning| format!("{}: {warning}", source.label));
     table.warnings.drain(..).chain(warning).for_each(&*source.warn);
 
-    let label = source.label.clone();
+    let (label, has_mirrors) = (source.label.clone(), usual.roles.mirrors.is_some());
     let item = move |row: Row| {
         let place = Some(Place::new(label.clone(), row.line));
         let made = match &row.problem {
@@ -83,7 +84,26 @@ fn of_table(source: &Source, mut table: Table, options: Options) -> Result<Items
         item.place = place;
         item
     };
-    Ok(Box::new(table.map(move |row| row.map(&item))))
+    let mut spread = VecDeque::new();
+    Ok(Box::new(std::iter::from_fn(move || {
+        spread.pop_front().map(Ok).or_else(|| {
+            let mut item = table.next()?.map(&item);
+            spread.extend(item.iter_mut().filter(|_| !has_mirrors).flat_map(split_off_files));
+            Some(item)
+        })
+    })))
+}
+
+/// URLs in an array are mirrors if their row has one name or checksum for them all, and else files of their own.
+fn split_off_files(item: &mut Item) -> Vec<Item> {
+    let others =
+        if item.name.is_none() && item.checksum.is_none() { std::mem::take(&mut item.mirrors) } else { Vec::new() };
+    let with_url = |url| {
+        let mut other = item.clone();
+        other.url = url;
+        other
+    };
+    others.into_iter().map(with_url).collect()
 }
 
 /// How rows under one header become items.
@@ -117,7 +137,7 @@ impl Layout {
             return Ok(());
         };
         match self.roles.url.filter(|&url| url + 1 == wanted && is_url(row.cell(url)) && !self.roles.has(wanted)) {
-            Some(url) if !row.cells[url..width].iter().any(|cell| cell.contains(' ')) => {
+            Some(url) if is_cut_url(&row.cells[url..width]) => {
                 row.cells[url] = row.cells[url..width].join(&separator.to_string());
                 row.cells.truncate(wanted);
                 Ok(())
@@ -154,7 +174,7 @@ impl Layout {
         if let Some(&(column, algorithm)) = checksum {
             set_checksum(&mut item, row.cell(column), algorithm);
         }
-        check_decoded(&mut item);
+        check_text(&mut item);
         let is_spare_checksum = |column| {
             self.roles.checksums.iter().any(|other| other.0 == column) && checksum.is_some_and(|used| used.0 != column)
         };
@@ -167,6 +187,12 @@ impl Layout {
         }
         Ok(item)
     }
+}
+
+/// Whether cells are more likely the pieces of one URL than a whole URL and something else.
+fn is_cut_url(cells: &[String]) -> bool {
+    let is_whole = has_extension(&cells[0]) && !cells[0].contains('?');
+    !is_whole && !cells.iter().any(|cell| cell.contains(' ') || cell.parse::<Checksum>().is_ok())
 }
 
 /// Whether a cell is empty, or says so as spreadsheets and data frames do.
@@ -198,11 +224,18 @@ pub(crate) fn undecodable(what: &str) -> String {
     format!("the {what} is not valid text; name the list's encoding, as in --encoding windows-1252")
 }
 
-pub(crate) fn check_decoded(item: &mut Item) {
+/// Fails an item whose text cannot be what was meant.
+pub(crate) fn check_text(item: &mut Item) {
     let is_garbled = |text: &String| text.contains('\u{fffd}');
     if is_garbled(&item.url) || item.mirrors.iter().any(is_garbled) {
         item.problem = Some(undecodable("URL"));
     } else if item.name.iter().any(is_garbled) {
         item.problem = Some(undecodable("name"));
+    } else if is_several_urls(&item.url) {
+        item.problem = Some("these are several URLs; give each a row of its own".into());
+    } else if let Some(name) =
+        item.name.as_ref().filter(|name| ["#N/A", "#REF!", "#VALUE!", "#NAME?"].contains(&name.as_str()))
+    {
+        item.problem = Some(format!("the name is a spreadsheet's error, {name}"));
     }
 }

@@ -99,22 +99,28 @@ pub(crate) fn headed(sample: &[Row], sought: &dyn Sought) -> Option<usize> {
 
 /// A header in words that haul does not know.
 fn unknown_header(sample: &[Row], sought: &dyn Sought) -> Option<usize> {
-    let has_digit = |cell: &String| cell.contains(|c: char| c.is_ascii_digit());
+    let has_digit = |row: &Row| row.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
+    // A lone word above IDs may as well be the first of them.
+    let is_label = |word: &str| {
+        word.ends_with("id") && word.len() > 6 || ["id", "ids", "name", "key", "code", "number", "isbn"].contains(&word)
+    };
     let first = match sought.is_anything() {
-        true => sample.iter().take(50).position(|row| row.cells.iter().any(has_digit))?,
-        false => sample.iter().position(|row| has_value(row, sought))?,
+        true if sample.iter().all(|row| row.filled() == 1) => {
+            return sample.iter().take(3).position(|row| is_label(&heading_key(row.cell(0))));
+        }
+        true => sample.iter().take(50).position(has_digit).filter(|&first| sample[first..].iter().all(has_digit))?,
+        false => sample.iter().position(|row| has_value(row, sought)).filter(|&first| sample[first].filled() > 1)?,
     };
-    let (at, values) = (first.checked_sub(1)?, &sample[first]);
-    let is_word = |cell: &String| !sought.is_bad_value(cell) && !crate::columns::is_file_name(cell);
-    let fits = match sought.is_anything() {
-        true => sample[first..].iter().all(|row| row.cells.iter().any(has_digit)) && sample.len() - first > at,
-        false => values.filled() > 1,
+    first.checked_sub(1).filter(|&at| sample[at].filled() >= sample[first].filled() && is_words(&sample[at], sought))
+}
+
+/// Whether a row could be a title or a header, and is no try at an item.
+fn is_words(row: &Row, sought: &dyn Sought) -> bool {
+    let is_word = |cell: &String| {
+        let is_file = !cell.contains(' ') && crate::columns::is_file_name(cell);
+        !sought.is_value(cell) && !sought.is_bad_value(cell) && !is_file
     };
-    (fits
-        && sample[at].problem.is_none()
-        && sample[at].filled() >= values.filled()
-        && sample[at].cells.iter().all(is_word))
-    .then_some(at)
+    row.problem.is_none() && row.cells.iter().all(is_word)
 }
 
 impl Table {
@@ -146,9 +152,7 @@ impl Table {
         let header_at = known.or_else(|| unknown_header(&sample, sought).filter(|_| !is_keyed));
         let header: Option<Header> =
             header_at.map(|at| sample[at].cells.iter().map(|cell| cell.as_str().into()).collect());
-        let is_title = |row: &&Row| {
-            row.problem.is_none() && !row.cells.iter().any(|cell| sought.is_value(cell) || sought.is_bad_value(cell))
-        };
+        let is_title = |row: &&Row| is_words(row, sought);
         let skipped = match header_at {
             Some(at) => at + 1,
             None if is_found && !is_keyed && !sought.is_anything() => {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Ending, Fetch, Lane, Outcome};
+use super::{Ending, Fetch, Lane, Outcome, Source};
 use crate::cause::{Cause, CauseKind};
 use crate::host::{HostView, Signal};
 use crate::ranges::LaneId;
@@ -10,7 +10,7 @@ use crate::retry::{Failure, is_final};
 
 /// A target that was this old when it was asked may have expired in the queue.
 const FRESH_FOR: Duration = Duration::from_millis(500);
-const MOST_RENEWALS: u32 = 10;
+pub(super) const MOST_RENEWALS: u32 = 10;
 
 /// What a lane's host should learn from it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Fetch {
             self.sources[lane.source].renewals = 0;
         }
         let failure = match lane.ending.take() {
-            Some(Ending::Dropped) => return Feedback::default(),
+            Some(Ending::Dropped | Ending::PassedOn) => return Feedback::default(),
             Some(Ending::Answered) => {
                 self.sources[lane.source].attempts.handle_served(now);
                 return Signal::Served.into();
@@ -147,6 +147,19 @@ impl Fetch {
     /// Stops using a source. The item fails with its last one.
     pub(super) fn drop_source(&mut self, source: usize, cause: Cause) {
         self.sources[source].dropped.get_or_insert(cause);
+        let disagrees = |other: &Source| other.dropped.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Changed);
+        let is_owner = self.content().is_some_and(|content| content.source == Some(source));
+        if is_owner
+            && !self.rules.in_order
+            && !disagrees(&self.sources[source])
+            && self.sources.iter().all(|other| other.dropped.is_some())
+            && self.sources.iter().any(disagrees)
+        {
+            // The mirrors that disagreed with this one may be the ones that are right.
+            self.content = None;
+            self.abort_where(|_| true, || Ending::Dropped);
+            self.sources.iter_mut().filter(|other| disagrees(other)).for_each(|other| other.dropped = None);
+        }
         if self.sources.iter().all(|source| source.dropped.is_some()) {
             // A wrong file says more than a dead mirror does.
             let causes = self.sources.iter().filter_map(|source| source.dropped.clone());

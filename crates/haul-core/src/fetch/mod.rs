@@ -114,6 +114,8 @@ enum Ending {
     Dropped,
     /// The server answered with something other than the file, such as a redirect.
     Answered,
+    /// It redirected to its own host, which says nothing of whether that host can serve.
+    PassedOn,
     Failed(Failure),
 }
 
@@ -125,6 +127,8 @@ pub struct Fetch {
     lanes: Vec<Lane>,
     serial: u32,
     content: Option<Box<Content>>,
+    /// The version of bytes that were thrown away, whose length still holds for its ETag.
+    last_version: Option<Box<Version>>,
     /// The version on disk, which need not be fetched again.
     have: Option<Box<Version>>,
     /// The most bytes ever held at once. Only passing it counts as progress, since a restart loses bytes.
@@ -149,6 +153,7 @@ impl Fetch {
             lanes: Vec::new(),
             serial: 0,
             content: None,
+            last_version: None,
             have: None,
             best: 0,
             changes: 0,
@@ -184,6 +189,7 @@ impl Fetch {
         offered: Option<Checksum>,
         done: &[Range<u64>],
     ) {
+        self.last_version = None;
         let plan = RangePlan::new(version.length.unwrap_or(UNKNOWN_LENGTH), done);
         let split = Split::new(now, plan.received(), self.rules.most_lanes);
         self.content = Some(Box::new(Content { version, source, offered, plan, split, is_doubtful: false }));
@@ -222,6 +228,10 @@ impl Fetch {
         let lane = self.lanes.iter_mut().find(|lane| lane.id == id && lane.ending.is_none());
         let (Some(lane), Some(content)) = (lane, &mut self.content) else { return Take::default() };
         lane.heard = now;
+        if content.plan.would_overrun(id, count) {
+            self.handle_overrun(id);
+            return Take::default();
+        }
         let take = content.plan.handle_bytes(id, count);
         match self.rules.max_size {
             Some(most) if content.plan.received() > most => {

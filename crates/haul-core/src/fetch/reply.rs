@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, TRANSFER_ENCODING};
 
+use super::ending::MOST_RENEWALS;
 use super::{Ending, Fetch, Outcome, too_large};
 use crate::cause::{Cause, CauseKind};
 use crate::headers::{ContentRange, offered_checksum, quota_wait, retry_after, text};
@@ -58,10 +59,24 @@ impl Fetch {
         };
         self.lanes[index].heard = now;
         let range = || text(headers, CONTENT_RANGE).and_then(ContentRange::parse);
-        // Transfer-Encoding overrides Content-Length (RFC 9112, section 6.3).
-        let length = text(headers, CONTENT_LENGTH).filter(|_| !headers.contains_key(TRANSFER_ENCODING));
+        // Chunks override Content-Length (RFC 9112, section 6.3).
+        let is_chunked = headers
+            .get_all(TRANSFER_ENCODING)
+            .iter()
+            .any(|coding| coding.as_bytes().to_ascii_lowercase().ends_with(b"chunked"));
+        let length = text(headers, CONTENT_LENGTH).filter(|_| !is_chunked);
         let length: Option<u64> = length.and_then(|length| length.split(',').next()?.trim().parse().ok());
-        let offer = |length, holds| Offer { status, headers, version: Version::of_reply(headers, length), holds };
+        let source = &self.sources[self.lanes[index].source];
+        let (was_ranged, file) = (
+            !source.refuses_ranges,
+            source.route.as_ref().and_then(|route| route.target.file_name()).map(str::to_owned),
+        );
+        let offer = |length, holds| Offer {
+            status,
+            headers,
+            version: Version { file, ..Version::of_reply(headers, length) },
+            holds,
+        };
         let verdict = match (status, range()) {
             // Some servers send a part under status 200.
             (200 | 206, Some(ContentRange::Part { range, total: Some(total) }))
@@ -69,7 +84,10 @@ impl Fetch {
             {
                 self.handle_offer(now, index, offer(Some(total), range))
             }
-            (200 | 203, _) => self.handle_offer(now, index, offer(length, 0..length.unwrap_or(UNKNOWN_LENGTH))),
+            (200 | 203, _) if was_ranged && headers.contains_key(CONTENT_RANGE) => {
+                Err(self.ask_without_range(index, status))
+            }
+            (200 | 203, _) => self.handle_whole(now, index, offer(length, 0..length.unwrap_or(UNKNOWN_LENGTH))),
             (416, Some(ContentRange::Unsatisfied(0))) if self.content.is_none() => {
                 self.handle_offer(now, index, offer(Some(0), 0..0)).map(|_| Verdict::Empty)
             }
@@ -91,6 +109,45 @@ impl Fetch {
         })
     }
 
+    /// A reply that claims to be the whole file must have the length that its ETag is known to have.
+    fn handle_whole(&mut self, now: Instant, lane: usize, mut offer: Offer<'_>) -> Result<Verdict, Ending> {
+        let known = self.last_version.as_deref().or(self.content().map(|content| &content.version));
+        match (known.and_then(|known| known.length_of(&offer.version)), offer.version.length) {
+            (Some(known), None) => (offer.version.length, offer.holds.end) = (Some(known), known),
+            (Some(known), Some(length)) if length != known && self.lanes[lane].from > 0 => {
+                return Err(self.ask_without_range(lane, offer.status));
+            }
+            _ => {}
+        }
+        self.handle_offer(now, lane, offer)
+    }
+
+    /// Goes back to the listed URL if a target that has delivered now answers otherwise, as an expired one may.
+    fn renews(&mut self, lane: usize) -> bool {
+        let (route, source) = (self.lanes[lane].route, &mut self.sources[self.lanes[lane].source]);
+        let is_outdated = route != source.route_serial && source.renewals > 0;
+        let may_have_expired =
+            !is_outdated && source.is_settled && source.route.is_some() && source.renewals < MOST_RENEWALS;
+        if may_have_expired {
+            source.renewals += 1;
+            source.reroute(None);
+        }
+        is_outdated || may_have_expired
+    }
+
+    /// Throws away the bytes held, since a reply ran on past its stated end and so did not hold what it said.
+    pub(super) fn handle_overrun(&mut self, id: LaneId) {
+        let Some(source) = self.lanes.iter().find(|lane| lane.id == id).map(|lane| lane.source) else { return };
+        (self.content, self.last_version) = (None, None);
+        self.abort_where(|_| true, || Ending::Dropped);
+        let cause = Cause::new(CauseKind::BadReply, "the server sends more bytes than it says");
+        if self.rules.in_order {
+            self.finish(Outcome::Failed(cause));
+        } else if std::mem::replace(&mut self.sources[source].refuses_ranges, true) {
+            self.drop_source(source, cause);
+        }
+    }
+
     /// A server that cannot say which bytes it sends may still send the whole file.
     fn ask_without_range(&mut self, lane: usize, status: u16) -> Ending {
         match std::mem::replace(&mut self.sources[self.lanes[lane].source].refuses_ranges, true) {
@@ -101,17 +158,22 @@ impl Fetch {
     }
 
     fn handle_redirect(&mut self, now: Instant, wall: SystemTime, lane: usize, headers: &HeaderMap) -> Ending {
+        if self.renews(lane) {
+            return Ending::Answered;
+        }
         let lane = &self.lanes[lane];
         let (index, source) = (lane.source, &mut self.sources[lane.source]);
         if lane.route != source.route_serial {
             return Ending::Answered;
         }
+        let from = source.address().host().clone();
         let no_location = || Cause::new(CauseKind::BadReply, "a redirect without a Location");
         match headers.get(LOCATION).ok_or_else(no_location).and_then(|to| source.follow(now, to.as_bytes())) {
             Ok(()) => source.not_before = retry_after(headers, wall).map(|wait| now + wait.min(self.rules.timeout)),
             Err(cause) => self.drop_source(index, cause),
         }
-        Ending::Answered
+        let source = &self.sources[index];
+        if source.address().host() == &from { Ending::PassedOn } else { Ending::Answered }
     }
 
     fn handle_offer(&mut self, now: Instant, lane: usize, offer: Offer<'_>) -> Result<Verdict, Ending> {
@@ -181,7 +243,9 @@ impl Fetch {
         match content.version.compare(&offer.version) {
             _ if !may_join => return self.handle_change(lane).map(|()| false),
             Likeness::Same if is_own => {}
-            Likeness::Different if !is_own && content.source.is_some() => {
+            Likeness::Different
+                if !is_own && content.source.is_some_and(|owner| self.sources[owner].dropped.is_none()) =>
+            {
                 let cause = Cause::new(CauseKind::Changed, "the mirrors disagree about the file's length");
                 self.drop_source(source, cause);
                 return Err(Ending::Answered);
@@ -212,6 +276,9 @@ impl Fetch {
     /// Throws away the bytes held, since the server now has another version.
     fn handle_change(&mut self, lane: usize) -> Result<(), Ending> {
         let (id, source) = (self.lanes[lane].id, self.lanes[lane].source);
+        if self.renews(lane) {
+            return Err(Ending::Answered);
+        }
         if self.rules.in_order && self.received() > 0 {
             if self.has_company(lane) {
                 // A reply that is already running may yet bring the whole of the old version.

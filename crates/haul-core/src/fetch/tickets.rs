@@ -127,7 +127,8 @@ impl Fetch {
                 (range.start, Some(range.end - 1).filter(|_| Some(range.end) != content.version.length))
             }
             _ => {
-                self.content = None;
+                self.last_version =
+                    self.content.take().map(|content| content.version.into()).or(self.last_version.take());
                 (0, None)
             }
         };

@@ -8,6 +8,7 @@ use crate::retry::{LONGEST_PAUSE, backoff};
 
 /// This many failures with no answer between them are the host's fault, not their items'.
 const FAILING_FROM: u32 = 4;
+const FEW_ITEMS: usize = 32;
 const RAREST_PROBE: Duration = Duration::from_secs(5);
 /// With the default five retries, a host that has answered before is waited for for three minutes.
 const PATIENCE_PER_RETRY: Duration = Duration::from_secs(36);
@@ -16,6 +17,8 @@ const VERDICT_STANDS: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Health {
+    /// The items that wait for the host.
+    pub(super) waiting: usize,
     retries: u32,
     last_served: Option<Instant>,
     asked_until: Instant,
@@ -39,7 +42,7 @@ struct Outage {
 
 impl Health {
     pub(super) fn new(retries: u32, now: Instant) -> Self {
-        Self { retries, last_served: None, asked_until: now, outage: None, given_up: None }
+        Self { waiting: 0, retries, last_served: None, asked_until: now, outage: None, given_up: None }
     }
 
     pub(super) fn last_served(&self) -> Option<Instant> {
@@ -118,8 +121,10 @@ impl Health {
         outage.probe_at = outage.last_round + pause.min(RAREST_PROBE);
 
         let (rounds, time) = match kind {
-            // Failing with 500 is what a run of broken items does, too.
-            CauseKind::Status(500) => (self.retries.max(5), Duration::from_secs(8)),
+            // Failing with 500 is also what a few broken items at the end of a list do.
+            CauseKind::Status(500) if self.waiting < FEW_ITEMS || !has_answered => {
+                (self.retries.max(5), Duration::from_secs(8))
+            }
             _ if has_answered => (self.retries.max(5), PATIENCE_PER_RETRY * self.retries.max(1)),
             CauseKind::Status(_) if self.asked_until > outage.since => (self.retries.max(5), Duration::from_secs(20)),
             CauseKind::Unreachable => (self.retries, Duration::ZERO),

@@ -196,6 +196,11 @@ impl HostLimit {
         }
     }
 
+    /// Notes how many items wait for the host.
+    pub fn handle_waiting(&mut self, items: usize) {
+        self.health.waiting = items;
+    }
+
     /// Pauses the host because it asked for that.
     pub fn handle_pause(&mut self, now: Instant, wait: Duration) {
         self.health.pause(now, wait);

@@ -7,8 +7,10 @@ use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
 
+use super::id_set::IdSet;
 use super::rows::{Plan, Row};
 use crate::disk::folder::Folder;
+use crate::disk::mark;
 use crate::disk::part::BIG;
 use crate::ledger::{Entry, ItemState, Ledger, ListId, Listing, Result};
 use crate::progress::Failure;
@@ -50,20 +52,6 @@ enum Match {
     Clash(&'static str),
 }
 
-/// The items that this run has met, at a bit each.
-#[derive(Default)]
-struct Seen(HashMap<ItemId, [u64; 8]>);
-
-impl Seen {
-    fn insert(&mut self, id: ItemId) {
-        self.0.entry(id >> 9).or_default()[(id >> 6 & 7) as usize] |= 1 << (id & 63);
-    }
-
-    fn contains(&self, id: ItemId) -> bool {
-        self.0.get(&(id >> 9)).is_some_and(|block| block[(id >> 6 & 7) as usize] >> (id & 63) & 1 == 1)
-    }
-}
-
 struct List {
     id: ListId,
     /// Whether it has an item that the ledger knew, and so is a later state of the same list and not just a namesake.
@@ -73,8 +61,10 @@ struct List {
 pub(crate) struct Intake {
     folder: Arc<Folder>,
     purpose: Purpose,
+    overwrite: bool,
     keep_ledger: bool,
-    seen: Seen,
+    /// The items that this run has met.
+    seen: IdSet,
     lists: HashMap<Arc<str>, List>,
     /// The list of the last row.
     current: Option<(Arc<str>, ListId)>,
@@ -90,12 +80,13 @@ fn has_url(entry: &Entry, listing: &Listing, plan: &Plan) -> bool {
 }
 
 impl Intake {
-    pub(crate) fn new(folder: Arc<Folder>, purpose: Purpose, keep_ledger: bool) -> Self {
+    pub(crate) fn new(folder: Arc<Folder>, purpose: Purpose, overwrite: bool, keep_ledger: bool) -> Self {
         Self {
             folder,
             purpose,
+            overwrite,
             keep_ledger,
-            seen: Seen::default(),
+            seen: IdSet::default(),
             lists: HashMap::new(),
             current: None,
             unlisted: "".into(),
@@ -117,18 +108,35 @@ impl Intake {
             Ok(plan) => plan,
             Err(cause) => return reject(listing, cause),
         };
-        let found = match &given_name {
-            Some(name) => self.match_named(ledger, name, &listing, &plan)?,
-            None => self.match_unnamed(ledger, &listing, &plan)?,
+        let is_this_row = |entry: &Entry| {
+            let is_named_alike = entry.name == plan.name.as_str() && entry.is_derived == given_name.is_none();
+            is_named_alike && entry.listing.url == listing.url && !self.seen.contains(entry.id)
+        };
+        let found = match (ledger.next_if(is_this_row), &given_name) {
+            (Some(entry), _) => Match::Same(entry),
+            (None, Some(name)) => self.match_named(ledger, name, &listing, &plan)?,
+            (None, None) => self.match_unnamed(ledger, &listing, &plan)?,
         };
         let (mut entry, is_same) = match found {
             Match::Clash(why) => return reject(listing, Cause::new(CauseKind::BadName, why)),
             Match::New(name, source) => {
-                let entry = ledger.insert(&name, given_name.is_none(), source.as_deref(), listing)?;
+                let mut entry = ledger.insert(&name, given_name.is_none(), source.as_deref(), listing)?;
                 self.seen.insert(entry.id);
+                if let Some(saved) = (self.purpose == Purpose::Update)
+                    .then(|| mark::get(&self.folder, &name, &plan.sources[0]))
+                    .flatten()
+                {
+                    entry = ledger.settle(entry.id, &saved).and_then(|()| ledger.entry(entry.id))?;
+                    ledger.take(&entry, true)?;
+                }
                 return Ok(Admission::Pending(entry, Plan { name, ..plan }));
             }
             Match::Same(entry) => (entry, true),
+            // Its length could match by chance, and the ledger knows better.
+            Match::Moved(entry) if listing.checksum.is_none() && self.is_anothers(&entry, &listing, &plan) => {
+                let why = "another list saved a different URL under this name; use --overwrite to replace it";
+                return reject(listing, Cause::new(CauseKind::Exists, why));
+            }
             Match::Moved(entry) => (entry, false),
         };
 
@@ -144,13 +152,15 @@ impl Intake {
             return Ok(Admission::Repeated);
         }
         self.seen.insert(entry.id);
+        ledger.met(entry.id)?;
         if let Some(list) = self.lists.get_mut(&label) {
             list.is_known = true;
         }
         if ledger.is_taken(&entry) {
             return Ok(Admission::Contested(entry.id));
         }
-        if is_same && is_same_sum && self.purpose == Purpose::Fetch && self.is_there(&entry) {
+        let is_done = is_same && is_same_sum && self.is_there(&entry);
+        if is_done && self.purpose == Purpose::Fetch {
             if listing.url != entry.listing.url || listing.details.is_some() && listing.details != entry.listing.details
             {
                 ledger.relist(entry.id, &Listing { checksum: entry.listing.checksum.clone(), ..listing })?;
@@ -158,12 +168,13 @@ impl Intake {
             return Ok(Admission::Kept(entry));
         }
         if !is_same {
-            forget_file(&mut entry, &listing, &plan);
+            entry.modified = entry.modified.filter(|_| !self.is_anothers(&entry, &listing, &plan));
+            forget_version(&mut entry, &plan);
         }
         entry.is_derived &= given_name.is_none();
         entry.listing = listing;
         ledger.relist(entry.id, &entry.listing)?;
-        ledger.take(&entry)?;
+        ledger.take(&entry, is_done)?;
         if entry.name != plan.name.as_str() {
             plan.name = SafeName::from_list(&entry.name).unwrap_or(plan.name);
         }
@@ -179,7 +190,7 @@ impl Intake {
             (Some(entry), Ok(plan)) => {
                 let entry = Entry { version: None, ..entry };
                 self.seen.insert(entry.id);
-                ledger.take(&entry)?;
+                ledger.take(&entry, false)?;
                 Admission::Pending(entry, plan)
             }
             (_, plan) => {
@@ -191,13 +202,23 @@ impl Intake {
         })
     }
 
+    /// Whether a row would replace the file of another list. A list may replace only its own.
+    fn is_anothers(&self, entry: &Entry, listing: &Listing, plan: &Plan) -> bool {
+        !self.overwrite
+            && entry.listing.list != listing.list
+            && !address_of(entry).is_some_and(|earlier| earlier.may_be_resigned(&plan.sources[0]))
+            && entry.size.is_some()
+            && self.folder.occupant(&entry.name, None) != Occupant::Nobody
+    }
+
     /// Whether an item is done and its file still there. One that was touched is not trusted to have its checksum.
     pub(super) fn is_there(&self, entry: &Entry) -> bool {
         entry.state == ItemState::Done
             && match self.folder.occupant(&entry.name, entry.written()) {
                 Occupant::Ours(_) => true,
                 Occupant::Foreign(stamp) => {
-                    entry.size == Some(stamp.size) && (entry.listing.checksum.is_none() || entry.modified.is_none())
+                    entry.size == Some(stamp.size)
+                        && (entry.listing.checksum.is_none() || entry.found == Some(stamp.modified))
                 }
                 Occupant::Nobody | Occupant::NotAFile => false,
             }
@@ -299,15 +320,11 @@ impl Intake {
     }
 }
 
-/// Drops what is known of an item's file, as far as that does not hold for its new URL.
-fn forget_file(entry: &mut Entry, listing: &Listing, plan: &Plan) {
-    let has_same_path = address_of(entry).is_some_and(|earlier| earlier.has_same_path(&plan.sources[0]));
+/// Drops the version of an item's file, unless that may hold for its new URL.
+fn forget_version(entry: &mut Entry, plan: &Plan) {
     // The URL may be signed in a way that haul does not know. For a big file, that is worth asking with its ETag.
-    if !(has_same_path && entry.size > Some(BIG) && entry.version().is_some_and(|version| version.etag.is_some())) {
+    let may_be_resigned = address_of(entry).is_some_and(|earlier| earlier.may_be_resigned(&plan.sources[0]));
+    if !(may_be_resigned && entry.size > Some(BIG) && entry.version().is_some_and(|version| version.etag.is_some())) {
         entry.version = None;
-    }
-    // A list may replace its own files, but not those of another list.
-    if !has_same_path && entry.listing.list != listing.list {
-        entry.modified = None;
     }
 }

@@ -1,6 +1,7 @@
 //! The thread that keeps a job's ledger: rows come in, tasks go out, and endings are recorded and counted.
 
 mod feed;
+mod id_set;
 pub(crate) mod intake;
 mod naming;
 pub(crate) mod rows;
@@ -266,7 +267,7 @@ impl Clerk {
                     self.count_done(&entry.name, entry.size.unwrap_or_default(), true);
                     continue;
                 }
-                self.desk.ledger.take(&entry)?;
+                self.desk.ledger.take(&entry, false)?;
                 match Plan::of_entry(&entry) {
                     Ok(plan) => self.queue(entry, plan),
                     Err(cause) => self.record(id, Settlement::Failed(cause))?,

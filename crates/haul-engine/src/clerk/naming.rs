@@ -6,6 +6,7 @@ use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
 
+use super::id_set::IdSet;
 use super::intake::Intake;
 use crate::disk::folder::Folder;
 use crate::ledger::{Entry, ItemState, Ledger, Result};
@@ -19,6 +20,8 @@ const MOST_CONTESTS: usize = 65_536;
 pub(super) struct Naming {
     /// For each name, the earliest item that lost it to a later one.
     contests: HashMap<SafeName, ItemId>,
+    /// The items that got their names in this run. An earlier run's names never move.
+    named: IdSet,
 }
 
 fn identity_of(entry: &Entry) -> String {
@@ -53,6 +56,7 @@ impl Naming {
             }
             holders.iter().filter(|holder| holder.id != id).try_for_each(|stale| ledger.delete(stale.id))?;
             ledger.rename(id, &name, &identity)?;
+            self.named.insert(id);
             return Ok(Ok(Target { occupant: folder.occupant(name.as_str(), None), name }));
         }
         Ok(Err(Cause::new(CauseKind::BadName, "other URLs have this name and its variants")))
@@ -64,10 +68,7 @@ impl Naming {
             ledger.begin()?;
             let (first, holder) = (ledger.entry(first)?, ledger.holders(&wanted)?.pop());
             let is_movable = |entry: &Entry| {
-                entry.is_derived
-                    && entry.run == ledger.run()
-                    && entry.state == ItemState::Done
-                    && entry.modified.is_some()
+                self.named.contains(entry.id) && entry.state == ItemState::Done && entry.modified.is_some()
             };
             let Some(holder) = holder.filter(|holder| is_movable(holder) && is_movable(&first)) else { continue };
             let Ok([aside, _]) = SafeName::from_list(&holder.name).map(|name| name.alternatives(&identity_of(&holder)))

@@ -10,7 +10,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::name::SafeName;
 use haul_core::version::Version;
 
 use super::folder::{Folder, Parts, Refusal};
@@ -35,8 +34,8 @@ pub(crate) enum Commit {
 /// A part that is whole and checked.
 pub(crate) struct Finished {
     pub(crate) part: Arc<Part>,
-    pub(crate) name: SafeName,
-    pub(crate) replace: bool,
+    pub(crate) target: Target,
+    pub(crate) overwrite: bool,
     pub(crate) stamp: Stamp,
     pub(crate) crc: u32,
     pub(crate) version: Version,
@@ -129,7 +128,10 @@ impl Committer {
     }
 
     fn name(&self, file: Finished) -> Result<Settlement, Error> {
-        let Finished { part, name, replace, stamp, crc, version } = file;
+        let Finished { part, target: Target { name, occupant }, overwrite, stamp, crc, version } = file;
+        // The user may have edited haul's file while its successor was on the way.
+        let replace = overwrite
+            || matches!(occupant, Occupant::Ours(old) if self.folder.occupant(name.as_str(), Some(old)) == occupant);
         let settlement = match self.folder.adopt(&self.parts, part.name(), &name, replace) {
             Ok(()) => return Ok(Settlement::Saved { name, stamp, crc, version }),
             Err(Refusal::Fault(error)) => return Err(error),

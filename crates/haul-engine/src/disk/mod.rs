@@ -3,5 +3,6 @@
 pub(crate) mod commit;
 pub(crate) mod folder;
 pub(crate) mod hash;
+pub(crate) mod mark;
 pub(crate) mod part;
 pub(crate) mod writer;

@@ -74,7 +74,7 @@ impl Transfer {
         };
         let mut state = self.state.lock();
         // A URL that differs in its query may be signed in a way that haul does not know. Its ETag will tell.
-        let is_like = |earlier: Address, listed: &Address| version.etag.is_some() && earlier.has_same_path(listed);
+        let is_like = |earlier: Address, listed: &Address| version.etag.is_some() && earlier.may_be_resigned(listed);
         let source = (state.fetch.sources().position(|listed| listed.identity() == source)).or_else(|| {
             state
                 .fetch

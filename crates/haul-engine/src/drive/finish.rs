@@ -8,13 +8,14 @@ use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
 use haul_core::fetch::Outcome;
 
-use super::Dispatcher;
 use super::transfer::{State, Transfer};
+use super::{Dispatcher, Store};
 use crate::disk::commit::{Commit, Finished};
 use crate::disk::hash::compare;
+use crate::disk::mark;
 use crate::disk::part::BIG;
 use crate::pipe::Pipe;
-use crate::task::{Occupant, Settlement, Stamp};
+use crate::task::{Settlement, Stamp};
 
 impl Transfer {
     /// Acts on the outcome, after all of the transfer's writes.
@@ -105,10 +106,11 @@ impl Transfer {
             drop(state);
             return dispatcher.start_all();
         }
-        let replace = self.run.overwrite || matches!(target.occupant, Occupant::Ours(_));
-        self.run.commit(Commit::File(
-            self.id,
-            Box::new(Finished { part, name: target.name, replace, stamp, crc, version }),
-        ));
+        if let (Store::Disk { parts, .. }, true) = (&self.run.store, self.run.marks_files) {
+            let source = self.state.lock().fetch.sources().next().cloned();
+            source.inspect(|source| mark::set(&parts.path.join(part.name()), source, stamp, crc, &version));
+        }
+        let file = Finished { part, target, overwrite: self.run.overwrite, stamp, crc, version };
+        self.run.commit(Commit::File(self.id, Box::new(file)));
     }
 }

@@ -40,6 +40,8 @@ pub(crate) struct Run {
     pub(crate) rules: Rules,
     pub(crate) overwrite: bool,
     pub(crate) update: bool,
+    /// Whether files get a [mark](crate::disk::mark), since the ledger is not meant to stay.
+    pub(crate) marks_files: bool,
     pub(crate) asking: Asking,
     pub(crate) store: Store,
     pub(crate) writer: Writer,

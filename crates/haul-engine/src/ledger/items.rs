@@ -67,6 +67,8 @@ pub(crate) struct Entry {
     pub(crate) state: ItemState,
     pub(crate) size: Option<u64>,
     pub(crate) modified: Option<i64>,
+    pub(crate) found: Option<i64>,
+    pub(crate) is_updating: bool,
     pub(crate) crc: Option<u32>,
     pub(crate) version: Option<String>,
     pub(crate) checkpoint: Option<String>,
@@ -78,7 +80,7 @@ macro_rules! entries {
     ($rest:literal) => {
         concat!(
             "SELECT id, name, is_derived, url, checksum, details, list, line, run, state, size, modified, crc32, ",
-            "version, checkpoint, cause_kind, cause FROM item ",
+            "version, checkpoint, cause_kind, cause, found, is_updating FROM item ",
             $rest
         )
     };
@@ -112,6 +114,8 @@ impl Entry {
             },
             size: number(10).map(|size| size as u64),
             modified: number(11),
+            found: number(17),
+            is_updating: number(18) == Some(1),
             crc: number(12).map(|crc| crc as u32),
             version: owned(13),
             checkpoint: owned(14),
@@ -197,6 +201,8 @@ impl Ledger {
             state: ItemState::Pending,
             size: None,
             modified: None,
+            found: None,
+            is_updating: false,
             crc: None,
             version: None,
             checkpoint: None,
@@ -211,11 +217,11 @@ impl Ledger {
         self.change(sql, params![url, checksum, details, list, line, id])
     }
 
-    /// Makes an item pending and this run's own, with what `entry` says about its name and its file.
-    pub(crate) fn take(&self, entry: &Entry) -> Result<()> {
-        let sql = "UPDATE item SET run = ?, state = 0, cause_kind = NULL, cause = NULL, 
-                   is_derived = ?, modified = ?, version = ? WHERE id = ?";
-        self.change(sql, params![self.run(), entry.is_derived, entry.modified, entry.version, entry.id])
+    /// Makes an item this run's own, and pending unless it `stays_done`, with what `entry` says about its name and its file.
+    pub(crate) fn take(&self, entry: &Entry, stays_done: bool) -> Result<()> {
+        let sql = "UPDATE item SET run = ?1, state = ?2, is_updating = ?2, cause_kind = NULL, cause = NULL,
+                   is_derived = ?3, modified = ?4, version = ?5 WHERE id = ?6";
+        self.change(sql, params![self.run(), stays_done, entry.is_derived, entry.modified, entry.version, entry.id])
     }
 
     /// Gives an item another name. From now on it is found by `source`, unless it has one already.
@@ -225,32 +231,34 @@ impl Ledger {
     }
 
     pub(crate) fn delete(&self, id: ItemId) -> Result<()> {
+        self.ahead.borrow_mut().forget();
         self.change("DELETE FROM item WHERE id = ?", [id])
     }
 
     pub(crate) fn save_checkpoint(&self, id: ItemId, checkpoint: &Checkpoint) -> Result<()> {
-        self.change("UPDATE item SET checkpoint = ? WHERE id = ? AND state != 1", params![json(checkpoint), id])
+        self.change("UPDATE item SET checkpoint = ? WHERE id = ?", params![json(checkpoint), id])
     }
 
     pub(crate) fn settle(&self, id: ItemId, settlement: &Settlement) -> Result<()> {
         match settlement {
             Settlement::Saved { stamp, crc, version, .. } => self.change(
-                "UPDATE item SET state = 1, size = ?, modified = ?, crc32 = ?, version = ?, checkpoint = NULL WHERE id = ?",
+                "UPDATE item SET state = 1, size = ?, modified = ?, crc32 = ?, version = ?, checkpoint = NULL, is_updating = NULL
+                 WHERE id = ?",
                 params![stamp.size, stamp.modified, crc, json(version), id],
             ),
             Settlement::Kept { target, crc, version } => {
                 let version = version.as_ref().and_then(json);
                 match target.occupant {
                     Occupant::Foreign(stamp) => self.change(
-                        "UPDATE item SET state = 1, size = ?, modified = NULL, crc32 = ?, checkpoint = NULL,
+                        "UPDATE item SET state = 1, size = ?, found = ?, modified = NULL, crc32 = ?, checkpoint = NULL, is_updating = NULL,
                          version = coalesce(?, iif(modified IS NULL, version, NULL)) WHERE id = ?",
-                        params![stamp.size, crc, version, id],
+                        params![stamp.size, stamp.modified, crc, version, id],
                     ),
-                    _ => self.change("UPDATE item SET state = 1, checkpoint = NULL WHERE id = ?", [id]),
+                    _ => self.change("UPDATE item SET state = 1, checkpoint = NULL, is_updating = NULL WHERE id = ?", [id]),
                 }
             }
             Settlement::Failed(cause) => self.change(
-                "UPDATE item SET state = 2, cause_kind = ?, cause = ? WHERE id = ?",
+                "UPDATE item SET state = 2, is_updating = NULL, cause_kind = ?, cause = ? WHERE id = ?",
                 params![cause.kind().code(), cause.to_string(), id],
             ),
         }

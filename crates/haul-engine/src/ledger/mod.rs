@@ -1,5 +1,6 @@
 //! The record of a folder's items, in SQLite. `docs/ledger.md` describes the format.
 
+mod ahead;
 mod backlog;
 mod items;
 mod lists;
@@ -7,11 +8,13 @@ mod lock;
 pub(crate) mod records;
 mod schema;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use ahead::Ahead;
 use haul_core::name::STATE_FOLDER;
 pub use items::ItemState;
 pub(crate) use items::{Details, Entry, Listing};
@@ -54,6 +57,7 @@ pub(crate) struct Ledger {
     /// The other runs that were alive when the transaction began.
     others: Vec<i64>,
     began: Option<Instant>,
+    ahead: RefCell<Ahead>,
     is_damaged: bool,
 }
 
@@ -87,7 +91,19 @@ impl Ledger {
         );
         connection.execute_batch(&settings).map_err(|error| schema::fault(path, &error))?;
         let presence = hold.enter().map_err(unwritable)?;
-        Ok((Self { connection, places, presence, hold, others: Vec::new(), began: None, is_damaged: false }, warning))
+        Ok((
+            Self {
+                connection,
+                places,
+                presence,
+                hold,
+                others: Vec::new(),
+                began: None,
+                ahead: RefCell::default(),
+                is_damaged: false,
+            },
+            warning,
+        ))
     }
 
     /// This run's number.
@@ -97,7 +113,7 @@ impl Ledger {
 
     /// Whether another run that is alive is working on `entry`.
     pub(crate) fn is_taken(&self, entry: &Entry) -> bool {
-        entry.state == ItemState::Pending && self.others.contains(&entry.run)
+        (entry.state == ItemState::Pending || entry.is_updating) && self.others.contains(&entry.run)
     }
 
     /// Makes sure that a transaction is open. It must come before any reading that a write will rest on.
@@ -109,6 +125,7 @@ impl Ledger {
             }
             self.connection.execute_batch("BEGIN IMMEDIATE")?;
             self.began = Some(Instant::now());
+            self.ahead.get_mut().forget();
             self.others = self.hold.live_runs(false);
             self.others.retain(|&run| run != self.presence.number);
         }

@@ -15,7 +15,7 @@ use crate::Error;
 
 /// Rejected rows in the shape of items, under negative ids.
 const REJECTED: &str = "SELECT -rowid, name, 0, url, checksum, details, list, line, 0, 2, NULL, NULL, NULL, NULL, NULL,
-                        cause_kind, cause FROM rejected WHERE rowid > ? ORDER BY rowid LIMIT 1024";
+                        cause_kind, cause, NULL, NULL FROM rejected WHERE rowid > ? ORDER BY rowid LIMIT 1024";
 const ITEMS: &str = entries!("WHERE id > ? ORDER BY id LIMIT 1024");
 const FAILED_ITEMS: &str = entries!("WHERE id > ? AND state = 2 ORDER BY id LIMIT 1024");
 

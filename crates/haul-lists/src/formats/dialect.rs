@@ -4,7 +4,7 @@ use haul_core::checksum::Checksum;
 
 use super::delimited::{Dialect, Splitter, is_comment};
 use super::{Format, Source, lines};
-use crate::columns::{is_file_name, is_url};
+use crate::columns::{has_extension, is_file_name, is_url};
 use crate::error::Result;
 use crate::table::{Row, SAMPLE_ROWS, Sought, has_value, headed};
 use crate::text::{Line, Text};
@@ -114,15 +114,14 @@ fn is_url_and_name(row: &Row) -> bool {
     row.cells.len() == 2 && is_url(row.cell(0)) && has_extension(row.cell(0)) && is_file_name(row.cell(1))
 }
 
-fn has_extension(url: &str) -> bool {
-    url.splitn(4, '/').nth(3).is_some_and(|path| is_file_name(path.split('?').next().unwrap_or_default()))
-}
-
 /// Whether a row's cells could not all be pieces of one URL.
 fn is_surely_cells(row: &Row, dialect: Dialect) -> bool {
     let is_apart = |cell: &String| cell.contains(' ') || cell.parse::<Checksum>().is_ok();
     match dialect {
-        Dialect::Spaced if is_url(row.cell(0)) => has_extension(row.cell(0)) && !row.cell(1).starts_with('#'),
+        Dialect::Spaced if is_url(row.cell(0)) => {
+            (has_extension(row.cell(0)) || row.cell(0).contains('?') && is_file_name(row.cell(1)))
+                && !row.cell(1).starts_with('#')
+        }
         Dialect::Spaced => !row.cell(0).ends_with([':', '-', '*', '.', ')']),
         Dialect::Separated(b'\t') => true,
         _ if !is_url(row.cell(0)) => true,
@@ -138,8 +137,14 @@ fn score(rows: &[Row], dialect: Dialect, sought: &dyn Sought, is_table: bool, is
     let header = headed(rows, sought).map(|at| &rows[at]).filter(|header| header.cells.len() > 1);
     if dialect == Dialect::Spaced {
         let is_pair = |row: &&&Row| is_url(row.cell(0)) != is_url(row.cell(1)) && is_surely_cells(row, dialect);
+        // A URL that comes first may have a space in it.
+        let is_guess = split.iter().any(|row| is_url(row.cell(0)));
         let pairs = split.iter().filter(is_pair).count();
-        return (pairs * 2 > values.len() && !sought.is_anything()).then_some(Score { rows: 1, ..Score::default() });
+        return (pairs * 2 > values.len() && !sought.is_anything()).then_some(Score {
+            rows: 1,
+            is_guess,
+            has_header: false,
+        });
     }
     let has_header = header.is_some_and(|_| is_table || !split.is_empty() || values.is_empty());
     let width = header.or(split.get(split.len() / 2).copied())?.cells.len();

@@ -3,12 +3,13 @@
 use std::io::BufRead;
 use std::sync::Arc;
 
+use haul_core::checksum::Algorithm;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::error::{LONGEST_ROW, MOST_COLUMNS, Problem, Result};
-use crate::table::{Header, Row, Rows, Sought};
+use crate::table::{Header, Row, Rows, Sought, heading_key};
 use crate::text::Text;
 
 /// Whether text that starts so is JSON, and not a line such as `[Draft] Files`.
@@ -49,6 +50,8 @@ struct Reader {
     is_by_line: bool,
     /// Whether the object's members are names and values.
     is_map: bool,
+    /// How many objects inside the outer one are open.
+    depth: u64,
     header: Header,
 }
 
@@ -69,12 +72,17 @@ pub(super) fn rows(mut text: Text, sought: Arc<dyn Sought>) -> Result<Rows> {
     // A first line that is broken does not make the lines after it one document.
     let is_by_line = !own.contains('\n') && is_sequence
         || first.is_none() && start.starts_with('{') && start.lines().nth(1).is_some_and(|line| line.starts_with('{'));
-    let is_map = match first {
-        Some(_) => members.iter().all(|(_, value)| !value.get().starts_with('[')),
-        None => !start.contains('['),
+    let is_wrapper = |json: &str| {
+        json.starts_with('[')
+            || json.contains('[')
+                && self::members(json).is_ok_and(|inner| {
+                    !inner.iter().any(|(key, value)| sought.is_heading(key) && !value.get().starts_with('['))
+                })
     };
+    let is_map =
+        if first.is_some() { !members.iter().any(|(_, value)| is_wrapper(value.get())) } else { !start.contains('[') };
     let level = if is_sequence || is_by_line { Level::Sequence } else { Level::Outside };
-    let mut reader = Reader { text, sought, line: 1, level, is_by_line, is_map, header: Arc::new([]) };
+    let mut reader = Reader { text, sought, line: 1, level, is_by_line, is_map, depth: 0, header: Arc::new([]) };
     Ok(Box::new(std::iter::from_fn(move || reader.next_row().transpose())))
 }
 
@@ -124,7 +132,7 @@ impl Reader {
 
     /// The text of the next value, which is not checked here.
     fn value(&mut self) -> Result<String> {
-        let (mut json, start) = (Vec::new(), self.line);
+        let (mut json, mut gaps, start) = (Vec::new(), Vec::new(), self.line);
         let (mut depth, mut in_string, mut is_escaped, mut is_over) = (0_u32, false, false, false);
         while !is_over {
             let (rest, mut used) = (self.text.fill()?, 0);
@@ -144,6 +152,7 @@ impl Reader {
                     _ if is_escaped => is_escaped = false,
                     b'\\' if in_string => is_escaped = true,
                     b'"' => in_string = !in_string,
+                    b'N' if !in_string => gaps.push(json.len() + used - 1),
                     b'[' | b'{' if !in_string => depth += 1,
                     b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
                     _ => {}
@@ -157,6 +166,12 @@ impl Reader {
             self.text.consume(used);
             if json.len() > LONGEST_ROW {
                 return Err(Problem::too_long(start));
+            }
+        }
+        // Python writes a missing number as NaN, which is not JSON. An empty string is as long.
+        for at in gaps {
+            if json[at..].starts_with(b"NaN") {
+                json[at..at + 3].copy_from_slice(b"\"\" ");
             }
         }
         Ok(String::from_utf8_lossy(&json).into_owned())
@@ -173,6 +188,10 @@ impl Reader {
                 (Level::Outside, b'[') => Level::Array,
                 (Level::Outside, b'{') => Level::Members,
                 (Level::Outside, _) => return Err(Problem::at(self.line, "this is not JSON, or follows its end")),
+                (Level::Members, b'}') if self.depth > 0 => {
+                    self.depth -= 1;
+                    Level::Members
+                }
                 (Level::Array, b']') | (Level::Members, b'}') => Level::Outside,
                 (Level::Inner(_), b']') => Level::Members,
                 (Level::Members, _) => match self.member()? {
@@ -212,11 +231,21 @@ impl Reader {
             return Err(Problem::at(self.line, "the JSON is cut off or not valid here"));
         }
         self.text.consume(1);
-        if self.peek()? == Some(b'[') {
-            self.text.consume(1);
-            self.level = Level::Inner(None);
-            return Ok(None);
+        let is_column = ["name", "filename"].contains(&&*heading_key(&key)) || Algorithm::from_name(&key).is_some();
+        match self.peek()? {
+            Some(b'[' | b'{') if is_column => {
+                let advice = "the JSON has a value for each column; save it with an object for each row (in pandas, orient=\"records\")";
+                return Err(Problem::at(line, advice));
+            }
+            Some(b'[') => self.level = Level::Inner(None),
+            Some(b'{') if !self.is_map => self.depth += 1,
+            _ => return self.named_row(key),
         }
+        self.text.consume(1);
+        Ok(None)
+    }
+
+    fn named_row(&mut self, key: String) -> Result<Option<Row>> {
         let mut row = self.row()?;
         let names = row.header.as_ref().map_or_else(|| vec!["value".into()], |header| header.to_vec());
         row.header = Some(self.shared(names.iter().map(|name| &**name).chain(["name"])));

@@ -9,7 +9,7 @@ use super::Source;
 use super::delimited::is_comment;
 use crate::columns::{bare_url, is_url};
 use crate::error::{LONGEST_ROW, Problem, Result};
-use crate::items::check_decoded;
+use crate::items::check_text;
 use crate::table::{SAMPLE_ROWS, Sought};
 use crate::text::{Line, Text};
 
@@ -148,7 +148,7 @@ impl Reader {
             };
             item.name = item.name.clone().or_else(own).map(|name| format!("{folder}/{name}"));
         }
-        check_decoded(&mut item);
+        check_text(&mut item);
         Ok(Some(item))
     }
 }

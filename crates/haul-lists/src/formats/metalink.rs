@@ -9,7 +9,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::Source;
 use crate::error::{LONGEST_ROW, Problem, Result};
-use crate::items::{check_decoded, set_checksum};
+use crate::items::{check_text, set_checksum};
 use crate::text::Text;
 
 /// The priority of a URL that has none (section 4.2.16.1).
@@ -153,7 +153,7 @@ impl Entry {
         if let Some((algorithm, hex)) = self.hashes.into_iter().min_by_key(rank) {
             set_checksum(&mut self.item, &hex, Some(algorithm));
         }
-        check_decoded(&mut self.item);
+        check_text(&mut self.item);
         self.item
     }
 }

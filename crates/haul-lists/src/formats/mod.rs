@@ -98,7 +98,7 @@ pub(crate) fn open(source: &Source, input: Input, sought: &Arc<dyn Sought>, seek
     match (&bytes.start[..], source.format) {
         ([], _) => return Err(Problem::new("it is empty")),
         (b"PK\x03\x04", None) | (_, Some(Format::Xlsx)) => {
-            return xlsx::open(source, bytes.into_file()?, &**sought).map(Opened::Table);
+            return xlsx::open(source, bytes.into_file()?, sought).map(Opened::Table);
         }
         (b"PAR1", None) | (_, Some(Format::Parquet)) => return table(parquet::rows(bytes.into_file()?)?, 256),
         (b"\xd0\xcf\x11\xe0", _) => {
@@ -106,6 +106,9 @@ pub(crate) fn open(source: &Source, input: Input, sought: &Arc<dyn Sought>, seek
         }
         (b"\xfd7zX", _) => return unpack_first("xz"),
         ([b'B', b'Z', b'h', b'1'..=b'9'], _) => return unpack_first("bzip2"),
+        (b"ARRO", _) if source.label.ends_with(".feather") || source.label.ends_with(".arrow") => {
+            return Err(Problem::new("it is an Arrow file; save it as Parquet"));
+        }
         (b"%PDF", _) => return Err(Problem::new("it is a PDF, not a list")),
         _ => {}
     }

@@ -6,6 +6,8 @@ use parquet::file::writer::SerializedFileWriter;
 use super::*;
 
 const OFFICE: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+const STYLES: &str = "<styleSheet><numFmts><numFmt numFmtId='164' formatCode='00000'/></numFmts>
+                      <cellXfs><xf numFmtId='0'/><xf numFmtId='164'/></cellXfs></styleSheet>";
 
 /// A workbook with these sheets' XML. Each sheet's link `r1` leads to `A`.
 pub(crate) fn workbook(sheets: &[String]) -> Vec<u8> {
@@ -17,6 +19,7 @@ pub(crate) fn workbook(sheets: &[String]) -> Vec<u8> {
     let listed: String = numbers().map(|n| format!("<sheet name=\"S{n}\" sheetId=\"{n}\" r:id=\"r{n}\"/>")).collect();
     let mut parts = vec![
         ("[Content_Types].xml".into(), "<Types/>".into()),
+        ("xl/styles.xml".into(), STYLES.into()),
         ("_rels/.rels".into(), relations(relation(1, "officeDocument", "xl/workbook.xml"))),
         ("xl/workbook.xml".into(), format!("<workbook xmlns:r=\"{OFFICE}\"><sheets>{listed}</sheets></workbook>")),
         (
@@ -61,7 +64,7 @@ fn the_first_sheet_with_urls_is_read_below_its_title() {
     let read = read("l", workbook(&[sheet(&[&["Read me"]]), files]));
     assert_eq!(
         (read.brief(), &read.warnings[..]),
-        (named().into(), &["l: only the sheet `S2` was read".to_owned()][..])
+        (named().into(), &["l: only the sheet `S2` was read; to read another, move it to the front".to_owned()][..])
     );
     assert_eq!(
         (read.items[0].place.as_ref().unwrap().line, &read.items[0].columns[..]),
@@ -71,9 +74,24 @@ fn the_first_sheet_with_urls_is_read_below_its_title() {
 
 #[test]
 fn a_cell_that_shows_only_a_links_title_gives_its_target() {
-    let linked = sheet(&[&["Name", "Link"], &["a.xml", "Download"]])
-        + "<hyperlinks><hyperlink ref=\"C4\" r:id=\"r1\"/></hyperlinks>";
-    assert_eq!(read("l", workbook(&[linked])).brief(), [format!("a.xml <- {A}")]);
+    let formula =
+        format!("<row r=\"6\"><c r=\"C6\" t=\"str\"><f>HYPERLINK(\"{A}\",\"Get\")</f><v>Get</v></c></row></sheetData>");
+    let rows = sheet(&[&["Name", "Link"], &["a.xml", "Download"], &["b.jpg", B]]).replace("</sheetData>", &formula);
+    let linked = rows + "<hyperlinks><hyperlink ref=\"C4\" r:id=\"r1\"/></hyperlinks>";
+    assert_eq!(
+        read("l", workbook(&[linked])).brief(),
+        [format!("a.xml <- {A}"), format!("b.jpg <- {B}"), format!(" <- {A}")]
+    );
+}
+
+#[test]
+fn a_number_format_keeps_an_ids_leading_zeros() {
+    let ids = sheet(&[&["id"], &["123"], &["45"]]).replace("r=\"B4\"", "r=\"B4\" s=\"1\"");
+    let options = Options { template: "http://h/{id}".parse().ok(), ..Options::default() };
+    assert_eq!(
+        read_as(Source::new("l"), workbook(&[ids]), &options).brief(),
+        [" <- http://h/00123", " <- http://h/45"]
+    );
 }
 
 /// Two row groups of a row each. The second has no `id`.

@@ -84,3 +84,31 @@ fn patterns_count_up_and_leave_other_brackets_alone() {
     }
     assert!(Pattern::parse("/[9-1]").is_err() && Pattern::parse("/[0-18446744073709551615]").is_err());
 }
+
+#[test]
+fn a_malformed_checksum_fails_its_row_and_leaves_the_others_checked() {
+    let hex = "a".repeat(32);
+    let read = read("l", format!("a.txt,{A},{hex}\nb.txt,{A},{}\n", &hex[1..]));
+    assert!(read.items[0].checksum.is_some() && read.items[1].problem.is_some());
+}
+
+#[test]
+fn a_heading_that_only_ends_in_url_does_not_settle_the_column() {
+    assert!(read("l", format!("image,license_url\n{A},http://h.test/by-sa\n")).error.unwrap().contains("--url-column"));
+}
+
+#[test]
+fn an_array_of_urls_is_one_file_only_under_one_name() {
+    let read = read(
+        "l",
+        format!("{{\"urls\": [\"{A}\", \"{B}\"], \"n\": NaN}}\n{{\"urls\": [\"{A}\", \"{B}\"], \"name\": \"f\"}}\n"),
+    );
+    assert_eq!(read.brief(), [format!(" <- {A}"), format!(" <- {B}"), format!("f <- {A}")]);
+    assert_eq!(read.items[2].mirrors, [B]);
+}
+
+#[test]
+fn a_first_id_without_digits_is_no_header() {
+    assert_eq!(templated("requests\nboto3\n", "http://h/{}"), [" <- http://h/requests", " <- http://h/boto3"]);
+    assert_eq!(templated("id\nrequests\n", "http://h/{}"), [" <- http://h/requests"]);
+}

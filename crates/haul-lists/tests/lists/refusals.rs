@@ -88,3 +88,31 @@ fn a_file_that_is_cut_off_ends_in_an_error_and_never_in_half_a_url() {
         }
     }
 }
+
+#[test]
+fn several_urls_in_one_place_and_extra_cells_are_not_taken_for_one_url() {
+    for text in [
+        format!("{A} {A}"),
+        format!("id,url\n1,\"{A}, {A}\""),
+        format!("name,url\na,{A},note"),
+        format!("a.pdf,\nb.pdf,{A}"),
+    ] {
+        let read = read("l", &text);
+        assert!(read.items[0].problem.is_some() || read.items[0].url.is_empty(), "{text}: {read:?}");
+    }
+    assert_eq!(read("l", format!("http://h.test/get?from=a.xml,{A}")).items[0].problem, None);
+}
+
+#[test]
+fn json_by_columns_is_refused_and_nested_rows_are_found() {
+    for text in [
+        format!("{{\"name\": [\"a\"], \"url\": [\"{A}\"]}}"),
+        format!("{{\"name\": {{\"0\": \"a\"}}, \"url\": {{\"0\": \"{A}\"}}}}"),
+    ] {
+        assert!(read("l", text).error.unwrap().contains("orient"));
+    }
+    assert_eq!(
+        read("l", format!("{{\"data\": {{\"items\": [{{\"url\": \"{A}\"}}]}}, \"page\": 1}}")).brief(),
+        [format!(" <- {A}")]
+    );
+}

@@ -82,7 +82,7 @@ pub(crate) fn run(mut flags: Get) -> Result<Ending> {
     gathered.failures.tell(progress.total);
     let is_cancelled = result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Cancelled)));
     match (is_stream, progress.total) {
-        (true, _) if progress.failed > 0 && progress.received > 0 => say("What was written is not whole."),
+        (true, _) if progress.failed > 0 && progress.received > 0 => say("The output ends there, and is not whole."),
         (true, _) => {}
         (_, 1) if is_cancelled => say("Interrupted. Run the same command to go on."),
         (_, total) if is_cancelled => {

@@ -42,16 +42,14 @@ impl Meter {
 
         let bytes = progress.bytes + files().map(|file| file.received).sum::<u64>();
         // Once every pending file is running its length is known, and bytes say more than items.
-        let missing: Option<u64> = files().map(|file| Some(file.length?.saturating_sub(file.received))).sum();
-        let (share, left) = match missing.filter(|_| progress.pending() == files().len() as u64) {
-            Some(missing) if progress.total <= 16 => {
-                (bytes as f64 / (bytes + missing).max(1) as f64, missing as f64 / speed)
-            }
-            missing => {
-                let to_do = (progress.pending() as f64 - under_way).max(0.0);
-                let by_items = to_do * seconds / (fetched - fetched_before);
-                (1.0 - to_do / progress.total.max(1) as f64, missing.map_or(by_items, |missing| missing as f64 / speed))
-            }
+        let missing: u64 = files().filter_map(|file| Some(file.length?.saturating_sub(file.received))).sum();
+        let is_all_known = progress.pending() == files().filter(|file| file.length.is_some()).count() as u64;
+        let to_do = (progress.pending() as f64 - under_way).max(0.0);
+        let (by_bytes, by_items) = (missing as f64 / speed, to_do * seconds / (fetched - fetched_before));
+        let left = if is_all_known { by_bytes } else { by_items.max(by_bytes) };
+        let share = match is_all_known && progress.total <= 16 {
+            true => bytes as f64 / (bytes + missing).max(1) as f64,
+            false => 1.0 - to_do / progress.total.max(1) as f64,
         };
         let is_known = !progress.is_listing && now - since >= SHORTEST_SPAN && left < 1e7;
         Reading {

@@ -183,3 +183,62 @@ fn a_file_over_4_gib_is_resumed_past_that_mark() {
         assert!(*block == Body::Sparse(length).slice(at..at + block.len() as u64), "wrong bytes at {at}");
     }
 }
+
+#[test]
+fn a_part_under_status_200_is_not_taken_for_the_file() {
+    let tail = |request: &Request| {
+        Reply::new(200, OLD.slice(request.range().unwrap().start as usize..)).header("ETag", "\"v1\"")
+    };
+    type Liar = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
+    let liars: [Liar; 3] = [
+        Box::new(tail),
+        Box::new(move |request| tail(request).header("ETag", "\"other\"").header("Content-Range", "bytes 5-9/*")),
+        // The whole file, under the label of the range that was asked for.
+        Box::new(|request| {
+            let range = format!("bytes {}-{}/{}", request.range().unwrap().start, OLD.len() - 1, OLD.len());
+            Reply::new(206, OLD.clone()).header("ETag", "\"v1\"").header("Content-Range", &range).chunked()
+        }),
+    ];
+    for liar in liars {
+        fetches(&OLD, &["--per-host", "1"], move |request| match (request.nth, request.range()) {
+            (0, _) => Reply::file(request, OLD.clone()).cut_after(MIB),
+            (_, Some(_)) => liar(request),
+            (_, None) => Reply::file(request, OLD.clone()),
+        });
+    }
+}
+
+#[test]
+fn a_target_that_expires_into_an_error_page_does_not_become_the_file() {
+    for expired in [Reply::redirect("/sorry"), Reply::new(200, "expired")] {
+        fetches(&OLD, &["--per-host", "1"], move |request| match (request.path(), request.nth) {
+            ("/f", nth) => Reply::redirect(&format!("/signed/{nth}")),
+            ("/signed/0", 1) => Reply::file(request, OLD.clone()).cut_after(MIB),
+            ("/signed/0", _) => expired.clone(),
+            ("/sorry", _) => Reply::new(200, "expired"),
+            _ => Reply::file(request, OLD.clone()),
+        });
+    }
+}
+
+#[test]
+fn two_files_with_equal_validators_behind_one_redirect_are_not_joined() {
+    fetches(&NEW, &["--per-host", "1"], |request| match (request.path(), request.nth) {
+        ("/f", 0) => Reply::redirect("/v1.bin"),
+        ("/f", _) => Reply::redirect("/v2.bin"),
+        ("/v1.bin", 1) => Reply::file(request, OLD.clone()).cut_after(MIB),
+        ("/v1.bin", _) => Reply::status(403),
+        _ => Reply::file(request, NEW.clone()),
+    });
+}
+
+#[test]
+fn an_impossible_length_fails_its_item_and_is_no_full_disk() {
+    let origin = Origin::answering(|request| {
+        if request.path() == "/0" { Reply::file(request, Body::Sparse(1 << 49)) } else { small(request) }
+    })
+    .start();
+    let folder = with_list(&origin, 3);
+    folder.get_list(&[]).exits(1).says("larger than the limit");
+    assert_has_small_files(&folder, 1..3);
+}

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use haul_testkit::{Folder, KIB, Origin, Reply, content, sha256};
+use haul_testkit::{Folder, KIB, Origin, Reply, content, sha256, wait_until};
 
 use crate::run::*;
 
@@ -59,7 +59,7 @@ fn a_list_may_replace_its_own_file_and_not_another_lists() {
     folder.get_list(&[]).succeeds();
     folder.write("list.csv", format!("name,url\nf,{}", origin.url("/corrected")));
     folder.get_list(&[]).succeeds();
-    folder.write("other.csv", format!("name,url\nf,{}", origin.url("/other")));
+    folder.write("other.csv", format!("name,url\nf,{}", origin.url("/different")));
     folder.haul(&["-i", "other.csv", "-d", "out"]).exits(1).says("--overwrite");
     assert_eq!(folder.read("out/f"), b"/corrected");
 }
@@ -121,4 +121,51 @@ fn a_folder_that_cannot_be_made_gets_one_message_and_no_request() {
         .says("cannot create the folder file/out")
         .says("with -d");
     assert_eq!((ended.stderr.lines().count(), origin.requests()), (2, 0));
+}
+
+#[test]
+fn a_url_that_was_fetched_without_a_ledger_can_be_updated() {
+    let origin = Origin::answering(|request| {
+        if request.nth < 2 { Reply::file(request, "old") } else { Reply::version(request, "new", 2) }
+    })
+    .start();
+    let (folder, url) = (Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref()), origin.url("/f"));
+    folder.haul(&[&url]).succeeds();
+    let has_attributes =
+        rustix::fs::setxattr(folder.join("f"), "user.test", b"", rustix::fs::XattrFlags::empty()).is_ok();
+    folder.haul(&[&url, "--update"]).succeeds().says("is up to date");
+    folder.haul(&[&url, "--update"]).exits(if has_attributes { 0 } else { 1 });
+    assert_eq!(folder.read("f"), if has_attributes { b"new" } else { b"old" });
+}
+
+#[test]
+fn an_edit_made_during_an_update_is_kept_and_the_item_counts_as_done_meanwhile() {
+    let may_answer = Arc::new(AtomicUsize::new(0));
+    let gate = may_answer.clone();
+    let origin = Origin::answering(move |request| {
+        wait_until("the test lets it answer", || request.nth <= gate.load(SeqCst));
+        Reply::version(request, "from the server", request.nth + 1)
+    })
+    .start();
+    let folder = with_list(&origin, 1);
+    folder.get_list(&[]).succeeds();
+    let update = folder.spawn(&[GET_LIST, &["--update"]].concat());
+    wait_until("the update has asked", || origin.requests() == 2);
+    folder.write("out/f0", "edited");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    assert_eq!(folder.counts(), [1, 1, 0, 0]);
+    may_answer.store(1, SeqCst);
+    finish(update).exits(1).says("--overwrite");
+    assert_eq!(folder.read("out/f0"), b"edited");
+}
+
+#[test]
+fn a_file_that_was_found_is_checked_again_once_it_is_touched() {
+    let origin = Origin::answering(small).start();
+    let folder = with_rows([format!("f,{},{}", origin.url("/f"), sha256(&small_file("/f")))]);
+    folder.write("out/f", small_file("/f"));
+    folder.get_list(&[]).succeeds();
+    folder.write("out/f", [0; 2 * KIB]);
+    fs::File::open(folder.join("out/f")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    folder.get_list(&[]).exits(1).says("--overwrite");
 }

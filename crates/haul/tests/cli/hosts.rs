@@ -143,3 +143,32 @@ fn a_redirect_that_never_ends_fails() {
     let origin = Origin::answering(|_| Reply::redirect("/again")).start();
     with_list(&origin, 1).get_list(&[]).exits(1).says("more than 20 redirects");
 }
+
+#[test]
+fn a_run_of_items_that_are_always_refused_does_not_starve_the_rest() {
+    let origin = Origin::answering(|request| {
+        if request.path()[1..].parse::<usize>().unwrap() < 60 { Reply::status(503) } else { small(request) }
+    })
+    .start();
+    let folder = with_list(&origin, 360);
+    let run = folder.spawn(GET_LIST);
+    wait_until("the sound items are there", || folder.names("out").len() == 300);
+    signal(&run, Signal::INT);
+    finish(run).exits(130);
+}
+
+#[test]
+fn a_redirect_within_a_host_does_not_hide_its_outage() {
+    let began = OnceLock::new();
+    let origin = Origin::answering(move |request| match request.path().strip_prefix("/files") {
+        None => Reply::redirect(&format!("/files{}", request.path())),
+        Some(_) if request.nth > 40 && request.at - *began.get_or_init(|| request.at) < Duration::from_secs(2) => {
+            Reply::status(502)
+        }
+        Some(path) => Reply::file(request, small_file(path)),
+    })
+    .start();
+    let folder = with_list(&origin, 300);
+    folder.get_list(&[]).succeeds();
+    assert!(origin.count(502) < 150, "{} failed requests", origin.count(502));
+}

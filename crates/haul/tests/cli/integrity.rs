@@ -139,3 +139,13 @@ fn the_report_gives_sha256_sums_and_none_for_a_damaged_file() {
     let ended = folder.haul(&["report", "-d", "out", "--format", "sha256sums"]).exits(1).says("f1 is left out");
     assert_eq!(ended.text(), format!("{}  f0\n", sha256(&small_file("/0"))));
 }
+
+#[test]
+fn a_mirror_with_another_length_that_dies_does_not_take_the_good_one_along() {
+    let origin = Origin::answering(|request| match (request.host, request.nth) {
+        (0, 0) => Reply::file(request, NEW.slice(1..)).cut_after(100 * KIB),
+        (0, _) => Reply::status(404),
+        _ => Reply::file(request, OLD.clone()),
+    });
+    from_mirrors(&origin.hosts(2).start(), 2);
+}

@@ -32,6 +32,10 @@ CREATE TABLE item (
     size INTEGER,
     modified INTEGER,
     crc32 INTEGER,
+    -- The time of a file that haul did not write, when it was taken for this item's.
+    found INTEGER,
+    -- Whether `run` is asking if this done item has changed, which makes it that run's own too.
+    is_updating INTEGER,
     -- JSON: the server's validators for that file.
     version TEXT,
     -- JSON: the synced bytes of an unfinished file.
