@@ -32,6 +32,10 @@ pub enum CauseKind {
     Exists,
     /// The file is larger than allowed.
     TooLarge,
+    /// The host's address is one that the downloader was told to stay away from.
+    Barred,
+    /// The work on the item was given up or called off, for a reason that has nothing to do with its URL.
+    Abandoned,
 }
 
 impl CauseKind {
@@ -64,6 +68,8 @@ const NAMES: &[(CauseKind, &str, &str)] = &[
     (CauseKind::Checksum, "checksum", "wrong checksum"),
     (CauseKind::Exists, "exists", "name already in use on disk"),
     (CauseKind::TooLarge, "too_large", "file too large"),
+    (CauseKind::Barred, "barred", "address not allowed"),
+    (CauseKind::Abandoned, "abandoned", "given up"),
 ];
 
 impl fmt::Display for CauseKind {

@@ -1,5 +1,6 @@
 //! The connections and limits that all jobs of one program share.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
 use crate::drive::{Dispatcher, Throttle};
-use crate::net::{Client, Proxies, Trust};
+use crate::net::{Client, Dialer, Guard, Proxies, Trust};
 use crate::setup::Destination;
 use crate::{Error, JobBuilder, Site};
 
@@ -45,6 +46,7 @@ pub struct Builder {
     limit_rate: Option<u64>,
     certificates: Vec<PathBuf>,
     proxy: Option<String>,
+    guard: Option<Guard>,
     pub(crate) sites: Vec<Site>,
 }
 
@@ -65,6 +67,7 @@ impl Downloader {
             limit_rate: None,
             certificates: Vec::new(),
             proxy: None,
+            guard: None,
             sites: Vec::new(),
         }
     }
@@ -120,6 +123,14 @@ impl Builder {
         Self { proxy: Some(url.into()), ..self }
     }
 
+    /// Connects only to the addresses that `is_allowed` accepts, as a program must that fetches other people's URLs.
+    ///
+    /// It is asked about each resolved address, after a redirect too. An item that has no allowed address fails with
+    /// [`CauseKind::Barred`](crate::CauseKind::Barred). No proxy is used, since a proxy would resolve the name again.
+    pub fn guard(self, is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
+        Self { guard: Some(Arc::new(is_allowed)), ..self }
+    }
+
     /// Gives some hosts settings of their own.
     pub fn site(mut self, site: Site) -> Self {
         self.sites.push(site);
@@ -141,7 +152,8 @@ impl Builder {
         if has_void_limit || self.jobs == 0 || self.limit_rate == Some(0) || self.timeout.is_zero() {
             return Err(Error::Setting("the limits on requests, the rate and the time-out must be above zero".into()));
         }
-        let proxies = Proxies::new(self.proxy.as_deref()).map_err(Error::Setting)?;
+        let proxy = if self.guard.is_some() { Some("") } else { self.proxy.as_deref() };
+        let proxies = Proxies::new(proxy).map_err(Error::Setting)?;
         let mut trust = Trust::default();
         for file in &self.certificates {
             let added = std::fs::read(file).map_err(|error| error.to_string()).and_then(|pem| trust.add(&pem));
@@ -157,7 +169,8 @@ impl Builder {
             .enable_all()
             .build()
             .map_err(Error::System)?;
-        let client = Client::new(trust, proxies, idle as usize, (slots as usize / 4).clamp(2, 64));
+        let dialer = Dialer::new(trust, proxies, self.guard.clone(), (slots as usize / 4).clamp(2, 64));
+        let client = Client::new(dialer, idle as usize);
         let settings = self.clone();
         let scheduler = Scheduler::new(slots as u32, move |host| settings.ceilings(host));
         let throttle = self.limit_rate.map(Throttle::new);

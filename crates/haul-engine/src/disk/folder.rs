@@ -50,11 +50,13 @@ pub(crate) fn stamp_of(stat: &Stat) -> Stamp {
 }
 
 impl Parts {
-    /// Where the parts of `folder` lie. Each ledger has a folder of its own, so that none tidies another's away.
+    /// Where the parts of `folder` lie. Each ledger has a folder of its own, so that none tidies another's away. It is
+    /// named after the state folder, so that whoever removes that can tell which parts go with it.
     pub(crate) fn path_for(folder: &Path, state: Option<&Path>) -> PathBuf {
-        let state = state.map(|state| fs::canonicalize(state).unwrap_or_else(|_| state.into()));
-        let suffix =
-            state.map(|state| format!("-{}", &blake3::hash(state.as_os_str().as_encoded_bytes()).to_hex()[..8]));
+        let suffix = state.map(|state| fs::canonicalize(state).unwrap_or_else(|_| state.into())).map(|state| {
+            let name = String::from_iter(state.file_name().unwrap_or_default().to_string_lossy().chars().take(40));
+            format!("-{name}-{}", &blake3::hash(state.as_os_str().as_encoded_bytes()).to_hex()[..8])
+        });
         folder.join(STATE_FOLDER).join(format!("parts{}", suffix.unwrap_or_default()))
     }
 

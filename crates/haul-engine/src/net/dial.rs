@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -39,15 +40,20 @@ pub(super) struct Stream {
     pub(super) forwarding: Option<Forwarding>,
 }
 
-pub(super) struct Dialer {
+/// Says whether a connection may be opened to an address.
+pub(crate) type Guard = Arc<dyn Fn(SocketAddr) -> bool + Send + Sync>;
+
+pub(crate) struct Dialer {
     resolver: Resolver,
     trust: Trust,
     proxies: Proxies,
+    guard: Option<Guard>,
 }
 
 impl Dialer {
-    pub(super) fn new(trust: Trust, proxies: Proxies, most_lookups: usize) -> Self {
-        Self { resolver: Resolver::new(most_lookups), trust, proxies }
+    /// A dialer that runs at most `most_lookups` look-ups at once.
+    pub(crate) fn new(trust: Trust, proxies: Proxies, guard: Option<Guard>, most_lookups: usize) -> Self {
+        Self { resolver: Resolver::new(most_lookups), trust, proxies, guard }
     }
 
     pub(super) async fn dial(&self, address: &Address, offer_http2: bool) -> Result<Stream, Cause> {
@@ -104,7 +110,14 @@ impl Dialer {
     }
 
     async fn connect(&self, host: &Host<&str>, port: u16) -> Result<TcpStream, Cause> {
-        let connected = first_to_connect(self.resolve(host).await?, port).await;
+        let mut addresses = self.resolve(host).await?;
+        if let Some(guard) = &self.guard {
+            addresses.retain(|&ip| guard(SocketAddr::new(ip, port)));
+            if addresses.is_empty() {
+                return Err(Cause::new(CauseKind::Barred, format!("{host} is on a network that is not allowed")));
+            }
+        }
+        let connected = first_to_connect(addresses, port).await;
         let stream = connected.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
         stream.map_err(|error| Cause::new(CauseKind::Unreachable, format!("cannot connect: {}", root_cause(&error))))
     }

@@ -13,7 +13,8 @@ use std::time::Instant;
 
 use base64::Engine;
 use bytes::Bytes;
-use dial::{Dialer, Protocol};
+use dial::Protocol;
+pub(crate) use dial::{Dialer, Guard};
 use haul_core::address::{Address, Host};
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::retry::Failure;
@@ -40,9 +41,9 @@ enum Body {
 }
 
 impl Client {
-    /// A client that keeps at most `most_idle` unused connections and runs at most `most_lookups` look-ups at once.
-    pub(crate) fn new(trust: Trust, proxies: Proxies, most_idle: usize, most_lookups: usize) -> Self {
-        Self { dialer: Dialer::new(trust, proxies, most_lookups), pool: Mutex::new(Pool::new(most_idle)) }
+    /// A client that keeps at most `most_idle` unused connections.
+    pub(crate) fn new(dialer: Dialer, most_idle: usize) -> Self {
+        Self { dialer, pool: Mutex::new(Pool::new(most_idle)) }
     }
 
     /// Sends a GET, on a connection of its own if `alone`.
