@@ -32,6 +32,19 @@ pub fn grouped(count: u64) -> String {
     }
 }
 
+/// `1 file`, `2,000 files`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// `512 B`, `1.50 MiB`.
+pub fn size(bytes: u64) -> String {
+    match bytes.checked_ilog(1024).unwrap_or(0) {
+        0 => format!("{bytes} B"),
+        power => format!("{:.2} {}iB", bytes as f64 / 1024_f64.powi(power as i32), b" KMGTPE"[power as usize] as char),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

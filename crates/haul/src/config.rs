@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use haul_engine::{Downloader, JobBuilder, Site};
+use haul_fleet::Fetcher;
 use serde::Deserialize;
 
 use crate::flags::{Network, values};
@@ -45,15 +47,18 @@ struct Host {
 }
 
 /// A downloader, and how its jobs get access.
+#[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) downloader: Downloader,
+    /// The flags, with what the file says where they are silent on the limits and the user agent.
+    pub(crate) limits: Network,
     headers: Vec<(String, String)>,
     login: Option<(String, String)>,
     netrc: Option<PathBuf>,
     cookies: Option<PathBuf>,
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
@@ -130,12 +135,20 @@ impl Client {
         }
         type Builder = haul_engine::Builder;
         let mut builder = Downloader::builder();
-        builder = set(builder, flags.jobs.or(file.jobs), Builder::jobs);
-        builder = set(builder, flags.per_host.or(file.per_host), Builder::per_host);
-        builder = set(builder, flags.retries.or(file.retries), Builder::retries);
-        builder = set(builder, flags.rate.or(read(&file.rate, values::rate, (&path, "rate"))?), Builder::rate);
-        builder =
-            set(builder, flags.timeout.or(read(&file.timeout, values::time, (&path, "timeout"))?), Builder::timeout);
+        let limits = Network {
+            jobs: flags.jobs.or(file.jobs),
+            per_host: flags.per_host.or(file.per_host),
+            retries: flags.retries.or(file.retries),
+            rate: flags.rate.or(read(&file.rate, values::rate, (&path, "rate"))?),
+            timeout: flags.timeout.or(read(&file.timeout, values::time, (&path, "timeout"))?),
+            user_agent: flags.user_agent.clone().or(file.user_agent),
+            ..flags.clone()
+        };
+        builder = set(builder, limits.jobs, Builder::jobs);
+        builder = set(builder, limits.per_host, Builder::per_host);
+        builder = set(builder, limits.retries, Builder::retries);
+        builder = set(builder, limits.rate, Builder::rate);
+        builder = set(builder, limits.timeout, Builder::timeout);
         builder = set(
             builder,
             flags.limit_rate.or(read(&file.limit_rate, values::speed, (&path, "limit-rate"))?),
@@ -152,12 +165,13 @@ impl Client {
             flags.headers.iter().map(|header| values::header(header).map(owned).map_err(|why| anyhow!("-H: {why}")));
         let mut headers: Vec<_> = headers.collect::<Result<_>>()?;
         if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("user-agent")) {
-            headers.extend(flags.user_agent.clone().or(file.user_agent).map(|agent| ("user-agent".into(), agent)));
+            headers.extend(limits.user_agent.clone().map(|agent| ("user-agent".into(), agent)));
         }
         let usual_netrc = variable("NETRC").or_else(|| Some(variable("HOME")?.join(".netrc")));
         let usual_netrc = usual_netrc.filter(|netrc| flags.netrc || file.netrc && netrc.exists());
         Ok(Self {
             downloader: builder.build()?,
+            limits,
             headers,
             login: flags
                 .user
@@ -169,6 +183,10 @@ impl Client {
             netrc: flags.netrc_file.clone().or(usual_netrc),
             cookies: flags.cookies.clone().or(file.cookies.map(beside)),
         })
+    }
+
+    pub(crate) fn into_fetcher(self) -> Fetcher {
+        Fetcher { downloader: self.downloader.clone(), authorize: Arc::new(move |job| self.authorize(job)) }
     }
 
     /// Gives a job the user's headers and credentials.

@@ -23,7 +23,10 @@ impl Ending {
     }
 
     pub(crate) fn of(error: &anyhow::Error) -> Self {
-        match (error.downcast_ref::<Error>(), io_kind(error)) {
+        if is_outside_fault(error) && io_kind(error).is_none() {
+            return Self::LocalFault;
+        }
+        match (engine_error(error), io_kind(error)) {
             // The reader has what it wanted.
             (_, Some(ErrorKind::BrokenPipe)) => Self::Done,
             (Some(Error::Cancelled), _) => Self::Interrupted,
@@ -33,9 +36,30 @@ impl Ending {
     }
 }
 
-fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
+fn fleet_error(error: &anyhow::Error) -> Option<&haul_fleet::Error> {
     match error.downcast_ref() {
-        Some(Error::Disk { cause, .. }) => Some(cause.kind()),
+        Some(haul_server::Error::Fleet(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}
+
+fn engine_error(error: &anyhow::Error) -> Option<&Error> {
+    match fleet_error(error) {
+        Some(haul_fleet::Error::Engine(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}
+
+/// Whether a database, a queue, a bucket or a disk has failed, and not the user.
+fn is_outside_fault(error: &anyhow::Error) -> bool {
+    use haul_fleet::Error::{Damaged, Local, Service};
+    matches!(fleet_error(error), Some(Service(_) | Local(_) | Damaged(_)))
+        || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
+}
+
+fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
+    match (engine_error(error), error.downcast_ref()) {
+        (Some(Error::Disk { cause, .. }), _) | (_, Some(haul_server::Error::System(cause))) => Some(cause.kind()),
         _ => error.downcast_ref().map(std::io::Error::kind),
     }
 }

@@ -102,7 +102,9 @@ fn pattern(url: &str, flags: &Get) -> Result<Pattern> {
         Some(Err(_)) if Path::new(url).is_file() => {
             bail!("{shown} is a file; to download what it lists, use -i {shown}")
         }
-        Some(Err(_)) if ["get", "status", "report", "verify"].contains(&url) => {
+        Some(Err(_))
+            if ["get", "status", "report", "verify", "books", "serve", "user", "submit", "worker"].contains(&url) =>
+        {
             bail!("put the command first: haul {url} …")
         }
         Some(Err(cause)) => bail!("{shown}: {cause}"),

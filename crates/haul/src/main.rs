@@ -5,7 +5,10 @@ mod config;
 mod ending;
 mod flags;
 mod inputs;
+mod records;
+mod services;
 mod show;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -30,6 +33,11 @@ fn main() -> ExitCode {
         Command::Status(flags) => commands::status::run(&flags),
         Command::Report(flags) => commands::report::run(&flags),
         Command::Verify(flags) => commands::verify::run(&flags),
+        Command::Books(flags) => commands::books::run(&flags),
+        Command::Serve(flags) => commands::serve::run(*flags),
+        Command::User(flags) => commands::user::run(flags),
+        Command::Submit(flags) => commands::submit::run(*flags),
+        Command::Worker(flags) => commands::worker::run(*flags),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man(),
     };

@@ -53,6 +53,13 @@ fn target(output: Option<&str>, folder: &mut Folder) -> Result<Target> {
 }
 
 pub(crate) fn run(mut flags: Get) -> Result<Ending> {
+    flags.folder.dir = flags.to.take_if(|to| !to.contains("://")).map(Into::into).or(flags.folder.dir);
+    if (flags.to.is_some() || flags.shards) && !flags.dry_run {
+        return super::get_in_chunks::run(flags);
+    }
+    if flags.chunk.is_some() && !flags.dry_run {
+        bail!("--chunk goes with --shards or a bucket");
+    }
     let target = target(flags.output.as_deref(), &mut flags.folder)?;
     let is_stream = matches!(target, Target::Stream(_));
     let (client, screen) = (Client::new(&flags.network)?, Screen::new(flags.voice, is_stream || flags.dry_run));

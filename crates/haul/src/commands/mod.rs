@@ -1,7 +1,13 @@
 //! One module for each command.
 
+pub(crate) mod books;
 pub(crate) mod get;
+pub(crate) mod get_in_chunks;
 pub(crate) mod manual;
 pub(crate) mod report;
+pub(crate) mod serve;
 pub(crate) mod status;
+pub(crate) mod submit;
+pub(crate) mod user;
 pub(crate) mod verify;
+pub(crate) mod worker;

@@ -5,34 +5,36 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use haul_core::text::printable;
-use haul_engine::{Algorithm, Error, ItemState, Record, Records};
-use haul_lists::{REPORT_HEADER, heading_key, spreadsheet};
+use haul_engine::{Algorithm, ItemState};
+use haul_lists::spreadsheet::Sheet;
+use haul_lists::{REPORT_HEADER, heading_key};
 use serde_json::{Map, Value};
 
 use crate::ending::Ending;
 use crate::flags::{Report, ReportFormat};
+use crate::records::{Line, Records};
 use crate::show::{json, say};
 
 /// Rows of JSON can each bring keys of their own. Past this many, a table would be mostly empty.
 const MOST_COLUMNS: usize = 2048;
 
 pub(crate) fn run(flags: &Report) -> Result<Ending> {
-    let records = Records::open(flags.folder.path(), flags.folder.state.as_deref())?;
-    let chosen = || -> Box<dyn Iterator<Item = Result<Record, Error>>> {
-        if flags.failed { Box::new(records.failed()) } else { Box::new(records.all()) }
-    };
+    let records = Records::open(&flags.place)?;
+    let chosen = || records.lines(flags.failed);
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {
-        ReportFormat::Csv => table(chosen(), chosen(), &mut output)?,
+        ReportFormat::Csv => table(chosen()?, chosen()?, &mut output)?,
         ReportFormat::Jsonl => {
-            for record in chosen() {
+            for record in chosen()? {
                 output.write_all(json::line(&fields(record?).into()).as_bytes())?;
             }
         }
         ReportFormat::Sha256sums if flags.failed => bail!("an item that failed has no file to sum; leave out --failed"),
         ReportFormat::Sha256sums => {
+            let Records::Ledger(records) = &records else {
+                bail!("sha256sums needs a folder that `haul get` has a ledger of")
+            };
             for checked in records.verify(Some(Algorithm::Sha256))? {
                 let checked = checked?;
                 let name = checked.record.item.name.unwrap_or_default();
@@ -52,8 +54,8 @@ pub(crate) fn run(flags: &Report) -> Result<Ending> {
 }
 
 /// A record under the report's headings, and then under the list's own.
-fn fields(record: Record) -> Map<String, Value> {
-    let Record { mut item, state, bytes, cause, .. } = record;
+fn fields(record: Line) -> Map<String, Value> {
+    let Line { mut item, state, bytes, cause } = record;
     let status = match state {
         ItemState::Done => "done",
         ItemState::Failed => "failed",
@@ -92,8 +94,8 @@ fn fields(record: Record) -> Map<String, Value> {
 
 /// Writes CSV. The first pass finds the columns.
 fn table(
-    first: impl Iterator<Item = Result<Record, Error>>,
-    second: impl Iterator<Item = Result<Record, Error>>,
+    first: impl Iterator<Item = Result<Line>>,
+    second: impl Iterator<Item = Result<Line>>,
     output: impl Write,
 ) -> Result<()> {
     let mut header: Vec<Arc<str>> = REPORT_HEADER.map(Arc::from).into();
@@ -112,16 +114,8 @@ fn table(
             bail!("the lists have over 2,048 different columns; use --format jsonl");
         }
     }
-    let (is_terminal, mut csv) = (std::io::stdout().is_terminal(), csv::Writer::from_writer(output));
-    let mut write = |cells: Vec<String>| {
-        let safe =
-            |cell: &String| spreadsheet::escape(&if is_terminal { printable(cell) } else { cell.into() }).into_owned();
-        csv.write_record(cells.iter().map(safe)).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => std::io::Error::other(format!("{other:?}")),
-        })
-    };
-    write(header.iter().map(ToString::to_string).collect())?;
+    let mut sheet = Sheet::new(output, std::io::stdout().is_terminal());
+    sheet.write(&header)?;
     for record in second {
         let mut cells = vec![String::new(); header.len()];
         for (heading, value) in fields(record?) {
@@ -131,7 +125,7 @@ fn table(
                 (Some(&at), other) => cells[at] = other.to_string(),
             }
         }
-        write(cells)?;
+        sheet.write(cells)?;
     }
-    Ok(csv.flush()?)
+    Ok(sheet.flush()?)
 }

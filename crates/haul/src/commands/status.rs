@@ -4,15 +4,16 @@ use std::io::Write;
 
 use anyhow::Result;
 use haul_core::text::{grouped, printable};
-use haul_engine::Records;
 use serde_json::json;
 
 use crate::ending::Ending;
-use crate::flags::Status;
+use crate::flags::{Status, as_flag};
+use crate::records::Records;
 use crate::show::{json, size};
 
 pub(crate) fn run(flags: &Status) -> Result<Ending> {
-    let status = Records::open(flags.folder.path(), flags.folder.state.as_deref())?.status()?;
+    let records = Records::open(&flags.place)?;
+    let status = records.status()?;
     let mut output = std::io::stdout().lock();
     if flags.json {
         let line = json!({
@@ -38,10 +39,19 @@ pub(crate) fn run(flags: &Status) -> Result<Ending> {
     }
     if status.is_running {
         writeln!(output, "A download is running.")?;
+    } else if matches!(records, Records::Chunks(_)) && (status.pending > 0 || !status.unread_lists.is_empty()) {
+        writeln!(
+            output,
+            "Items count when their chunk is finished. If nothing is running, run the same command again."
+        )?;
     } else if status.pending > 0 || !status.unread_lists.is_empty() {
         writeln!(output, "Run the same download again to go on.")?;
     } else if status.failed > 0 {
-        writeln!(output, "`haul report --failed{}` lists what failed.", printable(&flags.folder.as_flags()))?;
+        writeln!(
+            output,
+            "`haul report --failed{}` lists what failed.",
+            printable(&flags.place.to.as_ref().map_or_else(|| flags.place.folder.as_flags(), |to| as_flag("--to", to)))
+        )?;
     }
     Ok(Ending::Done)
 }

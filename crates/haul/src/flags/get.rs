@@ -17,6 +17,7 @@ Examples:
   haul -i ids.csv --template 'https://example.org/b/{isbn}.jpg' --name '{isbn}.jpg' -d covers
   haul https://example.org/src.tar -o - | tar x
   haul -i list.csv -d mirror --update
+  haul -i images.parquet --to s3://bucket/images --shards
 
 Run the same command again to go on after an interruption, or to retry what failed.";
 
@@ -34,6 +35,15 @@ pub(crate) struct Get {
     pub(crate) output: Option<String>,
     #[command(flatten)]
     pub(crate) folder: Folder,
+    /// Save to a bucket, or to a folder as with -d
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with = "dir")]
+    pub(crate) to: Option<String>,
+    /// Pack the files into WebDataset tar shards, with the list's other columns beside each
+    #[arg(long)]
+    pub(crate) shards: bool,
+    /// The items in a shard, or in a chunk of a bucket's or a fleet's work [default: 10000 with --shards, else 1000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    pub(crate) chunk: Option<u64>,
     /// Print each item's name and URL as a JSON line, and every problem, without downloading
     #[arg(long)]
     pub(crate) dry_run: bool,

@@ -1,21 +1,26 @@
 //! The command line, defined once for parsing, help, completions and the man page.
 
+mod fleet;
 mod get;
 mod network;
+mod server;
 pub(crate) mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+pub(crate) use fleet::{Submit, Worker};
 pub(crate) use get::{Get, Listing};
 pub(crate) use network::Network;
+pub(crate) use server::{Books, Lookups, Serve, User, UserAction};
 
 const EXAMPLES: &str = "\
 Examples:
   haul https://example.org/big.iso          One file, over as many connections as help
   haul -i list.csv -d out                   A list; run it again to go on or to retry
   haul report -d out --failed               The rows that failed, as a list
+  haul serve                                Upload lists of URLs or ISBNs in a browser
 
 `haul URL` means `haul get URL`. See `haul get --help` for its flags.
 
@@ -40,6 +45,17 @@ pub(crate) enum Command {
     Report(Report),
     /// Check a folder's finished files, and fetch damaged ones again
     Verify(Box<Verify>),
+    /// Look up a list of ISBNs, and write the books as CSV or JSON Lines
+    Books(Box<Books>),
+    /// Run the web server for imports and downloads
+    Serve(Box<Serve>),
+    /// Manage the server's accounts
+    User(User),
+    /// Send a list to a fleet of workers
+    #[command(after_help = fleet::SUBMIT_EXAMPLE)]
+    Submit(Box<Submit>),
+    /// Fetch what has been submitted to a queue
+    Worker(Box<Worker>),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  haul completions bash > ~/.local/share/bash-completion/completions/haul")]
     Completions {
@@ -61,18 +77,20 @@ pub(crate) struct Folder {
     pub(crate) state: Option<PathBuf>,
 }
 
+/// A flag and its value, quoted for a shell and with a space before them.
+pub(crate) fn as_flag(name: &str, value: &str) -> String {
+    let is_plain = value.chars().all(|c| c.is_alphanumeric() || "/._-+:".contains(c));
+    if is_plain { format!(" {name} {value}") } else { format!(" {name} '{}'", value.replace('\'', r"'\''")) }
+}
+
 impl Folder {
     pub(crate) fn path(&self) -> PathBuf {
         self.dir.clone().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or_else(|| ".".into())
     }
 
-    /// The flags that lead another command here, quoted for a shell and with a space before them.
+    /// The flags that lead another command here.
     pub(crate) fn as_flags(&self) -> String {
-        let flag = |name, path: &PathBuf| {
-            let path = path.to_string_lossy();
-            let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-            if is_plain { format!(" {name} {path}") } else { format!(" {name} '{}'", path.replace('\'', r"'\''")) }
-        };
+        let flag = |name, path: &PathBuf| as_flag(name, &path.to_string_lossy());
         let dir = self.dir.iter().filter(|dir| !dir.as_os_str().is_empty()).map(|dir| flag("-d", dir));
         dir.chain(self.state.iter().map(|state| flag("--state", state))).collect()
     }
@@ -89,9 +107,18 @@ pub(crate) struct Voice {
 }
 
 #[derive(Args)]
-pub(crate) struct Status {
+pub(crate) struct Recorded {
     #[command(flatten)]
     pub(crate) folder: Folder,
+    /// The output of a fleet or of `haul get --to`
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with_all = ["dir", "state"])]
+    pub(crate) to: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Status {
+    #[command(flatten)]
+    pub(crate) place: Recorded,
     /// Print one JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -103,7 +130,7 @@ pub(crate) struct Status {
 )]
 pub(crate) struct Report {
     #[command(flatten)]
-    pub(crate) folder: Folder,
+    pub(crate) place: Recorded,
     /// Only the items that failed
     #[arg(long)]
     pub(crate) failed: bool,

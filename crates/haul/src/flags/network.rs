@@ -8,7 +8,7 @@ use clap::{Args, ValueHint, value_parser};
 use super::values;
 
 /// Values that may hold a secret stay plain text here, since clap repeats a value that it refuses.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
 pub(crate) struct Network {
     /// The most requests at once [default: 256]

@@ -18,9 +18,14 @@ const SMALLEST_FILE: u64 = 1 << 20;
 const FIRST_DRAW: Duration = Duration::from_millis(200);
 const STEPS: f64 = 1000.0;
 
-const JOB: &str = "{bar:24.green/black.bright} {percent:>3}%  {wide_msg}";
+pub(super) const JOB: &str = "{bar:24.green/black.bright} {percent:>3}%  {wide_msg}";
 const FILE: &str = "{bar:24.cyan/black.bright} {percent:>3}%  {wide_msg:.dim}";
-const WAIT: &str = "{wide_msg:.yellow}";
+pub(super) const WAIT: &str = "{wide_msg:.yellow}";
+
+/// Whether standard error is a terminal that can redraw a line.
+pub(super) fn is_watched() -> bool {
+    std::io::IsTerminal::is_terminal(&std::io::stderr()) && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
 
 pub(super) struct Bars {
     all: MultiProgress,
@@ -72,7 +77,11 @@ impl Bars {
             ),
         }
         wanted.extend(progress.waits.iter().take(MOST_WAITS).map(|wait| (WAIT, 0.0, wait.to_string())));
+        self.draw_lines(wanted);
+    }
 
+    /// Draws lines of a template, a share and a text.
+    pub(super) fn draw_lines(&self, wanted: Vec<(&'static str, f64, String)>) {
         let mut lines = self.lines.lock();
         let kept = wanted.len().min(lines.len());
         lines.drain(kept..).for_each(|(_, bar)| self.all.remove(&bar));

@@ -4,13 +4,35 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use haul_core::text::{excerpt, grouped};
-use haul_engine::{CauseKind, Failure};
+use haul_engine::{Cause, CauseKind, Place};
 
 use super::{count, say};
 
 pub(crate) const LISTED: usize = 20;
 /// A cause that is longer than this, and so holds advice, is spelled out once.
 const LONG_CAUSE: usize = 72;
+
+/// An item that failed, in the engine or in a chunk.
+pub(crate) struct Failure {
+    pub(super) place: Option<Place>,
+    /// Without its secrets.
+    pub(super) url: String,
+    pub(super) name: Option<String>,
+    pub(super) cause: Cause,
+}
+
+impl From<haul_engine::Failure> for Failure {
+    fn from(haul_engine::Failure { place, url, name, cause, .. }: haul_engine::Failure) -> Self {
+        Self { place, url, name, cause }
+    }
+}
+
+impl Failure {
+    pub(crate) fn of_entry(entry: &haul_fleet::Entry) -> Option<Self> {
+        let (cause, item) = (entry.outcome.as_ref()?.result().err()?, entry.item());
+        Some(Self { place: item.place, url: haul_core::address::redact(&item.url), name: item.name, cause })
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Failures {

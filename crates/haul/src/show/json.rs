@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::time::Duration;
 
-use haul_engine::{Failure, Progress};
+use haul_engine::Progress;
 use serde_json::{Value, json};
 
+use super::Failure;
 use super::meter::Reading;
 use crate::ending::Ending;
 

@@ -2,6 +2,7 @@
 
 mod bars;
 mod failures;
+pub(crate) mod import;
 pub(crate) mod json;
 mod meter;
 
@@ -10,14 +11,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use bars::Bars;
-pub(crate) use failures::{Failures, LISTED};
+use bars::{Bars, is_watched};
+pub(crate) use failures::{Failure, Failures, LISTED};
+pub(crate) use haul_core::text::{count, size};
 use haul_core::text::{grouped, printable};
-use haul_engine::{Event, Job, Monitor, Progress};
-use indicatif::BinaryBytes;
+use haul_engine::{Event, Job, Progress};
 use meter::{Meter, Reading};
 use parking_lot::Mutex;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::ending::Ending;
 use crate::flags::Voice;
@@ -32,13 +32,9 @@ pub(crate) fn say(line: &str) {
     let _ = std::io::stderr().write_all(format!("{}\n", printable(line)).as_bytes());
 }
 
-/// `1 file`, `2,000 files`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-}
-
-pub(crate) fn size(bytes: u64) -> String {
-    BinaryBytes(bytes).to_string()
+/// Says a line after the time, for a process that runs for long.
+pub(crate) fn log(line: &str) {
+    say(&format!("{} {line}", humantime::format_rfc3339_seconds(std::time::SystemTime::now())));
 }
 
 pub(crate) fn time(time: Duration) -> String {
@@ -71,6 +67,22 @@ fn headline(progress: &Progress, reading: &Reading) -> String {
     parts.join(", ")
 }
 
+/// Something that runs, and can be watched and called off from another thread.
+pub(crate) trait Work: Sync {
+    fn progress(&self) -> Progress;
+    fn cancel(&self);
+}
+
+impl Work for haul_engine::Monitor {
+    fn progress(&self) -> Progress {
+        self.progress()
+    }
+
+    fn cancel(&self) {
+        self.cancel();
+    }
+}
+
 /// Shows one job, and gathers what its last words need.
 pub(crate) struct Screen {
     voice: Voice,
@@ -91,9 +103,8 @@ pub(crate) struct Gathered {
 impl Screen {
     /// JSON goes to standard output, unless that `carries_data`.
     pub(crate) fn new(voice: Voice, carries_data: bool) -> Arc<Self> {
-        let is_watched = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let is_in_the_way = carries_data && std::io::stdout().is_terminal();
-        let bars = (is_watched && !is_in_the_way && !voice.quiet && !voice.json).then(Bars::new);
+        let bars = (is_watched() && !is_in_the_way && !voice.quiet && !voice.json).then(Bars::new);
         let json = voice.json.then_some(json::Lines { to_stderr: carries_data });
         Arc::new(Self { voice, json, bars, began: Instant::now(), gathered: Mutex::default() })
     }
@@ -116,6 +127,11 @@ impl Screen {
         }
     }
 
+    pub(crate) fn fail(&self, failure: Failure) {
+        self.json.iter().for_each(|json| json.failure(&failure));
+        self.gathered.lock().failures.add(failure);
+    }
+
     pub(crate) fn listener(self: &Arc<Self>) -> impl FnMut(Event) + Send + 'static {
         let (screen, mut has_name) = (self.clone(), false);
         move |event| match event {
@@ -123,49 +139,47 @@ impl Screen {
                 screen.gathered.lock().first_name = Some(name)
             }
             Event::Warning(warning) => screen.warn(&warning),
-            Event::Failed(failure) => {
-                screen.json.iter().for_each(|json| json.failure(&failure));
-                screen.gathered.lock().failures.add(failure);
-            }
+            Event::Failed(failure) => screen.fail(failure.into()),
             _ => {}
         }
     }
 
-    /// Shows a job until it ends, and cancels it on Ctrl-C. A second Ctrl-C ends the process at once.
     pub(crate) fn follow(&self, job: Job) -> (Progress, anyhow::Result<()>) {
-        let (is_interrupted, monitor) = (Arc::new(AtomicBool::new(false)), job.monitor());
-        for signal in [SIGINT, SIGTERM] {
-            let _ = signal_hook::flag::register_conditional_shutdown(
-                signal,
-                Ending::Interrupted as i32,
-                is_interrupted.clone(),
-            );
-            let _ = signal_hook::flag::register(signal, is_interrupted.clone());
-        }
+        self.follow_work(&job.monitor(), || Ok(job.wait().map(drop)?))
+    }
+
+    /// Shows `work` until `wait` returns, and cancels it on Ctrl-C.
+    pub(crate) fn follow_work(
+        &self,
+        work: &impl Work,
+        wait: impl FnOnce() -> anyhow::Result<()>,
+    ) -> (Progress, anyhow::Result<()>) {
+        let is_interrupted = Arc::default();
+        crate::signals::set_on_interrupt(&is_interrupted);
         let result = std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
-            scope.spawn(|| self.keep_showing(&monitor, ended, &is_interrupted));
-            let result = job.wait();
+            scope.spawn(|| self.keep_showing(work, ended, &is_interrupted));
+            let result = wait();
             drop(running);
-            result.map(drop).map_err(anyhow::Error::from)
+            result
         });
         // From here on there is no place to save, so the first signal ends the process.
         is_interrupted.store(true, SeqCst);
         self.bars.iter().for_each(Bars::clear);
-        let progress = monitor.progress();
+        let progress = work.progress();
         let ending = result.as_ref().map_or_else(Ending::of, |()| Ending::unless_failed(progress.failed));
         self.json.iter().for_each(|json| json.end(&progress, self.elapsed(), ending, result.as_ref().err()));
         (progress, result)
     }
 
-    fn keep_showing(&self, monitor: &Monitor, ended: mpsc::Receiver<()>, is_interrupted: &AtomicBool) {
+    fn keep_showing(&self, work: &impl Work, ended: mpsc::Receiver<()>, is_interrupted: &AtomicBool) {
         let (mut meter, mut is_cancelled) = (Meter::default(), false);
         let (mut line_at, mut wait_told_at) = (if self.json.is_some() { TICK } else { FIRST_LINE }, None);
         while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
             if is_interrupted.load(SeqCst) && !std::mem::replace(&mut is_cancelled, true) {
-                monitor.cancel();
+                work.cancel();
             }
-            let (progress, now) = (monitor.progress(), self.elapsed());
+            let (progress, now) = (work.progress(), self.elapsed());
             let reading = meter.read(now, &progress);
             let wait = progress
                 .waits

@@ -1,0 +1,193 @@
+//! PostgreSQL behind the common interface.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postgres::config::{Host, SslMode};
+use postgres::types::{ToSql, Type};
+use postgres::{Client, Config, SimpleQueryMessage, Statement};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use url::Url;
+
+use crate::{Connection, Error, Result, Value};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The number of the lock is "haul" in ASCII. The time-out frees it from a process that is frozen or cut off.
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SELECT pg_advisory_xact_lock(1751217516); SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+const BEGIN_READ: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+pub(crate) struct Settings {
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+struct Postgres {
+    client: Client,
+    statements: HashMap<String, Statement>,
+}
+
+/// The library's own message is no more than `db error`.
+fn reason(error: &postgres::Error) -> String {
+    match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(error), _) => error.message().into(),
+        (_, Some(source)) => source.to_string(),
+        _ => error.to_string(),
+    }
+}
+
+impl From<postgres::Error> for Error {
+    fn from(error: postgres::Error) -> Self {
+        Self(format!("the database failed: {}", reason(&error)))
+    }
+}
+
+fn tls(root: Option<&str>) -> std::result::Result<ClientConfig, Box<dyn std::error::Error>> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let Some(root) = root.filter(|root| *root != "system") else {
+        return Ok(builder.with_platform_verifier()?.with_no_client_auth());
+    };
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(root)? {
+        roots.add(certificate?)?;
+    }
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+impl Settings {
+    /// No message repeats the URL, which may hold a password.
+    pub(crate) fn parse(url: &str) -> Result<Self> {
+        let malformed = || Error("write the database as postgres://USER:PASSWORD@HOST:PORT/NAME".into());
+        let mut url = Url::parse(url).ok().filter(|url| url.scheme().starts_with("postgres")).ok_or_else(malformed)?;
+        // The library knows neither `sslrootcert` nor the modes that verify.
+        let query = url.query().unwrap_or_default().to_owned();
+        let own = |key: &str| url.query_pairs().find(|pair| pair.0 == key).map(|pair| pair.1.into_owned());
+        let (mode, root) = (own("sslmode"), own("sslrootcert"));
+        let is_others = |pair: &&str| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert=");
+        let others = Vec::from_iter(query.split('&').filter(is_others)).join("&");
+        url.set_query(Some(&*others).filter(|others| !others.is_empty()));
+
+        let parsed = url.as_str().parse::<Config>();
+        let mut config = parsed.map_err(|error| Error(format!("the database's URL is wrong: {}", reason(&error))))?;
+        let is_here = |host: &Host| match host {
+            Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
+            Host::Unix(_) => true,
+        };
+        let mode = match mode.as_deref() {
+            Some("disable") => SslMode::Disable,
+            None | Some("allow" | "prefer") if root.is_none() && config.get_hosts().iter().all(is_here) => {
+                SslMode::Disable
+            }
+            None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full") => SslMode::Require,
+            Some(_) => return Err(Error("the database's sslmode must be disable or verify-full".into())),
+        };
+        config.ssl_mode(mode).connect_timeout(PATIENCE).tcp_user_timeout(3 * PATIENCE).keepalives_idle(PATIENCE);
+        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+            config.password(password.as_encoded_bytes());
+        }
+        let tls =
+            tls(root.as_deref()).map_err(|error| Error(format!("cannot use the database's sslrootcert: {error}")))?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
+    }
+
+    pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
+        let client = self.config.connect(self.tls.clone()).map_err(|error| {
+            let advice = match error.to_string().contains("TLS") {
+                true => {
+                    "; add ?sslrootcert=FILE to its URL to trust its authority, or ?sslmode=disable to do without TLS"
+                }
+                false => "",
+            };
+            Error(format!("cannot connect to the database: {}{advice}", reason(&error)))
+        })?;
+        Ok(Box::new(Postgres { client, statements: HashMap::new() }))
+    }
+}
+
+fn typed(value: &Value) -> (&(dyn ToSql + Sync), Type) {
+    match value {
+        Value::Integer(number) => (number, Type::INT8),
+        Value::Text(text) => (text, Type::TEXT),
+        Value::Bytes(bytes) => (bytes, Type::BYTEA),
+    }
+}
+
+fn cell(row: &postgres::Row, column: usize) -> std::result::Result<Value, postgres::Error> {
+    Ok(match *row.columns()[column].type_() {
+        Type::INT8 => Value::Integer(row.try_get(column)?),
+        Type::INT4 => Value::Integer(row.try_get::<_, Option<i32>>(column)?.map(i64::from)),
+        Type::BOOL => row.try_get::<_, Option<bool>>(column)?.into(),
+        Type::BYTEA => Value::Bytes(row.try_get(column)?),
+        _ => Value::Text(row.try_get(column)?),
+    })
+}
+
+impl Postgres {
+    fn prepare<'a>(&mut self, sql: &str, params: &'a [Value]) -> Result<(Statement, Vec<&'a (dyn ToSql + Sync)>)> {
+        let (values, types): (Vec<_>, Vec<_>) = params.iter().map(typed).unzip();
+        if !self.statements.contains_key(sql) {
+            self.statements.insert(sql.into(), self.client.prepare_typed(sql, &types)?);
+        }
+        Ok((self.statements[sql].clone(), values))
+    }
+}
+
+impl Connection for Postgres {
+    fn begin(&mut self, writes: bool) -> Result<i64> {
+        let replies = self.client.simple_query(if writes { BEGIN_WRITE } else { BEGIN_READ })?;
+        let time = replies.iter().rev().find_map(|reply| match reply {
+            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+            _ => None,
+        });
+        time.ok_or_else(|| Error("the database did not tell its time".into()))
+    }
+
+    fn run_script(&mut self, sql: &str) -> Result<()> {
+        Ok(self.client.batch_execute(sql)?)
+    }
+
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64> {
+        let (statement, values) = self.prepare(sql, params)?;
+        Ok(self.client.execute(&statement, &values)?)
+    }
+
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
+        let (statement, values) = self.prepare(sql, params)?;
+        let rows = self.client.query(&statement, &values)?;
+        let rows = rows.iter().map(|row| (0..row.len()).map(|column| cell(row, column)).collect());
+        Ok(rows.collect::<std::result::Result<_, _>>()?)
+    }
+
+    fn is_alive(&mut self) -> bool {
+        self.client.is_valid(PATIENCE).is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tls_is_required_unless_the_database_is_on_this_machine_or_the_url_says_otherwise() {
+        let is_required = |url| Settings::parse(url).unwrap().config.get_ssl_mode() == SslMode::Require;
+        assert!(is_required("postgres://db.test/haul") && is_required("postgresql://db.test/haul?sslmode=prefer"));
+        assert!(is_required("postgres://localhost/haul?application_name=a&sslmode=verify-full"));
+        assert!(!is_required("postgres://127.0.0.1/haul") && !is_required("postgres://db.test/haul?sslmode=disable"));
+        assert!(!is_required("postgres:///haul?host=/run/postgresql"));
+    }
+
+    #[test]
+    fn a_refusal_does_not_repeat_the_password() {
+        for url in ["mysql://u:hunter2@db.test/", "postgres://u:hunter2@db.test/?colour=red", "u:hunter2"] {
+            assert!(Settings::parse(url).is_err_and(|error| !error.to_string().contains("hunter2")), "{url}");
+        }
+    }
+}

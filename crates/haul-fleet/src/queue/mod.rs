@@ -1,0 +1,56 @@
+//! Messages that are handed out under leases, at least once each.
+
+mod consumer;
+mod sqs;
+mod table;
+
+use std::time::Duration;
+
+pub use consumer::{Consumer, Lease, Verdict};
+pub use sqs::Sqs;
+pub use table::Table;
+
+use crate::Result;
+
+/// A message to be sent.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// A message that is sent again soon under the same ID, while the first waits, is dropped.
+    pub id: String,
+    /// A group's messages are handed out in order, and one at a time.
+    pub group: String,
+    /// What it says.
+    pub body: String,
+}
+
+/// A message under a lease.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// What it says.
+    pub body: String,
+    /// Stands for this lease.
+    pub receipt: String,
+    /// How often the message has been handed out, this time included.
+    pub count: u64,
+}
+
+/// A durable queue. Times count in whole seconds.
+pub trait Queue: Send + Sync {
+    /// Tells this queue from others.
+    fn address(&self) -> &str;
+
+    /// Sends all of `messages`, or fails after any number of them.
+    fn send(&self, messages: &[Message]) -> Result<()>;
+
+    /// Takes a message for as long as `lease`, and waits up to `wait` for one.
+    fn receive(&self, lease: Duration, wait: Duration) -> Result<Option<Delivery>>;
+
+    /// Has a lease end after `time` from now, which may be sooner. Returns false if the lease is known to be lost.
+    fn extend(&self, receipt: &str, time: Duration) -> Result<bool>;
+
+    /// Removes a message. With a lease that was lost, this may do nothing.
+    fn acknowledge(&self, receipt: &str) -> Result<()>;
+
+    /// Whether no message waits or is under a lease. The answer may be a little old.
+    fn is_empty(&self) -> Result<bool>;
+}

@@ -1,0 +1,204 @@
+//! An Amazon SQS FIFO queue, over its JSON protocol. Requests are signed with the same credentials as those to S3.
+
+use std::time::Duration;
+
+use haul_core::retry::backoff;
+use haul_core::text::excerpt;
+use object_store::ClientOptions;
+use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
+use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Delivery, Message, Queue};
+use crate::aws::{self, RUNTIME, Variables};
+use crate::{Error, Result};
+
+const LARGEST_BATCH: usize = 10;
+const LONGEST_WAIT: u64 = 20;
+const SEND_RETRIES: u32 = 7;
+const COUNTS: [&str; 3] =
+    ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible", "ApproximateNumberOfMessagesDelayed"];
+
+/// A FIFO queue at Amazon, or at anything that speaks its protocol.
+pub struct Sqs {
+    url: String,
+    endpoint: String,
+    region: String,
+    credentials: AwsCredentialProvider,
+    client: HttpClient,
+}
+
+/// An error that SQS names.
+struct Refusal {
+    name: String,
+    error: Error,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { name: String::new(), error }
+    }
+}
+
+impl Refusal {
+    fn is_stale_receipt(&self) -> bool {
+        // A receipt whose time is over is an invalid parameter.
+        ["ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidParameterValue"]
+            .iter()
+            .any(|name| self.name.contains(name))
+    }
+}
+
+impl Sqs {
+    /// Opens the queue at `url` with the process's `AWS_*` variables, and checks that it can be used.
+    pub fn open(url: &str) -> Result<Self> {
+        Self::open_with(url, &aws::of_process)
+    }
+
+    /// The same, with other variables.
+    pub fn open_with(url: &str, variables: Variables) -> Result<Self> {
+        let wrong = |why: &str| Error::Setting(format!("the queue {}: {why}", excerpt(url)));
+        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed = parsed.ok_or_else(|| wrong("write it as https://sqs.REGION.amazonaws.com/ACCOUNT/NAME.fifo"))?;
+        if !parsed.path().ends_with(".fifo") {
+            return Err(wrong("it must be a FIFO queue, whose name ends in .fifo"));
+        }
+        let endpoint = aws::endpoint(variables, "SQS").unwrap_or_else(|| parsed.origin().ascii_serialization());
+        let in_host =
+            parsed.host_str().and_then(|host| Some(host.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0));
+        let region =
+            in_host.map(String::from).or_else(|| variables("AWS_REGION")).or_else(|| variables("AWS_DEFAULT_REGION"));
+
+        let unusable = |error: object_store::Error| wrong(&aws::root_cause(&error));
+        let store = aws::builder(variables, endpoint.contains(".amazonaws.com"))?.with_bucket_name("unused").build();
+        let options = ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(LONGEST_WAIT + 10));
+        let queue = Self {
+            url: url.into(),
+            endpoint: format!("{}/", endpoint.trim_end_matches('/')),
+            region: region.unwrap_or_else(|| "us-east-1".into()),
+            credentials: store.map_err(unusable)?.credentials().clone(),
+            client: ReqwestConnector::default().connect(&options).map_err(unusable)?,
+        };
+        queue.is_empty().map_err(|error| Error::Setting(error.to_string()))?;
+        Ok(queue)
+    }
+
+    fn call(&self, action: &str, mut body: Value) -> std::result::Result<Value, Refusal> {
+        body["QueueUrl"] = self.url.clone().into();
+        let told = |why: String| format!("the queue {}: {why}", self.url);
+        let passing = |error: &(dyn std::error::Error + 'static)| Error::Service(told(aws::root_cause(error)));
+        let request = http::Request::post(&self.endpoint)
+            .header("content-type", "application/x-amz-json-1.0")
+            .header("x-amz-target", format!("AmazonSQS.{action}"))
+            .body(body.to_string().into());
+        let mut request = request.map_err(|error| Error::Setting(told(format!("its endpoint is wrong: {error}"))))?;
+        let (status, reply) = RUNTIME.block_on(async {
+            let credential = self.credentials.get_credential().await;
+            let credential = credential.map_err(|_| Error::Service(aws::NO_CREDENTIALS.into()))?;
+            let signed = AwsAuthorizer::new(&credential, "sqs", &self.region).try_authorize(&mut request, None);
+            signed.map_err(|error| Error::Setting(told(error.to_string())))?;
+            let reply = self.client.execute(request).await.map_err(|error| passing(&error))?;
+            Result::Ok((reply.status(), reply.into_body().bytes().await.map_err(|error| passing(&error))?))
+        })?;
+        let reply = serde_json::from_slice::<Value>(if reply.is_empty() { b"{}" } else { &reply }).unwrap_or_default();
+        if status.is_success() && reply.is_object() {
+            return Ok(reply);
+        }
+        let name = reply["__type"].as_str().and_then(|name| name.rsplit('#').next()).unwrap_or_default().to_owned();
+        let why = match reply["message"].as_str().or(reply["Message"].as_str()) {
+            _ if name.contains("QueueDoesNotExist") || name.contains("NonExistentQueue") => {
+                "there is no such queue".into()
+            }
+            // The message of a wrong signature repeats the request, with any session token.
+            _ if name.contains("Signature") => "the secret key is wrong".into(),
+            Some(message) => format!("{name}: {}", excerpt(message)),
+            None => format!("it answers {status}, and not as SQS does"),
+        };
+        let is_passing = !status.is_client_error() || status == 429 || name.contains("Throttl") || name == "OverLimit";
+        Err(Refusal { name, error: if is_passing { Error::Service(told(why)) } else { Error::Setting(told(why)) } })
+    }
+
+    /// Sends up to ten, and leaves those that are worth sending again.
+    fn send_batch(&self, batch: &mut Vec<&Message>) -> Result<()> {
+        let entry = |(at, message): (usize, &&Message)| {
+            let Message { id, group, body } = message;
+            json!({"Id": at.to_string(), "MessageDeduplicationId": id, "MessageGroupId": group, "MessageBody": body})
+        };
+        let entries = Vec::from_iter(batch.iter().enumerate().map(entry));
+        let reply = self.call("SendMessageBatch", json!({"Entries": entries})).map_err(|refusal| refusal.error)?;
+        let each = |key: &str| reply[key].as_array().into_iter().flatten();
+        let mut numbers = 0..;
+        batch.retain(|_| {
+            numbers.next().is_some_and(|at: usize| !each("Successful").any(|sent| sent["Id"] == at.to_string()))
+        });
+        let refused = |entry: &Value| format!("the queue {} did not take a message: {}", self.url, entry["Code"]);
+        match each("Failed").find(|entry| entry["SenderFault"] == true) {
+            Some(entry) => Err(Error::Setting(refused(entry))),
+            None if batch.is_empty() => Ok(()),
+            None => Err(Error::Service(refused(&reply["Failed"][0]))),
+        }
+    }
+}
+
+impl Queue for Sqs {
+    fn address(&self) -> &str {
+        &self.url
+    }
+
+    fn send(&self, messages: &[Message]) -> Result<()> {
+        for batch in messages.chunks(LARGEST_BATCH) {
+            let (mut batch, mut retries) = (Vec::from_iter(batch), 0);
+            while let Err(error) = self.send_batch(&mut batch) {
+                retries += 1;
+                if retries > SEND_RETRIES || !matches!(error, Error::Service(_)) {
+                    return Err(error);
+                }
+                std::thread::sleep(backoff(retries));
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&self, lease: Duration, wait: Duration) -> Result<Option<Delivery>> {
+        // One at a time, since SQS would fill a larger reply from one group.
+        let request = json!({
+            "MaxNumberOfMessages": 1,
+            "VisibilityTimeout": lease.as_secs(),
+            "WaitTimeSeconds": wait.as_secs().min(LONGEST_WAIT),
+            "MessageSystemAttributeNames": ["ApproximateReceiveCount"],
+            "AttributeNames": ["ApproximateReceiveCount"],
+        });
+        let reply = self.call("ReceiveMessage", request).map_err(|refusal| refusal.error)?;
+        let message = &reply["Messages"][0];
+        let count = message["Attributes"]["ApproximateReceiveCount"].as_str().and_then(|count| count.parse().ok());
+        Ok(message["ReceiptHandle"].as_str().map(|receipt| Delivery {
+            body: message["Body"].as_str().unwrap_or_default().into(),
+            receipt: receipt.into(),
+            count: count.unwrap_or(1),
+        }))
+    }
+
+    fn extend(&self, receipt: &str, time: Duration) -> Result<bool> {
+        match self
+            .call("ChangeMessageVisibility", json!({"ReceiptHandle": receipt, "VisibilityTimeout": time.as_secs()}))
+        {
+            Ok(_) => Ok(true),
+            Err(refusal) if refusal.is_stale_receipt() => Ok(false),
+            Err(refusal) => Err(refusal.error),
+        }
+    }
+
+    fn acknowledge(&self, receipt: &str) -> Result<()> {
+        match self.call("DeleteMessage", json!({"ReceiptHandle": receipt})) {
+            Err(refusal) if !refusal.is_stale_receipt() => Err(refusal.error),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_empty(&self) -> Result<bool> {
+        let reply =
+            self.call("GetQueueAttributes", json!({"AttributeNames": COUNTS})).map_err(|refusal| refusal.error)?;
+        Ok(COUNTS.iter().all(|count| reply["Attributes"][count].as_str().is_none_or(|count| count == "0")))
+    }
+}

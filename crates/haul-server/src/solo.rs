@@ -1,0 +1,106 @@
+//! The server's import for one person at a terminal. Its catalogue stays from run to run, so a run resumes.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use haul_books::{Isbn, Service};
+use haul_fleet::queue::Table;
+use haul_lists::{Input, Options, Source};
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::export::{self, BookLine};
+use crate::store::jobs::{self, Job, Kind, NewRow};
+use crate::store::rows::RowState;
+use crate::store::status::{self, Status};
+use crate::store::{self, Location, accounts, chunks, library};
+use crate::{upload, work};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// One import, in a folder of state that no other process is using.
+pub struct Solo {
+    app: Arc<App>,
+    job: Job,
+    _lock: File,
+}
+
+/// How a row ended.
+pub struct SoloRow {
+    /// Its line in the list.
+    pub line: u64,
+    /// What the list has for an ISBN.
+    pub written: String,
+    /// Why it has no book, if it has none.
+    pub cause: Option<String>,
+    /// Its book, or what the list says about it.
+    pub book: BookLine,
+}
+
+impl Solo {
+    /// Reads a list, and settles the rows that the catalogue in `state` knows. With `asks_again`, books that were not
+    /// found lately are looked up all the same.
+    pub fn new(
+        state: &Path,
+        services: Vec<Box<dyn Service>>,
+        (source, input): (&Source, Input),
+        asks_again: bool,
+    ) -> Result<Self> {
+        let rows: Vec<NewRow> = upload::read(Kind::Import, source, input, &Options::default())?;
+        // Its own name keeps it apart from a server's data, whose jobs would be cleared away below.
+        let location = Location { data: state.join("books"), database: None };
+        store::private_folder(&location.data)?;
+        let lock = File::create(location.data.join("lock"))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            (source.warn)("another `haul books` is running; this one goes on after it".into());
+        }
+        lock.lock()?;
+        let database = location.open()?;
+        let queue = Table::open(database.clone())?;
+        queue.purge()?;
+        let job = database.write(|tx| {
+            chunks::clear(tx).and_then(|()| store::tidy(tx))?;
+            let account = accounts::create(tx, "terminal")?.map_or(0, |account| account.id);
+            let id = jobs::create(tx, &services, (account, Kind::Import, &source.label), rows)?;
+            let job = jobs::get(tx, id)?;
+            job.iter().filter(|_| asks_again).try_for_each(|job| jobs::retry(tx, &services, job, (0, u64::MAX)))?;
+            Ok(job)
+        })?;
+        // The status tells what is wrong with a service.
+        let app = App::new(database, Arc::new(queue), services, Arc::default(), Arc::new(drop));
+        Ok(Self { app: Arc::new(app), job: job.ok_or(Error::Missing("job"))?, _lock: lock })
+    }
+
+    /// Looks the other rows up until all have ended or `stop` is set, and shows each step to `watch`.
+    pub fn run(&self, stop: &AtomicBool, mut watch: impl FnMut(&Status)) -> Result<Status> {
+        let app = self.app.clone();
+        std::thread::spawn(move || work::run(&app, None));
+        let ended = loop {
+            match self.app.database.read(|tx| status::of(tx, &self.app.services, &self.job)) {
+                Ok(status) if !status.has_ended() && !stop.load(SeqCst) => watch(&status),
+                ended => break ended,
+            }
+            std::thread::sleep(LOOK_EVERY);
+        };
+        self.app.stop.store(true, SeqCst);
+        Ok(ended?)
+    }
+
+    /// Gives `each` the rows in the list's order.
+    pub fn each_row(&self, mut each: impl FnMut(SoloRow) -> std::io::Result<()>) -> Result<()> {
+        export::each_row(&self.app, &self.job, None, |row| {
+            let isbn =
+                row.isbn13.as_ref().and_then(|isbn| isbn.parse::<Isbn>().ok()).filter(|_| row.state == RowState::Done);
+            let found =
+                isbn.map(|isbn| self.app.database.read(|tx| library::get(tx, self.job.account, isbn))).transpose()?;
+            let book = match found.flatten() {
+                Some(found) => BookLine { cover: found.book.cover_url.clone(), ..found.into() },
+                None => BookLine { isbn13: row.isbn13.unwrap_or_default(), title: row.title, ..BookLine::default() },
+            };
+            Ok(each(SoloRow { line: row.line, written: row.value, cause: row.cause, book })?)
+        })
+    }
+}

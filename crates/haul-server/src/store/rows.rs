@@ -1,0 +1,140 @@
+//! A job's rows, one by one: listing them, correcting them, and settling a download's.
+
+use haul_books::Isbn;
+use haul_core::address::Address;
+use haul_core::name::SafeName;
+use haul_db::{Result, Tx, Value, params};
+use haul_fleet::Entry;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::JobId;
+
+/// Where a row stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RowState {
+    Waiting = 0,
+    Done = 1,
+    Failed = 2,
+}
+
+/// A row of an upload.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct Row {
+    /// Its place among the job's rows, from 1.
+    pub(crate) number: u64,
+    /// Its line in the uploaded file.
+    pub(crate) line: u64,
+    pub(crate) state: RowState,
+    /// Its ISBN or URL, as it was given.
+    pub(crate) value: String,
+    /// Why it failed.
+    pub(crate) cause: Option<String>,
+    pub(crate) isbn13: Option<String>,
+    /// The title that the list gave it.
+    pub(crate) title: Option<String>,
+    /// The name of its file.
+    pub(crate) name: Option<String>,
+    /// The size of its file.
+    pub(crate) bytes: Option<u64>,
+    #[serde(skip)]
+    pub(crate) entry: Option<Entry>,
+}
+
+fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<Row>> {
+    let sql = format!(
+        "SELECT number, line, state, written, cause, isbn, title, name, bytes, entry FROM job_row WHERE {condition}"
+    );
+    type Cells = (
+        u64,
+        u64,
+        i64,
+        String,
+        Option<String>,
+        Option<u64>,
+        Option<String>,
+        Option<String>,
+        Option<u64>,
+        Option<String>,
+    );
+    let row = |(number, line, state, value, cause, isbn, title, name, bytes, entry): Cells| {
+        let state = [RowState::Waiting, RowState::Done].get(state as usize).copied().unwrap_or(RowState::Failed);
+        let (isbn13, entry) =
+            (isbn.map(|isbn| isbn.to_string()), entry.and_then(|entry| serde_json::from_str(&entry).ok()));
+        Row { number, line, state, value, cause, isbn13, title, name, bytes, entry }
+    };
+    Ok(tx.all(&sql, values)?.into_iter().map(row).collect())
+}
+
+pub(crate) fn get(tx: &mut Tx, job: JobId, number: u64) -> Result<Option<Row>> {
+    Ok(select(tx, "job_id = $1 AND number = $2", params![job, number])?.pop())
+}
+
+/// The rows after the number `after`, of one state or of all.
+pub(crate) fn page(tx: &mut Tx, job: JobId, state: Option<RowState>, after: u64, most: u64) -> Result<Vec<Row>> {
+    let condition = "job_id = $1 AND number > $2 AND ($3 IS NULL OR state = $3) ORDER BY number LIMIT $4";
+    select(tx, condition, params![job, after, state.map(|state| state as i64), most])
+}
+
+pub(crate) fn latest_done(tx: &mut Tx, job: JobId, most: u64) -> Result<Vec<Row>> {
+    select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, most])
+}
+
+pub(crate) fn waiting_between(tx: &mut Tx, job: JobId, (first, last): (u64, u64)) -> Result<Vec<Row>> {
+    select(tx, "job_id = $1 AND number BETWEEN $2 AND $3 AND state + 0 = 0 ORDER BY number", params![job, first, last])
+}
+
+/// Gives a failed row another ISBN. It stays failed until it is retried.
+pub(crate) fn correct_isbn(tx: &mut Tx, job: JobId, number: u64, isbn: Isbn) -> Result<()> {
+    let sql = "UPDATE job_row SET isbn = $3, written = $4 WHERE job_id = $1 AND number = $2";
+    tx.execute(sql, params![job, number, isbn.number(), &*isbn.to_string()]).map(drop)
+}
+
+/// Gives a failed row another URL, and a name that no other row has. It stays failed until it is retried.
+pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &Row, address: &Address) -> Result<()> {
+    let mut entry = row.entry.clone().unwrap_or_default();
+    // A name that came from the old URL goes with it.
+    let is_derived = |name: &SafeName| Address::parse(&entry.url).is_ok_and(|old| SafeName::from_url(&old) == *name);
+    let first = SafeName::from_list(&entry.name)
+        .ok()
+        .filter(|name| !is_derived(name))
+        .unwrap_or_else(|| SafeName::from_url(address));
+    let [second, mut name] = first.alternatives(&format!("{} {}", address.identity(), row.number));
+    for candidate in [second, first] {
+        let sql =
+            "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND number <> $2 AND lower(name) = lower($3))";
+        if !tx.one::<bool>(sql, params![job, row.number, candidate.as_str()])? {
+            name = candidate;
+        }
+    }
+    (entry.name, entry.url, entry.outcome) = (name.to_string(), address.url().to_string(), None);
+    let json = serde_json::to_string(&entry).unwrap_or_default();
+    let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";
+    tx.execute(sql, params![job, row.number, &*entry.url, name.as_str(), &*json]).map(drop)
+}
+
+/// Whether a row has the file `name` already, as one that repeats an earlier row may.
+pub(crate) fn has_file(tx: &mut Tx, job: JobId, name: &str) -> Result<bool> {
+    tx.one(
+        "SELECT EXISTS (SELECT 1 FROM job_row WHERE name = $2 AND job_id = $1 AND state + 0 = 1)",
+        params![job, name],
+    )
+}
+
+/// Ends the waiting rows of the file `name` with its size or a cause. Doing so again changes nothing.
+///
+/// `state + 0`, here and above, keeps the database from reading all of a job's rows by the index of states.
+pub(crate) fn settle_file(tx: &mut Tx, job: JobId, name: &str, result: std::result::Result<u64, &str>) -> Result<()> {
+    let is_counted = has_file(tx, job, name)?;
+    // A file that arrived just as its job was cancelled is kept and counted.
+    let (state, open) = if result.is_ok() { (1_i64, 2_i64) } else { (2, 0) };
+    let changed = tx.execute(
+        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6 WHERE name = $2 AND job_id = $1 AND state + 0 IN (0, $7)",
+        params![job, name, state, result.ok(), result.err(), tx.now(), open],
+    )?;
+    if let (Ok(bytes), 1.., false) = (result, changed, is_counted) {
+        tx.execute("UPDATE job SET bytes = bytes + $2 WHERE id = $1", params![job, bytes])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! What an operator does to accounts, whether or not the server is running.
+
+use haul_db::{Database, Tx};
+
+use crate::error::{Error, Result};
+use crate::store::accounts::{self, Secret};
+use crate::store::{self, Location};
+
+const TOKEN_LABEL: &str = "made with haul user";
+
+/// A server's accounts.
+pub struct Users(Database);
+
+impl Users {
+    /// Where the server listens unless it is told otherwise.
+    pub const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+
+    /// Opens the database, and makes it if it is missing and `may_create`.
+    pub fn open(location: &Location, may_create: bool) -> Result<Self> {
+        if !may_create && location.database.is_none() && !location.sqlite_file().exists() {
+            return Err(Error::Refused(format!(
+                "there is no server's data in {}; name its folder with --data",
+                location.data.display()
+            )));
+        }
+        location.open().map(Self)
+    }
+
+    fn with<T>(&self, name: &str, work: impl FnOnce(&mut Tx, i64) -> haul_db::Result<T>) -> Result<T> {
+        let done =
+            self.0.write(|tx| accounts::named(tx, name)?.map(|(account, _)| work(tx, account.id)).transpose())?;
+        done.ok_or_else(|| Error::Refused(format!("there is no user called {name}; `haul user list` names them")))
+    }
+
+    /// Makes an account, which has no password yet.
+    pub fn add(&self, name: &str) -> Result<()> {
+        accounts::check_name(name)?;
+        let taken = || {
+            Error::Refused(format!("there is a user called {name} already; see `haul user token` and `haul user link`"))
+        };
+        self.0.write(|tx| accounts::create(tx, name))?.map(drop).ok_or_else(taken)
+    }
+
+    /// The names of all accounts.
+    pub fn names(&self) -> Result<Vec<String>> {
+        Ok(self.0.read(accounts::names)?)
+    }
+
+    /// Makes an API token.
+    pub fn token(&self, name: &str) -> Result<String> {
+        self.with(name, |tx, id| Ok(accounts::issue(tx, Secret::Token, Some(id), TOKEN_LABEL)?.1))
+    }
+
+    /// Makes a link that works once, for choosing a password and signing in.
+    pub fn link(&self, name: &str) -> Result<String> {
+        self.with(name, |tx, id| {
+            let base = store::public_url(tx)?.unwrap_or(format!("http://{}", Self::USUAL_ADDRESS));
+            Ok(format!("{base}/welcome/{}", accounts::issue(tx, Secret::Link, Some(id), "")?.1))
+        })
+    }
+
+    /// Ends an account's tokens, links and sessions.
+    pub fn revoke(&self, name: &str) -> Result<()> {
+        self.with(name, accounts::revoke_all)
+    }
+
+    /// Removes an account with its jobs and library. A running server removes its files.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.with(name, accounts::remove)
+    }
+}

@@ -1,0 +1,120 @@
+//! A job's rows, and the files and reports that come of them.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::header;
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Binary, Paging};
+use crate::store::jobs::{Job, Kind};
+use crate::store::rows::{self, Row, RowState};
+use crate::web::Site;
+use crate::web::auth::Caller;
+use crate::web::problem::Result;
+use crate::web::stream::attachment;
+use crate::{Error, Status, export};
+
+const ROWS_A_PAGE: usize = 500;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Filter {
+    /// Only the rows in this state.
+    state: Option<RowState>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Rows {
+    rows: Vec<Row>,
+    /// The cursor of the next page.
+    next: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct Correction {
+    /// The row's ISBN or URL.
+    value: String,
+}
+
+/// The list's name without its extension.
+fn stem(job: &Job) -> &str {
+    job.label.rsplit_once('.').map_or(&*job.label, |(stem, _)| stem)
+}
+
+/// List a job's rows
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/rows", params(("id" = String, Path), Filter, Paging), responses((status = 200, description = "A page of rows", body = Rows)))]
+pub(super) async fn list_rows(
+    State(site): State<Site>,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Rows>> {
+    let cursor = paging.cursor.unwrap_or_default();
+    let (rows, next) =
+        site.run(move |site| site.rows(&site.job(caller.0.id, &id)?, filter.state, &cursor, ROWS_A_PAGE)).await?;
+    Ok(Json(Rows { rows, next }))
+}
+
+/// Correct a failed row, and try it again
+#[utoipa::path(put, path = "/api/v1/jobs/{id}/rows/{number}", params(("id" = String, Path), ("number" = u64, Path)), request_body = Correction, responses((status = 200, description = "The job", body = Status)))]
+pub(super) async fn correct_row(
+    State(site): State<Site>,
+    caller: Caller,
+    Path((id, number)): Path<(String, u64)>,
+    Json(correction): Json<Correction>,
+) -> Result<Json<Status>> {
+    site.run(move |site| site.correct(caller.0.id, &id, number, &correction.value)).await.map(Json)
+}
+
+/// Get a row's file
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/rows/{number}/file", params(("id" = String, Path), ("number" = u64, Path)), responses((status = 200, description = "The file", body = Binary, content_type = "application/octet-stream")))]
+pub(super) async fn get_file(
+    State(site): State<Site>,
+    caller: Caller,
+    Path((id, number)): Path<(String, u64)>,
+) -> Result<Response> {
+    site.run(move |site| {
+        let job = site.job(caller.0.id, &id)?;
+        let row = site.app.database.read(|tx| rows::get(tx, job.id, number))?.filter(|row| row.state == RowState::Done);
+        let name = row.and_then(|row| row.name).ok_or(Error::Missing("file"))?;
+        let (size, mut file) = site.files.of(job.id).read(&name).map_err(Error::from)?.ok_or(Error::Missing("file"))?;
+        let mut response = attachment(site, (&name, "application/octet-stream"), move |_, output| {
+            Ok(std::io::copy(&mut file, output).map(drop)?)
+        });
+        response.headers_mut().insert(header::CONTENT_LENGTH, size.into());
+        Ok(response)
+    })
+    .await
+}
+
+/// Get a download's finished files as one ZIP
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/archive", params(("id" = String, Path)), responses((status = 200, description = "The archive", body = Binary, content_type = "application/zip")))]
+pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Response> {
+    let job = Some(site.run(move |site| site.job(caller.0.id, &id)).await?)
+        .filter(|job| job.kind == Kind::Download)
+        .ok_or(Error::Missing("download"))?;
+    let name = format!("{}.zip", stem(&job));
+    Ok(attachment(&site, (&name, "application/zip"), move |site, output| {
+        export::archive(&site.app, &site.files, &job, output)
+    }))
+}
+
+/// Get a job's report
+///
+/// It is CSV, and can be uploaded again as a list.
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/report", params(("id" = String, Path), Filter), responses((status = 200, description = "The report", body = String, content_type = "text/csv")))]
+pub(super) async fn get_report(
+    State(site): State<Site>,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(filter): Query<Filter>,
+) -> Result<Response> {
+    let job = site.run(move |site| site.job(caller.0.id, &id)).await?;
+    let name = format!("{}-report.csv", stem(&job));
+    Ok(attachment(&site, (&name, "text/csv; charset=utf-8"), move |site, output| {
+        export::report(&site.app, &job, filter.state, output)
+    }))
+}

@@ -1,0 +1,74 @@
+//! How the pages put a job and a book into words.
+
+use haul_core::text::{count, grouped, size};
+
+use crate::store::jobs::Kind;
+use crate::store::library::Shelved;
+use crate::store::status::{State, Status, roughly};
+
+/// The colours that the style sheet has for books without a cover.
+const BINDINGS: u64 = 8;
+
+impl Status {
+    pub(super) fn is_import(&self) -> bool {
+        self.kind == Kind::Import
+    }
+
+    pub(super) fn state_word(&self) -> &'static str {
+        match self.state {
+            State::Queued => "Queued",
+            State::Running => "Running",
+            State::Paused => "Paused",
+            State::Finished => "Finished",
+            State::Cancelled => "Cancelled",
+        }
+    }
+
+    /// It never says 100 while a row waits.
+    pub(super) fn percent(&self) -> u64 {
+        (self.done + self.failed) * 100 / self.total.max(1)
+    }
+
+    pub(super) fn time_left(&self) -> String {
+        match (self.state, self.eta_seconds) {
+            (State::Running, Some(seconds)) => format!("About {} left", roughly(seconds)),
+            (State::Running | State::Queued, _) if self.reason.is_none() && self.receiving.is_none() => {
+                "Getting started…".into()
+            }
+            _ => String::new(),
+        }
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let done = if self.is_import() { "found".into() } else { format!("saved ({})", size(self.bytes)) };
+        let failed = if self.failed > 0 { format!(", {} failed", grouped(self.failed)) } else { String::new() };
+        format!("{} of {} {done}{failed}", grouped(self.done), count(self.total, "row"))
+    }
+
+    pub(super) fn day(&self) -> &str {
+        self.created_at.split('T').next().unwrap_or_default()
+    }
+}
+
+impl Shelved {
+    pub(super) fn title(&self) -> String {
+        self.book.title.clone().unwrap_or_else(|| format!("ISBN {}", self.isbn))
+    }
+
+    pub(super) fn authors(&self) -> String {
+        self.book.authors.join(", ")
+    }
+
+    pub(super) fn binding(&self) -> u64 {
+        (self.isbn.number() / 10).wrapping_mul(2_654_435_761) / 4096 % BINDINGS
+    }
+
+    /// The rating as stars, and as a number for those who cannot see them.
+    pub(super) fn stars(&self) -> Option<(String, f64)> {
+        let hundredths = self.rating?;
+        Some((
+            "★".repeat(hundredths as usize / 100) + ["", "¼", "½", "¾"][hundredths as usize % 100 / 25],
+            hundredths as f64 / 100.0,
+        ))
+    }
+}

@@ -1,0 +1,111 @@
+//! Asks a service about a chunk's ISBNs, inside the limits that all servers share.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use haul_books::{Answer, Gate, Later, Outcome, Service};
+use haul_fleet::queue::{Lease, Verdict};
+use parking_lot::FairMutex;
+
+use crate::app::App;
+use crate::error::Result;
+use crate::store::catalogue;
+use crate::store::chunks::Chunk;
+use crate::store::services::{self, Turn};
+
+/// A chunk waits out a pause as short as this in its place in the line, and a longer one on the queue.
+const SHORT_PAUSE: Duration = Duration::from_secs(2);
+/// A chunk comes back this soon at the latest, in case its job has been paused or deleted meanwhile.
+const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
+/// A chunk that is put off this often, with answers to others in between each time, is itself the trouble.
+const MOST_OWN_SETBACKS: u64 = 10;
+
+pub(super) struct Lookups {
+    /// For each service, the line in which this process's chunks wait for a request.
+    lines: Vec<FairMutex<()>>,
+}
+
+struct SharedGate<'a> {
+    app: &'a App,
+    service: &'a dyn Service,
+    line: &'a FairMutex<()>,
+    lease: &'a Lease,
+    /// Whether it was the gate, and not the service, that put the look-up off.
+    was_shut: Cell<bool>,
+}
+
+impl Gate for SharedGate<'_> {
+    fn pass(&self) -> std::result::Result<(), Later> {
+        let _turn = self.line.lock();
+        let shut = |later: Later| {
+            self.was_shut.set(true);
+            Err(later)
+        };
+        while self.lease.is_held() {
+            match self.app.database.write(|tx| services::take_turn(tx, self.service.key(), self.service.limits())) {
+                Ok(Turn::Now) => {
+                    self.app.metrics.service_requests.get_or_create(&[("service", self.service.key())]).inc();
+                    return Ok(());
+                }
+                Ok(Turn::After(wait)) => std::thread::sleep(wait),
+                Ok(Turn::Paused(Later { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => {
+                    std::thread::sleep(wait.min(SHORT_PAUSE / 8))
+                }
+                Ok(Turn::Paused(later)) => return shut(later),
+                Err(error) => return shut(Later { reason: error.to_string(), wait: Some(SHORT_PAUSE) }),
+            }
+        }
+        shut(Later { reason: "was not asked".into(), wait: None })
+    }
+}
+
+impl Lookups {
+    pub(super) fn new(app: &App) -> Self {
+        Self { lines: app.services.iter().map(|_| FairMutex::default()).collect() }
+    }
+
+    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Verdict> {
+        let known = app.services.iter().zip(&self.lines).find(|(service, _)| service.key() == chunk.service);
+        let isbns = app.database.read(|tx| chunk.wanted(tx))?;
+        let (Some((service, line)), [first, ..]) = (known, &isbns[..]) else { return Ok(Verdict::Done) };
+        let (key, gate) = (service.key(), SharedGate { app, service: &**service, line, lease, was_shut: false.into() });
+        let Outcome { answers, later } = service.look_up(&isbns, &gate);
+        for (_, answer) in &answers {
+            let answer = match answer {
+                Answer::Found(_) => "found",
+                Answer::Missing => "missing",
+                Answer::Unanswerable => "failed",
+            };
+            app.metrics.answers.get_or_create(&[("service", key), ("answer", answer)]).inc();
+        }
+        if later.is_some() && !gate.was_shut.get() {
+            app.metrics.setbacks.get_or_create(&[("service", key)]).inc();
+        }
+
+        let record = |tx: &mut haul_db::Tx, isbn, answer: &Answer| {
+            catalogue::record(tx, &app.services, key, isbn, answer).and_then(|()| chunk.release(tx, isbn))
+        };
+        let mut first_setback = None;
+        let wait = app.database.write(|tx| {
+            if !chunk.is_current(tx)? {
+                return Ok(Some(Duration::ZERO));
+            }
+            if !answers.is_empty() {
+                answers.iter().try_for_each(|(isbn, answer)| record(tx, *isbn, answer))?;
+                services::note_answer(tx, key).and(chunk.count_setback(tx, false))?;
+            }
+            let Some(later) = &later else { return Ok(None) };
+            if gate.was_shut.get() {
+                return Ok(Some(later.wait.unwrap_or_default()));
+            }
+            let (wait, was_answering) = services::set_back(tx, key, later)?;
+            first_setback = was_answering.then(|| format!("{} {}", service.name(), later.reason));
+            if was_answering && later.wait.is_none() && chunk.count_setback(tx, true)? > MOST_OWN_SETBACKS {
+                record(tx, *first, &Answer::Unanswerable)?;
+            }
+            Ok(Some(wait))
+        })?;
+        first_setback.into_iter().for_each(|what| (app.warn)(format!("{what}; its look-ups wait")));
+        Ok(wait.map_or(Verdict::Done, |wait| Verdict::Again(wait.min(LONGEST_ABSENCE))))
+    }
+}

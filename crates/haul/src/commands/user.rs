@@ -1,0 +1,32 @@
+//! `haul user`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use haul_server::Users;
+
+use crate::ending::Ending;
+use crate::flags::{User, UserAction};
+use crate::show::say;
+
+pub(crate) fn run(User { action, data }: User) -> Result<Ending> {
+    let (users, mut output) = (Users::open(&data.into(), matches!(action, UserAction::Add { .. }))?, std::io::stdout());
+    match action {
+        UserAction::Add { name } => {
+            users.add(&name)?;
+            writeln!(output, "{}", users.token(&name)?)?;
+            say(&format!(
+                "That is {name}'s API token. They can sign in and choose a password at {}",
+                users.link(&name)?
+            ));
+        }
+        UserAction::List => users.names()?.iter().try_for_each(|name| writeln!(output, "{name}"))?,
+        UserAction::Link { name } => writeln!(output, "{}", users.link(&name)?)?,
+        UserAction::Token { name } => writeln!(output, "{}", users.token(&name)?)?,
+        UserAction::Revoke { name } => {
+            users.revoke(&name).map(|()| say(&format!("{name}'s tokens, links and sessions have ended.")))?
+        }
+        UserAction::Remove { name } => users.remove(&name).map(|()| say(&format!("{name} has been removed.")))?,
+    }
+    Ok(Ending::Done)
+}

@@ -1,0 +1,60 @@
+//! The flags of `haul submit` and `haul worker`.
+
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+
+use super::{Get, Network, values};
+
+pub(super) const SUBMIT_EXAMPLE: &str = "\
+Example:
+  haul submit -i list.parquet --queue https://sqs.eu-west-1.amazonaws.com/123456789012/haul.fifo --to s3://bucket/run
+
+Run the same command again after a crash, or with a longer list: it sends only what is missing.
+The limits on a host hold for the whole fleet. Logins, headers and proxies are not sent; give those to the workers.";
+
+#[derive(Args)]
+#[command(mut_args(|flag| if ["dir", "state", "update", "jobs", "limit_rate"].contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }))]
+pub(crate) struct Submit {
+    /// The URL of an SQS FIFO queue
+    #[arg(long, value_name = "URL", requires = "to")]
+    pub(crate) queue: String,
+    /// Send the list's items that have failed again
+    #[arg(long)]
+    pub(crate) retry_failed: bool,
+    /// Let this many workers share each host, and its limits
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
+    pub(crate) host_workers: u32,
+    /// Hash the hosts into this many groups; fewer make fuller chunks, and more keep more workers busy [default: 64 with --shards, else 4096]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=65_536))]
+    pub(crate) groups: Option<u64>,
+    #[command(flatten)]
+    pub(crate) get: Get,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  haul worker --queue https://sqs.eu-west-1.amazonaws.com/123456789012/haul.fifo --exit-when-idle"
+)]
+pub(crate) struct Worker {
+    /// The URL of an SQS FIFO queue
+    #[arg(long, value_name = "URL", env = "HAUL_QUEUE")]
+    pub(crate) queue: String,
+    /// How long a chunk stays with a worker that has died
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = lease)]
+    pub(crate) lease: Duration,
+    /// Exit once the queue is empty
+    #[arg(long)]
+    pub(crate) exit_when_idle: bool,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+    #[command(flatten)]
+    pub(crate) network: Network,
+}
+
+/// SQS counts in whole seconds, and a poll takes up to one of them.
+fn lease(text: &str) -> Result<Duration, String> {
+    let seconds = Some(values::time(text)?.as_secs()).filter(|seconds| (2..=3600).contains(seconds));
+    seconds.map(Duration::from_secs).ok_or_else(|| "a lease is from 2s to 1h".into())
+}
