@@ -158,7 +158,10 @@ impl Names {
             match (is_same, is_same_sum) {
                 (true, true) => return Ok(Ok((name, false))),
                 (true, false) => {
-                    return Ok(Err(Cause::new(CauseKind::BadRow, "an earlier row has this file with another checksum")));
+                    return Ok(Err(Cause::new(
+                        CauseKind::BadRow,
+                        "an earlier row has this file with another checksum",
+                    )));
                 }
                 (false, _) => {}
             }

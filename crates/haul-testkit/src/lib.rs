@@ -3,18 +3,23 @@
 // A test's tool has no better answer to a failure than to panic.
 #![allow(clippy::unwrap_used)]
 
+pub mod books;
 mod certificate;
+mod cloud;
 mod folder;
 mod http2;
 mod origin;
+mod postgres;
 mod relay;
 mod reply;
 mod services;
 
 pub use certificate::Authority;
+pub use cloud::{Moto, Seaweed, aws_variables};
 pub use folder::Folder;
 pub use http2::Http2Origin;
 pub use origin::{Origin, OriginBuilder, Request};
+pub use postgres::Postgres;
 pub use relay::Relay;
 pub use reply::{Body, Reply};
 pub use services::{Nginx, Service, UnusedPort};

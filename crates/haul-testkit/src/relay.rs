@@ -17,25 +17,33 @@ const PIECES: usize = 16;
 pub struct Relay {
     address: SocketAddr,
     is_stopped: Arc<AtomicBool>,
+    is_cut: Arc<AtomicBool>,
 }
 
 impl Relay {
     /// Starts a relay to `port` on loopback.
     pub fn start(port: u16, round_trip: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { address: listener.local_addr().unwrap(), is_stopped: Arc::default() };
-        let is_stopped = relay.is_stopped.clone();
+        let relay =
+            Self { address: listener.local_addr().unwrap(), is_stopped: Arc::default(), is_cut: Arc::default() };
+        let (is_stopped, is_cut) = (relay.is_stopped.clone(), relay.is_cut.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !is_stopped.load(SeqCst)) {
+                let is_cut = is_cut.clone();
                 thread::spawn(move || {
                     thread::sleep(round_trip);
                     let server = TcpStream::connect(("127.0.0.1", port))?;
-                    pass(client.try_clone()?, server.try_clone()?, round_trip / 2)?;
-                    pass(server, client, round_trip / 2)
+                    pass(client.try_clone()?, server.try_clone()?, round_trip / 2, is_cut.clone())?;
+                    pass(server, client, round_trip / 2, is_cut)
                 });
             }
         });
         relay
+    }
+
+    /// While it is cut, a connection is closed as soon as anything is sent on it.
+    pub fn set_cut(&self, is_cut: bool) {
+        self.is_cut.store(is_cut, SeqCst);
     }
 
     /// The port to connect to.
@@ -51,13 +59,13 @@ impl Drop for Relay {
     }
 }
 
-fn pass(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> std::io::Result<()> {
+fn pass(mut from: TcpStream, mut to: TcpStream, delay: Duration, is_cut: Arc<AtomicBool>) -> std::io::Result<()> {
     to.set_nodelay(true)?;
     let (sender, on_the_way) = sync_channel(PIECES);
     thread::spawn(move || {
         let mut buffer = vec![0; 64 * KIB];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
-            if sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
+            if is_cut.load(SeqCst) || sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
                 break;
             }
         }

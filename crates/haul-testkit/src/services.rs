@@ -33,7 +33,7 @@ impl UnusedPort {
 
 /// A program that listens on loopback until it is dropped.
 pub struct Service {
-    child: Child,
+    pub(crate) child: Child,
     /// The port that it listens on.
     pub port: u16,
 }
@@ -41,7 +41,10 @@ pub struct Service {
 impl Service {
     /// Starts the command that `command` makes for a free port, and waits until it listens there.
     pub fn start(command: impl FnOnce(u16) -> Command) -> Self {
-        let port = UnusedPort::reserve().port();
+        Self::start_on(UnusedPort::reserve().port(), command)
+    }
+
+    pub(crate) fn start_on(port: u16, command: impl FnOnce(u16) -> Command) -> Self {
         let mut command = command(port);
         let started = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
         let child =

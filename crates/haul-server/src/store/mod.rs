@@ -9,6 +9,8 @@ pub(crate) mod library;
 pub(crate) mod rows;
 pub(crate) mod services;
 pub(crate) mod status;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::os::unix::fs::DirBuilderExt;

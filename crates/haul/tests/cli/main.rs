@@ -3,10 +3,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod accounts;
 mod big_files;
+mod buckets;
 mod crashes;
+mod downloads;
+mod fleet;
 mod folder;
 mod hosts;
+mod imports;
 mod installed;
 mod integrity;
 mod lists;
@@ -14,4 +19,7 @@ mod names;
 mod pipes;
 mod records;
 mod run;
+mod server;
+mod servers;
+mod shards;
 mod usage;

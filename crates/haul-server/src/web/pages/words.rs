@@ -60,7 +60,7 @@ impl Shelved {
     }
 
     pub(super) fn binding(&self) -> u64 {
-        (self.isbn.number() / 10).wrapping_mul(2_654_435_761) / 4096 % BINDINGS
+        self.isbn.number() / 10 * 3 % BINDINGS
     }
 
     /// The rating as stars, and as a number for those who cannot see them.

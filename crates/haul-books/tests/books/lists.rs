@@ -1,0 +1,95 @@
+//! Lists of books as the book sites export them and as people type them.
+
+use std::io::Cursor;
+
+use haul_books::{Entry, read_entries};
+use haul_lists::{Input, Source};
+
+const A: &str = "9780306406157";
+const B: &str = "9780804429573";
+
+fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<Entry>, String> {
+    let entries = read_entries(&Source::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
+    entries.and_then(Iterator::collect).map_err(|error| error.to_string())
+}
+
+/// Each row's ISBN, or `-` if it has none.
+#[track_caller]
+fn isbns(name: &str, text: impl AsRef<[u8]>) -> Vec<String> {
+    read(name, text).unwrap().iter().map(|entry| entry.isbn.as_ref().map_or("-".into(), ToString::to_string)).collect()
+}
+
+fn kept(entry: &Entry) -> (Option<&str>, Option<&str>, Option<u64>) {
+    (entry.title.as_deref(), entry.shelf.as_deref(), entry.rating)
+}
+
+const GOODREADS: &str = "Book Id,Title,Author,ISBN,ISBN13,My Rating,Average Rating,Bookshelves,Exclusive Shelf,My Review\n\
+    306406152,First,\"Writer, A\",\"=\"\"080442957X\"\"\",\"=\"\"\"\"\",4,3.5,\"a, b\",read,\"Two\nlines\"\n\
+    340013818,No number,B,\"=\"\"\"\"\",\"=\"\"\"\"\",0,4.1,,to-read,Compare 9780306406157\n";
+
+#[test]
+fn a_goodreads_export_keeps_shelf_and_rating_and_guesses_nothing_from_other_columns() {
+    let entries = read("export.csv", GOODREADS).unwrap();
+    assert_eq!(isbns("export.csv", GOODREADS), [B, "-"]);
+    assert_eq!(kept(&entries[0]), (Some("First"), Some("read"), Some(400)));
+    assert_eq!((entries[1].line, kept(&entries[1])), (4, (Some("No number"), Some("to-read"), None)));
+}
+
+#[test]
+fn an_export_that_a_spreadsheet_has_saved_again_gives_the_same_books() {
+    let semicolons = "My books\r\n\r\nBOOK ID;TITLE;ISBN;ISBN13\r\n1;a;306406152;9,78031E+12\r\n;;;\r\n2;b;80442957X;9,7808E+12\r\n3;c;;9,79109E+12\r\n";
+    assert_eq!(isbns("export.csv", semicolons), [A, B, "-"]);
+    let utf16 = format!("\u{feff}{}", semicolons.replace(';', "\t"));
+    assert_eq!(isbns("export.txt", Vec::from_iter(utf16.encode_utf16().flat_map(u16::to_le_bytes))), [A, B, "-"]);
+    let wrapped = "\"Book Id,Title,ISBN\"\n\"1,a,\"\"=\"\"\"\"0306406152\"\"\"\"\"\"\"\n";
+    assert_eq!(isbns("export.csv", wrapped), [A]);
+}
+
+#[test]
+fn the_other_sites_exports_are_read() {
+    let library_thing = b"Book Id\tTitle\tRating\tCollections\tISBN\tISBNs\n1\tCaf\xe9\t3.5\tYour library\t[0306406152]\t\n2\tb\t\t\t[]\t080442957X, 9780804429573\n3\tc\t\t\t[]\t\n";
+    assert_eq!(isbns("export.tsv", library_thing), [A, B, "-"]);
+    assert_eq!(
+        kept(&read("export.tsv", library_thing).unwrap()[0]),
+        (Some("Caf\u{fffd}"), Some("Your library"), Some(350))
+    );
+
+    let story_graph = read(
+        "export.csv",
+        format!("Title,Authors,ISBN/UID,Read Status,Star Rating\na,x,{A},read,4.25\nb,y,B00ABC1234,to-read,\n"),
+    )
+    .unwrap();
+    assert_eq!(kept(&story_graph[0]), (Some("a"), Some("read"), Some(425)));
+    assert!(story_graph[1].isbn.as_ref().unwrap_err().contains("ASIN"));
+
+    let calibre = format!(
+        "\u{feff}authors,isbn,identifiers,title\n\"x\",\"0-306-40615-2\",\"\",\"a\"\n\"y\",\"080442957\",\"goodreads:1,isbn:{B}\",\"b\"\n\"z\",\"\",\"amazon:0306406152\",\"c\"\n"
+    );
+    assert_eq!(isbns("books.csv", calibre), [A, B, "-"]);
+}
+
+#[test]
+fn lists_as_people_type_them_are_read() {
+    for text in [
+        format!("{A}\n\n{B}\n"),
+        format!("Books to buy\n{A}\n{B}"),
+        format!("ISBN\r\n{A}\r\n{B}\r\n"),
+        format!("{A}, {B}"),
+        format!("{A} {B}"),
+        format!("{A},First\n{B},Second\n"),
+        format!("1,First,{A}\n2,Second,{B}\n"),
+        format!("First book {A}\nSecond book {B}\n"),
+        format!("[{{\"isbn\": {A}}}, {{\"title\": \"b\", \"ISBN\": \"080442957X\"}}]"),
+        format!("[\"{A}\", \"{B}\"]"),
+    ] {
+        assert_eq!(isbns("list.txt", &text), [A, B], "{text}");
+    }
+    assert_eq!(isbns("list.txt", format!("9780306406158\n{A}\n0306406152,{A}\n")), ["-", A, A]);
+}
+
+#[test]
+fn a_list_with_no_isbn_is_refused_with_the_reason() {
+    assert!(read("list.txt", "").unwrap_err().contains("empty"));
+    assert!(read("list.csv", "Title,Author\na,b\n").unwrap_err().contains("no row has a usable ISBN"));
+    assert!(read("list.csv", "ISBN\n9.78031E+12\n9.7808E+12\n").unwrap_err().contains("rounded"));
+}
