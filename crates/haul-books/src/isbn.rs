@@ -18,6 +18,8 @@ pub enum IsbnError {
     Rounded,
     /// It is a bar code of something else.
     NotABook,
+    /// It is a row of digits that people type where they have no ISBN.
+    Placeholder,
     /// It is one of Amazon's own numbers.
     Asin,
 }
@@ -29,6 +31,7 @@ impl fmt::Display for IsbnError {
             Self::CheckDigit => "has a wrong digit: its check digit does not fit",
             Self::Rounded => "was rounded by a spreadsheet, and its last digits are lost",
             Self::NotABook => "is not an ISBN, which begins with 978 or 979",
+            Self::Placeholder => "is a placeholder, not a book's ISBN",
             Self::Asin => "is an Amazon number (ASIN), not an ISBN",
         })
     }
@@ -88,7 +91,17 @@ impl FromStr for Isbn {
         }
         let without_decimals = [".0", ".00", ",0", ",00"].iter().find_map(|end| text.strip_suffix(end));
         let is_separator = |c: char| c.is_whitespace() || "-‐‑‒–—−\u{ad}.,'’_".contains(c);
-        let read = |text: &str| Self::from_digits(&text.replace(is_separator, ""));
+        let read = |text: &str| match text.replace(is_separator, "") {
+            // A spreadsheet drops zeros only from what it takes for a number, and that has no hyphens.
+            digits if digits.len() < 10 && text.contains(|c| is_separator(c) && !".,'’".contains(c)) => {
+                Err(IsbnError::Shape)
+            }
+            // A scanner reads the five digits of the price too.
+            digits if digits.len() == 18 && !text.contains([' ', ',']) && digits.is_ascii() => {
+                Self::from_digits(&digits[..13])
+            }
+            digits => Self::from_digits(&digits),
+        };
         match without_decimals {
             // With points between its groups, as in 0.306.40615.0, the last is the check digit.
             Some(number) if !number.contains(&text[number.len()..=number.len()]) => read(number),
@@ -106,13 +119,12 @@ impl Isbn {
         let is_digits = body.bytes().all(|byte| byte.is_ascii_digit()) && "0123456789X".contains(check);
         let number: u64 = body.parse().ok().filter(|_| is_digits).ok_or(IsbnError::Shape)?;
         match text.len() {
+            10 if number % 111_111_111 == 0 || number == 123_456_789 => Err(IsbnError::Placeholder),
             13 if !matches!(number / 1_000_000_000, 978 | 979) => Err(IsbnError::NotABook),
             13 if text.ends_with("000000") => Err(IsbnError::Rounded),
             13 if check.parse() == Ok(check_of_13(number)) => Ok(Self::completing(number)),
             // A spreadsheet drops leading zeros, of which real ISBNs have up to three.
-            7..=10 if check.starts_with(check_of_10(number)) && number > 0 => {
-                Ok(Self::completing(978_000_000_000 + number))
-            }
+            7..=10 if check.starts_with(check_of_10(number)) => Ok(Self::completing(978_000_000_000 + number)),
             10 | 13 => Err(IsbnError::CheckDigit),
             _ => Err(IsbnError::Shape),
         }

@@ -5,6 +5,7 @@
 mod book;
 mod isbn;
 mod list;
+mod scan;
 mod services;
 
 pub use book::Book;

@@ -1,10 +1,12 @@
 //! Turns a list of books into entries: plain ISBNs, any table, and the exports of the book sites.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use haul_core::text::excerpt;
-use haul_lists::{Error, Header, Input, Row, Sought, Source, heading_key, read_table};
+use haul_lists::{Error, Header, Input, Problem, Row, Sought, Source, heading_key, read_table};
 
+use crate::scan::{is_whole, numbers};
 use crate::{Isbn, IsbnError};
 
 const LONGEST_TEXT: usize = 300;
@@ -40,22 +42,21 @@ fn isbn_rank(heading: &str) -> Option<usize> {
     ISBN_HEADINGS.iter().position(|known| *known == key).or(is_compound.then_some(ISBN_HEADINGS.len()))
 }
 
-/// The ISBN in a cell. Several, as LibraryThing and Calibre give them, are one book's.
+/// The ISBN in a cell that stands for one book. LibraryThing lists several forms of it, and Calibre other numbers too.
 fn isbn_in(cell: &str) -> Result<Isbn, IsbnError> {
-    let is_of_other_kind = |part: &str| part.contains(':') && !part.to_ascii_lowercase().contains("isbn");
     cell.parse().or_else(|error| {
-        let parts =
-            cell.split([',', ';', '|', '/', '\n']).filter(|part| !is_of_other_kind(part) && !cell.contains("://"));
-        let whole = parts.filter(|part| is_whole(part)).find_map(|part| part.parse().ok());
-        // A line as people type it, with the title before or after the number.
-        let mut words = cell.split_whitespace().filter(|word| is_whole(word)).filter_map(|word| word.parse().ok());
-        whole.or_else(|| words.next()).ok_or(error)
+        let is_of_other_kind = |part: &str| {
+            part.split_once(':').is_some_and(|(kind, _)| !kind.contains(' ') && !kind.to_lowercase().contains("isbn"))
+        };
+        let numbers = Vec::from_iter(cell.split(',').filter(|part| !is_of_other_kind(part.trim())).flat_map(numbers));
+        let mut read = numbers.iter().map(|number| number.parse());
+        read.clone().find(Result::is_ok).or_else(|| read.next()).unwrap_or(Err(error))
     })
 }
 
-/// Whether text has all the digits of an ISBN. A shorter number passes the check by chance one time in eleven.
-fn is_whole(text: &str) -> bool {
-    text.chars().filter(|c| c.is_numeric() || matches!(c, 'x' | 'X')).count() >= 10
+fn is_numeric(cell: &str) -> bool {
+    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
+    digits >= 5 && digits * 2 > cell.len()
 }
 
 impl Sought for Isbns {
@@ -68,12 +69,16 @@ impl Sought for Isbns {
     }
 
     fn is_value(&self, cell: &str) -> bool {
-        cell.len() < 2000 && isbn_in(cell).is_ok()
+        let start = &cell[..cell.floor_char_boundary(2000)];
+        start.parse::<Isbn>().is_ok() || numbers(start).iter().any(|number| number.parse::<Isbn>().is_ok())
+    }
+
+    fn fault(&self, cell: &str) -> Option<String> {
+        isbn_in(cell).err().map(|error| error.to_string())
     }
 
     fn is_bad_value(&self, cell: &str) -> bool {
-        let digits = cell.bytes().filter(u8::is_ascii_digit).count();
-        digits >= 5 && digits * 2 > cell.len()
+        is_numeric(cell) || cell.parse::<Isbn>() == Err(IsbnError::Asin) || !numbers(cell).is_empty()
     }
 }
 
@@ -98,11 +103,10 @@ impl Columns {
         Self { isbns, title: find(TITLE_HEADINGS), shelf: find(SHELF_HEADINGS), rating: find(RATING_HEADINGS), header }
     }
 
-    /// The entries of a row. It has several if it is ISBNs side by side, under no heading.
+    /// The entries of a row. In a table with a column of ISBNs it has one, and elsewhere one for each book in it.
     fn entries(&self, row: &Row, usual: Option<usize>) -> Vec<Entry> {
         let cell = |column: Option<usize>| column.map(|column| row.cell(column)).and_then(text);
-        let is_words =
-            |cell: &&String| cell.chars().filter(|c| c.is_alphabetic()).count() > 1 && !Isbns.is_bad_value(cell);
+        let is_words = |cell: &&String| cell.chars().filter(|c| c.is_alphabetic()).count() > 1 && !is_numeric(cell);
         let title = match self.title {
             None if row.cells.len() > 1 => row.cells.iter().find(is_words).and_then(|cell| text(cell)),
             column => cell(column),
@@ -118,31 +122,35 @@ impl Columns {
         if let Some(problem) = &row.problem {
             return vec![entry((row.cell(0), Err(format!("The row cannot be read: {problem}."))))];
         }
-        if !self.isbns.is_empty() {
+        let is_table =
+            self.header.as_ref().is_some_and(|names| names.iter().filter(|name| !name.is_empty()).count() > 1);
+        if is_table && !self.isbns.is_empty() {
             let is_identifiers =
                 |column: usize| self.header.iter().any(|names| heading_key(&names[column]) == "identifiers");
             let has_isbn =
                 |&&column: &&usize| !is_identifiers(column) || row.cell(column).to_lowercase().contains("isbn");
             return vec![entry(best(self.isbns.iter().filter(has_isbn).map(|&column| row.cell(column))))];
         }
-        if let Some(several) = side_by_side(row) {
-            return several.into_iter().map(|written| entry(best([written].into_iter()))).collect();
+        // In a table, a long number in another column may be anything, unless it begins like an ISBN.
+        let is_list = !is_table
+            && (row.cells.len() == 1 || row.cells.iter().all(|cell| cell.len() < 4 || Isbns.is_bad_value(cell)));
+        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        for (column, cell) in row.cells.iter().enumerate() {
+            let is_usual = is_list || Some(column) == usual;
+            let mut numbers = numbers(cell);
+            numbers.extend((numbers.is_empty() && is_usual && is_numeric(cell)).then(|| cell.clone()));
+            let meant = numbers
+                .into_iter()
+                .filter(|number| is_usual || number.starts_with("97") || !is_table && number.parse::<Isbn>().is_ok());
+            found.extend(meant.filter(|number| number.parse::<Isbn>().map_or(true, |isbn| seen.insert(isbn))));
         }
-        let others = row.cells.iter().map(String::as_str).filter(|cell| is_whole(cell) && Isbns.is_bad_value(cell));
-        let only = (row.cells.len() == 1).then(|| row.cell(0));
-        let found = only.or(usual.map(|column| row.cell(column))).into_iter().chain(others);
-        vec![entry(best(found))]
+        // A row of a table is one book, so its other numbers count only if none is good.
+        if is_table || found.is_empty() {
+            let own = usual.or((row.cells.len() == 1).then_some(0)).map(|column| row.cell(column));
+            return vec![entry(best(found.iter().map(String::as_str).chain(own)))];
+        }
+        found.iter().map(|number| entry(best([&**number].into_iter()))).collect()
     }
-}
-
-/// The numbers of a row that is nothing but the ISBNs of different books, as pasted text can be.
-fn side_by_side(row: &Row) -> Option<Vec<&str>> {
-    let words =
-        row.cells.iter().flat_map(|cell| cell.split([',', ';', '|', ' ', '\t'])).filter(|word| !word.is_empty());
-    let words = Vec::from_iter(words.filter(|word| isbn_rank(word).is_none() || Isbns.is_bad_value(word)));
-    let mut isbns = words.iter().filter(|word| is_whole(word)).filter_map(|word| word.parse::<Isbn>().ok());
-    let first = isbns.next()?;
-    (isbns.any(|other| other != first) && words.iter().all(|word| Isbns.is_bad_value(word))).then_some(words)
 }
 
 /// The first good ISBN among `cells`, or else what is wrong with the first that is filled.
@@ -168,6 +176,26 @@ fn rating(cell: &str) -> Option<u64> {
     (stars > 0.0 && stars <= 5.0 && !cell.ends_with("/10")).then(|| (stars * 100.0).round() as u64)
 }
 
+/// The column with the most ISBNs. Among any numbers, such as IDs, one in eleven passes for one, which is too few.
+fn usual_column(sample: &[Row]) -> Option<usize> {
+    let score = |column: usize| {
+        let cells = || sample.iter().map(|row| row.cell(column));
+        let (good, all) =
+            (cells().filter(|cell| Isbns.is_value(cell)), cells().filter(|cell| Isbns.is_bad_value(cell)).count());
+        let whole = good.clone().filter(|cell| is_whole(cell)).count();
+        let is_proven =
+            good.clone().any(|cell| numbers(cell).iter().any(|number| number.len() >= 13 && number.starts_with("97")));
+        let good = good.count();
+        (is_proven || good * 2 > all || whole > 0 && good * 3 > all).then_some((whole, good))
+    };
+    let widest = sample.iter().map(|row| row.cells.len()).max().unwrap_or_default();
+    (0..widest)
+        .rev()
+        .filter_map(|column| Some((score(column)?, column)))
+        .max_by_key(|scored| scored.0)
+        .map(|scored| scored.1)
+}
+
 /// Opens a list of books. One with no usable ISBN in its first rows is refused.
 pub fn read_entries(
     source: &Source,
@@ -176,10 +204,15 @@ pub fn read_entries(
     let mut table = read_table(source, input, Arc::new(Isbns))?;
     table.warnings.drain(..).for_each(&*source.warn);
     let sample = std::mem::take(&mut table.sample);
-    // Whole ISBNs count for more, so that a column of short IDs is not taken for ISBNs without their zeros.
-    let worth = |cell: &str| usize::from(Isbns.is_value(cell)) * if is_whole(cell) { 100 } else { 1 };
-    let widest = sample.iter().map(|row| row.cells.len()).max().unwrap_or_default();
-    let usual = (0..widest).rev().max_by_key(|&column| sample.iter().map(|row| worth(row.cell(column))).sum::<usize>());
+    let is_headed =
+        sample.iter().flat_map(|row| &row.header).any(|names| names.iter().any(|name| Isbns.is_heading(name)));
+    let usual = usual_column(&sample);
+    if usual.is_none() && !is_headed {
+        let message =
+            "no column holds ISBNs: too few of its numbers pass the check. If one does, give it the heading ISBN"
+                .into();
+        return Err(Error { list: source.label.to_string(), problem: Problem { line: None, message } });
+    }
 
     let mut columns = Columns::default();
     Ok(table.flat_map(move |row| match row {

@@ -50,6 +50,10 @@ pub trait Sought: Send + Sync {
     fn is_value(&self, cell: &str) -> bool;
     /// Whether `cell` looks like a try at a value, so that its row is a bad one and no title.
     fn is_bad_value(&self, cell: &str) -> bool;
+    /// What is wrong with a bad value, as the end of a sentence that begins with it.
+    fn fault(&self, _cell: &str) -> Option<String> {
+        None
+    }
     /// Whether any text can be a value, as with IDs.
     fn is_anything(&self) -> bool {
         false
@@ -199,7 +203,9 @@ impl Table {
 
 fn nothing_found(example: &Row, sought: &dyn Sought) -> Problem {
     let text = haul_core::address::redact(&example.cells.join(", "));
-    let why = example.problem.as_ref().map(|problem| format!(" ({problem})")).unwrap_or_default();
+    let bad = example.cells.iter().filter(|cell| sought.is_bad_value(cell)).max_by_key(|cell| cell.len());
+    let fault = bad.and_then(|cell| Some(format!("{} {}", haul_core::text::excerpt(cell), sought.fault(cell)?)));
+    let why = example.problem.clone().or(fault).map(|problem| format!(" ({problem})")).unwrap_or_default();
     Problem::new(format!(
         "no row has a usable {}; line {} is `{}`{why}",
         sought.name(),

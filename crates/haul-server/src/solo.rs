@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use haul_books::{Isbn, Service};
 use haul_fleet::queue::Table;
@@ -20,6 +20,8 @@ use crate::store::{self, Location, accounts, chunks, library};
 use crate::{upload, work};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A command must end. Rows that are given up fail with the reason, and the next run takes them up.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// One import, in a folder of state that no other process is using.
 pub struct Solo {
@@ -64,7 +66,7 @@ impl Solo {
         let job = database.write(|tx| {
             chunks::clear(tx).and_then(|()| store::tidy(tx))?;
             let account = accounts::create(tx, "terminal")?.map_or(0, |account| account.id);
-            let id = jobs::create(tx, &services, (account, Kind::Import, &source.label), rows)?;
+            let id = jobs::create(tx, &services, (account, Kind::Import, &source.label), &[], rows)?;
             let job = jobs::get(tx, id)?;
             job.iter().filter(|_| asks_again).try_for_each(|job| jobs::retry(tx, &services, job, (0, u64::MAX)))?;
             Ok(job)
@@ -78,9 +80,17 @@ impl Solo {
     pub fn run(&self, stop: &AtomicBool, mut watch: impl FnMut(&Status)) -> Result<Status> {
         let app = self.app.clone();
         std::thread::spawn(move || work::run(&app, None));
+        let mut moved = (Instant::now(), 0);
         let ended = loop {
             match self.app.database.read(|tx| status::of(tx, &self.app.services, &self.job)) {
-                Ok(status) if !status.has_ended() && !stop.load(SeqCst) => watch(&status),
+                Ok(status) if !status.has_ended() && !stop.load(SeqCst) => {
+                    watch(&status);
+                    moved = if status.waiting == moved.1 { moved } else { (Instant::now(), status.waiting) };
+                    if let Some(reason) = status.reason.filter(|_| moved.0.elapsed() > PATIENCE) {
+                        let cause = format!("Not looked up: {}.", reason.split(". ").next().unwrap_or_default());
+                        self.app.database.write(|tx| jobs::cancel(tx, self.job.id, &cause))?;
+                    }
+                }
                 ended => break ended,
             }
             std::thread::sleep(LOOK_EVERY);

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use crate::{Folder, Service, UnusedPort, wait_until};
+use crate::{Folder, Service, free_port, wait_until};
 
 const KEY: &str = "test-key";
 const SECRET: &str = "test-secret";
@@ -77,8 +77,7 @@ pub struct Seaweed {
 impl Seaweed {
     /// Starts it, and waits until it stores files.
     pub fn start() -> Self {
-        let (home, reserved) = (Folder::new(), [(); 7].map(|()| UnusedPort::reserve()));
-        let ports = reserved.each_ref().map(UnusedPort::port);
+        let (home, ports) = (Folder::new(), [(); 7].map(|()| free_port()));
         let identity = json!({"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin", "Read", "Write", "List"]});
         home.write("s3.json", json!({"identities": [identity]}).to_string());
         let service = Service::start(|port| {
@@ -100,7 +99,6 @@ impl Seaweed {
                 .args(flags.iter().zip(ports).map(|(flag, port)| format!("-{flag}={port}")))
                 .arg(format!("-s3.port={port}"));
             command.current_dir(home.path()).env("TMPDIR", home.path()).stderr(Stdio::null());
-            drop(reserved);
             command
         });
         let seaweed = Self { service, filer: ports[0], _home: home };

@@ -22,7 +22,7 @@ pub use origin::{Origin, OriginBuilder, Request};
 pub use postgres::Postgres;
 pub use relay::Relay;
 pub use reply::{Body, Reply};
-pub use services::{Nginx, Service, UnusedPort};
+pub use services::{Nginx, Service, UnusedPort, free_port};
 
 /// A kibibyte.
 pub const KIB: usize = 1 << 10;

@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use rustix::net::{AddressFamily, SocketType};
 
@@ -31,6 +33,19 @@ impl UnusedPort {
     }
 }
 
+/// A port for a program to listen on. It is below those that the system hands out, so that no other test's socket
+/// takes it while the program starts.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(12_000..28_000).into());
+    // The probe does not listen and shares its address, so a child that is forked meanwhile cannot block the port.
+    let is_free = |port: &u16| {
+        let probe = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+        rustix::net::sockopt::set_socket_reuseaddr(&probe, true).unwrap();
+        rustix::net::bind(&probe, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, *port)).is_ok()
+    };
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Relaxed)).find(is_free).unwrap()
+}
+
 /// A program that listens on loopback until it is dropped.
 pub struct Service {
     pub(crate) child: Child,
@@ -41,7 +56,7 @@ pub struct Service {
 impl Service {
     /// Starts the command that `command` makes for a free port, and waits until it listens there.
     pub fn start(command: impl FnOnce(u16) -> Command) -> Self {
-        Self::start_on(UnusedPort::reserve().port(), command)
+        Self::start_on(free_port(), command)
     }
 
     pub(crate) fn start_on(port: u16, command: impl FnOnce(u16) -> Command) -> Self {
@@ -84,8 +99,7 @@ impl Nginx {
 
     /// The same, with the plain port also open on the first `hosts` addresses of [`host`](Self::host).
     pub fn on_hosts(root: &Path, hosts: usize) -> Self {
-        let (home, authority, reserved) = (Folder::new(), Authority::new(), [(); 2].map(|()| UnusedPort::reserve()));
-        let [tls_port, http2_port] = reserved.each_ref().map(UnusedPort::port);
+        let (home, authority, tls_port, http2_port) = (Folder::new(), Authority::new(), free_port(), free_port());
         let service = Service::start(|port| {
             let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
                 .map(|kind| format!("{kind}_temp_path tmp;"))
@@ -109,7 +123,6 @@ impl Nginx {
                 key = authority.file("key.pem"),
             );
             home.write("nginx.conf", settings);
-            drop(reserved);
             let mut command = Command::new("sh");
             let script = "ulimit -n $(ulimit -Hn); PATH=$PATH:/usr/sbin exec nginx -p \"$0/\" -c nginx.conf -e stderr";
             command.args(["-c", script]).arg(home.path());

@@ -28,6 +28,11 @@ pub struct Limits {
 pub trait Gate {
     /// Blocks until one request may go, or says why none will for a while.
     fn pass(&self) -> Result<(), Later>;
+
+    /// How often in a row these ISBNs have been put off.
+    fn setbacks(&self) -> u64 {
+        0
+    }
 }
 
 /// A service has not answered, and may later.

@@ -17,6 +17,8 @@ use crate::{Book, Isbn};
 const FIRST_WITNESS: u64 = 978_014_032_872;
 /// A stand-in or mirror that has never shown a book may have none of those asked for, and is not waited for for ever.
 const MOST_EMPTY_ROUNDS: u32 = 6;
+/// A batch that has been put off this often may itself be why the service times out or fails.
+const SUSPECT_AFTER: u64 = 3;
 
 /// Open Library, which needs no key.
 pub struct OpenLibrary {
@@ -49,7 +51,11 @@ impl OpenLibrary {
         // Without `.json` the path gives 404. A key without `ISBN:` is looked up in both its forms.
         let (mut url, keys) = (self.web.url("/api/books.json"), Vec::from_iter(isbns.iter().map(Isbn::to_string)));
         url.set_query(Some(&format!("bibkeys={}&jscmd=data&format=json", keys.join(","))));
-        let reply = send(self.web.client.get(url))?;
+        let is_suspect = gate.setbacks() >= SUSPECT_AFTER;
+        let reply = match send(self.web.client.get(url)) {
+            Err(later) if is_suspect => return Ok(Shown::Doubt(later)),
+            reply => reply?,
+        };
         let found =
             |(&isbn, key): (&Isbn, &String)| reply.json[key].is_object().then(|| (isbn, book(&reply.json[key])));
         let books = Vec::from_iter(isbns.iter().zip(&keys).filter_map(found));
@@ -60,6 +66,7 @@ impl OpenLibrary {
             }
             (200, None) if reply.json.is_object() => Ok(Shown::Doubt(Later::because("is giving empty replies"))),
             (200 | 500, _) => Ok(Shown::Doubt(reply.later())),
+            (501.., _) if is_suspect && reply.later().wait.is_none() => Ok(Shown::Doubt(reply.later())),
             _ => Err(reply.later()),
         }
     }

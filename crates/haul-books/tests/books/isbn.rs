@@ -12,7 +12,7 @@ fn read(text: &str) -> Result<String, IsbnError> {
 fn one_book_is_one_isbn_however_it_is_written() {
     let spellings = "0306406152|0-306-40615-2|978 0 306 40615 7|978‑0‑306‑40615‑7|ISBN 9780306406157|isbn-10: 0306406152|ISBN13:9780306406157\
         |urn:isbn:0306406152|=\"0306406152\"|[0306406152]|'0306406152|0306406152 (pbk.)|９７８０３０６４０６１５７\
-        |306406152|306406152.0|9780306406157.00|9,780,306,406,157|9.780.306.406.157,00|9.780306406157E+12";
+        |978030640615751299|306406152|306406152.0|9780306406157.00|9,780,306,406,157|9.780.306.406.157,00|9.780306406157E+12";
     for text in spellings.split('|') {
         assert_eq!(read(text).as_deref(), Ok("9780306406157"), "{text}");
     }
@@ -36,7 +36,9 @@ fn damage_that_the_check_digit_cannot_undo_is_refused_with_its_cause() {
         ("B00ABC1234", Asin),
         ("306406153", Shape),
         ("978030640615", Shape),
-        ("0000000000", CheckDigit),
+        ("0000000000", Placeholder),
+        ("9999999999", Placeholder),
+        ("2024-01-12", Shape),
         ("19", Shape),
         ("", Shape),
     ];

@@ -54,6 +54,9 @@ fn the_other_sites_exports_are_read() {
         (Some("Caf\u{fffd}"), Some("Your library"), Some(350))
     );
 
+    let stray_quotes = "Book Id\tTitle\tISBN\n1\t\"Open\t[080442957X]\n2\tb\t[0306406152]\n3\tSingles 12\"\t[]\n4\t\"Last\t[0306406152]";
+    assert_eq!(isbns("export.tsv", stray_quotes), [B, A, "-", A]);
+
     let story_graph = read(
         "export.csv",
         format!("Title,Authors,ISBN/UID,Read Status,Star Rating\na,x,{A},read,4.25\nb,y,B00ABC1234,to-read,\n"),
@@ -76,6 +79,13 @@ fn lists_as_people_type_them_are_read() {
         format!("ISBN\r\n{A}\r\n{B}\r\n"),
         format!("{A}, {B}"),
         format!("{A} {B}"),
+        format!("ISBN\n{A}, {B}"),
+        format!("My books: {A} and {B}."),
+        format!("{A} (hb), n/a, {B} (pb)"),
+        format!("Dune {A}, Emma {B}"),
+        format!("Dune ISBN 978 0 306 40615 7\nEmma (ISBN 0-8044-2957-X)\n"),
+        format!("https://shop.test/dp/0306406152?ref=1\n{B}"),
+        "306406152\n80442957X\n".into(),
         format!("{A},First\n{B},Second\n"),
         format!("1,First,{A}\n2,Second,{B}\n"),
         format!("First book {A}\nSecond book {B}\n"),
@@ -85,10 +95,14 @@ fn lists_as_people_type_them_are_read() {
         assert_eq!(isbns("list.txt", &text), [A, B], "{text}");
     }
     assert_eq!(isbns("list.txt", format!("9780306406158\n{A}\n0306406152,{A}\n")), ["-", A, A]);
+    assert_eq!(isbns("list.txt", format!("B00ABCDEFG\n9780306406158, {B}\n2024-01-12")), ["-", "-", B, "-"]);
+    assert_eq!(isbns("list.txt", Vec::from_iter((0..900).map(haul_testkit::books::isbn)).join(" ")).len(), 900);
 }
 
 #[test]
 fn a_list_with_no_isbn_is_refused_with_the_reason() {
+    let ids = String::from_iter((18_143_970..18_143_990).map(|id| format!("{id},a title\n")));
+    assert!(read("list.csv", format!("Book Id,Title\n{ids}")).unwrap_err().contains("no column holds ISBNs"));
     assert!(read("list.txt", "").unwrap_err().contains("empty"));
     assert!(read("list.csv", "Title,Author\na,b\n").unwrap_err().contains("no row has a usable ISBN"));
     assert!(read("list.csv", "ISBN\n9.78031E+12\n9.7808E+12\n").unwrap_err().contains("rounded"));

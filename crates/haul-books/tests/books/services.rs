@@ -8,12 +8,16 @@ use haul_testkit::{Origin, Reply, Request, UnusedPort, books};
 use serde_json::{Value, json};
 
 #[derive(Default)]
-struct Counting(Cell<usize>);
+struct Counting(Cell<usize>, u64);
 
 impl Gate for Counting {
     fn pass(&self) -> Result<(), Later> {
         self.0.set(self.0.get() + 1);
         Ok(())
+    }
+
+    fn setbacks(&self) -> u64 {
+        self.1
     }
 }
 
@@ -95,6 +99,21 @@ fn an_isbn_that_breaks_its_batch_is_singled_out() {
     let is_poisoned = |request: &Request| books::asked(request).contains(&&*books::isbn(2));
     let (_origin, service) = open_library(move |request| books::answer(request, |_| !is_poisoned(request)));
     assert_eq!(look_up(&service, &[0, 1, 2, 3, 4].map(books::isbn)), ("FFUFF".into(), None));
+}
+
+#[test]
+fn a_batch_that_keeps_getting_a_502_is_split_too_but_not_in_an_outage() {
+    let isbns = [0, 1].map(|n| books::isbn(n).parse().unwrap());
+    let is_poisoned = |request: &Request| books::asked(request).contains(&&*books::isbn(0));
+    let (_origin, service) =
+        open_library(
+            move |request| if is_poisoned(request) { Reply::status(502) } else { books::answer(request, |_| true) },
+        );
+    assert!(service.look_up(&isbns, &Counting(0.into(), 2)).answers.is_empty());
+    let answers = service.look_up(&isbns, &Counting(0.into(), 3)).answers;
+    assert!(matches!(answers[..], [(_, Answer::Unanswerable), (_, Answer::Found(_))]));
+    let (_origin, service) = open_library(|_| Reply::status(502));
+    assert!(service.look_up(&isbns, &Counting(0.into(), 9)).answers.is_empty());
 }
 
 #[test]

@@ -107,9 +107,13 @@ impl Draft for Upload {
 impl Drop for Upload {
     /// S3 keeps and bills the parts of an upload that is neither completed nor aborted.
     fn drop(&mut self) {
-        self.under_way.iter().for_each(JoinHandle::abort);
         if let Some(mut multipart) = self.multipart.take() {
-            let _ = RUNTIME.block_on(async { tokio::time::timeout(ABORT_WAIT, multipart.abort()).await });
+            RUNTIME.block_on(async {
+                // A part that is still on its way can outlive the abort.
+                let _ = tokio::time::timeout(ABORT_WAIT, futures_util::future::join_all(&mut self.under_way)).await;
+                self.under_way.iter().for_each(JoinHandle::abort);
+                let _ = tokio::time::timeout(ABORT_WAIT, multipart.abort()).await;
+            });
         }
     }
 }

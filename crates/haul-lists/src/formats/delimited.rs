@@ -28,6 +28,8 @@ pub(super) struct Splitter {
     dialect: Dialect,
     separator: u8,
     reader: csv_core::Reader,
+    /// The cells of the widest row so far that had no quotes.
+    width: usize,
 }
 
 /// A `#` line is a comment, unless it is a row or a header that happens to start so.
@@ -48,6 +50,7 @@ impl Splitter {
         Self {
             dialect,
             separator,
+            width: 0,
             reader: ReaderBuilder::new().delimiter(separator).terminator(Terminator::Any(b'\n')).build(),
         }
     }
@@ -77,14 +80,31 @@ impl Splitter {
             }
             _ if !line.text.contains('"') => {
                 row.cells = line.text.split(char::from(self.separator)).map(cell).collect();
-                row.separator = Some(self.separator.into());
+                (row.separator, self.width) = (Some(self.separator.into()), self.width.max(row.cells.len()));
             }
+            _ if self.has_stray_quote(&line, text)? => row.cells = line.text.split('\t').map(cell).collect(),
             _ => match self.quoted(&line, text)? {
                 Some(cells) => row.cells = cells,
                 None => (row.cells, row.problem) = (vec![line.text], Some("a quote is opened and never closed".into())),
             },
         }
         Ok(Some(row))
+    }
+
+    /// Many programs write tabs and never quote. A quote is then just text, where its line is a whole row and so is the next.
+    fn has_stray_quote(&self, line: &Line, text: &mut Text) -> Result<bool> {
+        let is_whole = |line: &Line| line.text.split('\t').count() == self.width;
+        if self.separator != b'\t'
+            || self.width < 2
+            || line.text.matches('"').count().is_multiple_of(2)
+            || !is_whole(line)
+        {
+            return Ok(false);
+        }
+        let next = text.next_line()?;
+        let is_stray = next.as_ref().is_none_or(is_whole);
+        text.put_back(next);
+        Ok(is_stray)
     }
 
     /// The cells of a row that has quotes and may go on over more lines. If it does not close, those are put back.

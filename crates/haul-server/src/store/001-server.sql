@@ -30,6 +30,8 @@ CREATE TABLE job (
     -- import or download.
     kind TEXT NOT NULL,
     label TEXT NOT NULL,
+    -- What its owner should know about how the list was read, a line each.
+    warnings TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     resumed_at BIGINT NOT NULL,
     -- When a chunk was last cut from it. A user's jobs take turns by this.
@@ -41,6 +43,7 @@ CREATE TABLE job (
     is_cancelled BIGINT NOT NULL DEFAULT 0,
     bytes BIGINT NOT NULL DEFAULT 0,
     -- What a download's worker said last, and when.
+    partial_bytes BIGINT NOT NULL DEFAULT 0,
     reason TEXT,
     receiving TEXT,
     noted_at BIGINT NOT NULL DEFAULT 0
@@ -65,9 +68,12 @@ CREATE TABLE job_row (
     title TEXT,
     shelf TEXT,
     rating BIGINT,
+    -- Whether a service has failed on it, so that it cannot be called not found.
+    is_in_doubt BIGINT NOT NULL DEFAULT 0,
     -- A download's columns. The same goes for a row with no name. Rows with the same name are one file.
     name TEXT,
     entry TEXT,
+    chunk_id BIGINT,
     bytes BIGINT,
     PRIMARY KEY (job_id, number)
 );
@@ -85,13 +91,13 @@ CREATE TABLE chunk (
     service TEXT NOT NULL,
     lane BIGINT NOT NULL,
     job_id BIGINT NOT NULL,
-    -- A download's rows. A look-up's ISBNs are its claims.
+    -- The span in which a download's rows lie. A look-up's ISBNs are its claims.
     first_row BIGINT NOT NULL,
     last_row BIGINT NOT NULL,
     -- The number of its current lease, and how many leases in a row have ended without a word.
     lease BIGINT NOT NULL DEFAULT 0,
     lost_leases BIGINT NOT NULL DEFAULT 0,
-    -- How often its service has put it off while answering others.
+    -- How often its service has put it off.
     setbacks BIGINT NOT NULL DEFAULT 0,
     -- When its message is to be sent, or sent again in case it was lost.
     send_at BIGINT NOT NULL,

@@ -65,8 +65,12 @@ pub(crate) fn settle(tx: &mut Tx, services: &[Box<dyn Service>], scope: Scope) -
     let known = format!("{rows} AND EXISTS (SELECT 1 FROM book WHERE book.isbn = job_row.isbn)");
     let shelve = format!(
         "INSERT INTO library (account_id, isbn, shelf, rating)
-         SELECT (SELECT account_id FROM job WHERE job.id = job_id) AS owner, isbn, max(shelf), max(rating)
-         FROM job_row WHERE {known} GROUP BY owner, isbn ORDER BY min(number)
+         SELECT account_id, isbn, shelf, rating FROM (
+             SELECT account_id, isbn, shelf, rating, number,
+                    row_number() OVER (PARTITION BY account_id, isbn ORDER BY shelf IS NULL, rating IS NULL, number DESC) AS rank
+             FROM (SELECT (SELECT account_id FROM job WHERE job.id = job_id) AS account_id, isbn, shelf, rating, number
+                   FROM job_row WHERE {known}) AS found
+         ) AS ranked WHERE rank = 1 ORDER BY number
          ON CONFLICT (account_id, isbn) DO UPDATE
          SET shelf = coalesce(excluded.shelf, library.shelf), rating = coalesce(excluded.rating, library.rating)"
     );
@@ -78,13 +82,14 @@ pub(crate) fn settle(tx: &mut Tx, services: &[Box<dyn Service>], scope: Scope) -
 
     let miss = "SELECT 1 FROM miss WHERE miss.isbn = job_row.isbn AND expires_at > $2";
     let missed = format!("{rows} AND job_row.service = $3 AND EXISTS ({miss} AND miss.service = $3)");
+    let is_in_doubt = format!("is_in_doubt = 1 OR EXISTS ({miss} AND is_clear = 0)");
     for (at, service) in services.iter().enumerate() {
         let (change, text) = match services.get(at + 1) {
-            Some(next) => ("service = $4".into(), next.key().into()),
+            Some(next) => {
+                (format!("service = $4, is_in_doubt = CASE WHEN {is_in_doubt} THEN 1 ELSE 0 END"), next.key().into())
+            }
             None => (
-                format!(
-                    "state = 2, settled_at = $2, cause = CASE WHEN EXISTS ({miss} AND is_clear = 0) THEN '{UNANSWERED}' ELSE $4 END"
-                ),
+                format!("state = 2, settled_at = $2, cause = CASE WHEN {is_in_doubt} THEN '{UNANSWERED}' ELSE $4 END"),
                 format!("Not found at {}.", Vec::from_iter(services.iter().map(|service| service.name())).join(" or ")),
             ),
         };

@@ -29,6 +29,8 @@ pub(crate) struct Chunk {
     /// The leases before this one that ended without a word, in a row.
     pub(crate) lost_leases: u64,
     pub(crate) is_resumed: bool,
+    /// How often its service has put it off.
+    pub(crate) setbacks: u64,
 }
 
 /// A chunk whose message is due.
@@ -41,7 +43,10 @@ pub(crate) struct Unsent {
 /// Fills the free lanes of all users who have work.
 pub(crate) fn cut(tx: &mut Tx, services: &[Box<dyn Service>]) -> Result<()> {
     let finished = "NOT EXISTS (SELECT 1 FROM job_row WHERE job_id = job.id AND state = 0)";
-    tx.execute(&format!("UPDATE job SET is_open = 0 WHERE is_open = 1 AND {finished}"), &[])?;
+    tx.execute(
+        &format!("UPDATE job SET is_open = 0, is_paused = 0, partial_bytes = 0 WHERE is_open = 1 AND {finished}"),
+        &[],
+    )?;
     let open = jobs::open(tx)?;
     let mut taken: HashSet<(i64, String, u64)> =
         tx.all("SELECT account_id, service, lane FROM chunk", &[])?.into_iter().collect();
@@ -73,7 +78,7 @@ fn has_chunk(tx: &mut Tx, job: JobId) -> Result<bool> {
 fn cut_one(tx: &mut Tx, job: &Job, service: &str, lane: u64, size: u64) -> Result<bool> {
     let free = match job.kind {
         Kind::Import => "NOT EXISTS (SELECT 1 FROM claim WHERE claim.isbn = job_row.isbn)",
-        Kind::Download => "number > (SELECT coalesce(max(last_row), 0) FROM chunk WHERE chunk.job_id = $1)",
+        Kind::Download => "NOT EXISTS (SELECT 1 FROM chunk WHERE chunk.id = chunk_id)",
     };
     let sql = format!(
         "SELECT number, isbn FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0 AND {free} ORDER BY number LIMIT $3"
@@ -86,6 +91,12 @@ fn cut_one(tx: &mut Tx, job: &Job, service: &str, lane: u64, size: u64) -> Resul
         "INSERT INTO chunk (account_id, service, lane, job_id, first_row, last_row, send_at) VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         params![job.account, service, lane, job.id, first.0, last.0, tx.now()],
     )?;
+    if job.kind == Kind::Download {
+        let sql = format!(
+            "UPDATE job_row SET chunk_id = $5 WHERE job_id = $1 AND service = $2 AND state = 0 AND number BETWEEN $3 AND $4 AND {free}"
+        );
+        tx.execute(&sql, params![job.id, service, first.0, last.0, chunk])?;
+    }
     let mut seen = HashSet::new();
     for isbn in rows.iter().filter_map(|row| row.1).filter(|&isbn| seen.insert(isbn)).take(size as usize) {
         tx.execute("INSERT INTO claim VALUES ($1, $2)", params![isbn, chunk])?;
@@ -119,12 +130,12 @@ pub(crate) fn send_all_again(tx: &mut Tx) -> Result<()> {
 pub(crate) fn lease(tx: &mut Tx, id: i64) -> Result<Option<Chunk>> {
     let leased = tx.first(
         "UPDATE chunk SET lease = lease + 1, lost_leases = lost_leases + 1, send_at = $2 WHERE id = $1
-         RETURNING service, job_id, first_row, last_row, lease, lost_leases - 1",
+         RETURNING service, job_id, first_row, last_row, lease, lost_leases - 1, setbacks",
         params![id, tx.now() + SEND_AGAIN],
     )?;
-    let Some((service, job, first, last, lease, lost_leases)) = leased else { return Ok(None) };
+    let Some((service, job, first, last, lease, lost_leases, setbacks)) = leased else { return Ok(None) };
     tx.execute("UPDATE job SET is_started = 1 WHERE id = $1", params![job])?;
-    Ok(Some(Chunk { id, service, job, rows: (first, last), lease, lost_leases, is_resumed: lease > 1 }))
+    Ok(Some(Chunk { id, service, job, rows: (first, last), lease, lost_leases, is_resumed: lease > 1, setbacks }))
 }
 
 impl Chunk {
@@ -149,12 +160,8 @@ impl Chunk {
         tx.execute("DELETE FROM claim WHERE isbn = $1 AND chunk_id = $2", params![isbn.number(), self.id]).map(drop)
     }
 
-    /// Counts a setback that it had while its service answered others, or with false starts again from none.
-    pub(crate) fn count_setback(&self, tx: &mut Tx, is_own: bool) -> Result<u64> {
-        tx.one(
-            "UPDATE chunk SET setbacks = (setbacks + 1) * $2 WHERE id = $1 RETURNING setbacks",
-            params![self.id, is_own],
-        )
+    pub(crate) fn count_setback(&self, tx: &mut Tx) -> Result<u64> {
+        tx.one("UPDATE chunk SET setbacks = setbacks + 1 WHERE id = $1 RETURNING setbacks", params![self.id])
     }
 
     /// Ends the lease in good order, and with `is_done` the chunk too. Returns false if it was not the current lease.
@@ -167,8 +174,8 @@ impl Chunk {
     pub(crate) fn fail_rows(&self, tx: &mut Tx, cause: &str) -> Result<()> {
         let fail = "UPDATE job_row SET state = 2, settled_at = $1, cause = $2 WHERE state = 0 AND";
         if self.service == DOWNLOAD {
-            let sql = format!("{fail} job_id = $3 AND number BETWEEN $4 AND $5");
-            return tx.execute(&sql, params![tx.now(), cause, self.job, self.rows.0, self.rows.1]).map(drop);
+            let sql = format!("{fail} job_id = $3 AND number BETWEEN $4 AND $5 AND chunk_id = $6");
+            return tx.execute(&sql, params![tx.now(), cause, self.job, self.rows.0, self.rows.1, self.id]).map(drop);
         }
         self.wanted(tx)?.iter().try_for_each(|isbn| {
             tx.execute(&format!("{fail} isbn = $3"), params![tx.now(), cause, isbn.number()]).map(drop)

@@ -86,11 +86,12 @@ pub(crate) fn create(
     tx: &mut Tx,
     services: &[Box<dyn Service>],
     (account, kind, label): (i64, Kind, &str),
+    warnings: &[String],
     rows: Vec<NewRow>,
 ) -> Result<JobId> {
     let (id, now, service) = (JobId::random(), tx.now(), kind.first_service(services));
-    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at) VALUES ($1, $2, $3, $4, $5, $5)";
-    tx.execute(sql, params![id, account, kind.name(), label, now])?;
+    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings) VALUES ($1, $2, $3, $4, $5, $5, $6)";
+    tx.execute(sql, params![id, account, kind.name(), label, now, &*warnings.join("\n")])?;
     let values = |(row, number): (NewRow, u64)| -> [Value; 14] {
         let text = |text: &Option<String>| Value::from(text.as_deref());
         [
@@ -133,9 +134,14 @@ pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> R
 }
 
 /// Fails the waiting rows, so that every row is still accounted for and can be tried again.
-pub(crate) fn cancel(tx: &mut Tx, id: JobId) -> Result<()> {
-    let sql = "UPDATE job_row SET state = 2, settled_at = $2, cause = 'The job was cancelled.' WHERE job_id = $1 AND state = 0";
-    if tx.execute(sql, params![id, tx.now()])? > 0 {
+pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
+    // What a download's worker still fetches must not settle a row that has been corrected since.
+    tx.execute(
+        "UPDATE chunk SET lease = lease + 1, lost_leases = 0 WHERE job_id = $1 AND service = $2",
+        params![id, DOWNLOAD],
+    )?;
+    let sql = "UPDATE job_row SET state = 2, settled_at = $2, cause = $3 WHERE job_id = $1 AND state = 0";
+    if tx.execute(sql, params![id, tx.now(), cause])? > 0 {
         tx.execute("UPDATE job SET is_cancelled = 1, is_paused = 0 WHERE id = $1", params![id])?;
     }
     Ok(())
@@ -143,12 +149,17 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId) -> Result<()> {
 
 /// Tries the failed rows with these numbers again, if they have an ISBN or a name. The services are asked anew.
 pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job, numbers: (u64, u64)) -> Result<()> {
+    let was_waiting: bool =
+        tx.one("SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)", params![job.id])?;
     let failed = "job_id = $1 AND state = 2 AND number BETWEEN $2 AND $3 AND (isbn IS NOT NULL OR name IS NOT NULL)";
     let sql = format!("DELETE FROM miss WHERE isbn IN (SELECT isbn FROM job_row WHERE {failed})");
     tx.execute(&sql, params![job.id, numbers.0, numbers.1])?;
-    let sql = format!("UPDATE job_row SET state = 0, cause = NULL, service = $4 WHERE {failed}");
-    tx.execute(&sql, params![job.id, numbers.0, numbers.1, job.kind.first_service(services)])?;
-    if job.is_paused { Ok(()) } else { resume(tx, services, job) }
+    // A cancelled chunk keeps its rows, so that its old worker has left before they start again.
+    let sql = format!(
+        "UPDATE job_row SET state = 0, cause = NULL, chunk_id = CASE WHEN $5 = 1 THEN chunk_id END, is_in_doubt = 0, service = $4 WHERE {failed}"
+    );
+    tx.execute(&sql, params![job.id, numbers.0, numbers.1, job.kind.first_service(services), job.is_cancelled])?;
+    if job.is_paused && was_waiting { Ok(()) } else { resume(tx, services, job) }
 }
 
 /// An import's books stay in the library. A download's files go.
@@ -176,8 +187,20 @@ pub(crate) fn bytes_kept(tx: &mut Tx, account: i64) -> Result<u64> {
     tx.one("SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM job WHERE account_id = $1", params![account])
 }
 
-/// Notes what holds a download up, and which big file it is receiving.
-pub(crate) fn note(tx: &mut Tx, id: JobId, reason: Option<&str>, receiving: Option<&str>) -> Result<()> {
-    let sql = "UPDATE job SET reason = $2, receiving = $3, noted_at = $4 WHERE id = $1";
-    tx.execute(sql, params![id, reason, receiving, tx.now()]).map(drop)
+/// The bytes of the unfinished files of an account's jobs other than `job`.
+pub(crate) fn partial_bytes_beside(tx: &mut Tx, job: &Job) -> Result<u64> {
+    let sql = "SELECT CAST(coalesce(sum(partial_bytes), 0) AS BIGINT) FROM job WHERE account_id = $1 AND id <> $2";
+    tx.one(sql, params![job.account, job.id])
+}
+
+/// Notes what holds a download up, which big file it is receiving, and the bytes of its unfinished files.
+pub(crate) fn note(
+    tx: &mut Tx,
+    id: JobId,
+    reason: Option<&str>,
+    receiving: Option<&str>,
+    partial: Option<u64>,
+) -> Result<()> {
+    let sql = "UPDATE job SET reason = $2, receiving = $3, noted_at = $4, partial_bytes = coalesce($5, partial_bytes) WHERE id = $1";
+    tx.execute(sql, params![id, reason, receiving, tx.now(), partial]).map(drop)
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::JobId;
+use super::chunks::Chunk;
 
 /// Where a row stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -81,8 +82,9 @@ pub(crate) fn latest_done(tx: &mut Tx, job: JobId, most: u64) -> Result<Vec<Row>
     select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, most])
 }
 
-pub(crate) fn waiting_between(tx: &mut Tx, job: JobId, (first, last): (u64, u64)) -> Result<Vec<Row>> {
-    select(tx, "job_id = $1 AND number BETWEEN $2 AND $3 AND state + 0 = 0 ORDER BY number", params![job, first, last])
+pub(crate) fn waiting_in(tx: &mut Tx, chunk: &Chunk) -> Result<Vec<Row>> {
+    let condition = "job_id = $1 AND number BETWEEN $2 AND $3 AND chunk_id = $4 AND state + 0 = 0 ORDER BY number";
+    select(tx, condition, params![chunk.job, chunk.rows.0, chunk.rows.1, chunk.id])
 }
 
 /// Gives a failed row another ISBN. It stays failed until it is retried.
@@ -102,8 +104,7 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &Row, address: &Address)
         .unwrap_or_else(|| SafeName::from_url(address));
     let [second, mut name] = first.alternatives(&format!("{} {}", address.identity(), row.number));
     for candidate in [second, first] {
-        let sql =
-            "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND number <> $2 AND lower(name) = lower($3))";
+        let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND number <> $2 AND substr(lower(name) || '/', 1, length($3) + 1) = lower($3) || '/')";
         if !tx.one::<bool>(sql, params![job, row.number, candidate.as_str()])? {
             name = candidate;
         }
@@ -127,11 +128,9 @@ pub(crate) fn has_file(tx: &mut Tx, job: JobId, name: &str) -> Result<bool> {
 /// `state + 0`, here and above, keeps the database from reading all of a job's rows by the index of states.
 pub(crate) fn settle_file(tx: &mut Tx, job: JobId, name: &str, result: std::result::Result<u64, &str>) -> Result<()> {
     let is_counted = has_file(tx, job, name)?;
-    // A file that arrived just as its job was cancelled is kept and counted.
-    let (state, open) = if result.is_ok() { (1_i64, 2_i64) } else { (2, 0) };
     let changed = tx.execute(
-        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6 WHERE name = $2 AND job_id = $1 AND state + 0 IN (0, $7)",
-        params![job, name, state, result.ok(), result.err(), tx.now(), open],
+        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6 WHERE name = $2 AND job_id = $1 AND state + 0 = 0",
+        params![job, name, if result.is_ok() { 1_i64 } else { 2 }, result.ok(), result.err(), tx.now()],
     )?;
     if let (Ok(bytes), 1.., false) = (result, changed, is_counted) {
         tx.execute("UPDATE job SET bytes = bytes + $2 WHERE id = $1", params![job, bytes])?;

@@ -61,6 +61,8 @@ pub struct Status {
     pub receiving: Option<String>,
     /// The size of its files.
     pub bytes: u64,
+    /// What to know about how the list was read, such as a line that was taken for a title.
+    pub warnings: Vec<String>,
 }
 
 impl Status {
@@ -107,6 +109,11 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
         reason: None,
         receiving: None,
         bytes: job.bytes,
+        warnings: tx
+            .one::<String>("SELECT warnings FROM job WHERE id = $1", params![job.id])?
+            .lines()
+            .map(Into::into)
+            .collect(),
     };
     if !matches!(state, State::Running | State::Queued) {
         return Ok(status);
@@ -119,6 +126,10 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
     if job.kind == Kind::Download {
         let sql = "SELECT reason, receiving FROM job WHERE id = $1 AND noted_at > $2";
         (status.reason, status.receiving) = tx.first(sql, params![job.id, tx.now() - NOTE_LIFE])?.unwrap_or_default();
+        let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk WHERE account_id = $1 AND service = 'download'";
+        if let (1.., 0) = tx.one::<(u64, u64)>(sql, params![job.account, job.id])? {
+            status.reason = Some("This waits for its turn among your other downloads.".into());
+        }
     } else {
         explain_import(tx, services, job, &mut status)?;
     }

@@ -92,7 +92,7 @@ impl Site {
         self.app.change(|tx| match action {
             Action::Pause => jobs::pause(tx, job.id),
             Action::Resume => jobs::resume(tx, services, &job),
-            Action::Cancel => jobs::cancel(tx, job.id),
+            Action::Cancel => jobs::cancel(tx, job.id, "The job was cancelled."),
             Action::Retry => jobs::retry(tx, services, &job, (0, u64::MAX)),
         })?;
         self.status(account, id)

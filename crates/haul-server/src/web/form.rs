@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::sync::Arc;
 
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
@@ -20,6 +21,7 @@ use crate::upload::{self, LARGEST_UPLOAD};
 /// With room for the form around the list.
 const LARGEST_BODY: usize = LARGEST_UPLOAD as usize + (64 << 10);
 pub(super) const BODY_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(LARGEST_BODY);
+const MOST_WARNINGS: usize = 10;
 const LONGEST_FIELD: usize = 1024;
 const FIELDS: [&str; 4] = ["key", "encoding", "url_column", "name_column"];
 pub(super) const PASTED: &str = "Pasted text";
@@ -129,7 +131,9 @@ impl Upload {
         file.rewind().map_err(Error::from)?;
         let encoding = self.field("encoding").filter(|_| label != PASTED).map(|name| name.parse()).transpose();
         let encoding = encoding.map_err(|why| Error::Refused(format!("The option “Encoding”: {why}")))?;
-        let source = Source { encoding: encoding.unwrap_or_default(), ..Source::new(&label) };
+        let (warner, warnings) = std::sync::mpsc::sync_channel(MOST_WARNINGS);
+        let warn = Arc::new(move |warning: String| _ = warner.try_send(upload::without_flags(&warning)));
+        let source = Source { encoding: encoding.unwrap_or_default(), warn, ..Source::new(&label) };
         let options = Options {
             url_column: self.field("url_column"),
             name_column: self.field("name_column"),
@@ -140,6 +144,8 @@ impl Upload {
             Error::Refused(why) => Error::Refused(upload::without_flags(&why)),
             error => error,
         })?;
-        Ok(site.app.change(|tx| jobs::create(tx, &site.app.services, (account, kind, &label), rows))?)
+        Ok(site.app.change(|tx| {
+            jobs::create(tx, &site.app.services, (account, kind, &label), &Vec::from_iter(warnings.try_iter()), rows)
+        })?)
     }
 }

@@ -40,10 +40,11 @@ struct Run<'a> {
     is_overfull: AtomicBool,
 }
 
-/// The bytes that a job's owner may still keep, unless the job is paused, cancelled or gone.
+/// The bytes that a job's owner may still keep, unless the job is paused or gone or the lease is void.
 fn room(tx: &mut haul_db::Tx, chunk: &Chunk, quota: u64) -> haul_db::Result<Option<u64>> {
-    let job = jobs::get(tx, chunk.job)?.filter(|job| !job.is_paused && !job.is_cancelled);
-    job.map(|job| Ok(quota.saturating_sub(jobs::bytes_kept(tx, job.account)?))).transpose()
+    let job = jobs::get(tx, chunk.job)?.filter(|job| !job.is_paused);
+    let (Some(job), true) = (job, chunk.is_current(tx)?) else { return Ok(None) };
+    Ok(Some(quota.saturating_sub(jobs::bytes_kept(tx, job.account)? + jobs::partial_bytes_beside(tx, &job)?)))
 }
 
 impl Watcher for Run<'_> {
@@ -85,10 +86,11 @@ impl Watcher for Run<'_> {
                     file.length.map(|length| format!(" of {}", haul_core::text::size(length))).unwrap_or_default();
                 format!("{}: {}{length}", file.name, haul_core::text::size(file.received))
             });
-            if reason.is_some() || receiving.is_some() {
+            let partial = Some(progress.running.iter().map(|file| file.received).sum());
+            if reason.is_some() || !progress.running.is_empty() {
                 self.app
                     .database
-                    .write(|tx| jobs::note(tx, self.chunk.job, reason.as_deref(), receiving.as_deref()))?;
+                    .write(|tx| jobs::note(tx, self.chunk.job, reason.as_deref(), receiving.as_deref(), partial))?;
             }
         }
         let under_way: u64 =
@@ -113,9 +115,8 @@ impl Downloads {
         let own = output.as_folder().map_or(format!("{}-{}", chunk.job, chunk.id), |_| chunk.job.to_string());
         let (scratch, mut at_once) = (files.scratch.join(own), usize::MAX);
         loop {
-            let (room, waiting) = app
-                .database
-                .read(|tx| Ok((room(tx, chunk, files.quota)?, rows::waiting_between(tx, chunk.job, chunk.rows)?)))?;
+            let (room, waiting) =
+                app.database.read(|tx| Ok((room(tx, chunk, files.quota)?, rows::waiting_in(tx, chunk)?)))?;
             let mut names = HashSet::new();
             let entries =
                 waiting.into_iter().filter_map(|row| row.entry).filter(|entry| names.insert(entry.name.clone()));
@@ -128,7 +129,7 @@ impl Downloads {
             let looked = Mutex::new((Instant::now(), room));
             let run =
                 Run { app, files, output: &output, chunk, lease, entries: &entries, looked, is_overfull: false.into() };
-            let terms = Terms { max_size: Some(room), ..Terms::default() };
+            let terms = Terms { max_size: Some(room), overwrite: true, ..Terms::default() };
             let carrier = Carrier {
                 fetcher: &files.fetcher,
                 terms: &terms,
@@ -145,7 +146,7 @@ impl Downloads {
                 }
                 Err(error) => {
                     let reason = "The server cannot store files just now. Nothing is lost; it keeps trying.";
-                    app.database.write(|tx| jobs::note(tx, chunk.job, Some(reason), None))?;
+                    app.database.write(|tx| jobs::note(tx, chunk.job, Some(reason), None, None))?;
                     return Err(error.into());
                 }
             }

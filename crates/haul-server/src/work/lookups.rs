@@ -17,8 +17,11 @@ use crate::store::services::{self, Turn};
 const SHORT_PAUSE: Duration = Duration::from_secs(2);
 /// A chunk comes back this soon at the latest, in case its job has been paused or deleted meanwhile.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
-/// A chunk that is put off this often, with answers to others in between each time, is itself the trouble.
-const MOST_OWN_SETBACKS: u64 = 10;
+/// A chunk that was put off stays away this much longer than the pause, so that others are tried first.
+const STEP_BACK: Duration = Duration::from_secs(2);
+/// A service other than the first is not waited for past this many setbacks of a chunk, which take a quarter of an
+/// hour. A key that has expired would otherwise hold every import just short of its end.
+const MOST_SETBACKS: u64 = 20;
 
 pub(super) struct Lookups {
     /// For each service, the line in which this process's chunks wait for a request.
@@ -32,6 +35,7 @@ struct SharedGate<'a> {
     lease: &'a Lease,
     /// Whether it was the gate, and not the service, that put the look-up off.
     was_shut: Cell<bool>,
+    setbacks: u64,
 }
 
 impl Gate for SharedGate<'_> {
@@ -57,6 +61,10 @@ impl Gate for SharedGate<'_> {
         }
         shut(Later { reason: "was not asked".into(), wait: None })
     }
+
+    fn setbacks(&self) -> u64 {
+        self.setbacks
+    }
 }
 
 impl Lookups {
@@ -66,9 +74,14 @@ impl Lookups {
 
     pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Verdict> {
         let known = app.services.iter().zip(&self.lines).find(|(service, _)| service.key() == chunk.service);
-        let isbns = app.database.read(|tx| chunk.wanted(tx))?;
-        let (Some((service, line)), [first, ..]) = (known, &isbns[..]) else { return Ok(Verdict::Done) };
-        let (key, gate) = (service.key(), SharedGate { app, service: &**service, line, lease, was_shut: false.into() });
+        let mut isbns = app.database.read(|tx| chunk.wanted(tx))?;
+        let (Some((service, line)), count @ 1..) = (known, isbns.len()) else { return Ok(Verdict::Done) };
+        // Where they are asked for one by one, the one that fails must not always come first.
+        isbns.rotate_left(chunk.setbacks as usize % count);
+        let (key, gate) = (
+            service.key(),
+            SharedGate { app, service: &**service, line, lease, was_shut: false.into(), setbacks: chunk.setbacks },
+        );
         let Outcome { answers, later } = service.look_up(&isbns, &gate);
         for (_, answer) in &answers {
             let answer = match answer {
@@ -92,20 +105,21 @@ impl Lookups {
             }
             if !answers.is_empty() {
                 answers.iter().try_for_each(|(isbn, answer)| record(tx, *isbn, answer))?;
-                services::note_answer(tx, key).and(chunk.count_setback(tx, false))?;
+                services::note_answer(tx, key)?;
             }
             let Some(later) = &later else { return Ok(None) };
             if gate.was_shut.get() {
-                return Ok(Some(later.wait.unwrap_or_default()));
+                return Ok(Some(later.wait.unwrap_or_default().min(LONGEST_ABSENCE)));
             }
             let (wait, was_answering) = services::set_back(tx, key, later)?;
             first_setback = was_answering.then(|| format!("{} {}", service.name(), later.reason));
-            if was_answering && later.wait.is_none() && chunk.count_setback(tx, true)? > MOST_OWN_SETBACKS {
-                record(tx, *first, &Answer::Unanswerable)?;
+            if wait <= LONGEST_ABSENCE && chunk.count_setback(tx)? >= MOST_SETBACKS && key != app.services[0].key() {
+                chunk.wanted(tx)?.into_iter().try_for_each(|isbn| record(tx, isbn, &Answer::Unanswerable))?;
+                return Ok(None);
             }
-            Ok(Some(wait))
+            Ok(Some(wait.min(LONGEST_ABSENCE) + STEP_BACK))
         })?;
         first_setback.into_iter().for_each(|what| (app.warn)(format!("{what}; its look-ups wait")));
-        Ok(wait.map_or(Verdict::Done, |wait| Verdict::Again(wait.min(LONGEST_ABSENCE))))
+        Ok(wait.map_or(Verdict::Done, Verdict::Again))
     }
 }

@@ -90,6 +90,22 @@ fn a_paused_file_goes_on_from_its_bytes() {
 }
 
 #[test]
+fn a_row_that_is_corrected_while_its_old_url_is_arriving_gets_the_new_file() {
+    let origin =
+        Origin::answering(|request| small(request).at_rate(if request.path() == "/old" { 4 * KIB } else { MIB }))
+            .start();
+    let library = books::open_library();
+    let server = Server::start(&library, &LOOPBACK, &[]);
+    let user = server.user("user");
+    let job = user.upload("/downloads", [format!("name,url\nfile,{}", origin.url("/old"))]);
+    wait_until("the file is on its way", || origin.requests() > 0);
+    user.act(&job, "cancel");
+    user.correct(&job, 1, &origin.url("/new"));
+    user.finished(&job);
+    assert_eq!(user.bytes(&format!("{job}/rows/1/file")), small_file("/new"));
+}
+
+#[test]
 fn loopback_is_refused_by_name_and_behind_a_redirect_unless_it_is_allowed() {
     let (library, hidden) = (books::open_library(), Origin::answering(small).on_ipv6().start());
     let target = hidden.url("/secret");

@@ -101,8 +101,7 @@ fn failed_rows_are_corrected_and_retried(store: Store) {
         Origin::answering(|request| books::answer(request, |known| known != isbn(1) || request.nth > 0)).start();
     let server = Server::start(&library, &[], store);
     let user = server.user("user");
-    let job =
-        user.upload("/imports", [format!("Title,ISBN\na,{}\nb,{}\nNo \0number,\nd,9.78031E+12", isbn(0), isbn(1))]);
+    let job = user.upload("/imports", [format!("Title,ISBN\na,{}\nb,{}\nNo number,\nd,9.78031E+12", isbn(0), isbn(1))]);
     assert_eq!(user.finished(&job), [4, 1, 3, 0]);
     let rows = user.get(&format!("{job}/rows?state=failed"))["rows"].clone();
     assert_eq!(
@@ -125,7 +124,7 @@ fn the_library_is_searched_and_exported_as_text(store: Store) {
     let (user, other) = (server.user("user"), server.user("other"));
     user.finished(&user.upload("/imports", [format!("ISBN,Shelf,Rating\n{},@read,4.5\n0306406152,,", isbn(0))]));
     user.finished(&user.upload("/imports", [isbn(0)]));
-    let found = ["q=EMILE+book", "q=0-306-40615-2", "shelf=%40read", "q=%25", "q=b_ok", "q=nobody"]
+    let found = ["q=EMILE+book", "q=0-306-40615-2", "shelf=%40read", "q=%25", "q=b_ok", "q=%00"]
         .map(|query| user.library(query).len());
     assert_eq!(found, [2, 1, 1, 0, 0, 0]);
 
@@ -179,6 +178,30 @@ fn a_short_import_is_not_stuck_behind_a_long_one() {
     let behind = long.upload("/imports", (0..5000).map(isbn));
     assert_eq!(short.finished(&short.upload("/imports", (5000..5020).map(isbn))), [20, 20, 0, 0]);
     assert!(counts(&long.get(&behind))[1] < 500);
+}
+
+#[test]
+fn a_book_that_breaks_the_service_fails_alone_and_holds_nobody_up() {
+    let is_poisoned = |request: &haul_testkit::Request| books::asked(request).contains(&&*isbn(0));
+    let library =
+        Origin::answering(
+            move |request| if is_poisoned(request) { Reply::status(502) } else { books::answer(request, |_| true) },
+        )
+        .start();
+    let server = Server::start(&library, &[], &[]);
+    let (unlucky, other) = (server.user("unlucky"), server.user("other"));
+    let job = unlucky.upload("/imports", ["My list".into(), isbn(0), isbn(1)]);
+    assert!(
+        unlucky.until(&job, |status| status["reason"].is_string())["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("taken for a title")
+    );
+    assert_eq!(
+        (other.finished(&other.upload("/imports", [isbn(2)])), unlucky.finished(&job)),
+        ([1, 1, 0, 0], [2, 1, 1, 0])
+    );
+    assert!(unlucky.get(&format!("{job}/rows"))["rows"][0]["cause"].as_str().unwrap().contains("keeps failing"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Child;
 
-use haul_testkit::{Folder, Origin, UnusedPort, wait_until};
+use haul_testkit::{Folder, Origin, free_port, wait_until};
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
@@ -29,7 +29,7 @@ pub(crate) fn client() -> Client {
 
 impl Server {
     pub(crate) fn start(library: &Origin, flags: &[&str], variables: &[(&'static str, String)]) -> Self {
-        let listen = format!("127.0.0.1:{}", UnusedPort::reserve().port());
+        let listen = format!("127.0.0.1:{}", free_port());
         let own = ["serve", "--listen", &listen, "--open-library", &library.url(""), "--contact", "ops@example.org"]
             .map(String::from);
         let flags = own.into_iter().chain(flags.iter().map(ToString::to_string)).collect();
