@@ -1,8 +1,9 @@
-//! Stand-ins for AWS: moto for SQS, and SeaweedFS for S3, since that checks signatures.
+//! Stand-ins for AWS: moto for SQS, and SeaweedFS or moto for S3.
 
 use std::process::{Command, Stdio};
 
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use crate::{Folder, Service, free_port, wait_until};
@@ -29,6 +30,12 @@ fn client() -> Client {
     Client::builder().no_proxy().build().unwrap()
 }
 
+fn url(port: u16, path: &str) -> Url {
+    let mut url = Url::parse(&format!("http://127.0.0.1:{port}")).unwrap();
+    url.path_segments_mut().unwrap().extend(path.split('/'));
+    url
+}
+
 /// moto's server.
 pub struct Moto(Service);
 
@@ -47,13 +54,17 @@ impl Moto {
         self.0.port
     }
 
-    /// Calls SQS. moto reads the service from a signature, and does not check it.
+    /// moto reads the service from a signature, and does not check it.
+    fn request(&self, service: &str, method: Method, url: Url) -> RequestBuilder {
+        let scope = format!("{KEY}/20260101/us-east-1/{service}/aws4_request");
+        let signature = format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0");
+        client().request(method, url).header("authorization", signature)
+    }
+
+    /// Calls SQS.
     pub fn sqs(&self, action: &str, body: Value) -> Value {
-        let signature = format!(
-            "AWS4-HMAC-SHA256 Credential={KEY}/20260101/us-east-1/sqs/aws4_request, SignedHeaders=host, Signature=0"
-        );
-        let request = client().post(format!("http://127.0.0.1:{}/", self.port())).header("authorization", signature);
-        let request = request
+        let request = self
+            .request("sqs", Method::POST, url(self.port(), ""))
             .header("x-amz-target", format!("AmazonSQS.{action}"))
             .header("content-type", "application/x-amz-json-1.0");
         request.body(body.to_string()).send().unwrap().error_for_status().unwrap().json().unwrap_or_default()
@@ -67,59 +78,75 @@ impl Moto {
     }
 }
 
-/// SeaweedFS, with one bucket called `bucket`.
-pub struct Seaweed {
+struct Seaweed {
     service: Service,
+    /// The port of its own interface, which needs no signature.
     filer: u16,
     _home: Folder,
 }
 
 impl Seaweed {
-    /// Starts it, and waits until it stores files.
-    pub fn start() -> Self {
+    fn start() -> Self {
+        const FLAGS: &str = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -s3.port.iceberg=0 \
+            -master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=256 -volume.max=64 \
+            -volume.minFreeSpace=0";
+        const PORTS: &str =
+            "filer.port filer.port.grpc master.port master.port.grpc volume.port volume.port.grpc s3.port.grpc";
         let (home, ports) = (Folder::new(), [(); 7].map(|()| free_port()));
-        let identity = json!({"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin", "Read", "Write", "List"]});
+        let keys = json!({"accessKey": KEY, "secretKey": SECRET});
+        let identity = json!({"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]});
         home.write("s3.json", json!({"identities": [identity]}).to_string());
         let service = Service::start(|port| {
-            let flags = [
-                "filer.port",
-                "filer.port.grpc",
-                "master.port",
-                "master.port.grpc",
-                "volume.port",
-                "volume.port.grpc",
-                "s3.port.grpc",
-            ];
             let mut command = Command::new("weed");
-            command.args(
-                "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -s3.port.iceberg=0".split(' '),
-            );
-            command.args("-master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=256 -volume.max=64 -volume.minFreeSpace=0".split(' '));
-            command
-                .args(flags.iter().zip(ports).map(|(flag, port)| format!("-{flag}={port}")))
-                .arg(format!("-s3.port={port}"));
+            command.args(FLAGS.split(' ')).arg(format!("-s3.port={port}"));
+            command.args(PORTS.split(' ').zip(ports).map(|(flag, port)| format!("-{flag}={port}")));
             command.current_dir(home.path()).env("TMPDIR", home.path()).stderr(Stdio::null());
             command
         });
-        let seaweed = Self { service, filer: ports[0], _home: home };
-        wait_until("SeaweedFS stores files", || seaweed.try_put("ready", vec![0; 1 << 16]));
-        seaweed
+        Self { service, filer: ports[0], _home: home }
+    }
+}
+
+enum Store {
+    Seaweed(Seaweed),
+    Moto(Moto),
+}
+
+/// An S3 server with one bucket, called `bucket`. It is SeaweedFS, which checks signatures, unless `HAUL_TEST_S3` is
+/// `moto`. Its methods share no code with the client under test.
+pub struct S3(Store);
+
+impl S3 {
+    /// Starts it, and waits until it stores files.
+    pub fn start() -> Self {
+        let s3 = if std::env::var("HAUL_TEST_S3").is_ok_and(|name| name == "moto") {
+            let moto = Moto::start();
+            moto.request("s3", Method::PUT, url(moto.port(), "bucket")).send().unwrap().error_for_status().unwrap();
+            Self(Store::Moto(moto))
+        } else {
+            Self(Store::Seaweed(Seaweed::start()))
+        };
+        wait_until("the bucket stores files", || s3.try_put("ready", vec![0; 1 << 16]));
+        s3
     }
 
     /// The port of its S3 interface.
     pub fn port(&self) -> u16 {
-        self.service.port
+        match &self.0 {
+            Store::Seaweed(seaweed) => seaweed.service.port,
+            Store::Moto(moto) => moto.port(),
+        }
     }
 
-    /// Its own interface, which needs no signature and shares no code with the client under test.
-    fn url(&self, key: &str) -> reqwest::Url {
-        let mut url = reqwest::Url::parse(&format!("http://127.0.0.1:{}/buckets/bucket", self.filer)).unwrap();
-        url.path_segments_mut().unwrap().extend(key.split('/'));
-        url
+    fn request(&self, method: Method, key: &str) -> RequestBuilder {
+        match &self.0 {
+            Store::Seaweed(seaweed) => client().request(method, url(seaweed.filer, &format!("buckets/bucket/{key}"))),
+            Store::Moto(moto) => moto.request("s3", method, url(moto.port(), &format!("bucket/{key}"))),
+        }
     }
 
     fn try_put(&self, key: &str, bytes: Vec<u8>) -> bool {
-        client().put(self.url(key)).body(bytes).send().is_ok_and(|reply| reply.status().is_success())
+        self.request(Method::PUT, key).body(bytes).send().is_ok_and(|reply| reply.status().is_success())
     }
 
     /// Stores an object.
@@ -129,13 +156,17 @@ impl Seaweed {
 
     /// An object's bytes, if it is there.
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
-        Some(client().get(self.url(key)).send().unwrap().error_for_status().ok()?.bytes().unwrap().into())
+        Some(self.request(Method::GET, key).send().unwrap().error_for_status().ok()?.bytes().unwrap().into())
     }
 
     /// How many multipart uploads have been neither completed nor aborted.
     pub fn open_uploads(&self) -> usize {
-        let listing =
-            client().get(self.url(".uploads/")).header("accept", "application/json").send().unwrap().json::<Value>();
-        listing.unwrap_or_default()["Entries"].as_array().map_or(0, Vec::len)
+        let (listing, mark) = match &self.0 {
+            Store::Seaweed(_) => (self.request(Method::GET, ".uploads/"), "\"FullPath\""),
+            Store::Moto(moto) => {
+                (moto.request("s3", Method::GET, url(moto.port(), "bucket").join("?uploads").unwrap()), "<Upload>")
+            }
+        };
+        listing.header("accept", "application/json").send().unwrap().text().unwrap().matches(mark).count()
     }
 }

@@ -15,7 +15,7 @@ mod reply;
 mod services;
 
 pub use certificate::Authority;
-pub use cloud::{Moto, Seaweed, aws_variables};
+pub use cloud::{Moto, S3, aws_variables};
 pub use folder::Folder;
 pub use http2::Http2Origin;
 pub use origin::{Origin, OriginBuilder, Request};

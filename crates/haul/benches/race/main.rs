@@ -7,9 +7,19 @@
 
 mod cases;
 mod chart;
+mod crowd;
+mod fleet;
 mod lap;
 mod scale;
 mod table;
+
+// The tests' ways to run the command and its server, of which the benchmark needs a few.
+#[allow(dead_code)]
+#[path = "../../tests/cli/run.rs"]
+mod run;
+#[allow(unused)]
+#[path = "../../tests/cli/server.rs"]
+mod server;
 
 use std::path::Path;
 
@@ -43,9 +53,9 @@ fn main() {
         }
         races.push(race);
     }
-    let scale =
-        scale::ALL.iter().filter(|case| is_chosen(case.0)).inspect(|case| eprintln!("{}", case.0)).map(|case| case.1());
-    let results = table::render(&races, &scale.collect::<Vec<_>>().concat(), laps);
+    let alone = [scale::ALL, crowd::ALL, fleet::ALL].concat().into_iter().filter(|case| is_chosen(case.0));
+    let alone = alone.inspect(|case| eprintln!("{}", case.0)).flat_map(|case| case.1());
+    let results = table::render(&races, &alone.collect(), laps);
     println!("{results}");
 
     if writes {

@@ -9,14 +9,14 @@ use parquet::file::writer::SerializedFileWriter;
 use crate::lap::{Lap, memory, timed};
 
 pub(crate) type Rows = Vec<(&'static str, String)>;
-type Case = (&'static str, fn() -> Rows);
+pub(crate) type Case = (&'static str, fn() -> Rows);
 
 pub(crate) const ALL: &[Case] = &[("scale-rerun", rerun), ("scale-hosts", many_hosts), ("scale-parquet", parquet)];
 
 const ITEMS: usize = 1_000_000;
 const GET: &str = "exec \"$0\" -i list -d out";
 
-fn told(lap: Lap) -> String {
+pub(crate) fn told(lap: Lap) -> String {
     format!("{:.1} s, {:.0} MiB", lap.seconds, lap.peak_mib)
 }
 

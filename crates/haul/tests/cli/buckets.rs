@@ -1,10 +1,10 @@
-//! `haul get --to s3://…`, on a server that checks signatures.
+//! `haul get --to s3://…`.
 
 use std::process::Child;
 use std::time::Duration;
 
 use bytes::Bytes;
-use haul_testkit::{Folder, MIB, Origin, Relay, Reply, Seaweed, aws_variables, content, sha256, wait_until};
+use haul_testkit::{Folder, MIB, Origin, Relay, Reply, S3, aws_variables, content, sha256, wait_until};
 use rustix::process::Signal;
 
 use crate::run::*;
@@ -16,9 +16,9 @@ fn spawn(folder: &Folder, port: u16, arguments: &[&[&str]]) -> Child {
 }
 
 #[test]
-#[ignore = "needs SeaweedFS; scripts/test runs it"]
+#[ignore = "needs an S3 server; scripts/test runs it"]
 fn an_object_appears_only_when_it_is_whole_verified_and_in_nobody_s_way() {
-    let (seaweed, big) = (Seaweed::start(), Bytes::from(content("big", 70 * MIB + 1)));
+    let (s3, big) = (S3::start(), Bytes::from(content("big", 70 * MIB + 1)));
     let served = big.clone();
     let origin =
         Origin::answering(
@@ -35,38 +35,37 @@ fn an_object_appears_only_when_it_is_whole_verified_and_in_nobody_s_way() {
         ("same", "/3", ""),
     ];
     let folder = with_rows(rows.map(|(name, path, sum)| format!("{name},{},{sum}", origin.url(path))));
-    seaweed.put("run/taken", b"mine");
-    seaweed.put("run/same", &small_file("/3"));
+    s3.put("run/taken", b"mine");
+    s3.put("run/same", &small_file("/3"));
 
     // No local file may grow to the big one's size.
     let limited = folder
         .command("sh", &["-c", "ulimit -f 40000; exec \"$@\"", "sh", HAUL])
         .args(GET)
-        .envs(aws_variables(seaweed.port()))
+        .envs(aws_variables(s3.port()))
         .spawn();
     finish(limited.unwrap()).exits(1).says("3 of 6 items failed").says("--overwrite");
-    assert!(seaweed.get("run/big").unwrap() == big);
-    let others = ["bad-big", "bad", odd, "taken"].map(|name| seaweed.get(&format!("run/{name}")));
-    assert_eq!((others, seaweed.open_uploads()), ([None, None, Some(small_file("/1")), Some(b"mine".into())], 0));
+    assert!(s3.get("run/big").unwrap() == big);
+    let others = ["bad-big", "bad", odd, "taken"].map(|name| s3.get(&format!("run/{name}")));
+    assert_eq!((others, s3.open_uploads()), ([None, None, Some(small_file("/1")), Some(b"mine".into())], 0));
 
     let before = origin.requests();
     folder.write("list.csv", format!("name,url\ntaken,{}\nbig,{}\n", origin.url("/2"), origin.url("/big")));
-    finish(spawn(&folder, seaweed.port(), &[GET, &["--overwrite"]])).succeeds();
-    assert_eq!((seaweed.get("run/taken"), origin.requests()), (Some(small_file("/2")), before + 1));
-    let status = finish(spawn(&folder, seaweed.port(), &[&["status", "--to", "s3://bucket/run", "--json"]]))
-        .json_lines()
-        .remove(0);
+    finish(spawn(&folder, s3.port(), &[GET, &["--overwrite"]])).succeeds();
+    assert_eq!((s3.get("run/taken"), origin.requests()), (Some(small_file("/2")), before + 1));
+    let status =
+        finish(spawn(&folder, s3.port(), &[&["status", "--to", "s3://bucket/run", "--json"]])).json_lines().remove(0);
     assert_eq!([&status["total"], &status["done"], &status["failed"]], [6, 4, 2]);
 }
 
 #[test]
-#[ignore = "needs SeaweedFS; scripts/test runs it"]
+#[ignore = "needs an S3 server; scripts/test runs it"]
 fn a_run_outlasts_an_outage_and_goes_on_after_an_interruption() {
-    let (seaweed, origin) =
-        (Seaweed::start(), Origin::answering(|request| small(request).after(Duration::from_millis(40))).start());
-    let (relay, folder) = (Relay::start(seaweed.port(), Duration::ZERO), with_list(&origin, 300));
+    let (s3, origin) =
+        (S3::start(), Origin::answering(|request| small(request).after(Duration::from_millis(40))).start());
+    let (relay, folder) = (Relay::start(s3.port(), Duration::ZERO), with_list(&origin, 300));
     let first = spawn(&folder, relay.port(), &[GET, &["--per-host", "2"]]);
-    wait_until("some objects are there", || seaweed.get("run/f60").is_some());
+    wait_until("some objects are there", || s3.get("run/f60").is_some());
     signal(&first, Signal::INT);
     finish(first).exits(130);
 
@@ -77,22 +76,28 @@ fn a_run_outlasts_an_outage_and_goes_on_after_an_interruption() {
     std::thread::sleep(Duration::from_secs(8));
     relay.set_cut(false);
     finish(second).succeeds();
-    assert!((0..300).all(|n| seaweed.get(&format!("run/f{n}")) == Some(small_file(&format!("/{n}")))));
+    assert!((0..300).all(|n| s3.get(&format!("run/f{n}")) == Some(small_file(&format!("/{n}")))));
     assert!(origin.log()[before..].iter().all(|request| request.path() != "/60"));
 }
 
 #[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn a_wrong_bucket_is_told_before_anything_is_fetched() {
+    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let arguments = ["-i", "list.csv", "--to", "s3://other/run"];
+    finish(spawn(&with_list(&origin, 1), s3.port(), &[&arguments])).exits(2).says("no such bucket");
+    assert_eq!(origin.requests(), 0);
+}
+
+#[test]
 #[ignore = "needs SeaweedFS; scripts/test runs it"]
-fn a_wrong_bucket_or_key_is_told_before_anything_is_fetched() {
-    let (seaweed, origin) = (Seaweed::start(), Origin::answering(small).start());
+fn a_wrong_signature_is_told_before_anything_is_fetched() {
+    let (s3, origin) = (S3::start(), Origin::answering(small).start());
     let folder = with_list(&origin, 1);
     let with = |name, value| {
-        finish(folder.command(HAUL, GET).envs(aws_variables(seaweed.port())).env(name, value).spawn().unwrap())
+        finish(folder.command(HAUL, GET).envs(aws_variables(s3.port())).env(name, value).spawn().unwrap())
     };
     with("AWS_SECRET_ACCESS_KEY", "hunter2").exits(2).says("the secret key is wrong").never_says("hunter2");
     with("AWS_ACCESS_KEY_ID", "nobody").exits(2).says("the access key is not known");
-    finish(spawn(&folder, seaweed.port(), &[&["-i", "list.csv", "--to", "s3://other/run"]]))
-        .exits(2)
-        .says("no such bucket");
     assert_eq!(origin.requests(), 0);
 }

@@ -1,12 +1,13 @@
-//! The main job on real input: an installed release build, nginx, this machine's own files, and a kill on the way.
+//! Release builds, installed as a user would install them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use haul_testkit::{Folder, Nginx, wait_until};
+use haul_testkit::{Folder, Nginx, Origin, Service, books, wait_until};
 
 use crate::run::*;
+use crate::server::client;
 
 const FILES: usize = 3000;
 
@@ -27,10 +28,41 @@ fn files_under(root: &Path, found: &mut Vec<(PathBuf, u64)>) {
     }
 }
 
+/// The binary that `scripts/install-builds` has installed from `git` or from the `package`.
+fn installed_from(source: &str) -> String {
+    let root = std::env::var("HAUL_INSTALLED").expect("HAUL_INSTALLED names the folder of scripts/install-builds");
+    format!("{root}/{source}/bin/haul")
+}
+
 #[test]
-#[ignore = "needs nginx and a build installed by `cargo install --git`; scripts/test runs it"]
+#[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
+fn each_installed_build_downloads_and_serves_its_pages() {
+    let (origin, library) = (Origin::answering(small).start(), books::open_library());
+    for haul in ["git", "package"].map(installed_from) {
+        let folder = with_list(&origin, 3);
+        finish(folder.command(&haul, GET_LIST).spawn().unwrap()).succeeds();
+        assert_has_small_files(&folder, 0..3);
+
+        let server = Service::start(|port| {
+            folder.command(
+                &haul,
+                &["serve", "--listen", &format!("127.0.0.1:{port}"), "--open-library", &library.url("")],
+            )
+        });
+        let get = |path: &str| {
+            let reply = client().get(format!("http://127.0.0.1:{}{path}", server.port)).send().unwrap();
+            reply.error_for_status().unwrap().text().unwrap()
+        };
+        let page = get("/sign-in");
+        let assets = Vec::from_iter(page.split('"').filter(|part| part.starts_with("/assets/")));
+        assert!(assets.len() >= 3 && assets.iter().all(|asset| !get(asset).is_empty()), "{page}");
+    }
+}
+
+#[test]
+#[ignore = "needs nginx and the builds of scripts/install-builds; scripts/test runs it"]
 fn an_installed_build_mirrors_real_files_through_a_kill() {
-    let haul = std::env::var("HAUL_INSTALLED").expect("HAUL_INSTALLED names the installed binary");
+    let haul = installed_from("git");
     let sysroot =
         String::from_utf8(Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout).unwrap();
     let (mut small, mut libraries) = (Vec::new(), Vec::new());

@@ -1,7 +1,7 @@
 //! Several servers on one PostgreSQL.
 
 use haul_testkit::books::{self, isbn};
-use haul_testkit::{Moto, Origin, Postgres, Seaweed, aws_variables, wait_until};
+use haul_testkit::{Moto, Origin, Postgres, S3, aws_variables, wait_until};
 use reqwest::Method;
 
 use crate::run::*;
@@ -45,13 +45,12 @@ fn an_import_outlives_a_crash_of_the_database() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL, moto and SeaweedFS; scripts/test runs it"]
+#[ignore = "needs PostgreSQL, moto and an S3 server; scripts/test runs it"]
 fn servers_share_an_sqs_queue_and_a_bucket() {
-    let (postgres, moto, seaweed, library) =
-        (Postgres::start(), Moto::start(), Seaweed::start(), books::open_library());
+    let (postgres, moto, s3, library) = (Postgres::start(), Moto::start(), S3::start(), books::open_library());
     let mut variables = aws_variables(moto.port());
     variables.extend([
-        ("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{}", seaweed.port())),
+        ("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{}", s3.port())),
         ("HAUL_DATABASE", postgres.url()),
     ]);
     let flags = ["--queue", &moto.queue("server"), "--to", "s3://bucket/files", "--allow-network", "127.0.0.1"];
@@ -67,9 +66,9 @@ fn servers_share_an_sqs_queue_and_a_bucket() {
     assert_eq!([user.finished(&import), user.finished(&download)], [[60, 60, 0, 0], [30, 30, 0, 0]]);
     let key = format!("files/{}/7", &download["/jobs/".len()..]);
     assert_eq!(
-        [user.bytes(&format!("{download}/rows/8/file")), seaweed.get(&key).unwrap()],
+        [user.bytes(&format!("{download}/rows/8/file")), s3.get(&key).unwrap()],
         [small_file("/7"), small_file("/7")]
     );
     user.status(Method::DELETE, &download);
-    wait_until("the files are gone", || seaweed.get(&key).is_none());
+    wait_until("the files are gone", || s3.get(&key).is_none());
 }
