@@ -119,7 +119,7 @@ impl Isbn {
         let is_digits = body.bytes().all(|byte| byte.is_ascii_digit()) && "0123456789X".contains(check);
         let number: u64 = body.parse().ok().filter(|_| is_digits).ok_or(IsbnError::Shape)?;
         match text.len() {
-            10 if number % 111_111_111 == 0 || number == 123_456_789 => Err(IsbnError::Placeholder),
+            10 if number.is_multiple_of(111_111_111) || number == 123_456_789 => Err(IsbnError::Placeholder),
             13 if !matches!(number / 1_000_000_000, 978 | 979) => Err(IsbnError::NotABook),
             13 if text.ends_with("000000") => Err(IsbnError::Rounded),
             13 if check.parse() == Ok(check_of_13(number)) => Ok(Self::completing(number)),

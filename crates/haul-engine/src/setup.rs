@@ -175,7 +175,7 @@ impl JobBuilder {
                 let pump = Pump { run, dispatcher: monitor.downloader.0.dispatcher.clone(), endings, notes, listener };
                 let ((listed, to_send), counters) = (sync_channel(1), monitor.counters.clone());
                 spawn("haul-list", move || {
-                    let _ = items.map(|item| listed.send(item)).find(Result::is_err);
+                    let _ = items.map(|item| listed.send(item).is_ok()).find(|is_taken| !is_taken);
                     counters.is_listed.store(true, std::sync::atomic::Ordering::SeqCst);
                 })?;
                 Ok(Job { monitor, thread: Some(spawn("haul-pump", move || pump.work(to_send))?) })

@@ -16,6 +16,8 @@ use crate::{Entry, Error, Named, Names, Observer, Output, Records, Result, Tally
 const BATCH: usize = 10;
 const BATCH_BYTES: usize = 32 << 20;
 const BAD_ROWS_A_CHUNK: usize = 10_000;
+const NOT_STORED: &str = "the list has logins or headers, which are not stored; give them with --netrc or a settings \
+                          file where the files are fetched";
 
 /// What to submit, and where to.
 pub struct Submission<'a> {
@@ -108,7 +110,7 @@ impl Submission<'_> {
                 continue;
             };
             if entry.strip_credentials() && !std::mem::replace(&mut has_warned, true) {
-                self.observer.warn("the list has logins or headers, which are not stored; give them with --netrc or a settings file where the files are fetched".into());
+                self.observer.warn(NOT_STORED.into());
             }
             if entry.has_failed() {
                 post.submitted.bad += 1;

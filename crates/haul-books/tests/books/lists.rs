@@ -83,7 +83,7 @@ fn lists_as_people_type_them_are_read() {
         format!("My books: {A} and {B}."),
         format!("{A} (hb), n/a, {B} (pb)"),
         format!("Dune {A}, Emma {B}"),
-        format!("Dune ISBN 978 0 306 40615 7\nEmma (ISBN 0-8044-2957-X)\n"),
+        "Dune ISBN 978 0 306 40615 7\nEmma (ISBN 0-8044-2957-X)\n".into(),
         format!("https://shop.test/dp/0306406152?ref=1\n{B}"),
         "306406152\n80442957X\n".into(),
         format!("{A},First\n{B},Second\n"),

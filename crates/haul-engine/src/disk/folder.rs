@@ -60,7 +60,8 @@ impl Parts {
         folder.join(STATE_FOLDER).join(format!("parts{}", suffix.unwrap_or_default()))
     }
 
-    /// A length past both the whole disk and 15 TiB, near the most that ext4 takes, is a server's mistake, and must not pass for a full disk.
+    /// A length past both the whole disk and 15 TiB, near the most that ext4 takes, is a server's mistake,
+    /// and must not pass for a full disk.
     pub(crate) fn largest_file(&self) -> u64 {
         let size = rustix::fs::fstatvfs(&self.dir).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
         size.max(15 << 40)

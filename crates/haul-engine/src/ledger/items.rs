@@ -254,7 +254,8 @@ impl Ledger {
                          version = coalesce(?, iif(modified IS NULL, version, NULL)) WHERE id = ?",
                         params![stamp.size, stamp.modified, crc, version, id],
                     ),
-                    _ => self.change("UPDATE item SET state = 1, checkpoint = NULL, is_updating = NULL WHERE id = ?", [id]),
+                    _ => self.change("UPDATE item SET state = 1, checkpoint = NULL, is_updating = NULL
+                                      WHERE id = ?", [id]),
                 }
             }
             Settlement::Failed(cause) => self.change(

@@ -49,7 +49,8 @@ impl Ledger {
         }
         let Listing { url, checksum, details, list, line } = listing;
         self.change(
-            "INSERT INTO rejected (list, line, name, url, checksum, details, cause_kind, cause) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO rejected (list, line, name, url, checksum, details, cause_kind, cause)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![list, line, name, url, checksum, details, cause.kind().code(), cause.to_string()],
         )
     }

@@ -128,10 +128,8 @@ impl Sqs {
         let entries = Vec::from_iter(batch.iter().enumerate().map(entry));
         let reply = self.call("SendMessageBatch", json!({"Entries": entries})).map_err(|refusal| refusal.error)?;
         let each = |key: &str| reply[key].as_array().into_iter().flatten();
-        let mut numbers = 0..;
-        batch.retain(|_| {
-            numbers.next().is_some_and(|at: usize| !each("Successful").any(|sent| sent["Id"] == at.to_string()))
-        });
+        let mut ids = (0..).map(|at: usize| Value::from(at.to_string()));
+        batch.retain(|_| ids.next().is_some_and(|id| !each("Successful").any(|sent| sent["Id"] == id)));
         let refused = |entry: &Value| format!("the queue {} did not take a message: {}", self.url, entry["Code"]);
         match each("Failed").find(|entry| entry["SenderFault"] == true) {
             Some(entry) => Err(Error::Setting(refused(entry))),

@@ -117,7 +117,8 @@ impl Queue for Table {
         self.change(|tx| {
             let Some((number, group)) = leased(tx, receipt)? else { return Ok(()) };
             tx.execute("DELETE FROM queue_message WHERE number = $1", params![number])?;
-            let sql = "UPDATE queue_group SET due = (SELECT 0 FROM queue_message WHERE group_name = $1 LIMIT 1) WHERE name = $1";
+            let sql = "UPDATE queue_group SET due = (SELECT 0 FROM queue_message WHERE group_name = $1 LIMIT 1)
+                       WHERE name = $1";
             tx.execute(sql, params![&*group]).map(drop)
         })
     }

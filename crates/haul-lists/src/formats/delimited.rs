@@ -91,7 +91,8 @@ impl Splitter {
         Ok(Some(row))
     }
 
-    /// Many programs write tabs and never quote. A quote is then just text, where its line is a whole row and so is the next.
+    /// Many programs write tabs and never quote. A quote is then just text, where its line is a whole row and so is
+    /// the next.
     fn has_stray_quote(&self, line: &Line, text: &mut Text) -> Result<bool> {
         let is_whole = |line: &Line| line.text.split('\t').count() == self.width;
         if self.separator != b'\t'

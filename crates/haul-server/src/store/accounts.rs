@@ -98,8 +98,16 @@ pub(crate) fn issue(tx: &mut Tx, kind: Secret, account: Option<i64>, label: &str
     };
     let (secret, label) = (format!("{prefix}{}", new_secret()), String::from_iter(label.trim().chars().take(100)));
     let id = tx.one(
-        "INSERT INTO secret (hash, kind, account_id, label, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
-        params![&stored_form(&secret)[..], kind.name(), account, &*label, tx.now(), days.map(|days| tx.now() + days * DAY)],
+        "INSERT INTO secret (hash, kind, account_id, label, created_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
+        params![
+            &stored_form(&secret)[..],
+            kind.name(),
+            account,
+            &*label,
+            tx.now(),
+            days.map(|days| tx.now() + days * DAY)
+        ],
     )?;
     Ok((id, secret))
 }

@@ -40,13 +40,15 @@ pub(crate) fn record(
         let (details, cover_due) =
             (serde_json::to_string(book).unwrap_or_default(), book.cover_url.as_ref().map(|_| tx.now()));
         tx.execute(
-            "INSERT INTO book (isbn, details, search, service, found_at, cover_due_at) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+            "INSERT INTO book (isbn, details, search, service, found_at, cover_due_at) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT DO NOTHING",
             params![isbn.number(), &*details, &*search, service, tx.now(), cover_due],
         )?;
     } else {
         let is_clear = *answer == Answer::Missing;
         tx.execute(
-            "INSERT INTO miss VALUES ($1, $2, $3, $4) ON CONFLICT (isbn, service) DO UPDATE SET is_clear = $3, expires_at = $4",
+            "INSERT INTO miss VALUES ($1, $2, $3, $4)
+             ON CONFLICT (isbn, service) DO UPDATE SET is_clear = $3, expires_at = $4",
             params![isbn.number(), service, is_clear, tx.now() + if is_clear { MISS_LIFE } else { FAILURE_LIFE }],
         )?;
     }
@@ -67,7 +69,8 @@ pub(crate) fn settle(tx: &mut Tx, services: &[Box<dyn Service>], scope: Scope) -
         "INSERT INTO library (account_id, isbn, shelf, rating)
          SELECT account_id, isbn, shelf, rating FROM (
              SELECT account_id, isbn, shelf, rating, number,
-                    row_number() OVER (PARTITION BY account_id, isbn ORDER BY shelf IS NULL, rating IS NULL, number DESC) AS rank
+                    row_number() OVER (PARTITION BY account_id, isbn
+                        ORDER BY shelf IS NULL, rating IS NULL, number DESC) AS rank
              FROM (SELECT (SELECT account_id FROM job WHERE job.id = job_id) AS account_id, isbn, shelf, rating, number
                    FROM job_row WHERE {known}) AS found
          ) AS ranked WHERE rank = 1 ORDER BY number

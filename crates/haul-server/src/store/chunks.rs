@@ -81,19 +81,22 @@ fn cut_one(tx: &mut Tx, job: &Job, service: &str, lane: u64, size: u64) -> Resul
         Kind::Download => "NOT EXISTS (SELECT 1 FROM chunk WHERE chunk.id = chunk_id)",
     };
     let sql = format!(
-        "SELECT number, isbn FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0 AND {free} ORDER BY number LIMIT $3"
+        "SELECT number, isbn FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0 AND {free}
+         ORDER BY number LIMIT $3"
     );
     // Some of an import's rows may be the same book.
     let rows: Vec<(u64, Option<u64>)> =
         tx.all(&sql, params![job.id, service, if job.kind == Kind::Import { 4 * size } else { size }])?;
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(false) };
     let chunk: i64 = tx.one(
-        "INSERT INTO chunk (account_id, service, lane, job_id, first_row, last_row, send_at) VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
+        "INSERT INTO chunk (account_id, service, lane, job_id, first_row, last_row, send_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         params![job.account, service, lane, job.id, first.0, last.0, tx.now()],
     )?;
     if job.kind == Kind::Download {
         let sql = format!(
-            "UPDATE job_row SET chunk_id = $5 WHERE job_id = $1 AND service = $2 AND state = 0 AND number BETWEEN $3 AND $4 AND {free}"
+            "UPDATE job_row SET chunk_id = $5 WHERE job_id = $1 AND service = $2 AND state = 0 AND number BETWEEN $3
+             AND $4 AND {free}"
         );
         tx.execute(&sql, params![job.id, service, first.0, last.0, chunk])?;
     }

@@ -35,6 +35,7 @@ pub(crate) fn settle(tx: &mut Tx, isbn: Isbn, cover: Option<(&str, &[u8])>) -> R
 
 /// The cover of a book that `account` has.
 pub(crate) fn get(tx: &mut Tx, account: i64, isbn: Isbn) -> Result<Option<(String, Vec<u8>)>> {
-    let sql = "SELECT media_type, bytes FROM cover JOIN library ON library.isbn = cover.isbn WHERE account_id = $1 AND cover.isbn = $2";
+    let sql = "SELECT media_type, bytes FROM cover JOIN library ON library.isbn = cover.isbn
+               WHERE account_id = $1 AND cover.isbn = $2";
     tx.first(sql, params![account, isbn.number()])
 }

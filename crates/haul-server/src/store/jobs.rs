@@ -90,7 +90,8 @@ pub(crate) fn create(
     rows: Vec<NewRow>,
 ) -> Result<JobId> {
     let (id, now, service) = (JobId::random(), tx.now(), kind.first_service(services));
-    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings) VALUES ($1, $2, $3, $4, $5, $5, $6)";
+    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings)
+               VALUES ($1, $2, $3, $4, $5, $5, $6)";
     tx.execute(sql, params![id, account, kind.name(), label, now, &*warnings.join("\n")])?;
     let values = |(row, number): (NewRow, u64)| -> [Value; 14] {
         let text = |text: &Option<String>| Value::from(text.as_deref());
@@ -178,7 +179,8 @@ pub(crate) fn forget_discarded(tx: &mut Tx, id: JobId) -> Result<()> {
 
 /// Whether a job has waiting rows, or a worker that has not heard yet that it has none.
 pub(crate) fn is_at_work(tx: &mut Tx, id: JobId) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0) OR EXISTS (SELECT 1 FROM chunk WHERE job_id = $1)";
+    let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)
+               OR EXISTS (SELECT 1 FROM chunk WHERE job_id = $1)";
     tx.one(sql, params![id])
 }
 
@@ -201,6 +203,7 @@ pub(crate) fn note(
     receiving: Option<&str>,
     partial: Option<u64>,
 ) -> Result<()> {
-    let sql = "UPDATE job SET reason = $2, receiving = $3, noted_at = $4, partial_bytes = coalesce($5, partial_bytes) WHERE id = $1";
+    let sql = "UPDATE job SET reason = $2, receiving = $3, noted_at = $4, partial_bytes = coalesce($5, partial_bytes)
+               WHERE id = $1";
     tx.execute(sql, params![id, reason, receiving, tx.now(), partial]).map(drop)
 }

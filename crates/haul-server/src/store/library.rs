@@ -85,7 +85,8 @@ pub(crate) fn get(tx: &mut Tx, account: i64, isbn: Isbn) -> Result<Option<Shelve
 
 /// The fullest shelves, with their sizes.
 pub(crate) fn shelves(tx: &mut Tx, account: i64) -> Result<Vec<(String, u64)>> {
-    let sql = "SELECT shelf, count(*) FROM library WHERE account_id = $1 AND shelf IS NOT NULL GROUP BY shelf ORDER BY 2 DESC, 1 LIMIT 12";
+    let sql = "SELECT shelf, count(*) FROM library WHERE account_id = $1 AND shelf IS NOT NULL GROUP BY shelf
+               ORDER BY 2 DESC, 1 LIMIT 12";
     tx.all(sql, params![account])
 }
 

@@ -104,7 +104,8 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &Row, address: &Address)
         .unwrap_or_else(|| SafeName::from_url(address));
     let [second, mut name] = first.alternatives(&format!("{} {}", address.identity(), row.number));
     for candidate in [second, first] {
-        let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND number <> $2 AND substr(lower(name) || '/', 1, length($3) + 1) = lower($3) || '/')";
+        let sql = "SELECT EXISTS (SELECT 1 FROM job_row
+                   WHERE job_id = $1 AND number <> $2 AND substr(lower(name) || '/', 1, length($3) + 1) = lower($3) || '/')";
         if !tx.one::<bool>(sql, params![job, row.number, candidate.as_str()])? {
             name = candidate;
         }
@@ -129,7 +130,8 @@ pub(crate) fn has_file(tx: &mut Tx, job: JobId, name: &str) -> Result<bool> {
 pub(crate) fn settle_file(tx: &mut Tx, job: JobId, name: &str, result: std::result::Result<u64, &str>) -> Result<()> {
     let is_counted = has_file(tx, job, name)?;
     let changed = tx.execute(
-        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6 WHERE name = $2 AND job_id = $1 AND state + 0 = 0",
+        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6
+         WHERE name = $2 AND job_id = $1 AND state + 0 = 0",
         params![job, name, if result.is_ok() { 1_i64 } else { 2 }, result.ok(), result.err(), tx.now()],
     )?;
     if let (Ok(bytes), 1.., false) = (result, changed, is_counted) {

@@ -126,7 +126,8 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
     if job.kind == Kind::Download {
         let sql = "SELECT reason, receiving FROM job WHERE id = $1 AND noted_at > $2";
         (status.reason, status.receiving) = tx.first(sql, params![job.id, tx.now() - NOTE_LIFE])?.unwrap_or_default();
-        let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk WHERE account_id = $1 AND service = 'download'";
+        let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk
+                   WHERE account_id = $1 AND service = 'download'";
         if let (1.., 0) = tx.one::<(u64, u64)>(sql, params![job.account, job.id])? {
             status.reason = Some("This waits for its turn among your other downloads.".into());
         }

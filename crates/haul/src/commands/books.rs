@@ -105,8 +105,11 @@ pub(crate) fn run(flags: &Books) -> Result<Ending> {
         .clone()
         .or_else(cache)
         .context("there is no home folder; name one for haul's records with --state")?;
-    let warn =
-        Arc::new(move |warning: String| (!quiet).then(|| say(&format!("warning: {warning}"))).unwrap_or_default());
+    let warn = Arc::new(move |warning: String| {
+        if !quiet {
+            say(&format!("warning: {warning}"));
+        }
+    });
     let source =
         Source { format: flags.format, encoding: flags.encoding.unwrap_or_default(), warn, ..Source::new(&label) };
     let solo = Solo::new(&state, services, (&source, Input::File(list.try_clone()?)), flags.retry_failed)?;

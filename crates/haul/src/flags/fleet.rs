@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::{Arg, Args, value_parser};
 
 use super::{Get, Network, values};
 
@@ -13,11 +13,17 @@ Example:
 Run the same command again after a crash, or with a longer list: it sends only what is missing.
 The limits on a host hold for the whole fleet. Logins, headers and proxies are not sent; give those to the workers.";
 
+/// Hides the flags of `get` that mean nothing to `submit`.
+fn hide_local(flag: Arg) -> Arg {
+    let is_local = ["dir", "state", "update", "jobs", "limit_rate"].contains(&flag.get_id().as_str());
+    if is_local { flag.hide(true) } else { flag }
+}
+
 #[derive(Args)]
-#[command(mut_args(|flag| if ["dir", "state", "update", "jobs", "limit_rate"].contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }))]
+#[command(mut_args(hide_local))]
 pub(crate) struct Submit {
     /// The URL of an SQS FIFO queue
-    #[arg(long, value_name = "URL", requires = "to")]
+    #[arg(long, value_name = "URL", env = "HAUL_QUEUE", requires = "to")]
     pub(crate) queue: String,
     /// Send the list's items that have failed again
     #[arg(long)]
@@ -25,7 +31,8 @@ pub(crate) struct Submit {
     /// Let this many workers share each host, and its limits
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
     pub(crate) host_workers: u32,
-    /// Hash the hosts into this many groups; fewer make fuller chunks, and more keep more workers busy [default: 64 with --shards, else 4096]
+    /// Hash the hosts into this many groups; fewer make fuller chunks, and more keep more workers busy
+    /// [default: 64 with --shards, else 4096]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=65_536))]
     pub(crate) groups: Option<u64>,
     #[command(flatten)]

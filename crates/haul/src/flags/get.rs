@@ -28,7 +28,13 @@ pub(crate) struct Get {
     #[arg(value_name = "URL", value_hint = ValueHint::Url)]
     pub(crate) urls: Vec<String>,
     /// A list of downloads: a file, a URL, or - for standard input. May be repeated
-    #[arg(short = 'i', long = "input", visible_alias = "input-file", value_name = "LIST", value_hint = ValueHint::FilePath)]
+    #[arg(
+        short = 'i',
+        long = "input",
+        visible_alias = "input-file",
+        value_name = "LIST",
+        value_hint = ValueHint::FilePath
+    )]
     pub(crate) lists: Vec<PathBuf>,
     /// The file's name, or - for standard output. #1 stands for a URL's first range or set
     #[arg(short = 'o', long, value_name = "NAME", value_hint = ValueHint::FilePath)]

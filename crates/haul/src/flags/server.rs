@@ -33,7 +33,14 @@ pub(crate) struct Lookups {
 #[derive(Args)]
 pub(crate) struct Data {
     /// The server's folder, for its database and its users' files
-    #[arg(long, value_name = "DIR", default_value = "haul-data", env = "HAUL_DATA", global = true, value_hint = ValueHint::DirPath)]
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = "haul-data",
+        env = "HAUL_DATA",
+        global = true,
+        value_hint = ValueHint::DirPath
+    )]
     data: PathBuf,
     /// A PostgreSQL database in place of SQLite, as in postgres://USER:PASSWORD@HOST/NAME
     #[arg(long, value_name = "URL", env = "HAUL_DATABASE", hide_env_values = true, global = true)]
@@ -64,16 +71,35 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", help_heading = "Download jobs")]
     pub(crate) to: Option<String>,
     /// The most that one user's files may come to
-    #[arg(long, value_name = "SIZE", default_value = "10G", value_parser = values::size, help_heading = "Download jobs")]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "10G",
+        value_parser = values::size,
+        help_heading = "Download jobs"
+    )]
     pub(crate) quota: u64,
     /// Let users download from this private network too, as in 10.1.0.0/16. May be repeated
     #[arg(long, value_name = "CIDR", value_parser = network, value_delimiter = ',', help_heading = "Download jobs")]
     pub(crate) allow_network: Vec<IpNet>,
     /// The most requests at once
-    #[arg(short = 'j', long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Download jobs")]
+    #[arg(
+        short = 'j',
+        long,
+        value_name = "N",
+        default_value_t = 256,
+        value_parser = value_parser!(u32).range(1..=100_000),
+        help_heading = "Download jobs"
+    )]
     pub(crate) jobs: u32,
     /// The most requests at once to one host
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Download jobs")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 32,
+        value_parser = value_parser!(u32).range(1..=100_000),
+        help_heading = "Download jobs"
+    )]
     pub(crate) per_host: u32,
     /// Trust the certificates in this PEM file too
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Download jobs")]

@@ -57,7 +57,12 @@ pub(super) async fn get_account(State(site): State<Site>, Caller(account): Calle
 }
 
 /// Change your password, which signs every browser out
-#[utoipa::path(put, path = "/api/v1/account/password", request_body = PasswordChange, responses((status = 204, description = "It is changed")))]
+#[utoipa::path(
+    put,
+    path = "/api/v1/account/password",
+    request_body = PasswordChange,
+    responses((status = 204, description = "It is changed"))
+)]
 pub(super) async fn change_password(
     State(site): State<Site>,
     caller: Caller,
@@ -78,7 +83,12 @@ pub(super) async fn list_tokens(State(site): State<Site>, caller: Caller) -> Res
 }
 
 /// Make an API token
-#[utoipa::path(post, path = "/api/v1/tokens", request_body = NewToken, responses((status = 201, description = "The token", body = Token)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/tokens",
+    request_body = NewToken,
+    responses((status = 201, description = "The token", body = Token))
+)]
 pub(super) async fn make_token(
     State(site): State<Site>,
     caller: Caller,
@@ -92,7 +102,12 @@ pub(super) async fn make_token(
 }
 
 /// Revoke an API token
-#[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = i64, Path)), responses((status = 204, description = "It no longer works")))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/tokens/{id}",
+    params(("id" = i64, Path)),
+    responses((status = 204, description = "It no longer works"))
+)]
 pub(super) async fn revoke_token(State(site): State<Site>, caller: Caller, Path(id): Path<i64>) -> Result<StatusCode> {
     Ok(site
         .write(move |tx| accounts::revoke_token(tx, caller.0.id, id))

@@ -47,7 +47,12 @@ fn parse(isbn: &str) -> Result<Isbn> {
 }
 
 /// List your books, those added last first
-#[utoipa::path(get, path = "/api/v1/books", params(Search, Paging), responses((status = 200, description = "A page of books", body = Books)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/books",
+    params(Search, Paging),
+    responses((status = 200, description = "A page of books", body = Books))
+)]
 pub(super) async fn list_books(
     State(site): State<Site>,
     caller: Caller,
@@ -64,7 +69,12 @@ pub(super) async fn list_books(
 }
 
 /// Export your books as CSV
-#[utoipa::path(get, path = "/api/v1/books.csv", params(Search), responses((status = 200, description = "The books", body = String, content_type = "text/csv")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/books.csv",
+    params(Search),
+    responses((status = 200, description = "The books", body = String, content_type = "text/csv"))
+)]
 pub(super) async fn export_books(State(site): State<Site>, caller: Caller, Query(search): Query<Search>) -> Response {
     attachment(&site, ("library.csv", "text/csv; charset=utf-8"), move |site, output| {
         export::library(&site.app, &search.of(&caller), output)
@@ -72,7 +82,12 @@ pub(super) async fn export_books(State(site): State<Site>, caller: Caller, Query
 }
 
 /// Take a book out of your library
-#[utoipa::path(delete, path = "/api/v1/books/{isbn}", params(("isbn" = String, Path)), responses((status = 204, description = "It is gone")))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/books/{isbn}",
+    params(("isbn" = String, Path)),
+    responses((status = 204, description = "It is gone"))
+)]
 pub(super) async fn remove_book(
     State(site): State<Site>,
     caller: Caller,
@@ -87,7 +102,12 @@ pub(super) async fn remove_book(
 }
 
 /// Get the cover of one of your books
-#[utoipa::path(get, path = "/api/v1/books/{isbn}/cover", params(("isbn" = String, Path)), responses((status = 200, description = "The picture", body = Binary, content_type = "image/*")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/books/{isbn}/cover",
+    params(("isbn" = String, Path)),
+    responses((status = 200, description = "The picture", body = Binary, content_type = "image/*"))
+)]
 pub(super) async fn get_cover(
     State(site): State<Site>,
     caller: Caller,

@@ -52,7 +52,12 @@ async fn start(site: Site, caller: Caller, kind: Kind, upload: Upload) -> Result
 }
 
 /// Start an import of books
-#[utoipa::path(post, path = "/api/v1/imports", request_body(content = List, content_type = "multipart/form-data"), responses((status = 202, description = "The job", body = Status)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/imports",
+    request_body(content = List, content_type = "multipart/form-data"),
+    responses((status = 202, description = "The job", body = Status))
+)]
 pub(super) async fn start_import(
     State(site): State<Site>,
     caller: Caller,
@@ -62,7 +67,12 @@ pub(super) async fn start_import(
 }
 
 /// Start a download of files
-#[utoipa::path(post, path = "/api/v1/downloads", request_body(content = List, content_type = "multipart/form-data"), responses((status = 202, description = "The job", body = Status)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/downloads",
+    request_body(content = List, content_type = "multipart/form-data"),
+    responses((status = 202, description = "The job", body = Status))
+)]
 pub(super) async fn start_download(
     State(site): State<Site>,
     caller: Caller,
@@ -72,7 +82,12 @@ pub(super) async fn start_download(
 }
 
 /// List your jobs, newest first
-#[utoipa::path(get, path = "/api/v1/jobs", params(Paging), responses((status = 200, description = "A page of jobs", body = Jobs)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs",
+    params(Paging),
+    responses((status = 200, description = "A page of jobs", body = Jobs))
+)]
 pub(super) async fn list_jobs(
     State(site): State<Site>,
     caller: Caller,
@@ -83,7 +98,12 @@ pub(super) async fn list_jobs(
 }
 
 /// See where a job stands
-#[utoipa::path(get, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), responses((status = 200, description = "The job", body = Status)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The job", body = Status))
+)]
 pub(super) async fn get_job(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Json<Status>> {
     site.run(move |site| site.status(caller.0.id, &id)).await.map(Json)
 }
@@ -91,7 +111,12 @@ pub(super) async fn get_job(State(site): State<Site>, caller: Caller, Path(id): 
 /// Follow a job
 ///
 /// Each server-sent event holds the job as JSON. One comes at once, then one after each change, until no row waits.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/events", params(("id" = String, Path)), responses((status = 200, description = "The events", body = String, content_type = "text/event-stream")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/events",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The events", body = String, content_type = "text/event-stream"))
+)]
 pub(super) async fn follow_job(
     State(site): State<Site>,
     Caller(account): Caller,
@@ -121,7 +146,12 @@ pub(super) async fn follow_job(
 /// Pause, resume, cancel or retry a job
 ///
 /// Cancelling fails the rows that wait. Retrying takes up the failed rows that have a usable ISBN or URL.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/{action}", params(("id" = String, Path), ("action" = Action, Path)), responses((status = 200, description = "The job", body = Status)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/jobs/{id}/{action}",
+    params(("id" = String, Path), ("action" = Action, Path)),
+    responses((status = 200, description = "The job", body = Status))
+)]
 pub(super) async fn act_on_job(
     State(site): State<Site>,
     caller: Caller,
@@ -133,7 +163,12 @@ pub(super) async fn act_on_job(
 /// Delete a job
 ///
 /// A download's files go with it. An import's books stay in the library.
-#[utoipa::path(delete, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), responses((status = 204, description = "It is gone")))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/jobs/{id}",
+    params(("id" = String, Path)),
+    responses((status = 204, description = "It is gone"))
+)]
 pub(super) async fn delete_job(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
     site.run(move |site| site.delete(caller.0.id, &id)).await.map(|()| StatusCode::NO_CONTENT)
 }

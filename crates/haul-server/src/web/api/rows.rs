@@ -44,7 +44,12 @@ fn stem(job: &Job) -> &str {
 }
 
 /// List a job's rows
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/rows", params(("id" = String, Path), Filter, Paging), responses((status = 200, description = "A page of rows", body = Rows)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/rows",
+    params(("id" = String, Path), Filter, Paging),
+    responses((status = 200, description = "A page of rows", body = Rows))
+)]
 pub(super) async fn list_rows(
     State(site): State<Site>,
     caller: Caller,
@@ -59,7 +64,13 @@ pub(super) async fn list_rows(
 }
 
 /// Correct a failed row, and try it again
-#[utoipa::path(put, path = "/api/v1/jobs/{id}/rows/{number}", params(("id" = String, Path), ("number" = u64, Path)), request_body = Correction, responses((status = 200, description = "The job", body = Status)))]
+#[utoipa::path(
+    put,
+    path = "/api/v1/jobs/{id}/rows/{number}",
+    params(("id" = String, Path), ("number" = u64, Path)),
+    request_body = Correction,
+    responses((status = 200, description = "The job", body = Status))
+)]
 pub(super) async fn correct_row(
     State(site): State<Site>,
     caller: Caller,
@@ -70,7 +81,12 @@ pub(super) async fn correct_row(
 }
 
 /// Get a row's file
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/rows/{number}/file", params(("id" = String, Path), ("number" = u64, Path)), responses((status = 200, description = "The file", body = Binary, content_type = "application/octet-stream")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/rows/{number}/file",
+    params(("id" = String, Path), ("number" = u64, Path)),
+    responses((status = 200, description = "The file", body = Binary, content_type = "application/octet-stream"))
+)]
 pub(super) async fn get_file(
     State(site): State<Site>,
     caller: Caller,
@@ -91,7 +107,12 @@ pub(super) async fn get_file(
 }
 
 /// Get a download's finished files as one ZIP
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/archive", params(("id" = String, Path)), responses((status = 200, description = "The archive", body = Binary, content_type = "application/zip")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/archive",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The archive", body = Binary, content_type = "application/zip"))
+)]
 pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Response> {
     let job = Some(site.run(move |site| site.job(caller.0.id, &id)).await?)
         .filter(|job| job.kind == Kind::Download)
@@ -105,7 +126,12 @@ pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(i
 /// Get a job's report
 ///
 /// It is CSV, and can be uploaded again as a list.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/report", params(("id" = String, Path), Filter), responses((status = 200, description = "The report", body = String, content_type = "text/csv")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/report",
+    params(("id" = String, Path), Filter),
+    responses((status = 200, description = "The report", body = String, content_type = "text/csv"))
+)]
 pub(super) async fn get_report(
     State(site): State<Site>,
     caller: Caller,
