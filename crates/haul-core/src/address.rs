@@ -225,6 +225,10 @@ pub fn redact(url: &str) -> String {
     let (front, query) = url.split_once('?').map_or((url, None), |(front, query)| (front, Some(query)));
     let start = front.find("://").map_or(0, |at| at + 3);
     let end = front[start..].find('/').map_or(front.len(), |at| start + at);
+    // What cannot be a host and a port may be the start of a login whose password has a slash.
+    let is_cut_login = front[start..end].rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
+        && !front[start..end].contains(['@', ']']);
+    let end = if is_cut_login { front.len() } else { end };
     let mut shown = match front[start..end].rfind('@') {
         Some(at) => format!("{}***{}", &front[..start], &front[start + at..]),
         None => front.to_owned(),
@@ -277,6 +281,8 @@ mod tests {
     #[test]
     fn secrets_are_not_shown() {
         assert_eq!(redact("https://me:p@ss@a/b@c?x=1&Token=t"), "https://***@a/b@c?x=1&Token=***");
+        assert_eq!(redact("http://me:pa/ss@a/b"), "http://***@a/b");
+        assert_eq!(redact("http://a:80/@me"), "http://a:80/@me");
         assert_eq!(redact("not a url"), "not a url");
     }
 }

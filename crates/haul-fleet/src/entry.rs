@@ -101,12 +101,14 @@ impl Entry {
         matches!(self.outcome, Some(Outcome::Failed { .. }))
     }
 
-    /// Takes out logins and the headers that may be credentials, and returns whether there were any.
+    /// Takes out logins, also from other columns, and the headers that may be credentials, and returns whether there were any.
     pub(crate) fn strip_credentials(&mut self) -> bool {
         let headers = self.headers.len();
         self.headers.retain(|(name, _)| HARMLESS.iter().any(|harmless| name.eq_ignore_ascii_case(harmless)));
         let mut had_any = self.headers.len() < headers;
-        for text in self.mirrors.iter_mut().chain([&mut self.url]).filter(|text| text.contains('@')) {
+        let is_url = |cell: &&mut String| cell.contains("://") && !cell.trim().contains(char::is_whitespace);
+        let cells = self.columns.iter_mut().map(|column| &mut column.1).filter(is_url);
+        for text in self.mirrors.iter_mut().chain([&mut self.url]).chain(cells).filter(|text| text.contains('@')) {
             match Address::parse(text) {
                 Ok(address) if !address.url().authority().contains('@') => continue,
                 Ok(address) => *text = format!("{}{}", address.host().as_str(), address.target()),

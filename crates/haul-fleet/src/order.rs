@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Records, Result};
 
 const FORMAT: u64 = 1;
 
@@ -35,6 +35,8 @@ pub(crate) struct Order {
     /// The number of this format.
     haul: u64,
     pub(crate) to: String,
+    /// That of the records which it was submitted to.
+    pub(crate) stamp: u32,
     pub(crate) chunk: u64,
     pub(crate) items: u64,
     /// Whether some of its files may be there already.
@@ -43,8 +45,8 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    pub(crate) fn new(to: String, chunk: u64, items: u64, is_resumed: bool, terms: Terms) -> Self {
-        Self { haul: FORMAT, to, chunk, items, is_resumed, terms }
+    pub(crate) fn new(records: &Records, chunk: u64, items: u64, is_resumed: bool, terms: Terms) -> Self {
+        Self { haul: FORMAT, to: records.output.to_string(), stamp: records.stamp, chunk, items, is_resumed, terms }
     }
 
     pub(crate) fn body(&self) -> String {

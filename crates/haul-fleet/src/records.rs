@@ -81,6 +81,8 @@ pub(crate) struct Chunk {
     items: Option<u64>,
     /// The fingerprints of the queues that it was sent to.
     pub(crate) sent_to: Vec<String>,
+    /// The repeated tries that were begun, less those that were handed back through no fault of the chunk.
+    pub(crate) lost_tries: i64,
 }
 
 /// A short, fixed name for a queue or a list.
@@ -109,6 +111,8 @@ impl Chunk {
                 self.items = items.parse().ok();
                 self.sent_to.push(queue.into());
             }
+            ["begun", _] => self.lost_tries += 1,
+            ["returned", _] => self.lost_tries -= 1,
             _ => {}
         }
         Some(())
@@ -156,9 +160,14 @@ impl Records {
         Entry::parse_lines(&lines, &name)
     }
 
-    /// Returns false if the chunk's number has been taken.
-    pub(crate) fn store_items(&self, id: &str, lines: Vec<u8>) -> Result<bool> {
-        self.output.write(&format!("{CHUNKS}/{id}/{ITEMS}"), lines, false)
+    /// Returns false if the chunk's number has been taken, unless it `replaces` that chunk.
+    pub(crate) fn store_items(&self, id: &str, lines: Vec<u8>, replaces: bool) -> Result<bool> {
+        self.output.write(&format!("{CHUNKS}/{id}/{ITEMS}"), lines, replaces)
+    }
+
+    /// Notes that a try has been `begun` or `returned`.
+    pub(crate) fn store_try(&self, id: &str, step: &str, attempt: u32) -> Result<()> {
+        self.output.write(&format!("{CHUNKS}/{id}/{step}.{attempt}"), Vec::new(), true).map(drop)
     }
 
     pub(crate) fn store_sent(&self, id: &str, items: u64, queue: &str) -> Result<()> {

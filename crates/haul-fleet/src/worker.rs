@@ -14,8 +14,8 @@ use crate::queue::{Consumer, Lease, Verdict};
 use crate::records::id_of;
 use crate::{Carrier, Entry, Error, Fetcher, Outcome, Output, Records, Result, Submitted, Tally, Terms, Watcher};
 
-/// A chunk that has been handed out this often is taken to be killing its workers. Handing one back counts too.
-const MOST_DELIVERIES: u64 = 10;
+/// A chunk whose workers have died or failed on it this often is taken to be the cause.
+const MOST_TRIES: u64 = 10;
 const AFTER_TROUBLE: Duration = Duration::from_secs(5);
 /// Each chunk has threads and files of its own, so even the smallest counts for this share of the room.
 const MOST_CHUNKS: u64 = 32;
@@ -95,6 +95,17 @@ fn width(entries: &[Entry], per_host: u32) -> u64 {
     hosts.values().map(|&items| items.min(per_host.into())).sum()
 }
 
+/// Runs `work` as a try that counts against its chunk, unless it is called off or this machine is at fault.
+fn counting_try<T>(records: &Records, id: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let attempt = fastrand::u32(..);
+    records.store_try(id, "begun", attempt)?;
+    work().inspect_err(|error| {
+        if !matches!(error, Error::Service(_)) {
+            let _ = records.store_try(id, "returned", attempt);
+        }
+    })
+}
+
 impl Worker {
     /// A worker that gets its fetchers from `equip`.
     pub fn new(equip: impl Fn(&Terms) -> Result<Fetcher> + Send + Sync + 'static, observer: Arc<dyn Observer>) -> Self {
@@ -124,14 +135,39 @@ impl Worker {
         worker.fault.lock().take().map_or(Ok(()), Err)
     }
 
-    fn records(&self, to: &str) -> Result<Records> {
-        let known = self.outputs.lock().get(to).cloned();
-        let output = known.map_or_else(|| Output::open(to), Ok)?;
-        self.outputs.lock().insert(to.into(), output.clone());
-        let unseen = || {
-            Error::Setting(format!("nothing has been submitted to {to}; every worker must see the folder at that path"))
+    /// Waits for a store that is away.
+    fn output(&self, to: &str, lease: &Lease) -> Result<Output> {
+        let (known, mut has_warned) = (self.outputs.lock().get(to).cloned(), false);
+        let output = loop {
+            match known.clone().map_or_else(|| Output::reach(to), Ok) {
+                Err(Error::Service(why)) if lease.is_held() => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        self.observer.warn(format!("{why}; trying again until it is back"));
+                    }
+                    std::thread::sleep(Duration::from_secs(1));
+                }
+                output => break output?,
+            }
         };
-        Records::open(&output)?.ok_or_else(unseen)
+        self.outputs.lock().insert(to.into(), output.clone());
+        Ok(output)
+    }
+
+    /// The records that an order belongs to, or none if it is to be dropped.
+    fn records(&self, order: &Order, lease: &Lease) -> Result<Option<Records>> {
+        let to = &order.to;
+        let why = match Records::open(&self.output(to, lease)?)? {
+            Some(records) if records.stamp == order.stamp => return Ok(Some(records)),
+            Some(_) => format!("{to} has been started anew"),
+            // Otherwise the messages of an output that was deleted would stop every worker for ever.
+            None if lease.delivery.count > MOST_TRIES => format!("{to} is gone"),
+            None => {
+                let advice = "every worker must see it at that path. If it was deleted, purge the queue";
+                return Err(Error::Setting(format!("nothing has been submitted to {to}; {advice}")));
+            }
+        };
+        self.observer.warn(format!("{why}; its old chunk {} was taken off the queue", order.chunk));
+        Ok(None)
     }
 
     fn fetcher(&self, terms: &Terms) -> Result<Fetcher> {
@@ -151,15 +187,8 @@ impl Worker {
             self.observer.warn("a message that is not haul's was taken off the queue".into());
             return Ok(());
         };
-        let (id, is_given_up) = (id_of(order.chunk), lease.delivery.count > MOST_DELIVERIES);
-        let records = match self.records(&order.to) {
-            // Otherwise the messages of an output that was deleted would stop every worker for ever.
-            Err(Error::Setting(why) | Error::Damaged(why)) if is_given_up => {
-                self.observer.warn(format!("{why}; chunk {} was taken off the queue", order.chunk));
-                return Ok(());
-            }
-            records => records?,
-        };
+        let Some(records) = self.records(&order, lease)? else { return Ok(()) };
+        let id = id_of(order.chunk);
         let chunk = records.chunk(&id)?;
         if chunk.report.is_some() {
             return Ok(());
@@ -177,8 +206,12 @@ impl Worker {
         };
         let entries = match entries {
             Err(why) => Ok(give_up(vec![Entry::default(); order.items.min(1 << 20) as usize], why)),
-            Ok(entries) if is_given_up => {
-                Ok(give_up(entries, format!("no worker finished its chunk in {MOST_DELIVERIES} tries")))
+            // The first try leaves no mark, so that a chunk that goes well costs no more requests.
+            Ok(entries) if chunk.lost_tries + 1 >= MOST_TRIES as i64 => {
+                Ok(give_up(entries, format!("no worker finished its chunk in {MOST_TRIES} tries")))
+            }
+            Ok(entries) if lease.delivery.count > 1 => {
+                counting_try(&records, &id, || self.fetch(&order, &records, entries, lease, room))
             }
             Ok(entries) => self.fetch(&order, &records, entries, lease, room),
         };
@@ -218,7 +251,7 @@ impl Worker {
             watcher: &held,
         };
         match records.has_shards {
-            true => carrier.pack(&entries, order.chunk, &records.output, || lease.is_held())?,
+            true => carrier.pack(&entries, order.chunk, records, || lease.is_held())?,
             false => carrier.carry(&entries, &records.output)?,
         }
         let outcomes = held.outcomes.into_inner().0;

@@ -115,16 +115,21 @@ impl Carrier<'_> {
             Some(object) if object.mark == Some(mark_of(entry)) => Outcome::Done(object.size),
             Some(object) if object.size == size && bucket.get(&entry.name).await? == bytes => Outcome::Done(size),
             Some(_) => in_the_way(),
-            None => return Err(Error::Service(format!("{bucket}: another writer is busy with {}", entry.name))),
+            // Unlike S3, some stores do not allow both `a` and `a/b`.
+            None => Cause::new(CauseKind::Exists, "the store has a folder of this name, or another writer").into(),
         })
     }
 
     fn stream(&self, entry: &Entry, bucket: &Bucket) -> Result<Outcome> {
         let _turn = RUNTIME.block_on(BIG_FILES.acquire());
-        match RUNTIME.block_on(bucket.head(&entry.name))?.filter(|_| !self.terms.overwrite) {
-            Some(object) if object.mark == Some(mark_of(entry)) => return Ok(Outcome::Done(object.size)),
-            Some(_) => return Ok(in_the_way()),
-            None => {}
+        // How the entry ends if an object has its name.
+        let standing = || {
+            let is_own = |object: &Object| object.mark == Some(mark_of(entry));
+            let object = RUNTIME.block_on(bucket.head(&entry.name))?;
+            Result::Ok(object.map(|object| if is_own(&object) { Outcome::Done(object.size) } else { in_the_way() }))
+        };
+        if let Some(outcome) = standing()?.filter(|_| !self.terms.overwrite) {
+            return Ok(outcome);
         }
         let mut outcome = Outcome::from(Cause::from(CauseKind::Changed));
         for _ in 0..STREAM_TRIES {
@@ -143,7 +148,10 @@ impl Carrier<'_> {
             );
             let upload = lent.0.lock().take();
             match (fetched.map(|()| outcome.result())?, upload) {
-                (Ok(_), Some(upload)) => return Box::new(upload).commit().map(|()| outcome),
+                (Ok(_), Some(upload)) => {
+                    let is_taken = !Box::new(upload).commit(self.terms.overwrite)?;
+                    return Ok(if is_taken { standing()?.unwrap_or_else(in_the_way) } else { outcome });
+                }
                 (Err(cause), _) if matches!(cause.kind(), CauseKind::Changed | CauseKind::Broken) => {}
                 _ => break,
             }

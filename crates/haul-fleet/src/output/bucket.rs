@@ -9,6 +9,8 @@ use bytes::{Buf, Bytes};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use haul_core::text::excerpt;
+use http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
+use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, BackoffConfig, ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
@@ -27,7 +29,9 @@ const MARK: &str = "haul-source";
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
-    pub(super) store: Arc<dyn ObjectStore>,
+    pub(super) store: Arc<AmazonS3>,
+    /// Sends `If-None-Match: *` with every request. The library has no other way to complete an upload on that condition.
+    pub(super) careful_store: Arc<AmazonS3>,
     name: String,
     prefix: String,
 }
@@ -57,20 +61,27 @@ impl Bucket {
         }
         let builder = aws::builder(variables, endpoint.is_none())?.with_bucket_name(name);
         let builder = endpoint.into_iter().fold(builder, |builder, endpoint| builder.with_endpoint(endpoint));
-        let with_patience = |timeout, retry_timeout| {
+        let client = |timeout, retry_timeout, headers| {
             let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
+            let options = ClientOptions::new().with_allow_http(true).with_timeout(timeout);
             let store = (builder.clone())
-                .with_client_options(ClientOptions::new().with_allow_http(true).with_timeout(timeout))
+                .with_client_options(options.with_default_headers(headers))
                 .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout })
                 .build();
-            let store = Arc::new(store.map_err(|error| Error::Setting(aws::root_cause(&error)))?);
-            Result::Ok(Self { store, name: name.into(), prefix: prefix.clone() })
+            store.map(Arc::new).map_err(|error| Error::Setting(aws::root_cause(&error)))
+        };
+        let condition = HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]);
+        let bucket = Self {
+            store: client(LONGEST_REQUEST, OUTAGE, HeaderMap::new())?,
+            careful_store: client(LONGEST_REQUEST, OUTAGE, condition)?,
+            name: name.into(),
+            prefix,
         };
         // A wrong bucket, key or endpoint is told at once, and not waited for like an outage.
-        let hasty = with_patience(Duration::from_secs(15), Duration::from_secs(1))?;
-        let checked = RUNTIME.block_on(hasty.store.list_with_delimiter(Some(&hasty.path(".haul/check")?)));
-        checked.map_err(|error| Error::Setting(hasty.fault(error).to_string()))?;
-        with_patience(LONGEST_REQUEST, OUTAGE)
+        let hasty = client(Duration::from_secs(15), Duration::from_secs(1), HeaderMap::new())?;
+        let checked = RUNTIME.block_on(hasty.list_with_delimiter(Some(&bucket.path(".haul/check")?)));
+        checked.map_err(|error| bucket.fault(error))?;
+        Ok(bucket)
     }
 
     pub(super) fn inner(&self, name: &str) -> Self {

@@ -62,8 +62,8 @@ impl Write for Temporary {
 }
 
 impl Draft for Temporary {
-    fn commit(self: Box<Self>) -> Result<()> {
-        self.name(true).map(drop)
+    fn commit(self: Box<Self>, replaces: bool) -> Result<bool> {
+        self.name(replaces)
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bucket::Bucket;
 pub(crate) use upload::Upload;
 
-use crate::aws::{self, Variables};
+use crate::aws;
 use crate::{Error, Result};
 
 /// A place for files. Names have `/` between their parts, and a file is either whole or not there.
@@ -25,25 +25,32 @@ pub(crate) enum Kind {
 
 /// A file that appears when it is committed, and leaves nothing if it is dropped.
 pub(crate) trait Draft: Write + Send {
-    fn commit(self: Box<Self>) -> Result<()>;
+    /// Returns false if a file is there that `replaces` does not allow to go.
+    fn commit(self: Box<Self>, replaces: bool) -> Result<bool>;
 }
 
 impl Output {
     /// Opens a folder or `s3://bucket/prefix`, with the process's `AWS_*` variables. A bucket is checked at once.
     pub fn open(to: &str) -> Result<Self> {
-        Self::open_with(to, &aws::of_process)
+        // At the start of a command, a store that does not answer is most likely at another address.
+        Self::reach(to).map_err(|error| if let Error::Service(why) = error { Error::Setting(why) } else { error })
     }
 
-    /// The same, with other variables.
-    pub fn open_with(to: &str, variables: Variables) -> Result<Self> {
+    /// The same, but a store that does not answer may come back.
+    pub(crate) fn reach(to: &str) -> Result<Self> {
         match to.split_once("://") {
             Some((scheme, place)) if scheme.eq_ignore_ascii_case("s3") => {
-                Ok(Self(Kind::Bucket(Bucket::open(place, variables)?)))
+                Ok(Self(Kind::Bucket(Bucket::open(place, &aws::of_process)?)))
             }
             Some(("file", path)) => Self::folder(Path::new(path)),
-            Some(_) => Err(Error::Setting("write the output as a folder, or as s3://BUCKET/PREFIX".into())),
-            None => Self::folder(Path::new(to)),
+            None if Self::is_path(to) => Self::folder(Path::new(to)),
+            _ => Err(Error::Setting("write the output as a folder, or as s3://BUCKET/PREFIX".into())),
         }
+    }
+
+    /// Whether `to` is a plain path, and not a URL or a mistyped one.
+    pub fn is_path(to: &str) -> bool {
+        !to.contains("://") && !to.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("s3:"))
     }
 
     /// A folder, which is made when something is written to it.
@@ -88,7 +95,7 @@ impl Output {
         }
     }
 
-    /// Starts a file of any size, which will replace what has its name.
+    /// Starts a file of any size.
     pub(crate) fn draft(&self, name: &str, owner: &str) -> Result<Box<dyn Draft>> {
         Ok(match &self.0 {
             Kind::Folder(path) => Box::new(folder::Temporary::new(path, name, owner)?),

@@ -108,7 +108,10 @@ impl Consumer {
 
     fn keep(&self, lease: Arc<Lease>, work: Arc<impl Fn(&Lease) -> Verdict + Send + Sync + 'static>) {
         let ((ended, verdict), worked_on) = (channel(), lease.clone());
-        thread::spawn(move || ended.send(work(&worked_on)));
+        // A poll that was running at a stop may bring the very message that has just been handed back.
+        thread::spawn(move || {
+            ended.send(if worked_on.is_held() { work(&worked_on) } else { Verdict::Again(Duration::ZERO) })
+        });
         let (receipt, mut stopped_at, mut tried_at) = (&lease.delivery.receipt, None, None::<Instant>);
         let verdict = loop {
             match verdict.recv_timeout(TICK * 2) {

@@ -53,7 +53,7 @@ fn target(output: Option<&str>, folder: &mut Folder) -> Result<Target> {
 }
 
 pub(crate) fn run(mut flags: Get) -> Result<Ending> {
-    flags.folder.dir = flags.to.take_if(|to| !to.contains("://")).map(Into::into).or(flags.folder.dir);
+    flags.folder.dir = flags.to.take_if(|to| haul_fleet::Output::is_path(to)).map(Into::into).or(flags.folder.dir);
     if (flags.to.is_some() || flags.shards) && !flags.dry_run {
         return super::get_in_chunks::run(flags);
     }

@@ -56,7 +56,11 @@ pub(super) fn check_for_chunks(flags: &Get) -> Result<()> {
 
 /// What the lists are called together.
 pub(super) fn label(flags: &Get) -> String {
-    let lists = flags.lists.iter().map(|list| redact(&list.to_string_lossy()));
+    // However its path is typed, a file is the same list.
+    let lists = flags.lists.iter().map(|list| match list.canonicalize() {
+        Ok(path) if path.is_file() => path.to_string_lossy().into(),
+        _ => redact(&list.to_string_lossy()),
+    });
     Some(Vec::from_iter(lists).join(", ")).filter(|label| !label.is_empty()).unwrap_or("The command line".into())
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::mpsc::sync_channel;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use haul_core::text::grouped;
 use haul_engine::{JobBuilder, Records};
+use haul_fleet::Output;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::config::Client;
@@ -13,7 +14,11 @@ use crate::flags::{Verify, Voice};
 use crate::show::{Screen, count, say, size};
 
 pub(crate) fn run(flags: &Verify) -> Result<Ending> {
-    let records = Records::open(flags.folder.path(), flags.folder.state.as_deref())?;
+    let records = Records::open(flags.folder.path(), flags.folder.state.as_deref());
+    if records.is_err() && haul_fleet::Records::open(&Output::folder(&flags.folder.path())?)?.is_some() {
+        bail!("shards and the files of a fleet cannot be verified, since haul keeps no sums of them");
+    }
+    let records = records?;
     let (status, screen) = (records.status()?, Screen::new(Voice { json: false, quiet: flags.quiet }, false));
     // Repairs run beside the check, so that no list of damaged files grows in memory.
     let (to_repair, damaged_records) = sync_channel(1024);

@@ -1,6 +1,7 @@
 //! `haul get --to s3://…`.
 
 use std::process::Child;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -56,6 +57,36 @@ fn an_object_appears_only_when_it_is_whole_verified_and_in_nobody_s_way() {
     let status =
         finish(spawn(&folder, s3.port(), &[&["status", "--to", "s3://bucket/run", "--json"]])).json_lines().remove(0);
     assert_eq!([&status["total"], &status["done"], &status["failed"]], [6, 4, 2]);
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn an_object_that_appears_during_an_upload_in_parts_stays() {
+    let (s3, big) = (Arc::new(S3::start()), Bytes::from(content("big", 20 * MIB)));
+    let other_writer = s3.clone();
+    let origin = Origin::answering(move |request| {
+        // The first request only shows that the file is big.
+        if request.nth == 1 {
+            other_writer.put("run/f0", b"mine");
+        }
+        Reply::file(request, big.clone())
+    })
+    .start();
+    finish(spawn(&with_list(&origin, 1), s3.port(), &[GET])).exits(1).says("--overwrite");
+    assert_eq!((s3.get("run/f0"), s3.open_uploads()), (Some(b"mine".into()), 0));
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn a_finished_name_takes_another_url_with_overwrite() {
+    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let folder = with_list(&origin, 1);
+    finish(spawn(&folder, s3.port(), &[GET])).succeeds();
+    folder.write("list.csv", format!("name,url\nf0,{}", origin.url("/1")));
+    finish(spawn(&folder, s3.port(), &[GET])).exits(1).says("--overwrite");
+    finish(spawn(&folder, s3.port(), &[GET, &["--overwrite"]])).succeeds().says("Saved 1 file");
+    let status = finish(spawn(&folder, s3.port(), &[&["status", "--to", "s3://bucket/run", "--json"]])).json_lines();
+    assert_eq!((s3.get("run/f0"), status[0]["total"].as_u64()), (Some(small_file("/1")), Some(1)));
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! `haul submit` and `haul worker`, on moto's SQS and a shared folder.
 
+use std::io::{BufRead, BufReader};
 use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use haul_testkit::{Folder, Moto, Origin, Reply, aws_variables, wait_until};
+use haul_testkit::{Folder, Moto, Origin, Relay, Reply, Request, S3, aws_variables, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -177,13 +178,12 @@ fn the_first_format_is_read_and_a_hopeless_chunk_ends_as_failed_items() {
         folder.write(&format!("out/.haul/fleet/chunks/{chunk:09}/items.jsonl"), lines);
     }
     let order = |chunk: u64| {
-        json!({"haul": 1, "to": folder.join("out"), "chunk": chunk, "items": 1, "is_resumed": false, "terms": {"per_host": 4}}).to_string()
+        let (to, terms) = (folder.join("out"), json!({"per_host": 4}));
+        json!({"haul": 1, "to": to, "stamp": 7, "chunk": chunk, "items": 1, "is_resumed": false, "terms": terms})
+            .to_string()
     };
+    (1..10).for_each(|attempt| folder.write(&format!("out/.haul/fleet/chunks/000000002/begun.{attempt}"), ""));
     fleet.send("killer", &order(2));
-    for _ in 0..10 {
-        let taken = fleet.moto.sqs("ReceiveMessage", json!({"QueueUrl": fleet.queue, "WaitTimeSeconds": 5}));
-        fleet.moto.sqs("ChangeMessageVisibility", json!({"QueueUrl": fleet.queue, "ReceiptHandle": taken["Messages"][0]["ReceiptHandle"], "VisibilityTimeout": 0}));
-    }
     [("good", order(0)), ("damaged", order(1)), ("stranger", "hello".into())]
         .iter()
         .for_each(|(id, body)| fleet.send(id, body));
@@ -196,6 +196,58 @@ fn the_first_format_is_read_and_a_hopeless_chunk_ends_as_failed_items() {
 
     fleet.send("newer", &order(0).replace("\"haul\":1", "\"haul\":2"));
     finish(fleet.worker(&[])).exits(2).says("newer haul");
+}
+
+#[test]
+#[ignore = "needs moto; scripts/test runs it"]
+fn a_chunk_is_given_up_for_its_workers_deaths_and_not_for_their_leaving() {
+    for (ending, counts) in [(Signal::TERM, [1, 1, 0, 0]), (Signal::KILL, [1, 0, 1, 0])] {
+        let wait = |request: &Request| Duration::from_secs(if request.nth < 10 { 30 } else { 0 });
+        let origin = Origin::answering(move |request| small(request).after(wait(request))).start();
+        let fleet = Fleet::new(with_list(&origin, 1));
+        fleet.submit(&[]).succeeds();
+        for tries in 1..=10 {
+            let worker = fleet.worker(&["--lease", "2s", "-j", "1"]);
+            wait_until("the worker is at work", || origin.requests() >= tries);
+            signal(&worker, ending);
+            finish(worker);
+        }
+        fleet.work();
+        assert_eq!(fleet.folder.counts(), counts);
+    }
+}
+
+#[test]
+#[ignore = "needs moto; scripts/test runs it"]
+fn a_message_from_an_earlier_run_in_the_same_place_is_dropped() {
+    let origin = Origin::answering(small).start();
+    let fleet = Fleet::new(with_list(&origin, 3));
+    fleet.submit(&[]).succeeds();
+    std::fs::remove_dir_all(fleet.folder.join("out")).unwrap();
+    fleet.folder.write("list.csv", with_list(&origin, 5).read("list.csv"));
+    fleet.submit(&[]).succeeds();
+    fleet.work().says("started anew");
+    assert_eq!((fleet.folder.counts(), origin.requests()), ([5, 5, 0, 0], 5));
+}
+
+#[test]
+#[ignore = "needs moto and an S3 server; scripts/test runs it"]
+fn a_worker_that_starts_while_the_bucket_is_away_waits_for_it() {
+    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let (relay, fleet) = (Relay::start(s3.port(), Duration::ZERO), Fleet::new(with_list(&origin, 1)));
+    let spawn = |arguments: &[&str]| {
+        let mut command = fleet.folder.command(HAUL, arguments);
+        command.envs(aws_variables(fleet.moto.port())).env("HAUL_QUEUE", &fleet.queue);
+        command.env("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{}", relay.port())).spawn().unwrap()
+    };
+    finish(spawn(&["submit", "-i", "list.csv", "--to", "s3://bucket/run"])).succeeds();
+    relay.set_cut(true);
+    let mut worker = spawn(&["worker", "--exit-when-idle"]);
+    let mut log = BufReader::new(worker.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("until it is back")));
+    relay.set_cut(false);
+    finish(worker).succeeds();
+    assert_eq!(s3.get("run/f0"), Some(small_file("/0")));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod access;
 mod accounts;
 mod big_files;
 mod buckets;
+mod chunks;
 mod crashes;
 mod downloads;
 mod fleet;

@@ -80,6 +80,41 @@ fn a_kill_leaves_no_partial_shard_and_the_next_run_no_litter() {
 }
 
 #[test]
+fn a_shard_whose_worker_died_before_its_report_is_kept() {
+    let origin =
+        Origin::answering(|request| if request.path() == "/1" { Reply::status(404) } else { small(request) }).start();
+    let folder = with_list(&origin, 3);
+    folder.get_list(&["--shards"]).exits(1);
+    let shard = folder.read("out/shard-000000.tar");
+    folder.shell("rm out/shard-000000.jsonl out/.haul/fleet/chunks/*/report.*").succeeds();
+    folder.get_list(&["--shards"]).exits(1).says("list.csv:3");
+    assert_eq!((folder.counts(), origin.requests()), ([3, 2, 1, 0], 3));
+    assert!(folder.read("out/shard-000000.tar") == shard);
+    assert_eq!(String::from_utf8(folder.read("out/shard-000000.jsonl")).unwrap().matches("\"done\"").count(), 2);
+    folder.haul(&["verify", "-d", "out"]).exits(2).says("cannot be verified");
+}
+
+#[test]
+fn a_shard_that_appears_meanwhile_is_replaced_only_with_overwrite() {
+    for (flags, code) in [(&["--shards"][..], 1), (&["--shards", "--overwrite"], 0)] {
+        let folder = Folder::new();
+        let shard = folder.join("out/shard-000000.tar");
+        let origin = Origin::answering(move |request| {
+            if request.nth == 0 {
+                std::fs::write(&shard, "mine").unwrap();
+            }
+            small(request)
+        })
+        .start();
+        folder.write("list.csv", origin.url("/0"));
+        folder.get_list(flags).exits(code);
+        assert_eq!(folder.read("out/shard-000000.tar") == b"mine", code == 1);
+        folder.get_list(flags).succeeds();
+        assert_eq!(folder.counts(), [1, 1, 0, 0]);
+    }
+}
+
+#[test]
 #[ignore = "needs Python's webdataset; scripts/test runs it"]
 fn webdataset_reads_the_shards() {
     let (origin, paths) = (Origin::answering(small).start(), ["/a.b.jpg", "/c.json", "/d"]);
