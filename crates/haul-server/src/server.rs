@@ -20,6 +20,8 @@ use crate::{guard, web, work};
 
 /// How long replies that are under way get after a stop.
 const GRACE: Duration = Duration::from_secs(3);
+/// The database has fewer connections than this, and each thread that has made a page keeps about 2 MiB.
+const BLOCKING_THREADS: usize = 24;
 
 /// What an operator chooses.
 pub struct Settings {
@@ -127,7 +129,7 @@ impl Server {
         let Self { url, stop, listener, app, files, covers, .. } = self;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("haul-web")
-            .max_blocking_threads(64)
+            .max_blocking_threads(BLOCKING_THREADS)
             .enable_all()
             .build()?;
         work::covers::start(&app, &covers);

@@ -4,6 +4,7 @@
 
 mod access;
 mod accounts;
+mod backups;
 mod big_files;
 mod buckets;
 mod chunks;
