@@ -264,13 +264,14 @@ impl Launch {
             listener(Event::Warning(warning));
         }
 
-        let run = self.run(ledger.run(), Store::Disk { folder: folder.clone(), parts: parts.clone() }, wiring)?;
+        let sync = !skips_sync && !parts.is_in_memory;
+        let run = self.run(ledger.run(), Store::Disk { folder: folder.clone(), parts: parts.clone(), sync }, wiring)?;
         let Self { monitor, listener, noted, committed, .. } = self;
         let (under_way, inbox, notes) =
             (Arc::new(AtomicU64::new(0)), Arc::new(Inbox::default()), monitor.notes.clone());
         let committer = Committer {
             folder: folder.clone(),
-            sync: !skips_sync && !parts.is_in_memory,
+            sync,
             parts,
             under_way: under_way.clone(),
             stop: monitor.stop.clone(),

@@ -100,7 +100,7 @@ impl Committer {
             match commit {
                 Commit::Checkpoint(id, _, checkpoint) => self.tell(Note::Checkpoint(id, checkpoint)),
                 Commit::Settle(id, settlement) => settled.push((id, *settlement)),
-                Commit::File(id, file) => match self.name(*file) {
+                Commit::File(id, file) => match file.name(&self.folder, &self.parts) {
                     Ok(settlement) => settled.push((id, settlement)),
                     Err(error) => fault = Err(error),
                 },
@@ -126,22 +126,25 @@ impl Committer {
         };
         sync().map_err(Error::disk("sync", self.folder.path()))
     }
+}
 
-    fn name(&self, file: Finished) -> Result<Settlement, Error> {
-        let Finished { part, target: Target { name, occupant }, overwrite, stamp, crc, version } = file;
+impl Finished {
+    /// Gives the part its final name. It must have been synced, if it is ever to be.
+    pub(crate) fn name(self, folder: &Folder, parts: &Parts) -> Result<Settlement, Error> {
+        let Finished { part, target: Target { name, occupant }, overwrite, stamp, crc, version } = self;
         // The user may have edited haul's file while its successor was on the way.
         let replace = overwrite
-            || matches!(occupant, Occupant::Ours(old) if self.folder.occupant(name.as_str(), Some(old)) == occupant);
-        let settlement = match self.folder.adopt(&self.parts, part.name(), &name, replace) {
+            || matches!(occupant, Occupant::Ours(old) if folder.occupant(name.as_str(), Some(old)) == occupant);
+        let settlement = match folder.adopt(parts, part.name(), &name, replace) {
             Ok(()) => return Ok(Settlement::Saved { name, stamp, crc, version }),
             Err(Refusal::Fault(error)) => return Err(error),
             Err(Refusal::Item(cause)) => Settlement::Failed(cause),
             // The file appeared meanwhile, or its length could not be compared beforehand. Now its bytes can.
             Err(Refusal::Taken) => {
                 let is_same = |there: File| sums(&there, &[], &AtomicBool::new(false)).is_ok_and(|sums| sums.0 == crc);
-                match self.folder.occupant(name.as_str(), None) {
+                match folder.occupant(name.as_str(), None) {
                     occupant @ Occupant::Foreign(there)
-                        if there.size == stamp.size && self.folder.read(name.as_str()).is_ok_and(is_same) =>
+                        if there.size == stamp.size && folder.read(name.as_str()).is_ok_and(is_same) =>
                     {
                         Settlement::Kept { target: Target { name, occupant }, crc: Some(crc), version: Some(version) }
                     }

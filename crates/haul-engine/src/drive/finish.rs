@@ -111,6 +111,14 @@ impl Transfer {
             source.inspect(|source| mark::set(&parts.path.join(part.name()), source, stamp, crc, &version));
         }
         let file = Finished { part, target, overwrite: self.run.overwrite, stamp, crc, version };
-        self.run.commit(Commit::File(self.id, Box::new(file)));
+        match &self.run.store {
+            // With no sync to wait for, the rename is cheapest now, while the file is in this processor's cache.
+            // Naming a big file may mean reading or copying it, which must not hold up the writing.
+            Store::Disk { folder, parts, sync: false } if size <= BIG => match file.name(folder, parts) {
+                Ok(settlement) => self.run.commit(Commit::Settle(self.id, Box::new(settlement))),
+                Err(error) => self.run.fault(error),
+            },
+            _ => self.run.commit(Commit::File(self.id, Box::new(file))),
+        }
     }
 }

@@ -29,7 +29,7 @@ use crate::task::Note;
 
 /// Where a job's bytes go.
 pub(crate) enum Store {
-    Disk { folder: Arc<Folder>, parts: Arc<Parts> },
+    Disk { folder: Arc<Folder>, parts: Arc<Parts>, sync: bool },
     Pipe(Pipe),
 }
 
