@@ -14,6 +14,8 @@ const SMALLEST_SHARE: u64 = 64 << 10;
 /// A lane is judged over at least this long, and over at least the time in which a typical lane brings `JUDGED_BYTES`.
 const JUDGED_TIME: Duration = Duration::from_millis(400);
 const JUDGED_BYTES: f64 = 256.0 * 1024.0;
+/// About how many bytes a core hashes in a second.
+const HASH_RATE: f64 = 1e9;
 
 /// One request for a file, from when it is sent until it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +58,10 @@ pub struct RangePlan {
     /// In order, and never touching.
     gaps: Vec<Range<u64>>,
     lanes: Vec<Lane>,
-    /// For an in-order download on several lanes, the most that one takes at a time.
+    /// The most that a lane takes at a time, if the lanes are to stay near each other.
     piece: Option<u64>,
+    /// How far past the first missing byte a piece may start.
+    reach: u64,
     /// The rate of the last lane that finished its range.
     finished_rate: f64,
     latency: Duration,
@@ -74,6 +78,7 @@ impl RangePlan {
             gaps: starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect(),
             lanes: Vec::with_capacity(1),
             piece: None,
+            reach: u64::MAX,
             finished_rate: 0.0,
             latency: Duration::ZERO,
         }
@@ -102,6 +107,14 @@ impl RangePlan {
     /// Keeps an in-order download on `lanes` lanes within [`LOOKAHEAD`] of its first missing byte.
     pub fn keep_in_order(&mut self, lanes: u32) {
         self.piece = Some((LOOKAHEAD / (2 * u64::from(lanes))).clamp(256 << 10, 4 << 20));
+        self.reach = LOOKAHEAD;
+    }
+
+    /// Has `lanes` lanes go through the file in rounds, so that hashing can follow them. Each round costs a request's
+    /// latency, and the last is hashed only after the download. The sum is least where the two are equal.
+    pub fn keep_near_hashing(&mut self, lanes: u32) {
+        let rounds = (self.length as f64 / HASH_RATE / self.latency.as_secs_f64().max(0.02)).sqrt() as u64;
+        self.piece = (lanes > 1 && rounds > 1).then(|| self.length / (rounds * u64::from(lanes)));
     }
 
     /// The first missing byte.
@@ -114,7 +127,7 @@ impl RangePlan {
     fn allowed(&self, range: &Range<u64>) -> Option<Range<u64>> {
         match self.piece {
             None => Some(range.clone()),
-            Some(piece) if range.start < self.front() + LOOKAHEAD => {
+            Some(piece) if range.start < self.front().saturating_add(self.reach) => {
                 Some(range.start..range.end.min(range.start + piece))
             }
             Some(_) => None,
@@ -146,7 +159,7 @@ impl RangePlan {
 
     /// Gives a new lane the first gap, or else half of the range that will finish last.
     pub fn take(&mut self, now: Instant, id: LaneId) -> Option<Range<u64>> {
-        // In order, a lane with far more than a piece holds the bytes that are needed before any gap's.
+        // A lane with far more than a piece holds the bytes that are needed before any gap's.
         let is_hoarding = |piece| self.lanes.iter().any(|lane| lane.left() > 2 * piece);
         let has_gap = self.gaps.first().is_some_and(|gap| self.allowed(gap).is_some());
         if (!has_gap || self.piece.is_some_and(is_hoarding))
@@ -305,6 +318,20 @@ mod tests {
     }
 
     #[test]
+    fn the_lanes_of_a_hashed_file_stay_together_if_that_saves_time() {
+        let starts = |length, latency| {
+            let (mut plan, now) = (RangePlan::new(length * MIB, &[]), Instant::now());
+            plan.handle_latency(Duration::from_millis(latency));
+            plan.take(now, LaneId(0));
+            plan.keep_near_hashing(4);
+            [1, 2, 3].map(|lane| plan.take(now, LaneId(lane)).unwrap().start / MIB)
+        };
+        assert_eq!(starts(2000, 1), [50, 100, 150]);
+        assert_eq!(starts(2000, 100), [125, 250, 375]);
+        assert_eq!(starts(200, 100), [100, 150, 50]);
+    }
+
+    #[test]
     fn a_crawling_lane_is_found_out() {
         let (mut plan, now) = (RangePlan::new(400 * MIB, &[]), Instant::now());
         for lane in (0..4).map(LaneId) {
@@ -329,7 +356,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..ProptestConfig::default() })]
 
         #[test]
-        fn ranges_cover_the_file_exactly_once(length in 1..200 * MIB, in_order: bool, seed: u64) {
+        fn ranges_cover_the_file_exactly_once(length in 1..200 * MIB, in_order: bool, is_hashed: bool, seed: u64) {
             let (mut random, mut now) = (fastrand::Rng::with_seed(seed), Instant::now());
             let mut plan = RangePlan::new(length, &[]);
             if in_order {
@@ -339,6 +366,9 @@ mod tests {
             while plan.left() > 0 {
                 now += Duration::from_millis(random.u64(1..50));
                 plan.poll_slow(now);
+                if is_hashed && !in_order {
+                    plan.keep_near_hashing(random.u32(1..=8));
+                }
                 if lanes.len() < 8 && (lanes.is_empty() || random.bool()) && let Some(asked) = plan.take(now, LaneId(serial)) {
                     // The reply may start earlier and end earlier or later than asked.
                     let holds = asked.start.saturating_sub(random.u64(..2) * MIB)..random.u64(asked.start + 1..=length);

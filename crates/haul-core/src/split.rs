@@ -21,6 +21,8 @@ pub struct Reading {
     pub lanes: u32,
     /// How long a request waits for its reply.
     pub latency: Duration,
+    /// Whether the disk, hashing or a rate limit on this side has been the bottleneck since the last reading.
+    pub is_held: bool,
 }
 
 /// The number of connections that one file should have.
@@ -47,13 +49,12 @@ impl Split {
         self.target
     }
 
-    /// Starts the measurement anew, because the disk or a rate limit on this side was the bottleneck.
-    pub fn handle_held(&mut self, now: Instant, received: u64) {
-        self.mark = (now, received);
-    }
-
     /// Looks at the download. Returns whether the target fell, so that connections beyond it should be closed.
     pub fn handle_tick(&mut self, now: Instant, reading: Reading) -> bool {
+        // More connections are of no use now. A trial must still come to its end, or its connections would stay.
+        if reading.is_held && self.trial.is_none() {
+            self.mark = (now, reading.received);
+        }
         let elapsed = now - self.mark.0;
         if elapsed < FIRST_LOOK.max(reading.latency * 2) {
             return false;
@@ -82,7 +83,7 @@ impl Split {
         self.trial = None;
         let worth = WORTH_SPLITTING.max((reading.latency * 8).as_secs_f64());
         let is_long = reading.left > 256 << 10 && reading.left as f64 > rate * worth;
-        if is_long && now >= self.rest_until && self.target < self.ceiling {
+        if is_long && !reading.is_held && now >= self.rest_until && self.target < self.ceiling {
             self.trial = Some((reading.lanes.clamp(1, self.target), rate));
             self.target = (self.target * 4).min(self.ceiling);
         } else if !is_over {
@@ -101,13 +102,19 @@ mod tests {
 
     /// The targets that a download goes through in three seconds, where `rate` is what so many lanes bring.
     fn targets(length: f64, rate: impl Fn(f64) -> f64) -> Vec<u32> {
+        targets_with_disk(length, f64::MAX, rate)
+    }
+
+    fn targets_with_disk(length: f64, disk: f64, rate: impl Fn(f64) -> f64) -> Vec<u32> {
         let (mut now, mut received) = (Instant::now(), 0.0);
         let (mut split, mut seen) = (Split::new(now, 0, 32), vec![1]);
         for _ in 0..60 {
             now += Duration::from_millis(50);
-            received = length.min(received + rate(split.target().into()) * 0.05);
+            let (lanes, offered) = (split.target(), rate(split.target().into()));
+            received = length.min(received + offered.min(disk) * 0.05);
             let (left, latency) = ((length - received) as u64, Duration::from_millis(10));
-            split.handle_tick(now, Reading { received: received as u64, left, lanes: split.target(), latency });
+            split
+                .handle_tick(now, Reading { received: received as u64, left, lanes, latency, is_held: offered > disk });
             seen.push(split.target());
         }
         seen.dedup();
@@ -123,6 +130,14 @@ mod tests {
     fn connections_that_bring_nothing_are_given_back() {
         assert_eq!(targets(900.0 * MIB, |_| 10.0 * MIB), [1, 4, 1]);
         assert_eq!(targets(900.0 * MIB, |lanes| lanes.min(3.0) * MIB), [1, 4, 16, 4]);
+    }
+
+    #[test]
+    fn a_slow_disk_keeps_only_the_connections_that_it_needs() {
+        let on_disk = |disk: f64| targets_with_disk(900.0 * MIB, disk * MIB, |lanes| lanes * 10.0 * MIB);
+        assert_eq!(on_disk(5.0), [1]);
+        assert_eq!(on_disk(11.0), [1, 4, 1]);
+        assert_eq!(on_disk(30.0), [1, 4]);
     }
 
     #[test]

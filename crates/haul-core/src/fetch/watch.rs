@@ -19,16 +19,15 @@ impl Fetch {
         let Some(content) = self.content.as_mut().filter(|_| can_join) else { return };
         if is_held {
             content.plan.handle_held(now);
-            content.split.handle_held(now, content.plan.received());
-            return;
         }
         let reading = Reading {
             received: content.plan.received(),
             left: content.plan.left(),
             lanes: self.lanes.iter().filter(|lane| lane.is_reading && lane.ending.is_none()).count() as u32,
             latency: content.plan.latency(),
+            is_held,
         };
-        let mut unwanted = content.plan.poll_slow(now);
+        let mut unwanted = if is_held { Vec::new() } else { content.plan.poll_slow(now) };
         if self.sources.len() > 1 {
             // A slow mirror would be as slow on a new connection, so it sits out for a while.
             for lane in self.lanes.iter().filter(|lane| unwanted.contains(&lane.id)) {
@@ -42,6 +41,8 @@ impl Fetch {
         }
         if self.rules.in_order && content.split.target() > 1 {
             content.plan.keep_in_order(content.split.target());
+        } else if !self.rules.in_order && (self.rules.has_checksum || content.offered.is_some()) {
+            content.plan.keep_near_hashing(content.split.target());
         }
         // What a source without ranges has begun, no other request to it could take up.
         unwanted.retain(|id| self.lanes.iter().any(|lane| lane.id == *id && self.sources[lane.source].is_ranged()));

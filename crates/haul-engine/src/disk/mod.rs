@@ -1,5 +1,6 @@
 //! Everything between received bytes and a final name: hidden parts, checks, syncs and renames.
 
+pub(crate) mod buffers;
 pub(crate) mod commit;
 pub(crate) mod folder;
 pub(crate) mod hash;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::buffers::Buffers;
 use crate::Error;
 
 /// The most received bytes that may wait for the disk. Past that, the connections wait instead.
@@ -23,6 +24,7 @@ type Work = Box<dyn FnOnce() + Send>;
 pub(crate) struct Writer {
     queues: Vec<(Sender<Work>, Thread)>,
     budget: Arc<Semaphore>,
+    pub(crate) buffers: Buffers,
 }
 
 /// Room for bytes that wait to be written.
@@ -51,7 +53,7 @@ impl Writer {
             let thread = thread::Builder::new().name("haul-write".into()).spawn(work).map_err(Error::System)?;
             Ok((queue, thread.thread().clone()))
         };
-        Ok(Self { queues: (0..threads).map(start).collect::<Result<_, _>>()?, budget })
+        Ok(Self { queues: (0..threads).map(start).collect::<Result<_, _>>()?, budget, buffers: Buffers::default() })
     }
 
     fn cost(bytes: usize) -> u32 {

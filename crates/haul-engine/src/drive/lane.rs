@@ -17,14 +17,12 @@ use http::HeaderMap;
 use super::Dispatcher;
 use super::request::{Own, keep_cookies};
 use super::transfer::Transfer;
+use crate::disk::buffers::CAPACITY;
 use crate::disk::part::Part;
 use crate::net::Reply;
 use crate::pipe::Pipe;
 use crate::task::Note;
 
-/// Pieces smaller than this are gathered into one write. Larger ones are handed on without a copy.
-const SMALL_PIECE: usize = 64 << 10;
-const BATCH: usize = 256 << 10;
 /// Gathered bytes are in no checkpoint, so they do not wait for long.
 const GATHER_TIME: Duration = Duration::from_millis(100);
 /// With this much of a file missing, one more handshake costs less than HTTP/2 would.
@@ -183,11 +181,9 @@ impl Lane<'_> {
                 continue;
             }
             // From the moment the fetch counts a piece there must be no wait until it is stored, or breaking the lane
-            // off could lose it. So a large piece gets its room first.
-            let mut room = None;
-            if piece.len() >= SMALL_PIECE {
+            // off could lose it. So room is made first.
+            if self.gathered.len() + piece.len() > CAPACITY {
                 self.flush().await;
-                room = self.room(piece.len()).await;
             }
             let now = Instant::now();
             let take = self.transfer.state.lock().fetch.handle_data(now, self.request.lane, piece.len());
@@ -195,21 +191,19 @@ impl Lane<'_> {
                 self.warn_of_page(&piece);
             }
             self.bytes += piece.len() as u64;
-            if room.is_some() {
-                self.write(take.offset, piece.slice(take.keep), room);
-            } else {
-                if self.gathered.is_empty() {
-                    (self.offset, self.since) = (take.offset, now);
-                } else {
-                    self.gathered.reserve(
-                        (BATCH + SMALL_PIECE).min(self.bytes as usize * 4).saturating_sub(self.gathered.len()),
-                    );
+            if self.gathered.is_empty() {
+                (self.offset, self.since) = (take.offset, now);
+                if self.bytes > CAPACITY as u64 / 4 && self.part.is_some() {
+                    self.gathered = self.transfer.run.writer.buffers.take();
                 }
-                self.gathered.extend_from_slice(&piece[take.keep]);
             }
-            let rest_until = self.dispatcher.throttle.as_ref().and_then(|throttle| throttle.charge(now, piece.len()));
+            self.gathered.extend_from_slice(&piece[take.keep]);
+            // The connection can then read into the same memory again.
+            let length = piece.len();
+            drop(piece);
+            let rest_until = self.dispatcher.throttle.as_ref().and_then(|throttle| throttle.charge(now, length));
             // A pipe's reader may be waiting for these very bytes.
-            if self.gathered.len() >= BATCH
+            if self.gathered.len() >= CAPACITY
                 || now - self.since >= GATHER_TIME
                 || rest_until.is_some()
                 || self.part.is_none()
@@ -238,9 +232,9 @@ impl Lane<'_> {
 
     async fn flush(&mut self) {
         if !self.gathered.is_empty() {
-            let room = self.room(self.gathered.len()).await;
-            let data = std::mem::take(&mut self.gathered);
-            self.write(self.offset, data.into(), room);
+            let room = self.room(self.gathered.capacity()).await;
+            let data = self.transfer.run.writer.buffers.lend(std::mem::take(&mut self.gathered));
+            self.write(self.offset, data, room);
         }
     }
 
@@ -262,9 +256,6 @@ impl Lane<'_> {
     }
 
     fn write(&self, offset: u64, data: Bytes, room: crate::disk::writer::Room) {
-        if data.is_empty() {
-            return;
-        }
         let (run, dispatcher) = (self.transfer.run.clone(), self.dispatcher.clone());
         run.counters.received.fetch_add(data.len() as u64, Relaxed);
         let Some(part) = self.part.clone() else {
