@@ -56,7 +56,8 @@ mod tests {
         buffer.extend(b"bytes");
         let bytes = buffers.lend(buffer);
         let address = bytes.as_ptr();
-        assert_ne!(buffers.take().as_ptr(), address);
+        let other = buffers.take();
+        assert_ne!(other.as_ptr(), address);
         assert_eq!(bytes, "bytes");
         drop(bytes);
         let again = buffers.take();
