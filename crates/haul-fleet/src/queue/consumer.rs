@@ -15,6 +15,9 @@ use crate::{Error, Result};
 const TICK: Duration = Duration::from_millis(20);
 /// A poll that is cut off can take a message with it, so one that is running is waited for and must be short.
 const POLL: Duration = Duration::from_secs(1);
+/// A message that is nearly done may be all that keeps the next of its group back, and not every queue ends a running
+/// poll when a group comes free. So a message in hand gets this long to end before a long poll begins.
+const LAST_ITEMS: Duration = Duration::from_millis(300);
 /// Work that has not wound down this long after a stop is handed back as it is.
 const GRACE: Duration = Duration::from_millis(1500);
 /// SQS counts its messages roughly, so one look is not enough to call it empty.
@@ -65,29 +68,40 @@ pub struct Consumer {
     pub warn: Arc<dyn Fn(String) + Send + Sync>,
 }
 
+fn is_running(lease: &Arc<Lease>) -> bool {
+    Arc::strong_count(lease) > 1
+}
+
 impl Consumer {
     /// Runs `work` for each message, on a thread of its own.
     pub fn run(&self, work: impl Fn(&Lease) -> Verdict + Send + Sync + 'static) -> Result<()> {
         let (work, mut held) = (Arc::new(work), Vec::<Arc<Lease>>::new());
-        let (mut empty_looks, mut failures) = (0, 0);
+        let (mut empty_looks, mut failures, mut was_dry) = (0, 0, false);
         thread::scope(|scope| {
             while !self.stop.load(SeqCst) && empty_looks < EMPTY_LOOKS {
-                held.retain(|lease| Arc::strong_count(lease) > 1);
+                held.retain(is_running);
                 if held.iter().map(|lease| lease.weight.load(SeqCst)).sum::<u64>() >= self.room {
                     thread::sleep(TICK / 4);
                     continue;
                 }
                 let (asked, may_end) = (Instant::now(), held.is_empty() && self.ends_when_idle.load(SeqCst));
                 let is_last_look = may_end && self.queue.is_empty().unwrap_or(false);
-                match self.queue.receive(self.lease, if is_last_look { Duration::ZERO } else { POLL }) {
-                    Ok(None) => (empty_looks, failures) = (if is_last_look { empty_looks + 1 } else { 0 }, 0),
+                let is_glance = !held.is_empty() && !was_dry;
+                let wait = if is_last_look || is_glance { Duration::ZERO } else { POLL };
+                match self.queue.receive(self.lease, wait) {
+                    Ok(None) => {
+                        (empty_looks, failures, was_dry) = (if is_last_look { empty_looks + 1 } else { 0 }, 0, true);
+                        while is_glance && asked.elapsed() < LAST_ITEMS && held.iter().all(is_running) {
+                            thread::sleep(TICK / 4);
+                        }
+                    }
                     Ok(Some(delivery)) => {
                         let (until, weight) = (Mutex::new(asked + self.lease), self.room.into());
                         let lease = Arc::new(Lease { delivery, until, weight, stop: self.stop.clone() });
                         held.push(lease.clone());
                         let work = work.clone();
                         scope.spawn(move || self.keep(lease, work));
-                        (empty_looks, failures) = (0, 0);
+                        (empty_looks, failures, was_dry) = (0, 0, false);
                     }
                     Err(Error::Service(why)) => {
                         failures += 1;
