@@ -211,8 +211,12 @@ impl Fetch {
 
     /// Whether the same length is enough to join two replies.
     fn trusts_length(&self) -> bool {
-        let is_proven = self.rules.has_checksum || self.content().is_some_and(|content| content.offered.is_some());
-        !self.is_strict && (is_proven || self.rules.assume_unchanged)
+        !self.is_strict && (self.is_hashed() || self.rules.assume_unchanged)
+    }
+
+    /// Whether a checksum, the list's or the server's, will prove the file.
+    fn is_hashed(&self) -> bool {
+        self.rules.has_checksum || self.content().is_some_and(|content| content.offered.is_some())
     }
 
     /// Whether the bytes received so far could be joined with those of another reply.

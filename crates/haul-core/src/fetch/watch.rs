@@ -15,11 +15,8 @@ impl Fetch {
     pub fn handle_tick(&mut self, now: Instant, is_behind: bool) {
         self.break_silence(now);
         let is_held = std::mem::take(&mut self.was_held) || is_behind || self.lanes.iter().any(|lane| lane.is_held);
-        let can_join = self.can_join() && self.outcome.is_none();
+        let (can_join, is_hashed) = (self.can_join() && self.outcome.is_none(), self.is_hashed());
         let Some(content) = self.content.as_mut().filter(|_| can_join) else { return };
-        if is_held {
-            content.plan.handle_held(now);
-        }
         let reading = Reading {
             received: content.plan.received(),
             left: content.plan.left(),
@@ -27,7 +24,12 @@ impl Fetch {
             latency: content.plan.latency(),
             is_held,
         };
-        let mut unwanted = if is_held { Vec::new() } else { content.plan.poll_slow(now) };
+        let mut unwanted = if is_held {
+            content.plan.handle_held(now);
+            Vec::new()
+        } else {
+            content.plan.poll_slow(now)
+        };
         if self.sources.len() > 1 {
             // A slow mirror would be as slow on a new connection, so it sits out for a while.
             for lane in self.lanes.iter().filter(|lane| unwanted.contains(&lane.id)) {
@@ -41,7 +43,7 @@ impl Fetch {
         }
         if self.rules.in_order && content.split.target() > 1 {
             content.plan.keep_in_order(content.split.target());
-        } else if !self.rules.in_order && (self.rules.has_checksum || content.offered.is_some()) {
+        } else if !self.rules.in_order && is_hashed {
             content.plan.keep_near_hashing(content.split.target());
         }
         // What a source without ranges has begun, no other request to it could take up.

@@ -22,7 +22,7 @@ use hyper_util::rt::TokioIo;
 use super::dial::Io;
 use super::{broken, root_cause, unsendable};
 
-/// It bounds the head of a reply too. Larger reads were no faster, and left the allocator with 20 MiB more.
+/// It bounds the head of a reply too. Larger reads are no faster, and leave the allocator with 20 MiB more.
 const LARGEST_READ: usize = 128 << 10;
 
 pub(super) struct Link {
