@@ -47,3 +47,9 @@ impl From<haul_db::Error> for Error {
         Self::Service(error.to_string())
     }
 }
+
+impl From<haul_queue::Error> for Error {
+    fn from(error: haul_queue::Error) -> Self {
+        if error.is_transient() { Self::Service(error.to_string()) } else { Self::Setting(error.to_string()) }
+    }
+}

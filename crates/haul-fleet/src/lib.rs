@@ -1,16 +1,14 @@
-//! Work in chunks: the queues that hand them out under leases, the workers that take them, and where their files go.
+//! Work in chunks: submitting them to a queue, the workers that take them, and where their files go.
 //! `docs/fleet.md` describes it for operators. Every call here blocks.
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
-mod aws;
 mod carry;
 mod entry;
 mod error;
 mod names;
 mod order;
 mod output;
-pub mod queue;
 mod records;
 mod shard;
 mod spool;

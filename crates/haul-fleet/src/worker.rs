@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use haul_engine::{Cause, CauseKind, Progress};
@@ -10,9 +9,9 @@ use parking_lot::Mutex;
 
 use crate::names::first_address;
 use crate::order::Order;
-use crate::queue::{Consumer, Lease, Verdict};
 use crate::records::id_of;
 use crate::{Carrier, Entry, Error, Fetcher, Outcome, Output, Records, Result, Submitted, Tally, Terms, Watcher};
+use haul_queue::{Consumer, Disposition, Lease};
 
 /// A chunk whose workers have died or failed on it this often is taken to be the cause.
 const MOST_TRIES: u64 = 10;
@@ -73,7 +72,7 @@ impl Watcher for Held<'_> {
             *left -= u64::from(known[place].replace(outcome).is_none());
         }
         // The next chunk starts while this one's last items run.
-        self.lease.occupy(self.width.0.min(*left).max(self.width.1));
+        self.lease.set_weight(self.width.0.min(*left).max(self.width.1));
         Ok(())
     }
 
@@ -115,21 +114,21 @@ impl Worker {
 
     /// Works until `consumer` ends. A fault of this machine or its settings hands all chunks back and is an error.
     pub fn run(self, consumer: &Consumer) -> Result<()> {
-        let (worker, stop, room) = (Arc::new(self), consumer.stop.clone(), consumer.room);
+        let (worker, stop, room) = (Arc::new(self), consumer.stop.clone(), consumer.capacity);
         let this = worker.clone();
         consumer.run(move |lease| match this.work(lease, room) {
-            Ok(()) => Verdict::Done,
-            Err(Error::Engine(haul_engine::Error::Cancelled)) => Verdict::Again(Duration::ZERO),
+            Ok(()) => Disposition::Done,
+            Err(Error::Engine(haul_engine::Error::Cancelled)) => Disposition::RETRY_NOW,
             // The chunk's new holder may have swept this one's unfinished files away.
-            Err(_) if !lease.is_held() => Verdict::Again(Duration::ZERO),
+            Err(_) if !lease.is_held() => Disposition::RETRY_NOW,
             Err(Error::Service(why)) => {
                 this.observer.warn(format!("{why}; the chunk goes back on the queue"));
-                Verdict::Again(AFTER_TROUBLE)
+                Disposition::RetryAfter(AFTER_TROUBLE)
             }
             Err(fault) => {
                 this.fault.lock().get_or_insert(fault);
-                stop.store(true, SeqCst);
-                Verdict::Again(Duration::ZERO)
+                stop.set();
+                Disposition::RETRY_NOW
             }
         })?;
         worker.fault.lock().take().map_or(Ok(()), Err)
@@ -144,7 +143,7 @@ impl Worker {
                     if !std::mem::replace(&mut has_warned, true) {
                         self.observer.warn(format!("{why}; trying again until it is back"));
                     }
-                    std::thread::sleep(Duration::from_secs(1));
+                    lease.sleep(Duration::from_secs(1));
                 }
                 output => break output?,
             }

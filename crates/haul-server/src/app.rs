@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use haul_books::Service;
 use haul_db::{Database, Tx};
-use haul_fleet::queue::Queue;
 use haul_fleet::{Fetcher, Output};
+use haul_queue::{Latch, Queue};
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::Result;
@@ -23,7 +22,7 @@ pub(crate) struct App {
     /// In the order in which they are tried.
     pub(crate) services: Vec<Box<dyn Service>>,
     pub(crate) metrics: Metrics,
-    pub(crate) stop: Arc<AtomicBool>,
+    pub(crate) stop: Latch,
     pub(crate) warn: Warn,
     has_news: Mutex<bool>,
     news: Condvar,
@@ -50,7 +49,7 @@ impl App {
         database: Database,
         queue: Arc<dyn Queue>,
         services: Vec<Box<dyn Service>>,
-        stop: Arc<AtomicBool>,
+        stop: Latch,
         warn: Warn,
     ) -> Self {
         Self {

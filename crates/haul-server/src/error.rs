@@ -12,7 +12,10 @@ pub enum Error {
     /// The database failed.
     #[error(transparent)]
     Database(#[from] haul_db::Error),
-    /// The queue, the files or the engine failed.
+    /// The queue failed.
+    #[error(transparent)]
+    Queue(#[from] haul_queue::Error),
+    /// The files or the engine failed.
     #[error(transparent)]
     Fleet(#[from] haul_fleet::Error),
     /// The system failed.

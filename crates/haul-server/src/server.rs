@@ -2,13 +2,12 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use haul_books::Service;
 use haul_engine::Downloader;
-use haul_fleet::queue::{Queue, Sqs, Table};
 use haul_fleet::{Fetcher, Output};
+use haul_queue::{Latch, Queue, SqsQueue, TableQueue};
 use ipnet::IpNet;
 use url::Url;
 
@@ -56,7 +55,7 @@ pub struct Server {
     /// The link for making the first account, while there is none.
     pub setup_link: Option<String>,
     /// Set to stop it.
-    pub stop: Arc<AtomicBool>,
+    pub stop: Latch,
     listener: TcpListener,
     app: Arc<App>,
     files: Arc<Files>,
@@ -86,8 +85,8 @@ impl Server {
         let (database, scratch) = (location.open()?, location.data.join("work"));
         store::private_folder(&scratch)?;
         let queue: Arc<dyn Queue> = match &settings.queue {
-            Some(url) => Arc::new(Sqs::open(url)?),
-            None => Arc::new(Table::open(database.clone())?),
+            Some(url) => Arc::new(SqsQueue::open(url)?),
+            None => Arc::new(TableQueue::open(database.clone())?),
         };
         if location.database.is_some() && settings.to.is_none() {
             warn("without --to, other servers on this database cannot reach the files of download jobs".into());
@@ -112,7 +111,7 @@ impl Server {
             catalogue::reroute(tx, &services).and_then(|()| chunks::send_all_again(tx))?;
             (!accounts::is_any(tx)?).then(|| accounts::issue(tx, Secret::Setup, None, "")).transpose()
         })?;
-        let stop = Arc::<AtomicBool>::default();
+        let stop = Latch::default();
         Ok(Self {
             setup_link: setup.map(|(_, secret)| format!("{url}/welcome/{secret}")),
             url,
@@ -136,11 +135,9 @@ impl Server {
         work::housekeeping::start(&app, &files);
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let stopped = async move {
-            while !stop.load(SeqCst) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        };
+        let (stop_sender, stop_receiver) = tokio::sync::oneshot::channel();
+        let _subscription = stop.on_set(move || _ = stop_sender.send(()));
+        let stopped = async move { _ = stop_receiver.await };
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
         let serving =
             axum::serve(listener, web::router(app.clone(), files.clone(), url)).with_graceful_shutdown(stopped);

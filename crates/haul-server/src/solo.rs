@@ -3,12 +3,11 @@
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use haul_books::{Isbn, Service};
-use haul_fleet::queue::Table;
 use haul_lists::{Input, Options, Source};
+use haul_queue::{Latch, TableQueue};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -61,7 +60,7 @@ impl Solo {
         }
         lock.lock()?;
         let database = location.open()?;
-        let queue = Table::open(database.clone())?;
+        let queue = TableQueue::open(database.clone())?;
         queue.purge()?;
         let job = database.write(|tx| {
             chunks::clear(tx).and_then(|()| store::tidy(tx))?;
@@ -72,18 +71,18 @@ impl Solo {
             Ok(job)
         })?;
         // The status tells what is wrong with a service.
-        let app = App::new(database, Arc::new(queue), services, Arc::default(), Arc::new(drop));
+        let app = App::new(database, Arc::new(queue), services, Latch::default(), Arc::new(drop));
         Ok(Self { app: Arc::new(app), job: job.ok_or(Error::Missing("job"))?, _lock: lock })
     }
 
     /// Looks the other rows up until all have ended or `stop` is set, and shows each step to `watch`.
-    pub fn run(&self, stop: &AtomicBool, mut watch: impl FnMut(&Status)) -> Result<Status> {
+    pub fn run(&self, stop: &Latch, mut watch: impl FnMut(&Status)) -> Result<Status> {
         let app = self.app.clone();
         std::thread::spawn(move || work::run(&app, None));
         let mut moved = (Instant::now(), 0);
         let ended = loop {
             match self.app.database.read(|tx| status::of(tx, &self.app.services, &self.job)) {
-                Ok(status) if !status.has_ended() && !stop.load(SeqCst) => {
+                Ok(status) if !status.has_ended() && !stop.is_set() => {
                     watch(&status);
                     moved = if status.waiting == moved.1 { moved } else { (Instant::now(), status.waiting) };
                     if let Some(reason) = status.reason.filter(|_| moved.0.elapsed() > PATIENCE) {
@@ -95,7 +94,7 @@ impl Solo {
             }
             std::thread::sleep(LOOK_EVERY);
         };
-        self.app.stop.store(true, SeqCst);
+        self.app.stop.set();
         Ok(ended?)
     }
 

@@ -43,6 +43,13 @@ fn fleet_error(error: &anyhow::Error) -> Option<&haul_fleet::Error> {
     }
 }
 
+fn queue_error(error: &anyhow::Error) -> Option<&haul_queue::Error> {
+    match error.downcast_ref() {
+        Some(haul_server::Error::Queue(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}
+
 fn engine_error(error: &anyhow::Error) -> Option<&Error> {
     match fleet_error(error) {
         Some(haul_fleet::Error::Engine(error)) => Some(error),
@@ -55,6 +62,7 @@ fn is_outside_fault(error: &anyhow::Error) -> bool {
     use haul_fleet::Error::{Damaged, Local, Service};
     matches!(fleet_error(error), Some(Service(_) | Local(_) | Damaged(_)))
         || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
+        || queue_error(error).is_some_and(haul_queue::Error::is_transient)
 }
 
 fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {

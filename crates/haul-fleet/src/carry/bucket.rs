@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Carrier;
-use crate::aws::RUNTIME;
 use crate::names::first_address;
 use crate::output::bucket::{Bucket, Object};
 use crate::output::{Draft, Upload};
 use crate::records::fingerprint;
 use crate::{Entry, Error, Outcome, Result};
+use haul_aws::RUNTIME;
 
 /// A larger file shows that in the head of its first reply, and is asked for again as a stream.
 const LARGEST_SMALL: u64 = 16 << 20;

@@ -17,8 +17,8 @@ use object_store::{
     RetryConfig,
 };
 
-use crate::aws::{self, RUNTIME, Variables};
 use crate::{Error, Result};
+use haul_aws::{RUNTIME, Variables};
 
 /// How long a request is tried again while the store is away.
 const OUTAGE: Duration = Duration::from_secs(300);
@@ -55,11 +55,14 @@ impl Bucket {
         if !is_name || Path::parse(&prefix).is_err() {
             return Err(Error::Setting("write the output as s3://BUCKET/PREFIX".into()));
         }
-        let endpoint = aws::endpoint(variables, "S3");
+        let endpoint = haul_aws::endpoint(variables, "S3");
         if endpoint.as_ref().is_some_and(|endpoint| !url::Url::parse(endpoint).is_ok_and(|url| url.has_host())) {
             return Err(Error::Setting("AWS_ENDPOINT_URL must be a URL, such as https://s3.example.org".into()));
         }
-        let builder = aws::builder(variables, endpoint.is_none())?.with_bucket_name(name);
+        let provider = if endpoint.is_none() { haul_aws::Provider::Amazon } else { haul_aws::Provider::Compatible };
+        let builder = haul_aws::builder(variables, provider)
+            .map_err(|error| Error::Setting(error.to_string()))?
+            .with_bucket_name(name);
         let builder = endpoint.into_iter().fold(builder, |builder, endpoint| builder.with_endpoint(endpoint));
         let client = |timeout, retry_timeout, headers| {
             let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
@@ -68,7 +71,7 @@ impl Bucket {
                 .with_client_options(options.with_default_headers(headers))
                 .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout })
                 .build();
-            store.map(Arc::new).map_err(|error| Error::Setting(aws::root_cause(&error)))
+            store.map(Arc::new).map_err(|error| Error::Setting(haul_aws::root_cause(&error)))
         };
         let condition = HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]);
         let bucket = Self {
@@ -95,7 +98,7 @@ impl Bucket {
 
     /// The store's own code is told and not its message, which can repeat a session token.
     pub(super) fn fault(&self, error: object_store::Error) -> Error {
-        let cause = aws::root_cause(&error);
+        let cause = haul_aws::root_cause(&error);
         let code = cause.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
         let wrong = |why: &str| Error::Setting(format!("{self}: {why}"));
         match (code, &error) {
@@ -106,7 +109,7 @@ impl Bucket {
             (Some("PermanentRedirect" | "AuthorizationHeaderMalformed"), _) => wrong("the bucket is not in AWS_REGION"),
             _ if cause.contains("incorrectly configured region") => wrong("the bucket is not in AWS_REGION"),
             (Some("AccessDenied"), _) | (_, object_store::Error::PermissionDenied { .. }) => wrong("access is denied"),
-            _ if error.to_string().contains("/latest/api/token") => wrong(aws::NO_CREDENTIALS),
+            _ if error.to_string().contains("/latest/api/token") => wrong(&haul_aws::NoCredentials.to_string()),
             _ => Error::Service(format!("{self}: {}", excerpt(code.unwrap_or(&cause)))),
         }
     }

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use bucket::Bucket;
 pub(crate) use upload::Upload;
 
-use crate::aws;
 use crate::{Error, Result};
 
 /// A place for files. Names have `/` between their parts, and a file is either whole or not there.
@@ -40,7 +39,7 @@ impl Output {
     pub(crate) fn reach(to: &str) -> Result<Self> {
         match to.split_once("://") {
             Some((scheme, place)) if scheme.eq_ignore_ascii_case("s3") => {
-                Ok(Self(Kind::Bucket(Bucket::open(place, &aws::of_process)?)))
+                Ok(Self(Kind::Bucket(Bucket::open(place, &haul_aws::process_variable)?)))
             }
             Some(("file", path)) => Self::folder(Path::new(path)),
             None if Self::is_path(to) => Self::folder(Path::new(to)),
@@ -91,7 +90,7 @@ impl Output {
     pub(crate) fn write(&self, name: &str, bytes: Vec<u8>, replaces: bool) -> Result<bool> {
         match &self.0 {
             Kind::Folder(path) => folder::write(path, name, &bytes, replaces),
-            Kind::Bucket(bucket) => aws::RUNTIME.block_on(bucket.put(name, bytes, None, replaces)),
+            Kind::Bucket(bucket) => haul_aws::RUNTIME.block_on(bucket.put(name, bytes, None, replaces)),
         }
     }
 

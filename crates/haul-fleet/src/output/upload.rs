@@ -13,8 +13,8 @@ use tokio::task::JoinHandle;
 
 use super::Draft;
 use super::bucket::{Bucket, marked};
-use crate::aws::RUNTIME;
 use crate::{Error, Result};
+use haul_aws::RUNTIME;
 
 const SMALLEST_PART: u64 = 8 << 20;
 /// S3 takes 10,000 parts. The rest is a reserve for those that went before the length was known.

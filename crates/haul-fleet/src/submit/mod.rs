@@ -8,10 +8,10 @@ use haul_engine::Item;
 use post::Post;
 
 use crate::names::first_address;
-use crate::queue::Queue;
 use crate::records::fingerprint;
 use crate::spool::Spool;
 use crate::{Entry, Error, Named, Names, Observer, Output, Records, Result, Tally, Terms, shard};
+use haul_queue::Queue;
 
 const BAD_ROWS_A_CHUNK: usize = 10_000;
 const NOT_STORED: &str = "the list has logins or headers, which are not stored; give them with --netrc or a settings \

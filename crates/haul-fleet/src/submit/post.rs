@@ -5,10 +5,10 @@ use std::time::SystemTime;
 
 use super::{Submission, Submitted};
 use crate::order::Order;
-use crate::queue::Message;
 use crate::records::{Chunk, fingerprint, id_of};
 use crate::spool::Cut;
 use crate::{Entry, Error, Names, Records, Result, Tally, Terms};
+use haul_queue::Message;
 
 /// As many chunks as one request to SQS takes are stored side by side.
 const BATCH: usize = 10;

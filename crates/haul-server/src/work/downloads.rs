@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use haul_engine::{CauseKind, Progress};
-use haul_fleet::queue::{Lease, Verdict};
 use haul_fleet::{Carrier, Entry, Outcome, Output, Terms, Watcher};
+use haul_queue::{Disposition, Lease};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -108,8 +108,8 @@ impl Downloads {
         Self { files, turns: Semaphore::new(AT_ONCE) }
     }
 
-    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Verdict> {
-        let Ok(_turn) = self.turns.try_acquire() else { return Ok(Verdict::Again(Duration::from_secs(2))) };
+    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Disposition> {
+        let Ok(_turn) = self.turns.try_acquire() else { return Ok(Disposition::RetryAfter(Duration::from_secs(2))) };
         let (files, output) = (&*self.files, self.files.of(chunk.job));
         // In a folder, a job's chunks share a ledger, so that a file goes on after a pause.
         let own = output.as_folder().map_or(format!("{}-{}", chunk.job, chunk.id), |_| chunk.job.to_string());
@@ -121,7 +121,7 @@ impl Downloads {
             let entries =
                 waiting.into_iter().filter_map(|row| row.entry).filter(|entry| names.insert(entry.name.clone()));
             let entries = Vec::from_iter(entries.take(at_once));
-            let (Some(room), false) = (room, entries.is_empty()) else { return Ok(Verdict::Done) };
+            let (Some(room), false) = (room, entries.is_empty()) else { return Ok(Disposition::Done) };
             if room == 0 {
                 app.database.write(|tx| chunk.fail_rows(tx, OVER_QUOTA))?;
                 continue;
@@ -142,7 +142,7 @@ impl Downloads {
                 // Files that do not fit together go one by one, so that as many are kept as there is room for.
                 Err(_) if run.is_overfull.load(SeqCst) => at_once = 1,
                 Err(haul_fleet::Error::Engine(haul_engine::Error::Cancelled)) => {
-                    return Ok(Verdict::Again(Duration::ZERO));
+                    return Ok(Disposition::RETRY_NOW);
                 }
                 Err(error) => {
                     let reason = "The server cannot store files just now. Nothing is lost; it keeps trying.";

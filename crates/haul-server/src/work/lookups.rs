@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use haul_books::{Answer, Gate, Later, Outcome, Service};
-use haul_fleet::queue::{Lease, Verdict};
+use haul_queue::{Disposition, Lease};
 use parking_lot::FairMutex;
 
 use crate::app::App;
@@ -72,10 +72,10 @@ impl Lookups {
         Self { lines: app.services.iter().map(|_| FairMutex::default()).collect() }
     }
 
-    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Verdict> {
+    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Disposition> {
         let known = app.services.iter().zip(&self.lines).find(|(service, _)| service.key() == chunk.service);
         let mut isbns = app.database.read(|tx| chunk.wanted(tx))?;
-        let (Some((service, line)), count @ 1..) = (known, isbns.len()) else { return Ok(Verdict::Done) };
+        let (Some((service, line)), count @ 1..) = (known, isbns.len()) else { return Ok(Disposition::Done) };
         // Where they are asked for one by one, the one that fails must not always come first.
         isbns.rotate_left(chunk.setbacks as usize % count);
         let (key, gate) = (
@@ -120,6 +120,6 @@ impl Lookups {
             Ok(Some(wait.min(LONGEST_ABSENCE) + STEP_BACK))
         })?;
         first_setback.into_iter().for_each(|what| (app.warn)(format!("{what}; its look-ups wait")));
-        Ok(wait.map_or(Verdict::Done, Verdict::Again))
+        Ok(wait.map_or(Disposition::Done, Disposition::RetryAfter))
     }
 }

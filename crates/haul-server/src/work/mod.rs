@@ -6,11 +6,10 @@ pub(crate) mod housekeeping;
 mod lookups;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
-use haul_fleet::queue::{Consumer, Lease, Message, Verdict};
+use haul_queue::{Consumer, Disposition, Lease, Message};
 use serde::{Deserialize, Serialize};
 
 use crate::app::{App, Files};
@@ -35,7 +34,7 @@ struct Ticket {
 /// Runs `step` until the server stops. A failure is told once, and again only after the step has worked.
 fn repeat(app: &App, mut step: impl FnMut() -> Result<()>) {
     let mut is_failing = false;
-    while !app.stop.load(SeqCst) {
+    while !app.stop.is_set() {
         let error = step().err();
         if let Some(error) = &error {
             if !is_failing {
@@ -70,27 +69,31 @@ struct Workers {
 }
 
 impl Workers {
-    fn work(&self, lease: &Lease) -> Result<Verdict> {
-        lease.occupy(1);
+    fn work(&self, lease: &Lease) -> Result<Disposition> {
+        lease.set_weight(1);
         let Ok(Ticket { haul_server: FORMAT, chunk }) = serde_json::from_str(&lease.delivery.body) else {
             (self.app.warn)(
                 "the queue has a message that is not this server's; give the server a queue of its own".into(),
             );
-            return Ok(Verdict::Again(Duration::from_secs(60)));
+            return Ok(Disposition::RetryAfter(Duration::from_secs(60)));
         };
-        let Some(chunk) = self.app.database.write(|tx| chunks::lease(tx, chunk))? else { return Ok(Verdict::Done) };
+        let Some(chunk) = self.app.database.write(|tx| chunks::lease(tx, chunk))? else { return Ok(Disposition::Done) };
         let worked = match &self.downloads {
             _ if chunk.lost_leases >= MOST_LOST_LEASES => {
                 let cause = format!("The server was stopped {MOST_LOST_LEASES} times while it worked on this row.");
-                self.app.database.write(|tx| chunk.fail_rows(tx, &cause)).map(|()| Verdict::Done).map_err(Error::from)
+                self.app
+                    .database
+                    .write(|tx| chunk.fail_rows(tx, &cause))
+                    .map(|()| Disposition::Done)
+                    .map_err(Error::from)
             }
             Some(downloads) if chunk.service == DOWNLOAD => downloads.work(&self.app, &chunk, lease),
             _ => self.lookups.work(&self.app, &chunk, lease),
         };
-        let is_done = matches!(worked, Ok(Verdict::Done));
+        let is_done = matches!(worked, Ok(Disposition::Done));
         let was_current = self.app.change(|tx| chunk.end_lease(tx, is_done))?;
         // The message stays for whoever holds the chunk now.
-        if was_current { worked } else { Ok(Verdict::Again(AFTER_TROUBLE)) }
+        if was_current { worked } else { Ok(Disposition::RetryAfter(AFTER_TROUBLE)) }
     }
 }
 
@@ -106,15 +109,15 @@ pub(crate) fn run(app: &Arc<App>, files: Option<Arc<Files>>) -> Result<()> {
     let consumer = Consumer {
         queue: app.queue.clone(),
         lease: LEASE,
-        room: CHUNKS_AT_ONCE,
+        capacity: CHUNKS_AT_ONCE,
         stop: app.stop.clone(),
-        ends_when_idle: Arc::default(),
+        exit_when_idle: Default::default(),
         warn: app.warn.clone(),
     };
     Ok(consumer.run(move |lease| {
         workers.work(lease).unwrap_or_else(|error| {
             (workers.app.warn)(format!("{error}; the chunk goes back on the queue"));
-            Verdict::Again(AFTER_TROUBLE)
+            Disposition::RetryAfter(AFTER_TROUBLE)
         })
     })?)
 }

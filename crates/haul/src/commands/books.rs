@@ -6,7 +6,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result, anyhow, bail};
 use haul_core::text::grouped;
@@ -114,11 +113,11 @@ pub(crate) fn run(flags: &Books) -> Result<Ending> {
         Source { format: flags.format, encoding: flags.encoding.unwrap_or_default(), warn, ..Source::new(&label) };
     let solo = Solo::new(&state, services, (&source, Input::File(list.try_clone()?)), flags.retry_failed)?;
 
-    let (stop, mut bar) = (Arc::default(), ImportBar::new(quiet));
-    crate::signals::set_on_interrupt(&stop);
+    let (stop, mut bar) = (haul_queue::Latch::default(), ImportBar::new(quiet));
+    crate::signals::stop_on_interrupt(&stop);
     let status = solo.run(&stop, |status| bar.show(status))?;
     drop(bar);
-    stop.store(true, SeqCst);
+    stop.set();
     if !status.has_ended() {
         say(&format!(
             "Interrupted with {} of {} done. Run the same command to go on.",

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::Result;
 use haul_engine::Progress;
-use haul_fleet::queue::{Consumer, Table};
 use haul_fleet::{Entry, Observer, Outcome, Output, Submitted, Worker};
+use haul_queue::{Consumer, Latch, TableQueue};
 use parking_lot::Mutex;
 
 use super::submit::{check_for_chunks, label, submission};
@@ -24,8 +23,8 @@ const LEASE: Duration = Duration::from_secs(365 * 86_400);
 /// Sums the chunks up as one job.
 struct Sum {
     screen: Arc<Screen>,
-    stop: Arc<AtomicBool>,
-    is_listed: Arc<AtomicBool>,
+    stop: Latch,
+    is_listed: Latch,
     counts: Mutex<Counts>,
 }
 
@@ -46,7 +45,7 @@ impl Observer for Sum {
     }
 
     fn is_stopped(&self) -> bool {
-        self.stop.load(SeqCst)
+        self.stop.is_set()
     }
 
     fn submitted(&self, so_far: &Submitted) {
@@ -100,12 +99,12 @@ impl Work for Sum {
             (sum.done + earlier.done, earlier.done, sum.failed + counts.bad);
         (progress.bytes, progress.received) = (sum.bytes + earlier.bytes, counts.received);
         progress.total = (earlier.done + counts.submitted.items + counts.bad).max(progress.done + progress.failed);
-        progress.is_listing = !self.is_listed.load(SeqCst);
+        progress.is_listing = !self.is_listed.is_set();
         progress
     }
 
     fn cancel(&self) {
-        self.stop.store(true, SeqCst);
+        self.stop.set();
     }
 }
 
@@ -118,17 +117,18 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
     let (items, list) = (inputs::items(&flags, flags.output.clone(), &client, &warn)?, label(&flags));
 
     let scratch = tempfile::Builder::new().prefix("haul-").tempdir()?;
-    let queue =
-        haul_db::Database::sqlite(&scratch.path().join("queue.sqlite")).map_err(Into::into).and_then(Table::open)?;
+    let queue = haul_db::Database::sqlite(&scratch.path().join("queue.sqlite"))
+        .map_err(Into::into)
+        .and_then(TableQueue::open)?;
     let sum = Arc::new(Sum {
         screen: screen.clone(),
-        stop: Arc::default(),
-        is_listed: Arc::default(),
+        stop: Latch::default(),
+        is_listed: Latch::default(),
         counts: Mutex::default(),
     });
-    let (room, stop, ends_when_idle) =
+    let (capacity, stop, exit_when_idle) =
         (client.limits.jobs.unwrap_or(256).into(), sum.stop.clone(), sum.is_listed.clone());
-    let consumer = Consumer { queue: Arc::new(queue), lease: LEASE, room, stop, ends_when_idle, warn };
+    let consumer = Consumer { queue: Arc::new(queue), lease: LEASE, capacity, stop, exit_when_idle, warn };
     let fetcher = client.clone().into_fetcher();
     let worker = Worker::new(move |_| Ok(fetcher.clone()), sum.clone());
 
@@ -137,7 +137,7 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
     let submit = std::thread::spawn(move || {
         let submitted = submission((&flags, &client, &list), &place, &*queue, &*submitter).run(items);
         submitted.iter().for_each(|submitted| submitter.submitted(submitted));
-        submitter.is_listed.store(true, SeqCst);
+        submitter.is_listed.set();
         submitted.map(drop)
     });
     let (progress, result) = screen.follow_work(&*sum, || {

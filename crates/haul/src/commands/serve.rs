@@ -26,7 +26,7 @@ pub(crate) fn run(flags: Serve) -> Result<Ending> {
         downloader: flags.cacert.into_iter().fold(downloader, Builder::cacert),
         warn: Arc::new(|warning| log(&format!("warning: {warning}"))),
     })?;
-    crate::signals::set_on_interrupt(&server.stop);
+    crate::signals::stop_on_interrupt(&server.stop);
     say(&format!("haul is serving at {}", server.url));
     if lookups.contact.is_none() {
         say("With --contact EMAIL, Open Library allows imports to run three times as fast.");

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use haul_core::address::redact;
-use haul_fleet::queue::{Queue, Sqs};
 use haul_fleet::{Entry, Observer, Output, Submission, Submitted, Terms};
+use haul_queue::{Queue, SqsQueue};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -116,7 +116,7 @@ pub(crate) fn run(Submit { queue, retry_failed, host_workers, groups, get: flags
         screen.warn("-j and --limit-rate are each worker's own; give them to the workers");
     }
     let to = flags.to.as_deref().unwrap_or_default();
-    let (queue, output, warner) = (Sqs::open(&queue)?, Output::open(to)?, screen.clone());
+    let (queue, output, warner) = (SqsQueue::open(&queue)?, Output::open(to)?, screen.clone());
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let (items, list) = (inputs::items(&flags, flags.output.clone(), &client, &warn)?, label(&flags));
 

@@ -1,13 +1,12 @@
 //! `haul worker`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::Result;
 use haul_core::text::grouped;
-use haul_fleet::queue::{Consumer, Sqs};
 use haul_fleet::{Observer, Tally, Terms};
+use haul_queue::{Consumer, Latch, SqsQueue};
 
 use crate::config::Client;
 use crate::ending::Ending;
@@ -59,14 +58,17 @@ pub(crate) fn run(flags: Worker) -> Result<Ending> {
     drop(client);
     let warner = log.clone();
     let consumer = Consumer {
-        queue: Arc::new(Sqs::open(&flags.queue)?),
+        queue: Arc::new(SqsQueue::open(&flags.queue)?),
         lease: flags.lease,
-        room: own.jobs.unwrap_or(256).into(),
-        stop: Arc::default(),
-        ends_when_idle: Arc::new(AtomicBool::new(flags.exit_when_idle)),
+        capacity: own.jobs.unwrap_or(256).into(),
+        stop: Latch::default(),
+        exit_when_idle: Latch::default(),
         warn: Arc::new(move |warning| warner.warn(warning)),
     };
-    crate::signals::set_on_interrupt(&consumer.stop);
+    if flags.exit_when_idle {
+        consumer.exit_when_idle.set();
+    }
+    crate::signals::stop_on_interrupt(&consumer.stop);
     log.note(&format!("taking chunks from {}", flags.queue));
     let equip = move |terms: &Terms| {
         Client::new(&under(terms, &own))
@@ -74,7 +76,7 @@ pub(crate) fn run(flags: Worker) -> Result<Ending> {
             .map_err(|error| haul_fleet::Error::Setting(error.to_string()))
     };
     haul_fleet::Worker::new(equip, log.clone()).run(&consumer)?;
-    log.note(if consumer.stop.load(SeqCst) {
+    log.note(if consumer.stop.is_set() {
         "stopped; unfinished chunks are back on the queue"
     } else {
         "the queue is empty"

@@ -1,7 +1,6 @@
 //! Starting jobs, following them, and steering them.
 
 use std::convert::Infallible;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use axum::Json;
@@ -124,7 +123,7 @@ pub(super) async fn follow_job(
 ) -> Result<impl IntoResponse> {
     let first = site.run(move |site| site.status(account.id, &id)).await?;
     let changes = stream::unfold((site, first.clone()), move |(site, last)| async move {
-        while !last.has_ended() && !site.app.stop.load(SeqCst) {
+        while !last.has_ended() && !site.app.stop.is_set() {
             // Counting a job's rows takes a time that grows with them.
             tokio::time::sleep(LOOK_EVERY * (1 + last.total / 50_000) as u32).await;
             let id = last.id.clone();

@@ -1,16 +1,9 @@
-//! Messages that are handed out under leases, at least once each.
-
-mod consumer;
-mod sqs;
-mod table;
+//! What every queue offers.
 
 use std::time::Duration;
 
-pub use consumer::{Consumer, Lease, Verdict};
-pub use sqs::Sqs;
-pub use table::Table;
-
-use crate::Result;
+use crate::error::Result;
+use crate::latch::Latch;
 
 /// A message to be sent.
 #[derive(Clone, Debug)]
@@ -44,6 +37,11 @@ pub trait Queue: Send + Sync {
 
     /// Takes a message for as long as `lease`, and waits up to `wait` for one.
     fn receive(&self, lease: Duration, wait: Duration) -> Result<Option<Delivery>>;
+
+    /// Like [`Queue::receive`], but stops waiting when `cancel` is set, if the queue can do so without losing a message.
+    fn receive_until(&self, lease: Duration, wait: Duration, _cancel: &Latch) -> Result<Option<Delivery>> {
+        self.receive(lease, wait)
+    }
 
     /// Has a lease end after `time` from now, which may be sooner. Returns false if the lease is known to be lost.
     fn extend(&self, receipt: &str, time: Duration) -> Result<bool>;

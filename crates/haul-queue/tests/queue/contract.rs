@@ -1,11 +1,10 @@
 //! One suite for the queues in SQLite, in PostgreSQL and at SQS. Each part leaves the queue empty.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use haul_db::Database;
-use haul_fleet::queue::{Consumer, Delivery, Queue, Table, Verdict};
+use haul_queue::{Consumer, Delivery, Disposition, Latch, Queue, TableQueue};
 use haul_testkit::{Folder, Moto, Postgres};
 use parking_lot::Mutex;
 
@@ -53,26 +52,28 @@ fn a_lease_ends_unless_it_is_extended(queue: &dyn Queue) {
 fn consumers_share_the_work_and_keep_their_leases(queue: &Arc<dyn Queue>) {
     let ids = Vec::from_iter((0..25).map(|n| format!("m{n:02}")));
     queue.send(&Vec::from_iter(ids.iter().map(|id| message(&id[2..], id)))).unwrap();
-    let (done, ends_when_idle) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicBool::new(true)));
+    let done = Arc::new(Mutex::new(Vec::new()));
+    let exit_when_idle = Latch::default();
+    exit_when_idle.set();
     let consumer = Consumer {
         queue: queue.clone(),
         lease: 4 * SECOND,
-        room: 3,
-        stop: Arc::default(),
-        ends_when_idle,
+        capacity: 3,
+        stop: Latch::default(),
+        exit_when_idle,
         warn: Arc::new(|why| panic!("{why}")),
     };
     let consume = || {
         let done = done.clone();
         consumer.run(move |lease| {
-            lease.occupy(1);
+            lease.set_weight(1);
             match (&*lease.delivery.body, lease.delivery.count) {
-                ("m03", 1) => return Verdict::Again(Duration::ZERO),
+                ("m03", 1) => return Disposition::RETRY_NOW,
                 ("m20", _) => std::thread::sleep(6 * SECOND),
                 _ => {}
             }
             done.lock().push(lease.delivery.body.clone());
-            Verdict::Done
+            Disposition::Done
         })
     };
     std::thread::scope(|scope| {
@@ -107,11 +108,11 @@ fn groups_take_turns_and_a_lost_lease_has_no_say(queue: &dyn Queue) {
 }
 
 fn a_table_keeps_the_contract(database: Database) {
-    let queue = Arc::new(Table::open(database.clone()).unwrap());
+    let queue = Arc::new(TableQueue::open(database.clone()).unwrap());
     groups_take_turns_and_a_lost_lease_has_no_say(&*queue);
     keeps_the_contract(queue);
     database.write(|tx| tx.execute("UPDATE haul_format SET version = version + 1", &[])).unwrap();
-    assert!(Table::open(database).is_err_and(|error| error.to_string().contains("newer haul")));
+    assert!(TableQueue::open(database).is_err_and(|error| error.to_string().contains("newer haul")));
 }
 
 #[test]

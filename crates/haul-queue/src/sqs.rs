@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use haul_aws::{NoCredentials, Provider, RUNTIME, Variables};
 use haul_core::retry::backoff;
 use haul_core::text::excerpt;
 use object_store::ClientOptions;
@@ -10,9 +11,8 @@ use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Delivery, Message, Queue};
-use crate::aws::{self, RUNTIME, Variables};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::queue::{Delivery, Message, Queue};
 
 const LARGEST_BATCH: usize = 10;
 const LONGEST_WAIT: u64 = 20;
@@ -21,7 +21,7 @@ const COUNTS: [&str; 3] =
     ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible", "ApproximateNumberOfMessagesDelayed"];
 
 /// A FIFO queue at Amazon, or at anything that speaks its protocol.
-pub struct Sqs {
+pub struct SqsQueue {
     url: String,
     endpoint: String,
     region: String,
@@ -50,10 +50,10 @@ impl Refusal {
     }
 }
 
-impl Sqs {
+impl SqsQueue {
     /// Opens the queue at `url` with the process's `AWS_*` variables, and checks that it can be used.
     pub fn open(url: &str) -> Result<Self> {
-        Self::open_with(url, &aws::of_process)
+        Self::open_with(url, &haul_aws::process_variable)
     }
 
     /// The same, with other variables.
@@ -64,14 +64,17 @@ impl Sqs {
         if !parsed.path().ends_with(".fifo") {
             return Err(wrong("it must be a FIFO queue, whose name ends in .fifo"));
         }
-        let endpoint = aws::endpoint(variables, "SQS").unwrap_or_else(|| parsed.origin().ascii_serialization());
+        let endpoint = haul_aws::endpoint(variables, "SQS").unwrap_or_else(|| parsed.origin().ascii_serialization());
         let in_host =
             parsed.host_str().and_then(|host| Some(host.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0));
         let region =
             in_host.map(String::from).or_else(|| variables("AWS_REGION")).or_else(|| variables("AWS_DEFAULT_REGION"));
 
-        let unusable = |error: object_store::Error| wrong(&aws::root_cause(&error));
-        let store = aws::builder(variables, endpoint.contains(".amazonaws.com"))?.with_bucket_name("unused").build();
+        let unusable = |error: object_store::Error| wrong(&haul_aws::root_cause(&error));
+        let provider = if endpoint.contains(".amazonaws.com") { Provider::Amazon } else { Provider::Compatible };
+        let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()))?;
+        // object_store finds credentials only on behalf of a bucket.
+        let store = builder.with_bucket_name("unused").build();
         let options = ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(LONGEST_WAIT + 10));
         let queue = Self {
             url: url.into(),
@@ -87,7 +90,7 @@ impl Sqs {
     fn call(&self, action: &str, mut body: Value) -> std::result::Result<Value, Refusal> {
         body["QueueUrl"] = self.url.clone().into();
         let told = |why: String| format!("the queue {}: {why}", self.url);
-        let passing = |error: &(dyn std::error::Error + 'static)| Error::Service(told(aws::root_cause(error)));
+        let passing = |error: &(dyn std::error::Error + 'static)| Error::Unavailable(told(haul_aws::root_cause(error)));
         let request = http::Request::post(&self.endpoint)
             .header("content-type", "application/x-amz-json-1.0")
             .header("x-amz-target", format!("AmazonSQS.{action}"))
@@ -95,7 +98,7 @@ impl Sqs {
         let mut request = request.map_err(|error| Error::Setting(told(format!("its endpoint is wrong: {error}"))))?;
         let (status, reply) = RUNTIME.block_on(async {
             let credential = self.credentials.get_credential().await;
-            let credential = credential.map_err(|_| Error::Service(aws::NO_CREDENTIALS.into()))?;
+            let credential = credential.map_err(|_| Error::Unavailable(NoCredentials.to_string()))?;
             let signed = AwsAuthorizer::new(&credential, "sqs", &self.region).try_authorize(&mut request, None);
             signed.map_err(|error| Error::Setting(told(error.to_string())))?;
             let reply = self.client.execute(request).await.map_err(|error| passing(&error))?;
@@ -116,7 +119,7 @@ impl Sqs {
             None => format!("it answers {status}, and not as SQS does"),
         };
         let is_passing = !status.is_client_error() || status == 429 || name.contains("Throttl") || name == "OverLimit";
-        Err(Refusal { name, error: if is_passing { Error::Service(told(why)) } else { Error::Setting(told(why)) } })
+        Err(Refusal { name, error: if is_passing { Error::Unavailable(told(why)) } else { Error::Setting(told(why)) } })
     }
 
     /// Sends up to ten, and leaves those that are worth sending again.
@@ -134,12 +137,12 @@ impl Sqs {
         match each("Failed").find(|entry| entry["SenderFault"] == true) {
             Some(entry) => Err(Error::Setting(refused(entry))),
             None if batch.is_empty() => Ok(()),
-            None => Err(Error::Service(refused(&reply["Failed"][0]))),
+            None => Err(Error::Unavailable(refused(&reply["Failed"][0]))),
         }
     }
 }
 
-impl Queue for Sqs {
+impl Queue for SqsQueue {
     fn address(&self) -> &str {
         &self.url
     }
@@ -149,7 +152,7 @@ impl Queue for Sqs {
             let (mut batch, mut retries) = (Vec::from_iter(batch), 0);
             while let Err(error) = self.send_batch(&mut batch) {
                 retries += 1;
-                if retries > SEND_RETRIES || !matches!(error, Error::Service(_)) {
+                if retries > SEND_RETRIES || !matches!(error, Error::Unavailable(_)) {
                     return Err(error);
                 }
                 std::thread::sleep(backoff(retries));

@@ -3,29 +3,29 @@
 use std::time::{Duration, Instant};
 
 use haul_db::{Database, Tx, params};
-use parking_lot::{Condvar, Mutex};
 
-use super::{Delivery, Message, Queue};
-use crate::Result;
+use crate::error::Result;
+use crate::latch::{Latch, Notifier};
+use crate::queue::{Delivery, Message, Queue};
 
-/// How soon another process's message, or the end of a lease, is noticed.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// How often the table is polled for what other processes have changed. This process's own changes wake a receiver at
+/// once. Chosen, not measured.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Groups that have never been served come before all others, in the order of their first messages.
 const NEWCOMERS: i64 = i64::MIN / 2;
 const NEXT_GROUP: &str = "SELECT name FROM queue_group WHERE due IS NOT NULL AND due <= $1 ORDER BY turn LIMIT 1";
 
 /// A queue in SQLite or PostgreSQL.
-pub struct Table {
+pub struct TableQueue {
     database: Database,
-    has_news: Mutex<bool>,
-    news: Condvar,
+    changes: Notifier,
 }
 
-impl Table {
+impl TableQueue {
     /// Opens the database's queue, and makes its tables if they are missing.
     pub fn open(database: Database) -> Result<Self> {
         database.migrate("queue", &[include_str!("001-queue.sql")])?;
-        Ok(Self { database, has_news: Mutex::new(false), news: Condvar::new() })
+        Ok(Self { database, changes: Notifier::default() })
     }
 
     /// Removes every message. This is for a process that knows that it is the only one.
@@ -36,10 +36,15 @@ impl Table {
 
     fn change<T>(&self, work: impl FnOnce(&mut Tx) -> haul_db::Result<T>) -> Result<T> {
         let result = self.database.write(work)?;
-        *self.has_news.lock() = true;
-        self.news.notify_all();
+        self.changes.notify();
         Ok(result)
     }
+}
+
+/// None if the queue is empty.
+fn time_until_next_due(tx: &mut Tx) -> haul_db::Result<Option<Duration>> {
+    let due: Option<i64> = tx.one("SELECT min(due) FROM queue_group WHERE due IS NOT NULL", &[])?;
+    Ok(due.map(|due| Duration::from_millis((due - tx.now()).max(0) as u64)))
 }
 
 fn take(tx: &mut Tx, lease: Duration) -> haul_db::Result<Option<Delivery>> {
@@ -64,7 +69,7 @@ fn leased(tx: &mut Tx, receipt: &str) -> haul_db::Result<Option<(i64, String)>> 
     tx.first(sql, params![parts.next().flatten(), parts.next().flatten()])
 }
 
-impl Queue for Table {
+impl Queue for TableQueue {
     fn address(&self) -> &str {
         "table"
     }
@@ -90,18 +95,25 @@ impl Queue for Table {
     }
 
     fn receive(&self, lease: Duration, wait: Duration) -> Result<Option<Delivery>> {
-        let began = Instant::now();
+        self.receive_until(lease, wait, &Latch::default())
+    }
+
+    fn receive_until(&self, lease: Duration, wait: Duration, cancel: &Latch) -> Result<Option<Delivery>> {
+        let deadline = Instant::now() + wait;
         loop {
+            let changed = self.changes.listen_until(cancel);
             // A queue with nothing to hand out is only read.
-            if self.database.read(|tx| tx.first::<String>(NEXT_GROUP, params![tx.now()]))?.is_some()
+            let next_due = self.database.read(time_until_next_due)?;
+            if next_due == Some(Duration::ZERO)
                 && let Some(delivery) = self.database.write(|tx| take(tx, lease))?
             {
                 return Ok(Some(delivery));
             }
-            let Some(left) = wait.checked_sub(began.elapsed()) else { return Ok(None) };
-            let mut has_news = self.has_news.lock();
-            self.news.wait_while_for(&mut has_news, |has_news| !*has_news, left.min(LOOK_EVERY));
-            *has_news = false;
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() || cancel.is_set() {
+                return Ok(None);
+            }
+            changed.wait_timeout(next_due.unwrap_or(POLL_INTERVAL).min(POLL_INTERVAL).min(left));
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use haul_fleet::Error;
-use haul_fleet::queue::{Queue, Sqs};
+use haul_queue::Error;
+use haul_queue::{Queue, SqsQueue};
 use haul_testkit::{Origin, Reply, Request};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ fn body(request: &Request) -> Value {
     serde_json::from_slice(&request.body).unwrap()
 }
 
-fn open(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> (Origin, haul_fleet::Result<Sqs>) {
+fn open(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> (Origin, haul_queue::Result<SqsQueue>) {
     let origin = Origin::answering(handler).start();
     let queue = open_sqs(&origin.url("/1/q.fifo"), origin.url("").rsplit(':').next().unwrap().parse().unwrap());
     (origin, queue)
