@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postgres::config::{Host, SslMode};
+use postgres::error::SqlState;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, Config, SimpleQueryMessage, Statement};
 use rustls::pki_types::CertificateDer;
@@ -15,21 +16,49 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use crate::{Connection, Error, Result, Value};
+use crate::connection::{SqlConnection, TxMode};
+use crate::error::{Error, Result};
+use crate::value::Value;
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The number of the lock is "haul" in ASCII. The time-out frees it from a process that is frozen or cut off.
-const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';
-    SELECT pg_advisory_xact_lock(1751217516); SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
-const BEGIN_READ: &str =
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+/// For connecting and for checking a connection, and the idle time before a keepalive. Chosen, not measured.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection whose data goes unacknowledged for this long is closed. Chosen, not measured.
+const TCP_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct Settings {
+/// The timeout frees the locks of a process that is frozen or cut off.
+///
+/// A sequential scan counts as a read of the whole table, so it would make writers of unrelated rows collide. The
+/// planner prices a scan that it cannot avoid so high that it would compile the query, hence `jit = off`.
+const WRITE_SETTINGS: &str =
+    "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+/// "haul" in ASCII.
+const MIGRATION_LOCK: u32 = 0x6861_756c;
+const SELECT_TIME: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+/// The statements that begin a transaction and select the time.
+fn begin_script(mode: TxMode) -> String {
+    // Any number of writers can hold ROW SHARE, so it only makes them wait for one that runs alone. This is a table's
+    // lock since an advisory one is taken by a SELECT, which would fix the snapshot before the wait.
+    let write = |lock: &str| {
+        format!("BEGIN ISOLATION LEVEL SERIALIZABLE; {WRITE_SETTINGS}; LOCK TABLE haul_format IN {lock} MODE")
+    };
+    let begin = match mode {
+        TxMode::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".into(),
+        TxMode::Write => write("ROW SHARE"),
+        TxMode::WriteAlone => write("EXCLUSIVE"),
+        TxMode::Migrate => format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {WRITE_SETTINGS}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        ),
+    };
+    format!("{begin}; {SELECT_TIME}")
+}
+
+pub(crate) struct PostgresConfig {
     config: Config,
     tls: MakeRustlsConnect,
 }
 
-struct Postgres {
+struct PostgresConnection {
     client: Client,
     statements: HashMap<String, Statement>,
 }
@@ -45,7 +74,14 @@ fn reason(error: &postgres::Error) -> String {
 
 impl From<postgres::Error> for Error {
     fn from(error: postgres::Error) -> Self {
-        Self(format!("the database failed: {}", reason(&error)))
+        // Two writers that insert the same key at once get a unique violation. A retry sees the other's row.
+        let conflicts =
+            [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::UNIQUE_VIOLATION];
+        if error.code().is_some_and(|code| conflicts.contains(code)) {
+            Self::Conflict(reason(&error))
+        } else {
+            Self::Statement(reason(&error))
+        }
     }
 }
 
@@ -62,53 +98,56 @@ fn tls(root: Option<&str>) -> std::result::Result<ClientConfig, Box<dyn std::err
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
-impl Settings {
+impl PostgresConfig {
     /// No message repeats the URL, which may hold a password.
     pub(crate) fn parse(url: &str) -> Result<Self> {
-        let malformed = || Error("write the database as postgres://USER:PASSWORD@HOST:PORT/NAME".into());
+        let malformed = || Error::Setting("write the database as postgres://USER:PASSWORD@HOST:PORT/NAME".into());
         let mut url = Url::parse(url).ok().filter(|url| url.scheme().starts_with("postgres")).ok_or_else(malformed)?;
         // The library knows neither `sslrootcert` nor the modes that verify.
         let query = url.query().unwrap_or_default().to_owned();
-        let own = |key: &str| url.query_pairs().find(|pair| pair.0 == key).map(|pair| pair.1.into_owned());
-        let (mode, root) = (own("sslmode"), own("sslrootcert"));
-        let is_others = |pair: &&str| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert=");
-        let others = Vec::from_iter(query.split('&').filter(is_others)).join("&");
-        url.set_query(Some(&*others).filter(|others| !others.is_empty()));
+        let parameter = |key: &str| url.query_pairs().find(|pair| pair.0 == key).map(|pair| pair.1.into_owned());
+        let mode = parameter("sslmode");
+        let root = parameter("sslrootcert");
+        let is_for_library = |pair: &&str| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert=");
+        let others = Vec::from_iter(query.split('&').filter(is_for_library)).join("&");
+        url.set_query(if others.is_empty() { None } else { Some(&others) });
 
         let parsed = url.as_str().parse::<Config>();
-        let mut config = parsed.map_err(|error| Error(format!("the database's URL is wrong: {}", reason(&error))))?;
-        let is_here = |host: &Host| match host {
+        let mut config =
+            parsed.map_err(|error| Error::Setting(format!("the database's URL is wrong: {}", reason(&error))))?;
+        let is_local = |host: &Host| match host {
             Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
             Host::Unix(_) => true,
         };
         let mode = match mode.as_deref() {
             Some("disable") => SslMode::Disable,
-            None | Some("allow" | "prefer") if root.is_none() && config.get_hosts().iter().all(is_here) => {
+            None | Some("allow" | "prefer") if root.is_none() && config.get_hosts().iter().all(is_local) => {
                 SslMode::Disable
             }
             None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full") => SslMode::Require,
-            Some(_) => return Err(Error("the database's sslmode must be disable or verify-full".into())),
+            Some(_) => return Err(Error::Setting("the database's sslmode must be disable or verify-full".into())),
         };
-        config.ssl_mode(mode).connect_timeout(PATIENCE).tcp_user_timeout(3 * PATIENCE).keepalives_idle(PATIENCE);
-        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+        config.ssl_mode(mode).connect_timeout(TIMEOUT).tcp_user_timeout(TCP_TIMEOUT).keepalives_idle(TIMEOUT);
+        if config.get_password().is_none()
+            && let Some(password) = std::env::var_os("PGPASSWORD")
+        {
             config.password(password.as_encoded_bytes());
         }
-        let tls =
-            tls(root.as_deref()).map_err(|error| Error(format!("cannot use the database's sslrootcert: {error}")))?;
+        let tls = tls(root.as_deref())
+            .map_err(|error| Error::Setting(format!("cannot use the database's sslrootcert: {error}")))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 
-    pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
+    pub(crate) fn connect(&self) -> Result<Box<dyn SqlConnection>> {
         let client = self.config.connect(self.tls.clone()).map_err(|error| {
-            let advice = match error.to_string().contains("TLS") {
-                true => {
-                    "; add ?sslrootcert=FILE to its URL to trust its authority, or ?sslmode=disable to do without TLS"
-                }
-                false => "",
-            };
-            Error(format!("cannot connect to the database: {}{advice}", reason(&error)))
+            let mut reason = reason(&error);
+            if error.to_string().contains("TLS") {
+                reason +=
+                    "; add ?sslrootcert=FILE to its URL to trust its authority, or ?sslmode=disable to do without TLS";
+            }
+            Error::Connect(reason)
         })?;
-        Ok(Box::new(Postgres { client, statements: HashMap::new() }))
+        Ok(Box::new(PostgresConnection { client, statements: HashMap::new() }))
     }
 }
 
@@ -130,7 +169,7 @@ fn cell(row: &postgres::Row, column: usize) -> std::result::Result<Value, postgr
     })
 }
 
-impl Postgres {
+impl PostgresConnection {
     fn prepare<'a>(&mut self, sql: &str, params: &'a [Value]) -> Result<(Statement, Vec<&'a (dyn ToSql + Sync)>)> {
         let (values, types): (Vec<_>, Vec<_>) = params.iter().map(typed).unzip();
         if !self.statements.contains_key(sql) {
@@ -140,14 +179,14 @@ impl Postgres {
     }
 }
 
-impl Connection for Postgres {
-    fn begin(&mut self, writes: bool) -> Result<i64> {
-        let replies = self.client.simple_query(if writes { BEGIN_WRITE } else { BEGIN_READ })?;
+impl SqlConnection for PostgresConnection {
+    fn begin(&mut self, mode: TxMode) -> Result<i64> {
+        let replies = self.client.simple_query(&begin_script(mode))?;
         let time = replies.iter().rev().find_map(|reply| match reply {
             SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
             _ => None,
         });
-        time.ok_or_else(|| Error("the database did not tell its time".into()))
+        time.ok_or_else(|| Error::Statement("it did not tell its time".into()))
     }
 
     fn run_script(&mut self, sql: &str) -> Result<()> {
@@ -167,7 +206,7 @@ impl Connection for Postgres {
     }
 
     fn is_alive(&mut self) -> bool {
-        self.client.is_valid(PATIENCE).is_ok()
+        self.client.is_valid(TIMEOUT).is_ok()
     }
 }
 
@@ -177,7 +216,7 @@ mod tests {
 
     #[test]
     fn tls_is_required_unless_the_database_is_on_this_machine_or_the_url_says_otherwise() {
-        let is_required = |url| Settings::parse(url).unwrap().config.get_ssl_mode() == SslMode::Require;
+        let is_required = |url| PostgresConfig::parse(url).unwrap().config.get_ssl_mode() == SslMode::Require;
         assert!(is_required("postgres://db.test/haul") && is_required("postgresql://db.test/haul?sslmode=prefer"));
         assert!(is_required("postgres://localhost/haul?application_name=a&sslmode=verify-full"));
         assert!(!is_required("postgres://127.0.0.1/haul") && !is_required("postgres://db.test/haul?sslmode=disable"));
@@ -187,7 +226,7 @@ mod tests {
     #[test]
     fn a_refusal_does_not_repeat_the_password() {
         for url in ["mysql://u:hunter2@db.test/", "postgres://u:hunter2@db.test/?colour=red", "u:hunter2"] {
-            assert!(Settings::parse(url).is_err_and(|error| !error.to_string().contains("hunter2")), "{url}");
+            assert!(PostgresConfig::parse(url).is_err_and(|error| !error.to_string().contains("hunter2")), "{url}");
         }
     }
 }

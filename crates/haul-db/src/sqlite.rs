@@ -7,29 +7,37 @@ use std::time::{Duration, SystemTime};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{CachedStatement, ToSql, params_from_iter};
 
-use crate::{Connection, Error, Result, Value};
+use crate::connection::{SqlConnection, TxMode};
+use crate::error::{Error, Result};
+use crate::value::Value;
 
-/// How long a writer waits for one in another process.
-const BUSY_WAIT: Duration = Duration::from_secs(30);
+/// How long a writer waits for one in another process. Chosen, not measured.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// About as many as the server has statements.
+const CACHED_STATEMENTS: usize = 128;
+/// A log that a large upload has grown is cut back to this many bytes. Chosen, not measured.
+const JOURNAL_SIZE_LIMIT: u64 = 64 << 20;
 
 struct Sqlite(rusqlite::Connection);
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self(format!("the database failed: {error}"))
+        Self::Statement(error.to_string())
     }
 }
 
-pub(crate) fn open(path: &Path) -> Result<Box<dyn Connection>> {
-    let unusable = |error: &dyn std::fmt::Display| Error(format!("cannot use {}: {error}", path.display()));
+pub(crate) fn open(path: &Path) -> Result<Box<dyn SqlConnection>> {
+    let unusable = |error: rusqlite::Error| Error::Open { path: path.into(), reason: error.to_string() };
     // Only its owner may read it. A file that exists is not opened here, since closing it would drop SQLite's locks.
     let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-    let connection = rusqlite::Connection::open(path).map_err(|error| unusable(&error))?;
-    connection.busy_timeout(BUSY_WAIT)?;
-    connection.set_prepared_statement_cache_capacity(128);
-    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-                    PRAGMA journal_size_limit = 67108864";
-    connection.execute_batch(settings).map_err(|error| unusable(&error))?;
+    let connection = rusqlite::Connection::open(path).map_err(unusable)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    let settings = format!(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+                    PRAGMA journal_size_limit = {JOURNAL_SIZE_LIMIT}"
+    );
+    connection.execute_batch(&settings).map_err(unusable)?;
     Ok(Box::new(Sqlite(connection)))
 }
 
@@ -50,9 +58,9 @@ impl Sqlite {
     }
 }
 
-impl Connection for Sqlite {
-    fn begin(&mut self, writes: bool) -> Result<i64> {
-        self.0.execute_batch(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+impl SqlConnection for Sqlite {
+    fn begin(&mut self, mode: TxMode) -> Result<i64> {
+        self.0.execute_batch(if mode == TxMode::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
         Ok(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
     }
 

@@ -1,4 +1,4 @@
-//! A queue in a database's tables. Its groups take turns.
+//! A queue in a database's tables. Its groups are served round-robin.
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +11,9 @@ use crate::queue::{Delivery, Message, Queue};
 /// How often the table is polled for what other processes have changed. This process's own changes wake a receiver at
 /// once. Chosen, not measured.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// Groups that have never been served come before all others, in the order of their first messages.
-const NEWCOMERS: i64 = i64::MIN / 2;
+/// The column `turn` is a group's position in the round-robin order. Groups that have never been served count up from
+/// here, so they come before all others, in the order of their first messages.
+const FIRST_POSITION: i64 = i64::MIN / 2;
 const NEXT_GROUP: &str = "SELECT name FROM queue_group WHERE due IS NOT NULL AND due <= $1 ORDER BY turn LIMIT 1";
 
 /// A queue in SQLite or PostgreSQL.
@@ -34,7 +35,7 @@ impl TableQueue {
             .map(drop)
     }
 
-    fn change<T>(&self, work: impl FnOnce(&mut Tx) -> haul_db::Result<T>) -> Result<T> {
+    fn change<T>(&self, work: impl Fn(&mut Tx) -> haul_db::Result<T>) -> Result<T> {
         let result = self.database.write(work)?;
         self.changes.notify();
         Ok(result)
@@ -49,10 +50,10 @@ fn time_until_next_due(tx: &mut Tx) -> haul_db::Result<Option<Duration>> {
 
 fn take(tx: &mut Tx, lease: Duration) -> haul_db::Result<Option<Delivery>> {
     let Some(group) = tx.first::<String>(NEXT_GROUP, params![tx.now()])? else { return Ok(None) };
-    let last_turn: i64 = tx.one("SELECT max(turn) FROM queue_group", &[])?;
+    let last_position: i64 = tx.one("SELECT max(turn) FROM queue_group", &[])?;
     tx.execute(
         "UPDATE queue_group SET turn = $2, due = $3 WHERE name = $1",
-        params![&*group, last_turn.max(0) + 1, tx.now() + lease.as_millis() as i64],
+        params![&*group, last_position.max(0) + 1, tx.now() + lease.as_millis() as i64],
     )?;
     let (number, body, count): (i64, String, u64) = tx.one(
         "UPDATE queue_message SET deliveries = deliveries + 1
@@ -64,9 +65,9 @@ fn take(tx: &mut Tx, lease: Duration) -> haul_db::Result<Option<Delivery>> {
 
 /// The number and group of a receipt's message, unless it has been handed out again since.
 fn leased(tx: &mut Tx, receipt: &str) -> haul_db::Result<Option<(i64, String)>> {
-    let mut parts = receipt.split('.').map(|part| part.parse::<i64>().ok());
+    let Some((number, deliveries)) = receipt.split_once('.') else { return Ok(None) };
     let sql = "SELECT number, group_name FROM queue_message WHERE number = $1 AND deliveries = $2";
-    tx.first(sql, params![parts.next().flatten(), parts.next().flatten()])
+    tx.first(sql, params![number.parse::<i64>().ok(), deliveries.parse::<i64>().ok()])
 }
 
 impl Queue for TableQueue {
@@ -86,7 +87,7 @@ impl Queue for TableQueue {
                     tx.execute(
                         "INSERT INTO queue_group VALUES ($1, $2, 0)
                          ON CONFLICT (name) DO UPDATE SET due = coalesce(queue_group.due, 0)",
-                        params![&**group, NEWCOMERS + number],
+                        params![&**group, FIRST_POSITION + number],
                     )?;
                 }
             }

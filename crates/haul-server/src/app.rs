@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use haul_books::Service;
 use haul_db::{Database, Tx};
 use haul_fleet::{Fetcher, Output};
-use haul_queue::{Latch, Queue};
-use parking_lot::{Condvar, Mutex};
+use haul_queue::{Latch, Notifier, Queue};
 
-use crate::error::Result;
 use crate::metrics::Metrics;
 use crate::store::JobId;
 
@@ -24,8 +21,11 @@ pub(crate) struct App {
     pub(crate) metrics: Metrics,
     pub(crate) stop: Latch,
     pub(crate) warn: Warn,
-    has_news: Mutex<bool>,
-    news: Condvar,
+    /// Announces that this process has added, paused, resumed, cancelled or deleted a job, or ended a chunk.
+    /// Only polling the database shows what other processes do.
+    pub(crate) work_changed: Notifier,
+    /// Announces any change that this process makes to a job's status.
+    pub(crate) progress_changed: Notifier,
 }
 
 /// What download jobs need.
@@ -59,23 +59,22 @@ impl App {
             metrics: Metrics::new(),
             stop,
             warn,
-            has_news: Mutex::new(true),
-            news: Condvar::new(),
+            work_changed: Notifier::default(),
+            progress_changed: Notifier::default(),
         }
     }
 
-    /// Makes a change after which there may be work to put on the queue.
-    pub(crate) fn change<T>(&self, work: impl FnOnce(&mut Tx) -> haul_db::Result<T>) -> Result<T> {
-        let result = self.database.write(work)?;
-        *self.has_news.lock() = true;
-        self.news.notify_all();
+    /// Writes a change to which work there is to do, and announces it.
+    pub(crate) fn change<T>(&self, work: impl Fn(&mut Tx) -> haul_db::Result<T>) -> haul_db::Result<T> {
+        let result = self.write_progress(work)?;
+        self.work_changed.notify();
         Ok(result)
     }
 
-    /// Waits for such a change, but no longer than `most`, since other servers make them too.
-    pub(crate) fn await_change(&self, most: Duration) {
-        let mut has_news = self.has_news.lock();
-        self.news.wait_while_for(&mut has_news, |has_news| !*has_news, most);
-        *has_news = false;
+    /// Writes the progress of a job, and announces it to those who follow the job.
+    pub(crate) fn write_progress<T>(&self, work: impl Fn(&mut Tx) -> haul_db::Result<T>) -> haul_db::Result<T> {
+        let result = self.database.write(work)?;
+        self.progress_changed.notify();
+        Ok(result)
     }
 }

@@ -10,9 +10,9 @@ use zip::write::SimpleFileOptions;
 
 use crate::app::{App, Files};
 use crate::error::Result;
-use crate::store::jobs::{Job, Kind};
+use crate::store::jobs::{JobKind, StoredJob};
 use crate::store::library::{Selection, Shelved};
-use crate::store::rows::{self, Row, RowState};
+use crate::store::rows::{self, JobRow, RowState};
 
 /// Each page is read in a transaction of its own, so that a slow reader holds none open.
 const PAGE: u64 = 1000;
@@ -107,9 +107,9 @@ pub(crate) fn library(app: &App, selection: &Selection, output: impl Write) -> R
 
 pub(crate) fn each_row(
     app: &App,
-    job: &Job,
+    job: &StoredJob,
     state: Option<RowState>,
-    mut each: impl FnMut(Row) -> Result<()>,
+    mut each: impl FnMut(JobRow) -> Result<()>,
 ) -> Result<()> {
     let mut after = 0;
     loop {
@@ -121,11 +121,11 @@ pub(crate) fn each_row(
 }
 
 /// A job's rows, as a list that can be uploaded again.
-pub(crate) fn report(app: &App, job: &Job, state: Option<RowState>, output: impl Write) -> Result<()> {
+pub(crate) fn report(app: &App, job: &StoredJob, state: Option<RowState>, output: impl Write) -> Result<()> {
     let (mut sheet, mut others) = (sheet(output)?, Vec::<String>::new());
     let own = match job.kind {
-        Kind::Import => &["isbn", "title", "result", "cause", "line"][..],
-        Kind::Download => &["name", "url", "checksum", "bytes", "result", "cause", "line"],
+        JobKind::Import => &["isbn", "title", "result", "cause", "line"][..],
+        JobKind::Download => &["name", "url", "checksum", "bytes", "result", "cause", "line"],
     };
     each_row(app, job, state, |row| {
         for (heading, _) in row.entry.into_iter().flat_map(|entry| entry.columns) {
@@ -142,8 +142,8 @@ pub(crate) fn report(app: &App, job: &Job, state: Option<RowState>, output: impl
     each_row(app, job, state, |row| {
         let entry = row.entry.unwrap_or_default();
         let first = match job.kind {
-            Kind::Import => vec![row.isbn13.unwrap_or(row.value), cell(row.title)],
-            Kind::Download => vec![entry.name, row.value, cell(entry.checksum), cell(row.bytes)],
+            JobKind::Import => vec![row.isbn13.unwrap_or(row.value), cell(row.title)],
+            JobKind::Download => vec![entry.name, row.value, cell(entry.checksum), cell(row.bytes)],
         };
         let ending = [["waiting", "done", "failed"][row.state as usize].into(), cell(row.cause), row.line.to_string()];
         let other =
@@ -154,7 +154,7 @@ pub(crate) fn report(app: &App, job: &Job, state: Option<RowState>, output: impl
 }
 
 /// A job's finished files as a ZIP. They are stored as they are, since most are packed already.
-pub(crate) fn archive(app: &App, files: &Files, job: &Job, output: impl Write) -> Result<()> {
+pub(crate) fn archive(app: &App, files: &Files, job: &StoredJob, output: impl Write) -> Result<()> {
     let (mut zip, mut added, stored) = (zip::ZipWriter::new_stream(output), HashSet::new(), files.of(job.id));
     each_row(app, job, Some(RowState::Done), |row| {
         let Some(name) = row.name.filter(|name| added.insert(name.clone())) else { return Ok(()) };

@@ -23,5 +23,5 @@ pub use export::BookLine;
 pub use server::{Server, Settings};
 pub use solo::{Solo, SoloRow};
 pub use store::Location;
-pub use store::status::{State, Status};
+pub use store::status::{JobState, JobStatus};
 pub use users::Users;

@@ -12,9 +12,9 @@ use haul_queue::{Latch, TableQueue};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::export::{self, BookLine};
-use crate::store::jobs::{self, Job, Kind, NewRow};
+use crate::store::jobs::{self, JobKind, NewRow, StoredJob};
 use crate::store::rows::RowState;
-use crate::store::status::{self, Status};
+use crate::store::status::{self, JobStatus};
 use crate::store::{self, Location, accounts, chunks, library};
 use crate::{upload, work};
 
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// One import, in a folder of state that no other process is using.
 pub struct Solo {
     app: Arc<App>,
-    job: Job,
+    job: StoredJob,
     _lock: File,
 }
 
@@ -50,7 +50,7 @@ impl Solo {
         (source, input): (&Source, Input),
         asks_again: bool,
     ) -> Result<Self> {
-        let rows: Vec<NewRow> = upload::read(Kind::Import, source, input, &Options::default())?;
+        let rows: Vec<NewRow> = upload::read(JobKind::Import, source, input, &Options::default())?;
         // Its own name keeps it apart from a server's data, whose jobs would be cleared away below.
         let location = Location { data: state.join("books"), database: None };
         store::private_folder(&location.data)?;
@@ -65,7 +65,7 @@ impl Solo {
         let job = database.write(|tx| {
             chunks::clear(tx).and_then(|()| store::tidy(tx))?;
             let account = accounts::create(tx, "terminal")?.map_or(0, |account| account.id);
-            let id = jobs::create(tx, &services, (account, Kind::Import, &source.label), &[], rows)?;
+            let id = jobs::create(tx, &services, (account, JobKind::Import, &source.label), &[], &rows)?;
             let job = jobs::get(tx, id)?;
             job.iter().filter(|_| asks_again).try_for_each(|job| jobs::retry(tx, &services, job, (0, u64::MAX)))?;
             Ok(job)
@@ -76,7 +76,7 @@ impl Solo {
     }
 
     /// Looks the other rows up until all have ended or `stop` is set, and shows each step to `watch`.
-    pub fn run(&self, stop: &Latch, mut watch: impl FnMut(&Status)) -> Result<Status> {
+    pub fn run(&self, stop: &Latch, mut watch: impl FnMut(&JobStatus)) -> Result<JobStatus> {
         let app = self.app.clone();
         std::thread::spawn(move || work::run(&app, None));
         let mut moved = (Instant::now(), 0);

@@ -4,7 +4,7 @@ use haul_fleet::{Named, Names};
 use haul_lists::{Input, Options, Source};
 
 use crate::error::{Error, Result};
-use crate::store::jobs::{Kind, NewRow};
+use crate::store::jobs::{JobKind, NewRow};
 
 pub(crate) const LARGEST_UPLOAD: u64 = 64 << 20;
 const MOST_ROWS: usize = 250_000;
@@ -42,9 +42,9 @@ fn unreadable(error: haul_lists::Error) -> Error {
     Error::Refused(error.to_string())
 }
 
-pub(crate) fn read(kind: Kind, source: &Source, input: Input, options: &Options) -> Result<Vec<NewRow>> {
+pub(crate) fn read(kind: JobKind, source: &Source, input: Input, options: &Options) -> Result<Vec<NewRow>> {
     match kind {
-        Kind::Import => {
+        JobKind::Import => {
             let row = |haul_books::Entry { line, isbn, written, title, shelf, rating }| NewRow {
                 line,
                 written,
@@ -58,7 +58,7 @@ pub(crate) fn read(kind: Kind, source: &Source, input: Input, options: &Options)
             let entries = haul_books::read_entries(source, input).map_err(unreadable)?;
             gather(&source.label, entries.map(|entry| entry.map(row).map_err(unreadable)))
         }
-        Kind::Download => {
+        JobKind::Download => {
             let (items, mut names) =
                 (haul_lists::read_items(source, input, options).map_err(unreadable)?, Names::new(false)?);
             let row = |item: std::result::Result<_, _>| {

@@ -26,7 +26,7 @@ impl Users {
         location.open().map(Self)
     }
 
-    fn with<T>(&self, name: &str, work: impl FnOnce(&mut Tx, i64) -> haul_db::Result<T>) -> Result<T> {
+    fn with<T>(&self, name: &str, work: impl Fn(&mut Tx, i64) -> haul_db::Result<T>) -> Result<T> {
         let done =
             self.0.write(|tx| accounts::named(tx, name)?.map(|(account, _)| work(tx, account.id)).transpose())?;
         done.ok_or_else(|| Error::Refused(format!("there is no user called {name}; `haul user list` names them")))

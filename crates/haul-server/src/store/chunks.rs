@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use haul_books::{Isbn, Service};
 use haul_db::{Result, Tx, params};
 
-use super::jobs::{self, Job, Kind};
+use super::jobs::{self, JobKind, StoredJob};
 use super::{DOWNLOAD, JobId, MINUTE};
 
 /// The look-ups that one service has under way, which its users share. A slow service needs several to reach its rate.
@@ -20,7 +20,7 @@ const DOWNLOAD_ROWS: u64 = 250;
 const SEND_AGAIN: i64 = 5 * MINUTE;
 
 /// A chunk under a lease.
-pub(crate) struct Chunk {
+pub(crate) struct LeasedChunk {
     pub(crate) id: i64,
     pub(crate) service: String,
     pub(crate) job: JobId,
@@ -51,17 +51,20 @@ pub(crate) fn cut(tx: &mut Tx, services: &[Box<dyn Service>]) -> Result<()> {
     let mut taken: HashSet<(i64, String, u64)> =
         tx.all("SELECT account_id, service, lane FROM chunk", &[])?.into_iter().collect();
     let importers =
-        HashSet::<i64>::from_iter(open.iter().filter(|job| job.kind == Kind::Import).map(|job| job.account));
+        HashSet::<i64>::from_iter(open.iter().filter(|job| job.kind == JobKind::Import).map(|job| job.account));
     let lookup_lanes = LOOKUP_LANES.div_ceil(importers.len().max(1) as u64);
     for job in &open {
         let lookups = services.iter().map(|service| (service.key(), lookup_lanes, service.limits().batch as u64));
-        let wants =
-            if job.kind == Kind::Import { lookups.collect() } else { vec![(DOWNLOAD, DOWNLOAD_LANES, DOWNLOAD_ROWS)] };
+        let wants = if job.kind == JobKind::Import {
+            lookups.collect()
+        } else {
+            vec![(DOWNLOAD, DOWNLOAD_LANES, DOWNLOAD_ROWS)]
+        };
         for (service, lanes, size) in wants {
             for lane in 0..lanes {
                 let key = (job.account, service.to_owned(), lane);
                 // One job leaves a lane for its owner's others, since a download can hold one for hours.
-                let is_spare = job.kind == Kind::Download && lane + 1 == lanes && has_chunk(tx, job.id)?;
+                let is_spare = job.kind == JobKind::Download && lane + 1 == lanes && has_chunk(tx, job.id)?;
                 if !taken.contains(&key) && !is_spare && cut_one(tx, job, service, lane, size)? {
                     taken.insert(key);
                 }
@@ -75,10 +78,10 @@ fn has_chunk(tx: &mut Tx, job: JobId) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM chunk WHERE job_id = $1)", params![job])
 }
 
-fn cut_one(tx: &mut Tx, job: &Job, service: &str, lane: u64, size: u64) -> Result<bool> {
+fn cut_one(tx: &mut Tx, job: &StoredJob, service: &str, lane: u64, size: u64) -> Result<bool> {
     let free = match job.kind {
-        Kind::Import => "NOT EXISTS (SELECT 1 FROM claim WHERE claim.isbn = job_row.isbn)",
-        Kind::Download => "NOT EXISTS (SELECT 1 FROM chunk WHERE chunk.id = chunk_id)",
+        JobKind::Import => "NOT EXISTS (SELECT 1 FROM claim WHERE claim.isbn = job_row.isbn)",
+        JobKind::Download => "NOT EXISTS (SELECT 1 FROM chunk WHERE chunk.id = chunk_id)",
     };
     let sql = format!(
         "SELECT number, isbn FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0 AND {free}
@@ -86,14 +89,14 @@ fn cut_one(tx: &mut Tx, job: &Job, service: &str, lane: u64, size: u64) -> Resul
     );
     // Some of an import's rows may be the same book.
     let rows: Vec<(u64, Option<u64>)> =
-        tx.all(&sql, params![job.id, service, if job.kind == Kind::Import { 4 * size } else { size }])?;
+        tx.all(&sql, params![job.id, service, if job.kind == JobKind::Import { 4 * size } else { size }])?;
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(false) };
     let chunk: i64 = tx.one(
         "INSERT INTO chunk (account_id, service, lane, job_id, first_row, last_row, send_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         params![job.account, service, lane, job.id, first.0, last.0, tx.now()],
     )?;
-    if job.kind == Kind::Download {
+    if job.kind == JobKind::Download {
         let sql = format!(
             "UPDATE job_row SET chunk_id = $5 WHERE job_id = $1 AND service = $2 AND state = 0 AND number BETWEEN $3
              AND $4 AND {free}"
@@ -130,7 +133,7 @@ pub(crate) fn send_all_again(tx: &mut Tx) -> Result<()> {
 }
 
 /// Starts a new lease, which voids any earlier one. None if the chunk has been finished.
-pub(crate) fn lease(tx: &mut Tx, id: i64) -> Result<Option<Chunk>> {
+pub(crate) fn lease(tx: &mut Tx, id: i64) -> Result<Option<LeasedChunk>> {
     let leased = tx.first(
         "UPDATE chunk SET lease = lease + 1, lost_leases = lost_leases + 1, send_at = $2 WHERE id = $1
          RETURNING service, job_id, first_row, last_row, lease, lost_leases - 1, setbacks",
@@ -138,10 +141,10 @@ pub(crate) fn lease(tx: &mut Tx, id: i64) -> Result<Option<Chunk>> {
     )?;
     let Some((service, job, first, last, lease, lost_leases, setbacks)) = leased else { return Ok(None) };
     tx.execute("UPDATE job SET is_started = 1 WHERE id = $1", params![job])?;
-    Ok(Some(Chunk { id, service, job, rows: (first, last), lease, lost_leases, is_resumed: lease > 1, setbacks }))
+    Ok(Some(LeasedChunk { id, service, job, rows: (first, last), lease, lost_leases, is_resumed: lease > 1, setbacks }))
 }
 
-impl Chunk {
+impl LeasedChunk {
     pub(crate) fn is_current(&self, tx: &mut Tx) -> Result<bool> {
         tx.one("SELECT EXISTS (SELECT 1 FROM chunk WHERE id = $1 AND lease = $2)", params![self.id, self.lease])
     }

@@ -11,14 +11,15 @@ use super::{DOWNLOAD, JobId};
 /// What a job does with its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+#[schema(as = Kind)]
+pub enum JobKind {
     /// It looks up books.
     Import,
     /// It fetches files.
     Download,
 }
 
-impl Kind {
+impl JobKind {
     fn name(self) -> &'static str {
         if self == Self::Import { "import" } else { "download" }
     }
@@ -29,10 +30,10 @@ impl Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Job {
+pub(crate) struct StoredJob {
     pub(crate) id: JobId,
     pub(crate) account: i64,
-    pub(crate) kind: Kind,
+    pub(crate) kind: JobKind,
     pub(crate) label: String,
     pub(crate) created_at: i64,
     pub(crate) resumed_at: i64,
@@ -56,44 +57,44 @@ pub(crate) struct NewRow {
     pub(crate) entry: Option<String>,
 }
 
-fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<Job>> {
+fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<StoredJob>> {
     let columns =
         "id, account_id, kind = 'import', label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes";
     let job = |(id, account, is_import, label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes)| {
-        let kind = if is_import { Kind::Import } else { Kind::Download };
-        Job { id, account, kind, label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes }
+        let kind = if is_import { JobKind::Import } else { JobKind::Download };
+        StoredJob { id, account, kind, label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes }
     };
     Ok(tx.all(&format!("SELECT {columns} FROM job WHERE {condition}"), values)?.into_iter().map(job).collect())
 }
 
-pub(crate) fn get(tx: &mut Tx, id: JobId) -> Result<Option<Job>> {
+pub(crate) fn get(tx: &mut Tx, id: JobId) -> Result<Option<StoredJob>> {
     Ok(select(tx, "id = $1", params![id])?.pop())
 }
 
 /// An account's jobs, newest first, from after the one with this time and ID.
-pub(crate) fn of_account(tx: &mut Tx, account: i64, after: Option<(i64, JobId)>, most: u64) -> Result<Vec<Job>> {
+pub(crate) fn of_account(tx: &mut Tx, account: i64, after: Option<(i64, JobId)>, most: u64) -> Result<Vec<StoredJob>> {
     let (time, id) = after.unwrap_or((i64::MAX, JobId(0)));
     let condition = "account_id = $1 AND (created_at, id) < ($2, $3) ORDER BY created_at DESC, id DESC LIMIT $4";
     select(tx, condition, params![account, time, id, most])
 }
 
 /// The jobs that may have work, those first whose turn it is.
-pub(crate) fn open(tx: &mut Tx) -> Result<Vec<Job>> {
+pub(crate) fn open(tx: &mut Tx) -> Result<Vec<StoredJob>> {
     select(tx, "is_open = 1 AND is_paused = 0 ORDER BY cut_at, created_at", &[])
 }
 
 pub(crate) fn create(
     tx: &mut Tx,
     services: &[Box<dyn Service>],
-    (account, kind, label): (i64, Kind, &str),
+    (account, kind, label): (i64, JobKind, &str),
     warnings: &[String],
-    rows: Vec<NewRow>,
+    rows: &[NewRow],
 ) -> Result<JobId> {
     let (id, now, service) = (JobId::random(), tx.now(), kind.first_service(services));
     let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings)
                VALUES ($1, $2, $3, $4, $5, $5, $6)";
     tx.execute(sql, params![id, account, kind.name(), label, now, &*warnings.join("\n")])?;
-    let values = |(row, number): (NewRow, u64)| -> [Value; 14] {
+    let values = |(row, number): (&NewRow, u64)| -> [Value; 14] {
         let text = |text: &Option<String>| Value::from(text.as_deref());
         [
             id.into(),
@@ -113,8 +114,8 @@ pub(crate) fn create(
         ]
     };
     let table = "job_row (job_id, number, line, state, settled_at, service, written, cause, isbn, title, shelf, rating, name, entry)";
-    tx.insert_all(table, rows.into_iter().zip(1..).map(values))?;
-    if kind == Kind::Import {
+    tx.insert_all(table, rows.iter().zip(1..).map(values))?;
+    if kind == JobKind::Import {
         catalogue::settle(tx, services, Scope::Job(id))?;
     }
     Ok(id)
@@ -127,11 +128,11 @@ pub(crate) fn pause(tx: &mut Tx, id: JobId) -> Result<()> {
 }
 
 /// Lets a job's waiting rows be worked on.
-pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Result<()> {
+pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob) -> Result<()> {
     let sql = "UPDATE job SET is_open = 1, is_paused = 0, is_cancelled = 0, resumed_at = $2
                WHERE id = $1 AND EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)";
     tx.execute(sql, params![job.id, tx.now()])?;
-    if job.kind == Kind::Import { catalogue::settle(tx, services, Scope::Job(job.id)) } else { Ok(()) }
+    if job.kind == JobKind::Import { catalogue::settle(tx, services, Scope::Job(job.id)) } else { Ok(()) }
 }
 
 /// Fails the waiting rows, so that every row is still accounted for and can be tried again.
@@ -149,7 +150,7 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
 }
 
 /// Tries the failed rows with these numbers again, if they have an ISBN or a name. The services are asked anew.
-pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job, numbers: (u64, u64)) -> Result<()> {
+pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob, numbers: (u64, u64)) -> Result<()> {
     let was_waiting: bool =
         tx.one("SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)", params![job.id])?;
     let failed = "job_id = $1 AND state = 2 AND number BETWEEN $2 AND $3 AND (isbn IS NOT NULL OR name IS NOT NULL)";
@@ -190,13 +191,13 @@ pub(crate) fn bytes_kept(tx: &mut Tx, account: i64) -> Result<u64> {
 }
 
 /// The bytes of the unfinished files of an account's jobs other than `job`.
-pub(crate) fn partial_bytes_beside(tx: &mut Tx, job: &Job) -> Result<u64> {
+pub(crate) fn partial_bytes_beside(tx: &mut Tx, job: &StoredJob) -> Result<u64> {
     let sql = "SELECT CAST(coalesce(sum(partial_bytes), 0) AS BIGINT) FROM job WHERE account_id = $1 AND id <> $2";
     tx.one(sql, params![job.account, job.id])
 }
 
 /// Notes what holds a download up, which big file it is receiving, and the bytes of its unfinished files.
-pub(crate) fn note(
+pub(crate) fn report_activity(
     tx: &mut Tx,
     id: JobId,
     reason: Option<&str>,

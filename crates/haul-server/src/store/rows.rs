@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::JobId;
-use super::chunks::Chunk;
+use super::chunks::LeasedChunk;
 
 /// Where a row stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -22,7 +22,8 @@ pub(crate) enum RowState {
 
 /// A row of an upload.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub(crate) struct Row {
+#[schema(as = Row)]
+pub(crate) struct JobRow {
     /// Its place among the job's rows, from 1.
     pub(crate) number: u64,
     /// Its line in the uploaded file.
@@ -43,7 +44,7 @@ pub(crate) struct Row {
     pub(crate) entry: Option<Entry>,
 }
 
-fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<Row>> {
+fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>> {
     let sql = format!(
         "SELECT number, line, state, written, cause, isbn, title, name, bytes, entry FROM job_row WHERE {condition}"
     );
@@ -63,26 +64,26 @@ fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<Row>> {
         let state = [RowState::Waiting, RowState::Done].get(state as usize).copied().unwrap_or(RowState::Failed);
         let (isbn13, entry) =
             (isbn.map(|isbn| isbn.to_string()), entry.and_then(|entry| serde_json::from_str(&entry).ok()));
-        Row { number, line, state, value, cause, isbn13, title, name, bytes, entry }
+        JobRow { number, line, state, value, cause, isbn13, title, name, bytes, entry }
     };
     Ok(tx.all(&sql, values)?.into_iter().map(row).collect())
 }
 
-pub(crate) fn get(tx: &mut Tx, job: JobId, number: u64) -> Result<Option<Row>> {
+pub(crate) fn get(tx: &mut Tx, job: JobId, number: u64) -> Result<Option<JobRow>> {
     Ok(select(tx, "job_id = $1 AND number = $2", params![job, number])?.pop())
 }
 
 /// The rows after the number `after`, of one state or of all.
-pub(crate) fn page(tx: &mut Tx, job: JobId, state: Option<RowState>, after: u64, most: u64) -> Result<Vec<Row>> {
+pub(crate) fn page(tx: &mut Tx, job: JobId, state: Option<RowState>, after: u64, most: u64) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number > $2 AND ($3 IS NULL OR state = $3) ORDER BY number LIMIT $4";
     select(tx, condition, params![job, after, state.map(|state| state as i64), most])
 }
 
-pub(crate) fn latest_done(tx: &mut Tx, job: JobId, most: u64) -> Result<Vec<Row>> {
+pub(crate) fn latest_done(tx: &mut Tx, job: JobId, most: u64) -> Result<Vec<JobRow>> {
     select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, most])
 }
 
-pub(crate) fn waiting_in(tx: &mut Tx, chunk: &Chunk) -> Result<Vec<Row>> {
+pub(crate) fn waiting_in(tx: &mut Tx, chunk: &LeasedChunk) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number BETWEEN $2 AND $3 AND chunk_id = $4 AND state + 0 = 0 ORDER BY number";
     select(tx, condition, params![chunk.job, chunk.rows.0, chunk.rows.1, chunk.id])
 }
@@ -94,7 +95,7 @@ pub(crate) fn correct_isbn(tx: &mut Tx, job: JobId, number: u64, isbn: Isbn) -> 
 }
 
 /// Gives a failed row another URL, and a name that no other row has. It stays failed until it is retried.
-pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &Row, address: &Address) -> Result<()> {
+pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Address) -> Result<()> {
     let mut entry = row.entry.clone().unwrap_or_default();
     // A name that came from the old URL goes with it.
     let is_derived = |name: &SafeName| Address::parse(&entry.url).is_ok_and(|old| SafeName::from_url(&old) == *name);

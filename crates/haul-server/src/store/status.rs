@@ -7,7 +7,7 @@ use haul_db::{Result, Tx, params};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::jobs::{Job, Kind};
+use super::jobs::{JobKind, StoredJob};
 use super::services;
 
 /// The time left is worked out from the rows that ended in this many milliseconds.
@@ -18,7 +18,8 @@ const NOTE_LIFE: i64 = 3000;
 /// What a job is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+#[schema(as = State)]
+pub enum JobState {
     /// No worker has taken it up yet.
     Queued,
     /// It has waiting rows.
@@ -34,17 +35,17 @@ pub enum State {
 /// A job at one moment. The counts are rows of the upload, and `total` is always `done + failed + waiting`.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[schema(as = Job)]
-pub struct Status {
+pub struct JobStatus {
     /// Its ID.
     pub id: String,
     /// What it does.
-    pub kind: Kind,
+    pub kind: JobKind,
     /// The name of the uploaded file.
     pub name: String,
     /// When it was uploaded, as in RFC 3339.
     pub created_at: String,
     /// What it is doing.
-    pub state: State,
+    pub state: JobState,
     /// All its rows.
     pub total: u64,
     /// Rows whose book is in the library, or whose file is whole.
@@ -65,7 +66,7 @@ pub struct Status {
     pub warnings: Vec<String>,
 }
 
-impl Status {
+impl JobStatus {
     /// Whether no row is waiting.
     pub fn has_ended(&self) -> bool {
         self.waiting == 0
@@ -83,19 +84,19 @@ pub(crate) fn roughly(seconds: u64) -> String {
     haul_core::text::count(((seconds + length / 2) / length).max(1), unit)
 }
 
-pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Result<Status> {
+pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob) -> Result<JobStatus> {
     let counts: Vec<(i64, u64)> =
         tx.all("SELECT state, count(*) FROM job_row WHERE job_id = $1 GROUP BY state", params![job.id])?;
     let [waiting, done, failed] =
         [0, 1, 2].map(|state| counts.iter().find(|count| count.0 == state).map_or(0, |count| count.1));
     let state = match waiting {
-        0 if job.is_cancelled => State::Cancelled,
-        0 => State::Finished,
-        _ if job.is_paused => State::Paused,
-        _ if job.is_started => State::Running,
-        _ => State::Queued,
+        0 if job.is_cancelled => JobState::Cancelled,
+        0 => JobState::Finished,
+        _ if job.is_paused => JobState::Paused,
+        _ if job.is_started => JobState::Running,
+        _ => JobState::Queued,
     };
-    let mut status = Status {
+    let mut status = JobStatus {
         id: job.id.to_string(),
         kind: job.kind,
         name: job.label.clone(),
@@ -115,7 +116,7 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
             .map(Into::into)
             .collect(),
     };
-    if !matches!(state, State::Running | State::Queued) {
+    if !matches!(state, JobState::Running | JobState::Queued) {
         return Ok(status);
     }
     // Rows that were settled at once, from the catalogue, say nothing about the others.
@@ -123,7 +124,7 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
     let sql = "SELECT count(*) FROM job_row WHERE job_id = $1 AND state IN (1, 2) AND settled_at > $2";
     let (recent, span): (u64, _) = (tx.one(sql, params![job.id, since])?, (tx.now() - since).max(0) as u64);
     status.eta_seconds = (recent > 0 && span >= 1000).then(|| (waiting * span / recent).div_ceil(1000));
-    if job.kind == Kind::Download {
+    if job.kind == JobKind::Download {
         let sql = "SELECT reason, receiving FROM job WHERE id = $1 AND noted_at > $2";
         (status.reason, status.receiving) = tx.first(sql, params![job.id, tx.now() - NOTE_LIFE])?.unwrap_or_default();
         let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk
@@ -137,7 +138,7 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job) -> Resul
     Ok(status)
 }
 
-fn explain_import(tx: &mut Tx, services: &[Box<dyn Service>], job: &Job, status: &mut Status) -> Result<()> {
+fn explain_import(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob, status: &mut JobStatus) -> Result<()> {
     for service in services {
         let (name, sql) =
             (service.name(), "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0)");

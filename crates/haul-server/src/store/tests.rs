@@ -8,7 +8,7 @@ use haul_books::{Answer, Book, Limits, OpenLibrary, Service};
 use haul_db::{Result, Tx};
 use haul_testkit::{Folder, Postgres, books};
 
-use super::jobs::{self, Kind, NewRow};
+use super::jobs::{self, JobKind, NewRow};
 use super::services::{Turn, take_turn};
 use super::{Location, accounts, catalogue, chunks, library, status};
 
@@ -18,7 +18,7 @@ fn only_the_current_lease_finishes_a_chunk_and_finishing_is_safe_to_repeat(
 ) -> Result<()> {
     let account = accounts::create(tx, "user")?.unwrap().id;
     let rows = (0..2).map(|n| NewRow { isbn: books::isbn(n).parse().ok(), ..NewRow::default() });
-    let job = jobs::create(tx, services, (account, Kind::Import, "list"), &[], rows.collect())?;
+    let job = jobs::create(tx, services, (account, JobKind::Import, "list"), &[], &Vec::from_iter(rows))?;
     chunks::cut(tx, services)?;
     let id = chunks::unsent(tx)?[0].id;
     let (lost, current) = (chunks::lease(tx, id)?.unwrap(), chunks::lease(tx, id)?.unwrap());

@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 use super::Site;
 use super::problem::{Problem, Result};
 use crate::Error;
-use crate::store::jobs::{self, Job, Kind};
-use crate::store::rows::{self, Row, RowState};
-use crate::store::status::{self, Status};
+use crate::store::jobs::{self, JobKind, StoredJob};
+use crate::store::rows::{self, JobRow, RowState};
+use crate::store::status::{self, JobStatus};
 
 const JOBS_A_PAGE: usize = 30;
 
@@ -40,7 +40,7 @@ pub(super) fn bad_cursor<E>(_: E) -> Problem {
 
 impl Site {
     /// Someone else's job is as missing as one that never was.
-    pub(super) fn job(&self, account: i64, id: &str) -> Result<Job> {
+    pub(super) fn job(&self, account: i64, id: &str) -> Result<StoredJob> {
         let id = id.parse()?;
         Ok(self
             .app
@@ -50,7 +50,7 @@ impl Site {
             .ok_or(Error::Missing("job"))?)
     }
 
-    pub(super) fn status(&self, account: i64, id: &str) -> Result<Status> {
+    pub(super) fn status(&self, account: i64, id: &str) -> Result<JobStatus> {
         let id = id.parse()?;
         let status = self.app.database.read(|tx| {
             jobs::get(tx, id)?
@@ -62,7 +62,7 @@ impl Site {
     }
 
     /// An account's jobs, newest first, and the cursor of the next page.
-    pub(super) fn jobs(&self, account: i64, cursor: &str) -> Result<(Vec<Status>, Option<String>)> {
+    pub(super) fn jobs(&self, account: i64, cursor: &str) -> Result<(Vec<JobStatus>, Option<String>)> {
         let after = match cursor.split_once('-') {
             Some((time, id)) => Some((time.parse().map_err(bad_cursor)?, id.parse().map_err(bad_cursor)?)),
             None if cursor.is_empty() => None,
@@ -77,17 +77,17 @@ impl Site {
 
     pub(super) fn rows(
         &self,
-        job: &Job,
+        job: &StoredJob,
         state: Option<RowState>,
         cursor: &str,
         size: usize,
-    ) -> Result<(Vec<Row>, Option<String>)> {
+    ) -> Result<(Vec<JobRow>, Option<String>)> {
         let after = if cursor.is_empty() { 0 } else { cursor.parse().map_err(bad_cursor)? };
         let found = self.app.database.read(|tx| rows::page(tx, job.id, state, after, size as u64 + 1))?;
         Ok(paged(found, size, |row| row.number.to_string()))
     }
 
-    pub(super) fn act(&self, account: i64, id: &str, action: Action) -> Result<Status> {
+    pub(super) fn act(&self, account: i64, id: &str, action: Action) -> Result<JobStatus> {
         let (job, services) = (self.job(account, id)?, &self.app.services);
         self.app.change(|tx| match action {
             Action::Pause => jobs::pause(tx, job.id),
@@ -104,13 +104,13 @@ impl Site {
     }
 
     /// Gives a failed row an ISBN or URL, which may be the one that it had, and tries it again.
-    pub(super) fn correct(&self, account: i64, id: &str, number: u64, value: &str) -> Result<Status> {
+    pub(super) fn correct(&self, account: i64, id: &str, number: u64, value: &str) -> Result<JobStatus> {
         let (job, value) = (self.job(account, id)?, value.trim());
         let (isbn, address) = (value.parse::<Isbn>(), Address::parse(value));
         match (job.kind, &isbn, &address) {
-            (Kind::Import, Err(_), _) if value.is_empty() => Err(Error::Refused("Enter an ISBN.".into())),
-            (Kind::Import, Err(why), _) => Err(Error::Refused(format!("{} {why}.", excerpt(value)))),
-            (Kind::Download, _, Err(why)) => Err(Error::Refused(why.to_string())),
+            (JobKind::Import, Err(_), _) if value.is_empty() => Err(Error::Refused("Enter an ISBN.".into())),
+            (JobKind::Import, Err(why), _) => Err(Error::Refused(format!("{} {why}.", excerpt(value)))),
+            (JobKind::Download, _, Err(why)) => Err(Error::Refused(why.to_string())),
             _ => Ok(()),
         }?;
         self.app.change(|tx| {
@@ -121,10 +121,10 @@ impl Site {
                 }
                 None => return Ok(Err(Error::Missing("row").into())),
             };
-            match (job.kind, isbn, address) {
-                (Kind::Import, Ok(isbn), _) => rows::correct_isbn(tx, job.id, number, isbn)?,
-                (Kind::Download, _, Ok(address)) if row.name.is_none() || row.value != value => {
-                    rows::correct_url(tx, job.id, &row, &address)?
+            match (job.kind, isbn, &address) {
+                (JobKind::Import, Ok(isbn), _) => rows::correct_isbn(tx, job.id, number, isbn)?,
+                (JobKind::Download, _, Ok(address)) if row.name.is_none() || row.value != value => {
+                    rows::correct_url(tx, job.id, &row, address)?
                 }
                 _ => {}
             }

@@ -15,7 +15,7 @@ use super::Site;
 use super::problem::{Problem, Result};
 use crate::Error;
 use crate::store::JobId;
-use crate::store::jobs::{self, Kind};
+use crate::store::jobs::{self, JobKind};
 use crate::upload::{self, LARGEST_UPLOAD};
 
 /// With room for the form around the list.
@@ -118,7 +118,7 @@ impl Upload {
             .unwrap_or_default()
     }
 
-    pub(super) fn into_job(mut self, site: &Site, account: i64, kind: Kind) -> Result<JobId> {
+    pub(super) fn into_job(mut self, site: &Site, account: i64, kind: JobKind) -> Result<JobId> {
         let (label, mut file) = match (self.lists.pop(), self.lists.is_empty()) {
             (Some(list), true) => list,
             (Some(_), false) => {
@@ -144,8 +144,7 @@ impl Upload {
             Error::Refused(why) => Error::Refused(upload::without_flags(&why)),
             error => error,
         })?;
-        Ok(site.app.change(|tx| {
-            jobs::create(tx, &site.app.services, (account, kind, &label), &Vec::from_iter(warnings.try_iter()), rows)
-        })?)
+        let warnings = Vec::from_iter(warnings.try_iter());
+        Ok(site.app.change(|tx| jobs::create(tx, &site.app.services, (account, kind, &label), &warnings, &rows))?)
     }
 }

@@ -53,7 +53,7 @@ impl Site {
 
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Tx) -> haul_db::Result<T> + Send + 'static,
+        work: impl Fn(&mut Tx) -> haul_db::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(|site| Ok(site.app.database.write(work)?)).await
     }

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::app::{App, Files};
 use crate::error::Result;
-use crate::store::chunks::Chunk;
+use crate::store::chunks::LeasedChunk;
 use crate::store::{jobs, rows};
 
 /// Half of a server's chunks, so that long downloads leave room for look-ups.
@@ -32,7 +32,7 @@ struct Run<'a> {
     app: &'a App,
     files: &'a Files,
     output: &'a Output,
-    chunk: &'a Chunk,
+    chunk: &'a LeasedChunk,
     lease: &'a Lease,
     entries: &'a [Entry],
     /// When the job was last looked at, and the room that its owner had then.
@@ -41,7 +41,7 @@ struct Run<'a> {
 }
 
 /// The bytes that a job's owner may still keep, unless the job is paused or gone or the lease is void.
-fn room(tx: &mut haul_db::Tx, chunk: &Chunk, quota: u64) -> haul_db::Result<Option<u64>> {
+fn room(tx: &mut haul_db::Tx, chunk: &LeasedChunk, quota: u64) -> haul_db::Result<Option<u64>> {
     let job = jobs::get(tx, chunk.job)?.filter(|job| !job.is_paused);
     let (Some(job), true) = (job, chunk.is_current(tx)?) else { return Ok(None) };
     Ok(Some(quota.saturating_sub(jobs::bytes_kept(tx, job.account)? + jobs::partial_bytes_beside(tx, &job)?)))
@@ -49,8 +49,8 @@ fn room(tx: &mut haul_db::Tx, chunk: &Chunk, quota: u64) -> haul_db::Result<Opti
 
 impl Watcher for Run<'_> {
     fn settled(&self, outcomes: Vec<(usize, Outcome)>) -> haul_fleet::Result<()> {
-        let mut surplus = Vec::new();
-        let room = self.app.database.write(|tx| {
+        let settled = self.app.write_progress(|tx| {
+            let mut surplus = Vec::new();
             let Some(job) = jobs::get(tx, self.chunk.job)? else { return Ok(None) };
             if !self.chunk.is_current(tx)? {
                 return Ok(None);
@@ -67,9 +67,10 @@ impl Watcher for Run<'_> {
                 };
                 rows::settle_file(tx, job.id, name, result.as_ref().copied().map_err(String::as_str))?;
             }
-            Ok(Some(room))
+            Ok(Some((room, surplus)))
         })?;
-        self.looked.lock().1 = room.ok_or(CALLED_OFF)?;
+        let (room, surplus) = settled.ok_or(CALLED_OFF)?;
+        self.looked.lock().1 = room;
         surplus.into_iter().try_for_each(|name| self.output.remove(name))
     }
 
@@ -88,9 +89,9 @@ impl Watcher for Run<'_> {
             });
             let partial = Some(progress.running.iter().map(|file| file.received).sum());
             if reason.is_some() || !progress.running.is_empty() {
-                self.app
-                    .database
-                    .write(|tx| jobs::note(tx, self.chunk.job, reason.as_deref(), receiving.as_deref(), partial))?;
+                self.app.write_progress(|tx| {
+                    jobs::report_activity(tx, self.chunk.job, reason.as_deref(), receiving.as_deref(), partial)
+                })?;
             }
         }
         let under_way: u64 =
@@ -108,7 +109,7 @@ impl Downloads {
         Self { files, turns: Semaphore::new(AT_ONCE) }
     }
 
-    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Disposition> {
+    pub(super) fn work(&self, app: &App, chunk: &LeasedChunk, lease: &Lease) -> Result<Disposition> {
         let Ok(_turn) = self.turns.try_acquire() else { return Ok(Disposition::RetryAfter(Duration::from_secs(2))) };
         let (files, output) = (&*self.files, self.files.of(chunk.job));
         // In a folder, a job's chunks share a ledger, so that a file goes on after a pause.
@@ -123,7 +124,7 @@ impl Downloads {
             let entries = Vec::from_iter(entries.take(at_once));
             let (Some(room), false) = (room, entries.is_empty()) else { return Ok(Disposition::Done) };
             if room == 0 {
-                app.database.write(|tx| chunk.fail_rows(tx, OVER_QUOTA))?;
+                app.write_progress(|tx| chunk.fail_rows(tx, OVER_QUOTA))?;
                 continue;
             }
             let looked = Mutex::new((Instant::now(), room));
@@ -146,7 +147,7 @@ impl Downloads {
                 }
                 Err(error) => {
                     let reason = "The server cannot store files just now. Nothing is lost; it keeps trying.";
-                    app.database.write(|tx| jobs::note(tx, chunk.job, Some(reason), None, None))?;
+                    app.write_progress(|tx| jobs::report_activity(tx, chunk.job, Some(reason), None, None))?;
                     return Err(error.into());
                 }
             }

@@ -10,7 +10,7 @@ use parking_lot::FairMutex;
 use crate::app::App;
 use crate::error::Result;
 use crate::store::catalogue;
-use crate::store::chunks::Chunk;
+use crate::store::chunks::LeasedChunk;
 use crate::store::services::{self, Turn};
 
 /// A chunk waits out a pause as short as this in its place in the line, and a longer one on the queue.
@@ -72,7 +72,7 @@ impl Lookups {
         Self { lines: app.services.iter().map(|_| FairMutex::default()).collect() }
     }
 
-    pub(super) fn work(&self, app: &App, chunk: &Chunk, lease: &Lease) -> Result<Disposition> {
+    pub(super) fn work(&self, app: &App, chunk: &LeasedChunk, lease: &Lease) -> Result<Disposition> {
         let known = app.services.iter().zip(&self.lines).find(|(service, _)| service.key() == chunk.service);
         let mut isbns = app.database.read(|tx| chunk.wanted(tx))?;
         let (Some((service, line)), count @ 1..) = (known, isbns.len()) else { return Ok(Disposition::Done) };
@@ -98,7 +98,7 @@ impl Lookups {
         let record = |tx: &mut haul_db::Tx, isbn, answer: &Answer| {
             catalogue::record(tx, &app.services, key, isbn, answer).and_then(|()| chunk.release(tx, isbn))
         };
-        let mut first_setback = None;
+        let first_setback = Cell::new(None);
         let wait = app.database.write(|tx| {
             if !chunk.is_current(tx)? {
                 return Ok(Some(Duration::ZERO));
@@ -112,14 +112,14 @@ impl Lookups {
                 return Ok(Some(later.wait.unwrap_or_default().min(LONGEST_ABSENCE)));
             }
             let (wait, was_answering) = services::set_back(tx, key, later)?;
-            first_setback = was_answering.then(|| format!("{} {}", service.name(), later.reason));
+            first_setback.set(was_answering.then(|| format!("{} {}", service.name(), later.reason)));
             if wait <= LONGEST_ABSENCE && chunk.count_setback(tx)? >= MOST_SETBACKS && key != app.services[0].key() {
                 chunk.wanted(tx)?.into_iter().try_for_each(|isbn| record(tx, isbn, &Answer::Unanswerable))?;
                 return Ok(None);
             }
             Ok(Some(wait.min(LONGEST_ABSENCE) + STEP_BACK))
         })?;
-        first_setback.into_iter().for_each(|what| (app.warn)(format!("{what}; its look-ups wait")));
+        first_setback.take().into_iter().for_each(|what| (app.warn)(format!("{what}; its look-ups wait")));
         Ok(wait.map_or(Disposition::Done, Disposition::RetryAfter))
     }
 }

@@ -48,7 +48,6 @@ fn repeat(app: &App, mut step: impl FnMut() -> Result<()>) {
 
 /// A chunk is stored before its message is sent and marked after, so a crash at worst sends it twice.
 fn feed(app: &App) -> Result<()> {
-    app.await_change(Duration::from_millis(500));
     let unsent = app.database.write(|tx| chunks::cut(tx, &app.services).and_then(|()| chunks::unsent(tx)))?;
     if unsent.is_empty() {
         return Ok(());
@@ -100,7 +99,14 @@ impl Workers {
 /// Works until the server stops, and then hands its chunks back.
 pub(crate) fn run(app: &Arc<App>, files: Option<Arc<Files>>) -> Result<()> {
     let feeder = app.clone();
-    thread::spawn(move || repeat(&feeder, || feed(&feeder)));
+    thread::spawn(move || {
+        repeat(&feeder, || {
+            let changed = feeder.work_changed.listen_until(&feeder.stop);
+            feed(&feeder)?;
+            changed.wait_timeout(Duration::from_millis(500));
+            Ok(())
+        })
+    });
     let workers = Workers {
         app: app.clone(),
         lookups: lookups::Lookups::new(app),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use haul_core::text::grouped;
-use haul_server::Status;
+use haul_server::JobStatus;
 
 use super::bars::{Bars, JOB, WAIT, is_watched};
 use super::{FIRST_LINE, RAREST_LINE, say, time};
@@ -25,7 +25,7 @@ impl ImportBar {
         }
     }
 
-    pub(crate) fn show(&mut self, status: &Status) {
+    pub(crate) fn show(&mut self, status: &JobStatus) {
         let mut line = format!("{} of {} found", grouped(status.done), grouped(status.total));
         line.extend((status.failed > 0).then(|| format!(", {} failed", grouped(status.failed))));
         line.extend(

@@ -96,7 +96,7 @@ pub(super) async fn make_token(
 ) -> Result<(StatusCode, Json<Token>)> {
     let made = site.write(move |tx| {
         let (id, token) = accounts::issue(tx, Secret::Token, Some(caller.0.id), &label)?;
-        Ok(Token { id, label, created_at: timestamp(tx.now()), token: Some(token) })
+        Ok(Token { id, label: label.clone(), created_at: timestamp(tx.now()), token: Some(token) })
     });
     Ok((StatusCode::CREATED, Json(made.await?)))
 }

@@ -13,8 +13,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Binary, Paging};
-use crate::Status;
-use crate::store::jobs::Kind;
+use crate::JobStatus;
+use crate::store::jobs::JobKind;
 use crate::web::Site;
 use crate::web::actions::Action;
 use crate::web::auth::Caller;
@@ -39,12 +39,12 @@ struct List {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Jobs {
-    jobs: Vec<Status>,
+    jobs: Vec<JobStatus>,
     /// The cursor of the next page.
     next: Option<String>,
 }
 
-async fn start(site: Site, caller: Caller, kind: Kind, upload: Upload) -> Result<impl IntoResponse> {
+async fn start(site: Site, caller: Caller, kind: JobKind, upload: Upload) -> Result<impl IntoResponse> {
     let job =
         site.run(move |site| site.status(caller.0.id, &upload.into_job(site, caller.0.id, kind)?.to_string())).await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)))
@@ -55,14 +55,14 @@ async fn start(site: Site, caller: Caller, kind: Kind, upload: Upload) -> Result
     post,
     path = "/api/v1/imports",
     request_body(content = List, content_type = "multipart/form-data"),
-    responses((status = 202, description = "The job", body = Status))
+    responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_import(
     State(site): State<Site>,
     caller: Caller,
     upload: Upload,
 ) -> Result<impl IntoResponse> {
-    start(site, caller, Kind::Import, upload).await
+    start(site, caller, JobKind::Import, upload).await
 }
 
 /// Start a download of files
@@ -70,14 +70,14 @@ pub(super) async fn start_import(
     post,
     path = "/api/v1/downloads",
     request_body(content = List, content_type = "multipart/form-data"),
-    responses((status = 202, description = "The job", body = Status))
+    responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_download(
     State(site): State<Site>,
     caller: Caller,
     upload: Upload,
 ) -> Result<impl IntoResponse> {
-    start(site, caller, Kind::Download, upload).await
+    start(site, caller, JobKind::Download, upload).await
 }
 
 /// List your jobs, newest first
@@ -101,9 +101,13 @@ pub(super) async fn list_jobs(
     get,
     path = "/api/v1/jobs/{id}",
     params(("id" = String, Path)),
-    responses((status = 200, description = "The job", body = Status))
+    responses((status = 200, description = "The job", body = JobStatus))
 )]
-pub(super) async fn get_job(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Json<Status>> {
+pub(super) async fn get_job(
+    State(site): State<Site>,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<Json<JobStatus>> {
     site.run(move |site| site.status(caller.0.id, &id)).await.map(Json)
 }
 
@@ -149,13 +153,13 @@ pub(super) async fn follow_job(
     post,
     path = "/api/v1/jobs/{id}/{action}",
     params(("id" = String, Path), ("action" = Action, Path)),
-    responses((status = 200, description = "The job", body = Status))
+    responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn act_on_job(
     State(site): State<Site>,
     caller: Caller,
     Path((id, action)): Path<(String, Action)>,
-) -> Result<Json<Status>> {
+) -> Result<Json<JobStatus>> {
     site.run(move |site| site.act(caller.0.id, &id, action)).await.map(Json)
 }
 

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Binary, Paging};
-use crate::store::jobs::{Job, Kind};
-use crate::store::rows::{self, Row, RowState};
+use crate::store::jobs::{JobKind, StoredJob};
+use crate::store::rows::{self, JobRow, RowState};
 use crate::web::Site;
 use crate::web::auth::Caller;
 use crate::web::problem::Result;
 use crate::web::stream::attachment;
-use crate::{Error, Status, export};
+use crate::{Error, JobStatus, export};
 
 const ROWS_A_PAGE: usize = 500;
 
@@ -27,7 +27,7 @@ pub(super) struct Filter {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Rows {
-    rows: Vec<Row>,
+    rows: Vec<JobRow>,
     /// The cursor of the next page.
     next: Option<String>,
 }
@@ -39,7 +39,7 @@ pub(super) struct Correction {
 }
 
 /// The list's name without its extension.
-fn stem(job: &Job) -> &str {
+fn stem(job: &StoredJob) -> &str {
     job.label.rsplit_once('.').map_or(&*job.label, |(stem, _)| stem)
 }
 
@@ -69,14 +69,14 @@ pub(super) async fn list_rows(
     path = "/api/v1/jobs/{id}/rows/{number}",
     params(("id" = String, Path), ("number" = u64, Path)),
     request_body = Correction,
-    responses((status = 200, description = "The job", body = Status))
+    responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn correct_row(
     State(site): State<Site>,
     caller: Caller,
     Path((id, number)): Path<(String, u64)>,
     Json(correction): Json<Correction>,
-) -> Result<Json<Status>> {
+) -> Result<Json<JobStatus>> {
     site.run(move |site| site.correct(caller.0.id, &id, number, &correction.value)).await.map(Json)
 }
 
@@ -115,7 +115,7 @@ pub(super) async fn get_file(
 )]
 pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Response> {
     let job = Some(site.run(move |site| site.job(caller.0.id, &id)).await?)
-        .filter(|job| job.kind == Kind::Download)
+        .filter(|job| job.kind == JobKind::Download)
         .ok_or(Error::Missing("download"))?;
     let name = format!("{}.zip", stem(&job));
     Ok(attachment(&site, (&name, "application/zip"), move |site, output| {

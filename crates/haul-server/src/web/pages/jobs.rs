@@ -8,10 +8,10 @@ use haul_core::text::{count, grouped, size};
 use serde::Deserialize;
 
 use super::{Frame, Posted, page};
-use crate::store::jobs::Kind;
+use crate::store::jobs::JobKind;
 use crate::store::library::{self, Shelved};
-use crate::store::rows::{self, Row, RowState};
-use crate::store::status::{State as JobState, Status};
+use crate::store::rows::{self, JobRow, RowState};
+use crate::store::status::{JobState, JobStatus};
 use crate::upload::LARGEST_UPLOAD;
 use crate::web::Site;
 use crate::web::actions::Action;
@@ -46,7 +46,7 @@ struct New<'a> {
 #[template(path = "jobs.html")]
 struct Jobs {
     frame: Frame,
-    jobs: Vec<Status>,
+    jobs: Vec<JobStatus>,
     next: Option<String>,
 }
 
@@ -54,18 +54,18 @@ struct Jobs {
 #[template(path = "job.html")]
 struct Progress {
     frame: Frame,
-    job: Status,
+    job: JobStatus,
     books: Vec<Shelved>,
-    files: Vec<Row>,
+    files: Vec<JobRow>,
 }
 
 #[derive(Template)]
 #[template(path = "rows.html")]
 struct Rows {
     frame: Frame,
-    job: Status,
+    job: JobStatus,
     are_failed: bool,
-    rows: Vec<Row>,
+    rows: Vec<JobRow>,
     cursor: String,
     next: Option<String>,
     /// The row whose correction was refused, what was typed, and why.
@@ -73,7 +73,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn refusal(&self, row: &Row) -> Option<(&str, &str)> {
+    fn refusal(&self, row: &JobRow) -> Option<(&str, &str)> {
         self.refused.as_ref().filter(|refused| refused.0 == row.number).map(|(_, typed, why)| (&**typed, &**why))
     }
 }
@@ -82,7 +82,7 @@ impl Rows {
 #[template(path = "delete.html")]
 struct Delete {
     frame: Frame,
-    job: Status,
+    job: JobStatus,
 }
 
 pub(super) async fn new(visitor: Visitor, Query(view): Query<View>) -> Result<Response> {
@@ -90,7 +90,7 @@ pub(super) async fn new(visitor: Visitor, Query(view): Query<View>) -> Result<Re
     page(New { frame: Frame::of(&visitor, "new"), is_import, text: String::new(), problem: None }, None)
 }
 
-async fn start(site: Site, visitor: Visitor, kind: Kind, upload: Result<Upload>) -> Result<Response> {
+async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<Upload>) -> Result<Response> {
     site.run(move |site| {
         let mut text = String::new();
         let started = upload.and_then(|mut upload| {
@@ -102,7 +102,10 @@ async fn start(site: Site, visitor: Visitor, kind: Kind, upload: Result<Upload>)
             Ok(id) => Ok(Redirect::to(&format!("/jobs/{id}?follow")).into_response()),
             Err(problem) => {
                 let problem = Some(&problem.if_users()?);
-                page(New { frame: Frame::of(&visitor, "new"), is_import: kind == Kind::Import, text, problem }, problem)
+                page(
+                    New { frame: Frame::of(&visitor, "new"), is_import: kind == JobKind::Import, text, problem },
+                    problem,
+                )
             }
         }
     })
@@ -114,7 +117,7 @@ pub(super) async fn start_import(
     visitor: Visitor,
     upload: Result<Upload>,
 ) -> Result<Response> {
-    start(site, visitor, Kind::Import, upload).await
+    start(site, visitor, JobKind::Import, upload).await
 }
 
 pub(super) async fn start_download(
@@ -122,7 +125,7 @@ pub(super) async fn start_download(
     visitor: Visitor,
     upload: Result<Upload>,
 ) -> Result<Response> {
-    start(site, visitor, Kind::Download, upload).await
+    start(site, visitor, JobKind::Download, upload).await
 }
 
 pub(super) async fn list(State(site): State<Site>, visitor: Visitor, Query(view): Query<View>) -> Result<Response> {

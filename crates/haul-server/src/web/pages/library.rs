@@ -12,7 +12,7 @@ use crate::store::library::{self, Selection, Shelved};
 use crate::web::Site;
 use crate::web::auth::Visitor;
 use crate::web::problem::Result;
-use crate::{Error, Status};
+use crate::{Error, JobStatus};
 
 const BOOKS_A_PAGE: u64 = 60;
 
@@ -31,7 +31,7 @@ pub(super) struct View {
 struct Library {
     frame: Frame,
     view: View,
-    job: Option<Status>,
+    job: Option<JobStatus>,
     total: u64,
     pages: u64,
     shelves: Vec<(String, u64)>,

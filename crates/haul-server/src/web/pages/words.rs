@@ -2,25 +2,25 @@
 
 use haul_core::text::{count, grouped, size};
 
-use crate::store::jobs::Kind;
+use crate::store::jobs::JobKind;
 use crate::store::library::Shelved;
-use crate::store::status::{State, Status, roughly};
+use crate::store::status::{JobState, JobStatus, roughly};
 
 /// The colours that the style sheet has for books without a cover.
 const BINDINGS: u64 = 8;
 
-impl Status {
+impl JobStatus {
     pub(super) fn is_import(&self) -> bool {
-        self.kind == Kind::Import
+        self.kind == JobKind::Import
     }
 
     pub(super) fn state_word(&self) -> &'static str {
         match self.state {
-            State::Queued => "Queued",
-            State::Running => "Running",
-            State::Paused => "Paused",
-            State::Finished => "Finished",
-            State::Cancelled => "Cancelled",
+            JobState::Queued => "Queued",
+            JobState::Running => "Running",
+            JobState::Paused => "Paused",
+            JobState::Finished => "Finished",
+            JobState::Cancelled => "Cancelled",
         }
     }
 
@@ -31,8 +31,8 @@ impl Status {
 
     pub(super) fn time_left(&self) -> String {
         match (self.state, self.eta_seconds) {
-            (State::Running, Some(seconds)) => format!("About {} left", roughly(seconds)),
-            (State::Running | State::Queued, _) if self.reason.is_none() && self.receiving.is_none() => {
+            (JobState::Running, Some(seconds)) => format!("About {} left", roughly(seconds)),
+            (JobState::Running | JobState::Queued, _) if self.reason.is_none() && self.receiving.is_none() => {
                 "Getting started…".into()
             }
             _ => String::new(),
