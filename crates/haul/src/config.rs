@@ -10,7 +10,7 @@ use haul_engine::{Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
 use serde::Deserialize;
 
-use crate::flags::{Network, values};
+use crate::flags::{NetworkFlags, values};
 
 /// A value that may be written as a number or as text with a unit.
 #[derive(Deserialize)]
@@ -48,10 +48,10 @@ struct Host {
 
 /// A downloader, and how its jobs get access.
 #[derive(Clone)]
-pub(crate) struct Client {
+pub(crate) struct DownloadClient {
     pub(crate) downloader: Downloader,
     /// The flags, with what the file says where they are silent on the limits and the user agent.
-    pub(crate) limits: Network,
+    pub(crate) limits: NetworkFlags,
     headers: Vec<(String, String)>,
     login: Option<(String, String)>,
     netrc: Option<PathBuf>,
@@ -63,7 +63,7 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
 }
 
 /// The settings and the path that they came from.
-fn load(flags: &Network) -> Result<(File, PathBuf)> {
+fn load(flags: &NetworkFlags) -> Result<(File, PathBuf)> {
     let usual = || {
         Some(variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")))?.join("haul/config.toml"))
     };
@@ -100,7 +100,7 @@ fn read<T>(amount: &Option<Amount>, parse: fn(&str) -> Result<T, String>, place:
 }
 
 /// A flag is a ceiling for every host, also for one that the file allows more.
-fn site(pattern: &str, host: &Host, flags: &Network, path: &Path) -> Result<Site> {
+fn site(pattern: &str, host: &Host, flags: &NetworkFlags, path: &Path) -> Result<Site> {
     let at_host = |why| anyhow!("{}: host {pattern}: {why}", path.display());
     if pattern.contains('/') {
         return Err(at_host("write a host's name, such as example.org, and no URL"));
@@ -123,8 +123,8 @@ fn site(pattern: &str, host: &Host, flags: &Network, path: &Path) -> Result<Site
     Ok(site)
 }
 
-impl Client {
-    pub(crate) fn new(flags: &Network) -> Result<Self> {
+impl DownloadClient {
+    pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
         let (file, path) = load(flags)?;
         let beside = |other: PathBuf| match (other.strip_prefix("~"), variable("HOME")) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -135,7 +135,7 @@ impl Client {
         }
         type Builder = haul_engine::Builder;
         let mut builder = Downloader::builder();
-        let limits = Network {
+        let limits = NetworkFlags {
             jobs: flags.jobs.or(file.jobs),
             per_host: flags.per_host.or(file.per_host),
             retries: flags.retries.or(file.retries),

@@ -12,8 +12,8 @@ use haul_engine::{Event, Item, Job};
 use haul_lists::pattern::Pattern;
 use haul_lists::{Input, Items, Options, Source, Sums};
 
-use crate::config::Client;
-use crate::flags::{Get, Listing};
+use crate::config::DownloadClient;
+use crate::flags::{GetFlags, ListFlags};
 
 pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
@@ -36,7 +36,7 @@ impl Read for Download {
 }
 
 /// Opens a file, a URL or standard input, and says what to call it.
-pub(crate) fn open(path: &Path, client: &Client) -> Result<(String, Input)> {
+pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Input)> {
     let name = path.to_string_lossy();
     if name == "-" {
         let stdin = std::os::fd::AsFd::as_fd(&io::stdin())
@@ -61,7 +61,7 @@ pub(crate) fn open(path: &Path, client: &Client) -> Result<(String, Input)> {
     Ok((redact(&name), Input::Stream(Box::new(Download { bytes, job, failures }))))
 }
 
-pub(crate) fn source(label: &str, listing: &Listing, warn: &Warn) -> Source {
+pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> Source {
     Source {
         format: listing.format,
         encoding: listing.encoding.unwrap_or_default(),
@@ -70,7 +70,7 @@ pub(crate) fn source(label: &str, listing: &Listing, warn: &Warn) -> Source {
     }
 }
 
-fn options(listing: &Listing) -> Result<Options> {
+fn options(listing: &ListFlags) -> Result<Options> {
     if listing
         .template
         .as_ref()
@@ -91,7 +91,7 @@ fn options(listing: &Listing) -> Result<Options> {
     })
 }
 
-fn pattern(url: &str, flags: &Get) -> Result<Pattern> {
+fn pattern(url: &str, flags: &GetFlags) -> Result<Pattern> {
     let shown = excerpt(&redact(url));
     let pattern = if flags.no_glob {
         Pattern::literal(url)
@@ -113,7 +113,7 @@ fn pattern(url: &str, flags: &Get) -> Result<Pattern> {
 }
 
 /// The items of a `get`, under `name` if `-o` gave one.
-pub(crate) fn items(flags: &Get, name: Option<String>, client: &Client, warn: &Warn) -> Result<Items> {
+pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadClient, warn: &Warn) -> Result<Items> {
     let patterns: Vec<Pattern> = flags.urls.iter().map(|url| pattern(url, flags)).collect::<Result<_>>()?;
     let is_one = flags.lists.is_empty() && patterns.iter().map(Pattern::count).sum::<u64>() == 1;
     let options = options(&flags.listing)?;
@@ -151,7 +151,7 @@ pub(crate) fn items(flags: &Get, name: Option<String>, client: &Client, warn: &W
         // For that reason too, a list that is not read straight through is fetched outside the job's limits.
         let is_held_up = index + 1 < flags.lists.len() || flags.output.is_some();
         let own = (is_held_up && Address::parse(&list.to_string_lossy()).is_ok())
-            .then(|| Client::new(&flags.network))
+            .then(|| DownloadClient::new(&flags.network))
             .transpose()?;
         let (label, input) = open(list, own.as_ref().unwrap_or(client))?;
         items = Box::new(items.chain(haul_lists::read_items(&source(&label, &flags.listing, warn), input, &options)?));

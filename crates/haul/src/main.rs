@@ -2,9 +2,10 @@
 
 mod commands;
 mod config;
-mod ending;
+mod exit;
 mod flags;
 mod inputs;
+mod log;
 mod records;
 mod services;
 mod show;
@@ -12,23 +13,26 @@ mod signals;
 
 use std::process::ExitCode;
 
-use flags::Command;
+use exit::ExitStatus;
+use flags::{Cli, Command};
 
 /// Threads hand each other many small allocations, which the system's allocator serves under a lock.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let usual = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().name() != Some(haul_lists::WORKER_THREAD) {
-            usual(panic);
-        }
-    }));
+    hide_list_parser_panics();
     // With a handler, a write past `ulimit -f` is an error like that of a full disk, and not the end of the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
 
-    let ended = match flags::parse() {
+    let status = run(flags::parse()).unwrap_or_else(|error| exit::explain(&error));
+    ExitCode::from(status as u8)
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
+    let format = if cli.command.reports_json() { log::LogFormat::Json } else { log::LogFormat::Text };
+    log::start(cli.verbose, format)?;
+    match cli.command {
         Command::Get(flags) => commands::get::run(*flags),
         Command::Status(flags) => commands::status::run(&flags),
         Command::Report(flags) => commands::report::run(&flags),
@@ -40,6 +44,15 @@ fn main() -> ExitCode {
         Command::Worker(flags) => commands::worker::run(*flags),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man(),
-    };
-    ExitCode::from(ended.unwrap_or_else(|error| ending::explain(&error)) as u8)
+    }
+}
+
+/// A parser that panics on a damaged list is reported as that list's error, so the panic's own message is left out.
+fn hide_list_parser_panics() {
+    let default_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() != Some(haul_lists::WORKER_THREAD) {
+            default_hook(panic);
+        }
+    }));
 }

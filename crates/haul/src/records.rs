@@ -4,28 +4,28 @@ use anyhow::{Result, bail};
 use haul_engine::{Cause, Item, ItemState, Record, Status};
 use haul_fleet::{Entry, Output};
 
-use crate::flags::Recorded;
+use crate::flags::RecordFlags;
 
-pub(crate) enum Records {
+pub(crate) enum RecordSource {
     Ledger(haul_engine::Records),
     Chunks(haul_fleet::Records),
 }
 
 /// One item, and where it stands.
-pub(crate) struct Line {
+pub(crate) struct ReportRow {
     pub(crate) item: Item,
     pub(crate) state: ItemState,
     pub(crate) bytes: Option<u64>,
     pub(crate) cause: Option<Cause>,
 }
 
-impl From<Record> for Line {
+impl From<Record> for ReportRow {
     fn from(Record { item, state, bytes, cause, .. }: Record) -> Self {
         Self { item, state, bytes, cause }
     }
 }
 
-impl From<Entry> for Line {
+impl From<Entry> for ReportRow {
     fn from(entry: Entry) -> Self {
         let (state, bytes, cause) = match entry.outcome.as_ref().map(haul_fleet::Outcome::result) {
             Some(Ok(bytes)) => (ItemState::Done, Some(bytes), None),
@@ -36,9 +36,9 @@ impl From<Entry> for Line {
     }
 }
 
-impl Records {
+impl RecordSource {
     /// A folder may have both kinds. `--to` then means the chunks, and `-d` the ledger.
-    pub(crate) fn open(Recorded { folder, to }: &Recorded) -> Result<Self> {
+    pub(crate) fn open(RecordFlags { folder, to }: &RecordFlags) -> Result<Self> {
         let output = to.as_deref().map_or_else(|| Output::folder(&folder.path()), Output::open)?;
         let path = if to.is_some() { output.as_folder().map(Into::into) } else { Some(folder.path()) };
         let ledger = path.map(|path| haul_engine::Records::open(path, folder.state.as_deref()));
@@ -61,7 +61,7 @@ impl Records {
         Ok(status)
     }
 
-    pub(crate) fn lines(&self, only_failed: bool) -> Result<Box<dyn Iterator<Item = Result<Line>> + '_>> {
+    pub(crate) fn lines(&self, only_failed: bool) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
         Ok(match self {
             Self::Ledger(records) if only_failed => Box::new(records.failed().map(|record| Ok(record?.into()))),
             Self::Ledger(records) => Box::new(records.all().map(|record| Ok(record?.into()))),

@@ -4,14 +4,14 @@
 use anyhow::{Error, Result, bail};
 use haul_books::{Amazon, AmazonKeys, GoogleBooks, OpenLibrary, Service};
 
-use crate::flags::Lookups;
+use crate::flags::LookupFlags;
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// In the order in which they are tried.
-pub(crate) fn of(flags: &Lookups) -> Result<Vec<Box<dyn Service>>> {
+pub(crate) fn of(flags: &LookupFlags) -> Result<Vec<Box<dyn Service>>> {
     let open_library =
         OpenLibrary::new(flags.open_library.as_deref().unwrap_or(OpenLibrary::URL), flags.contact.as_deref());
     let mut services: Vec<Box<dyn Service>> = vec![Box::new(open_library.map_err(Error::msg)?)];

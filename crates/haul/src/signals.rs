@@ -5,20 +5,23 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use haul_queue::Latch;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::{Handle, Signals};
 
-use crate::ending::Ending;
+use crate::exit::ExitStatus;
+
+const INTERRUPTS: [i32; 2] = [SIGINT, SIGTERM];
 
 /// Has the first signal set `flag`. One that comes while it is set ends the process at once.
-pub(crate) fn set_on_interrupt(flag: &Arc<AtomicBool>) {
-    for signal in [SIGINT, SIGTERM] {
-        let _ = signal_hook::flag::register_conditional_shutdown(signal, Ending::Interrupted as i32, flag.clone());
+fn set_on_interrupt(flag: &Arc<AtomicBool>) {
+    for signal in INTERRUPTS {
+        let _ = signal_hook::flag::register_conditional_shutdown(signal, ExitStatus::Interrupted as i32, flag.clone());
         let _ = signal_hook::flag::register(signal, flag.clone());
     }
 }
 
 /// Has the first signal set `stop`. One that comes while it is set ends the process at once.
 pub(crate) fn stop_on_interrupt(stop: &Latch) {
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
+    let Ok(mut signals) = Signals::new(INTERRUPTS) else { return };
     let is_stopping = Arc::default();
     set_on_interrupt(&is_stopping);
     stop.on_set(move || is_stopping.store(true, SeqCst)).detach();
@@ -27,4 +30,33 @@ pub(crate) fn stop_on_interrupt(stop: &Latch) {
         signals.forever().next();
         stop.set();
     });
+}
+
+/// Runs `work`, and calls `stop` from another thread at the first signal. A second signal ends the process at once, and
+/// so does any signal after `work` has returned, since there is then no progress left to save.
+pub(crate) fn interruptible<T>(stop: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+    // If the handlers cannot be installed, a signal ends the process, which the next run recovers from as from a kill.
+    let Ok(mut signals) = Signals::new(INTERRUPTS) else { return work() };
+    let exits_at_once = Arc::default();
+    set_on_interrupt(&exits_at_once);
+    let result = std::thread::scope(|scope| {
+        let _closer = CloseOnDrop(signals.handle());
+        scope.spawn(|| {
+            if signals.forever().next().is_some() {
+                stop();
+            }
+        });
+        work()
+    });
+    exits_at_once.store(true, SeqCst);
+    result
+}
+
+/// Ends the thread that waits for signals, also when `work` panics.
+struct CloseOnDrop(Handle);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }

@@ -15,8 +15,8 @@ use haul_server::{BookLine, Solo, SoloRow};
 use tempfile::NamedTempFile;
 
 use crate::config::variable;
-use crate::ending::Ending;
-use crate::flags::Books;
+use crate::exit::ExitStatus;
+use crate::flags::BooksFlags;
 use crate::show::import::ImportBar;
 use crate::show::{LISTED, count, json, say};
 
@@ -92,7 +92,7 @@ fn write(solo: &Solo, output: impl Write, is_json: bool, is_terminal: bool) -> R
     Ok(failures)
 }
 
-pub(crate) fn run(flags: &Books) -> Result<Ending> {
+pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
     let (services, (label, list), quiet) = (crate::services::of(&flags.lookups)?, open(&flags.list)?, flags.quiet);
     let path = flags.output.as_deref().filter(|path| *path != Path::new("-") && *path != Path::new("/dev/stdout"));
     path.map(|path| draft(path, &list, flags.overwrite)).transpose()?;
@@ -113,9 +113,14 @@ pub(crate) fn run(flags: &Books) -> Result<Ending> {
         Source { format: flags.format, encoding: flags.encoding.unwrap_or_default(), warn, ..Source::new(&label) };
     let solo = Solo::new(&state, services, (&source, Input::File(list.try_clone()?)), flags.retry_failed)?;
 
-    let (stop, mut bar) = (haul_queue::Latch::default(), ImportBar::new(quiet));
+    let stop = haul_queue::Latch::default();
+    let mut bar = (!quiet).then(ImportBar::new);
     crate::signals::stop_on_interrupt(&stop);
-    let status = solo.run(&stop, |status| bar.show(status))?;
+    let status = solo.run(&stop, |status| {
+        if let Some(bar) = &mut bar {
+            bar.show(status);
+        }
+    })?;
     drop(bar);
     stop.set();
     if !status.has_ended() {
@@ -124,7 +129,7 @@ pub(crate) fn run(flags: &Books) -> Result<Ending> {
             grouped(status.done),
             count(status.total, "row")
         ));
-        return Ok(Ending::Interrupted);
+        return Ok(ExitStatus::Interrupted);
     }
 
     let is_json = flags.jsonl
@@ -153,5 +158,5 @@ pub(crate) fn run(flags: &Books) -> Result<Ending> {
         failures.iter().for_each(|(line, why)| say(&format!("  {label}:{line}  {why}")));
         say("The output has every row, with its cause. --retry-failed asks again about those that were not found.");
     }
-    Ok(Ending::unless_failed(status.failed))
+    Ok(ExitStatus::unless_failed(status.failed))
 }

@@ -12,11 +12,11 @@ use haul_engine::{Error, JobBuilder, Progress, Prospect};
 use haul_lists::Items;
 use serde_json::json;
 
-use crate::config::Client;
-use crate::ending::Ending;
-use crate::flags::{Folder, Get};
+use crate::config::DownloadClient;
+use crate::exit::ExitStatus;
+use crate::flags::{FolderFlags, GetFlags};
 use crate::inputs::{self, Warn};
-use crate::show::{self, Screen, count, say, size};
+use crate::show::{self, Reporter, StdoutUse, count, say, size};
 
 /// Where `-o` and `-d` send the bytes.
 enum Target {
@@ -26,7 +26,7 @@ enum Target {
 }
 
 /// Without `-d`, the folders in `-o` are the target folder.
-fn target(output: Option<&str>, folder: &mut Folder) -> Result<Target> {
+fn target(output: Option<&str>, folder: &mut FolderFlags) -> Result<Target> {
     let Some(output) = output else { return Ok(Target::Folder(None)) };
     if output == "-" || output == "/dev/stdout" {
         return Ok(Target::Stream(std::io::stdout().as_fd().try_clone_to_owned()?.into()));
@@ -52,7 +52,7 @@ fn target(output: Option<&str>, folder: &mut Folder) -> Result<Target> {
     }
 }
 
-pub(crate) fn run(mut flags: Get) -> Result<Ending> {
+pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     flags.folder.dir = flags.to.take_if(|to| haul_fleet::Output::is_path(to)).map(Into::into).or(flags.folder.dir);
     if (flags.to.is_some() || flags.shards) && !flags.dry_run {
         return super::get_in_chunks::run(flags);
@@ -62,13 +62,16 @@ pub(crate) fn run(mut flags: Get) -> Result<Ending> {
     }
     let target = target(flags.output.as_deref(), &mut flags.folder)?;
     let is_stream = matches!(target, Target::Stream(_));
-    let (client, screen) = (Client::new(&flags.network)?, Screen::new(flags.voice, is_stream || flags.dry_run));
+    let (client, reporter) = (
+        DownloadClient::new(&flags.network)?,
+        Reporter::new(flags.display, if is_stream || flags.dry_run { StdoutUse::Data } else { StdoutUse::Free }),
+    );
     let (mut job, name) = match target {
         Target::Folder(name) => (client.downloader.job(flags.folder.path()), name),
         Target::Stream(_) if flags.update => bail!("--update needs a file to compare with, so it cannot go with -o -"),
         Target::Stream(output) => (client.downloader.stream(output), None),
     };
-    let warner = screen.clone();
+    let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let items = inputs::items(&flags, name, &client, &warn)?;
 
@@ -78,15 +81,15 @@ pub(crate) fn run(mut flags: Get) -> Result<Ending> {
     job = flags.folder.state.iter().fold(job, JobBuilder::state);
     job = flags.max_size.into_iter().fold(job, JobBuilder::max_size);
     if flags.dry_run {
-        return rehearse(job, items, &screen);
+        return rehearse(job, items, &reporter);
     }
 
-    let (progress, result) = screen.follow(job.on_event(screen.listener()).try_start(items)?);
-    let gathered = screen.close();
+    let (progress, result) = reporter.follow(job.on_event(reporter.listener()).try_start(items)?);
+    let gathered = reporter.close();
     if !is_stream && result.is_ok() && progress.done > 0 {
-        screen.note(&summary(&progress, &flags, gathered.first_name, &screen));
+        reporter.note(&summary(&progress, &flags, gathered.first_name, &reporter));
     }
-    gathered.failures.tell(progress.total);
+    gathered.failures.print(progress.total);
     let is_cancelled = result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Cancelled)));
     match (is_stream, progress.total) {
         (true, _) if progress.failed > 0 && progress.received > 0 => say("The output ends there, and is not whole."),
@@ -109,11 +112,11 @@ pub(crate) fn run(mut flags: Get) -> Result<Ending> {
         }
         _ => {}
     }
-    result.map(|()| Ending::unless_failed(progress.failed))
+    result.map(|()| ExitStatus::unless_failed(progress.failed))
 }
 
-fn summary(progress: &Progress, flags: &Get, first_name: Option<String>, screen: &Screen) -> String {
-    let (saved, time) = (progress.done - progress.kept, show::time(screen.elapsed()));
+fn summary(progress: &Progress, flags: &GetFlags, first_name: Option<String>, reporter: &Reporter) -> String {
+    let (saved, time) = (progress.done - progress.kept, show::time(reporter.elapsed()));
     let (is, are) = if flags.update { ("is up to date", "up to date") } else { ("is already there", "already there") };
     let folder = flags.folder.dir.as_deref().unwrap_or(Path::new(""));
     if let (Some(name), 1) = (first_name, progress.total) {
@@ -141,7 +144,7 @@ fn summary(progress: &Progress, flags: &Get, first_name: Option<String>, screen:
     line + "."
 }
 
-fn rehearse(job: JobBuilder, items: Items, screen: &Screen) -> Result<Ending> {
+fn rehearse(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<ExitStatus> {
     let (mut rehearsal, mut output) = (job.rehearse()?, BufWriter::new(std::io::stdout().lock()));
     let (mut fetched, mut failed, mut repeated) = (0, 0, 0);
     for item in items {
@@ -170,12 +173,12 @@ fn rehearse(job: JobBuilder, items: Items, screen: &Screen) -> Result<Ending> {
         }
     }
     output.flush()?;
-    screen.close();
+    reporter.close();
     let others = [(failed, "bad row"), (repeated, "repeated row")].into_iter().filter(|other| other.0 > 0);
-    screen.note(&format!(
+    reporter.note(&format!(
         "{} to download{}.",
         count(fetched, "item"),
         others.map(|(number, kind)| format!(", {}", count(number, kind))).collect::<String>()
     ));
-    Ok(Ending::unless_failed(failed))
+    Ok(ExitStatus::unless_failed(failed))
 }

@@ -11,18 +11,18 @@ use haul_queue::{Consumer, Latch, TableQueue};
 use parking_lot::Mutex;
 
 use super::submit::{check_for_chunks, label, submission};
-use crate::config::Client;
-use crate::ending::Ending;
-use crate::flags::{Get, as_flag};
+use crate::config::DownloadClient;
+use crate::exit::ExitStatus;
+use crate::flags::{GetFlags, as_flag};
 use crate::inputs::{self, Warn};
-use crate::show::{self, Failure, Screen, Work, count, say, size};
+use crate::show::{self, FailedItem, Reporter, StdoutUse, Watched, count, say, size};
 
 /// Nobody else can take a chunk, so its lease need never end, not even while the machine sleeps.
 const LEASE: Duration = Duration::from_secs(365 * 86_400);
 
 /// Sums the chunks up as one job.
 struct Sum {
-    screen: Arc<Screen>,
+    reporter: Arc<Reporter>,
     stop: Latch,
     is_listed: Latch,
     counts: Mutex<Counts>,
@@ -36,12 +36,12 @@ struct Counts {
     /// What the finished chunks came to.
     ended: haul_fleet::Tally,
     /// Each unfinished chunk's job, and the items that it has settled.
-    running: BTreeMap<u64, (Progress, haul_fleet::Tally, Vec<Failure>)>,
+    running: BTreeMap<u64, (Progress, haul_fleet::Tally, Vec<FailedItem>)>,
 }
 
 impl Observer for Sum {
     fn warn(&self, warning: String) {
-        self.screen.warn(&warning);
+        self.reporter.warn(&warning);
     }
 
     fn is_stopped(&self) -> bool {
@@ -54,7 +54,7 @@ impl Observer for Sum {
 
     fn refused(&self, entry: &Entry) {
         self.counts.lock().bad += 1;
-        Failure::of_entry(entry).into_iter().for_each(|failure| self.screen.fail(failure));
+        FailedItem::of_entry(entry).into_iter().for_each(|failure| self.reporter.fail(failure));
     }
 
     fn settled(&self, chunk: u64, entry: &Entry, outcome: &Outcome) {
@@ -62,7 +62,7 @@ impl Observer for Sum {
         let (_, tally, failures) = counts.running.entry(chunk).or_default();
         tally.add(outcome);
         if outcome.result().is_err() {
-            failures.extend(Failure::of_entry(&Entry { outcome: Some(outcome.clone()), ..entry.clone() }));
+            failures.extend(FailedItem::of_entry(&Entry { outcome: Some(outcome.clone()), ..entry.clone() }));
         }
     }
 
@@ -78,12 +78,12 @@ impl Observer for Sum {
         let (_, _, failures) = counts.running.remove(&chunk).unwrap_or_default();
         if let Some(tally) = tally {
             counts.ended += tally;
-            failures.into_iter().for_each(|failure| self.screen.fail(failure));
+            failures.into_iter().for_each(|failure| self.reporter.fail(failure));
         }
     }
 }
 
-impl Work for Sum {
+impl Watched for Sum {
     fn progress(&self) -> Progress {
         let (counts, mut progress) = (self.counts.lock(), Progress::default());
         let (earlier, mut sum) = (counts.submitted.earlier, counts.ended);
@@ -108,11 +108,11 @@ impl Work for Sum {
     }
 }
 
-pub(super) fn run(flags: Get) -> Result<Ending> {
+pub(super) fn run(flags: GetFlags) -> Result<ExitStatus> {
     check_for_chunks(&flags)?;
-    let (client, screen) = (Client::new(&flags.network)?, Screen::new(flags.voice, false));
+    let (client, reporter) = (DownloadClient::new(&flags.network)?, Reporter::new(flags.display, StdoutUse::Free));
     let to = flags.to.clone().unwrap_or_else(|| flags.folder.path().to_string_lossy().into());
-    let (output, warner) = (Output::open(&to)?, screen.clone());
+    let (output, warner) = (Output::open(&to)?, reporter.clone());
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let (items, list) = (inputs::items(&flags, flags.output.clone(), &client, &warn)?, label(&flags));
 
@@ -121,7 +121,7 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
         .map_err(Into::into)
         .and_then(TableQueue::open)?;
     let sum = Arc::new(Sum {
-        screen: screen.clone(),
+        reporter: reporter.clone(),
         stop: Latch::default(),
         is_listed: Latch::default(),
         counts: Mutex::default(),
@@ -140,7 +140,7 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
         submitter.is_listed.set();
         submitted.map(drop)
     });
-    let (progress, result) = screen.follow_work(&*sum, || {
+    let (progress, result) = reporter.follow_watched(&*sum, || {
         worker.run(&consumer)?;
         if sum.is_stopped() {
             return Err(haul_engine::Error::Cancelled.into());
@@ -149,16 +149,19 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
     });
 
     if result.is_ok() && progress.done > 0 {
-        let (saved, kept, time) =
-            (count(progress.done - progress.kept, "file"), count(progress.kept, "file"), show::time(screen.elapsed()));
-        screen.note(&match (progress.done - progress.kept, progress.kept) {
+        let (saved, kept, time) = (
+            count(progress.done - progress.kept, "file"),
+            count(progress.kept, "file"),
+            show::time(reporter.elapsed()),
+        );
+        reporter.note(&match (progress.done - progress.kept, progress.kept) {
             (0, _) => format!("Nothing new: {kept} already there ({}).", size(progress.bytes)),
             (_, 0) => format!("Saved {saved} ({}) to {to} in {time}.", size(progress.bytes)),
             _ => format!("Saved {saved} to {to} in {time}; {kept} already there, {} in all.", size(progress.bytes)),
         });
     }
-    screen.close().failures.tell(progress.total);
-    if result.as_ref().is_err_and(|error| Ending::of(error) == Ending::Interrupted) {
+    reporter.close().failures.print(progress.total);
+    if result.as_ref().is_err_and(|error| ExitStatus::of(error) == ExitStatus::Interrupted) {
         say("Interrupted. Run the same command to go on.");
     } else if progress.failed > 0 {
         say(&format!(
@@ -166,5 +169,5 @@ pub(super) fn run(flags: Get) -> Result<Ending> {
             as_flag("--to", &to)
         ));
     }
-    result.map(|()| Ending::unless_failed(progress.failed))
+    result.map(|()| ExitStatus::unless_failed(progress.failed))
 }

@@ -6,19 +6,19 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_mangen::Man;
 
-use crate::ending::Ending;
+use crate::exit::ExitStatus;
 use crate::flags::Cli;
 
-pub(crate) fn completions(shell: clap_complete::Shell) -> Result<Ending> {
+pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitStatus> {
     // The generator panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "haul", &mut script);
     std::io::stdout().write_all(&script)?;
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }
 
 /// One page, with a section for each command.
-pub(crate) fn man() -> Result<Ending> {
+pub(crate) fn man() -> Result<ExitStatus> {
     let mut haul = Cli::command().disable_help_subcommand(true);
     haul.build();
     let (page, mut output) = (Man::new(haul.clone()), std::io::stdout().lock());
@@ -39,7 +39,7 @@ pub(crate) fn man() -> Result<Ending> {
             verbatim(command.get_after_help())
         )?;
     }
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }
 
 fn verbatim(text: Option<&clap::builder::StyledStr>) -> String {

@@ -10,16 +10,16 @@ use haul_lists::spreadsheet::Sheet;
 use haul_lists::{REPORT_HEADER, heading_key};
 use serde_json::{Map, Value};
 
-use crate::ending::Ending;
-use crate::flags::{Report, ReportFormat};
-use crate::records::{Line, Records};
+use crate::exit::ExitStatus;
+use crate::flags::{ReportFlags, ReportFormat};
+use crate::records::{RecordSource, ReportRow};
 use crate::show::{json, say};
 
 /// Rows of JSON can each bring keys of their own. Past this many, a table would be mostly empty.
 const MOST_COLUMNS: usize = 2048;
 
-pub(crate) fn run(flags: &Report) -> Result<Ending> {
-    let records = Records::open(&flags.place)?;
+pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
+    let records = RecordSource::open(&flags.place)?;
     let chosen = || records.lines(flags.failed);
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
@@ -32,7 +32,7 @@ pub(crate) fn run(flags: &Report) -> Result<Ending> {
         }
         ReportFormat::Sha256sums if flags.failed => bail!("an item that failed has no file to sum; leave out --failed"),
         ReportFormat::Sha256sums => {
-            let Records::Ledger(records) = &records else {
+            let RecordSource::Ledger(records) = &records else {
                 bail!("sha256sums needs a folder that `haul get` has a ledger of")
             };
             for checked in records.verify(Some(Algorithm::Sha256))? {
@@ -50,12 +50,12 @@ pub(crate) fn run(flags: &Report) -> Result<Ending> {
         }
     }
     output.flush()?;
-    Ok(Ending::unless_failed(damaged))
+    Ok(ExitStatus::unless_failed(damaged))
 }
 
 /// A record under the report's headings, and then under the list's own.
-fn fields(record: Line) -> Map<String, Value> {
-    let Line { mut item, state, bytes, cause } = record;
+fn fields(record: ReportRow) -> Map<String, Value> {
+    let ReportRow { mut item, state, bytes, cause } = record;
     let status = match state {
         ItemState::Done => "done",
         ItemState::Failed => "failed",
@@ -94,8 +94,8 @@ fn fields(record: Line) -> Map<String, Value> {
 
 /// Writes CSV. The first pass finds the columns.
 fn table(
-    first: impl Iterator<Item = Result<Line>>,
-    second: impl Iterator<Item = Result<Line>>,
+    first: impl Iterator<Item = Result<ReportRow>>,
+    second: impl Iterator<Item = Result<ReportRow>>,
     output: impl Write,
 ) -> Result<()> {
     let mut header: Vec<Arc<str>> = REPORT_HEADER.map(Arc::from).into();

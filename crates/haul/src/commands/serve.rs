@@ -6,11 +6,11 @@ use anyhow::Result;
 use haul_engine::{Builder, Downloader};
 use haul_server::{Server, Settings};
 
-use crate::ending::Ending;
-use crate::flags::Serve;
+use crate::exit::ExitStatus;
+use crate::flags::ServeFlags;
 use crate::show::{log, say};
 
-pub(crate) fn run(flags: Serve) -> Result<Ending> {
+pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
     let (services, lookups) = (crate::services::of(&flags.lookups)?, flags.lookups);
     let downloader = Downloader::builder().jobs(flags.jobs).per_host(flags.per_host);
     let server = Server::start(Settings {
@@ -34,5 +34,5 @@ pub(crate) fn run(flags: Serve) -> Result<Ending> {
     server.setup_link.iter().for_each(|link| say(&format!("Make the first account at {link}")));
     server.run()?;
     log("stopped; unfinished jobs go on at the next start");
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }

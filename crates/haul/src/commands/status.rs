@@ -6,13 +6,13 @@ use anyhow::Result;
 use haul_core::text::{grouped, printable};
 use serde_json::json;
 
-use crate::ending::Ending;
-use crate::flags::{Status, as_flag};
-use crate::records::Records;
+use crate::exit::ExitStatus;
+use crate::flags::{StatusFlags, as_flag};
+use crate::records::RecordSource;
 use crate::show::{json, size};
 
-pub(crate) fn run(flags: &Status) -> Result<Ending> {
-    let records = Records::open(&flags.place)?;
+pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
+    let records = RecordSource::open(&flags.place)?;
     let status = records.status()?;
     let mut output = std::io::stdout().lock();
     if flags.json {
@@ -26,7 +26,7 @@ pub(crate) fn run(flags: &Status) -> Result<Ending> {
             "running": status.is_running,
         });
         output.write_all(json::line(&line).as_bytes())?;
-        return Ok(Ending::Done);
+        return Ok(ExitStatus::Done);
     }
     let width = grouped(status.total).len();
     writeln!(output, "done     {:>width$}  {}", grouped(status.done), size(status.bytes))?;
@@ -39,7 +39,7 @@ pub(crate) fn run(flags: &Status) -> Result<Ending> {
     }
     if status.is_running {
         writeln!(output, "A download is running.")?;
-    } else if matches!(records, Records::Chunks(_)) && (status.pending > 0 || !status.unread_lists.is_empty()) {
+    } else if matches!(records, RecordSource::Chunks(_)) && (status.pending > 0 || !status.unread_lists.is_empty()) {
         writeln!(
             output,
             "Items count when their chunk is finished. If nothing is running, run the same command again."
@@ -53,5 +53,5 @@ pub(crate) fn run(flags: &Status) -> Result<Ending> {
             printable(&flags.place.to.as_ref().map_or_else(|| flags.place.folder.as_flags(), |to| as_flag("--to", to)))
         )?;
     }
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }

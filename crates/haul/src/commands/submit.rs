@@ -10,39 +10,39 @@ use haul_queue::{Queue, SqsQueue};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::config::Client;
-use crate::ending::Ending;
-use crate::flags::{Get, Submit, as_flag};
+use crate::config::DownloadClient;
+use crate::exit::ExitStatus;
+use crate::flags::{GetFlags, SubmitFlags, as_flag};
 use crate::inputs::{self, Warn};
-use crate::show::{Failure, Screen, count, json};
+use crate::show::{FailedItem, Reporter, StdoutUse, count, json};
 
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
 struct Teller {
-    screen: Arc<Screen>,
+    reporter: Arc<Reporter>,
     told_at: Mutex<Instant>,
 }
 
 impl Observer for Teller {
     fn warn(&self, warning: String) {
-        self.screen.warn(&warning);
+        self.reporter.warn(&warning);
     }
 
     fn submitted(&self, so_far: &Submitted) {
         let mut told_at = self.told_at.lock();
         if told_at.elapsed() > LINE_EVERY {
-            self.screen.note(&format!("{} sent", count(so_far.items, "item")));
+            self.reporter.note(&format!("{} sent", count(so_far.items, "item")));
             *told_at = Instant::now();
         }
     }
 
     fn refused(&self, entry: &Entry) {
-        Failure::of_entry(entry).into_iter().for_each(|failure| self.screen.fail(failure));
+        FailedItem::of_entry(entry).into_iter().for_each(|failure| self.reporter.fail(failure));
     }
 }
 
 /// Refuses the flags of `get` that need a ledger or a stream.
-pub(super) fn check_for_chunks(flags: &Get) -> Result<()> {
+pub(super) fn check_for_chunks(flags: &GetFlags) -> Result<()> {
     let unfit = [
         (flags.update, "--update"),
         (flags.folder.state.is_some(), "--state"),
@@ -55,7 +55,7 @@ pub(super) fn check_for_chunks(flags: &Get) -> Result<()> {
 }
 
 /// What the lists are called together.
-pub(super) fn label(flags: &Get) -> String {
+pub(super) fn label(flags: &GetFlags) -> String {
     // However its path is typed, a file is the same list.
     let lists = flags.lists.iter().map(|list| match list.canonicalize() {
         Ok(path) if path.is_file() => path.to_string_lossy().into(),
@@ -66,7 +66,7 @@ pub(super) fn label(flags: &Get) -> String {
 
 /// A submission of `get`'s flags, in the list's order and with failed items tried again.
 pub(super) fn submission<'a>(
-    (flags, client, list): (&Get, &Client, &'a str),
+    (flags, client, list): (&GetFlags, &DownloadClient, &'a str),
     output: &'a Output,
     queue: &'a dyn Queue,
     observer: &'a dyn Observer,
@@ -97,30 +97,33 @@ pub(super) fn submission<'a>(
     }
 }
 
-pub(crate) fn run(Submit { queue, retry_failed, host_workers, groups, get: flags }: Submit) -> Result<Ending> {
+pub(crate) fn run(
+    SubmitFlags { queue, retry_failed, host_workers, groups, get: flags }: SubmitFlags,
+) -> Result<ExitStatus> {
     if flags.dry_run {
         return super::get::run(flags);
     }
     check_for_chunks(&flags)?;
-    let (client, screen, network) = (Client::new(&flags.network)?, Screen::new(flags.voice, false), &flags.network);
+    let (client, reporter, network) =
+        (DownloadClient::new(&flags.network)?, Reporter::new(flags.display, StdoutUse::Free), &flags.network);
     if host_workers > client.limits.per_host.unwrap_or(32) {
         bail!("--host-workers share --per-host, so there cannot be more of them than that");
     }
     let has_access =
         network.user.is_some() || network.netrc || network.netrc_file.is_some() || network.cookies.is_some();
     if has_access || !network.headers.is_empty() || network.proxy.is_some() || !network.cacert.is_empty() {
-        screen
+        reporter
             .warn("logins, headers, cookies, proxies and certificates are not sent to the workers; give them to each");
     }
     if network.jobs.is_some() || network.limit_rate.is_some() {
-        screen.warn("-j and --limit-rate are each worker's own; give them to the workers");
+        reporter.warn("-j and --limit-rate are each worker's own; give them to the workers");
     }
     let to = flags.to.as_deref().unwrap_or_default();
-    let (queue, output, warner) = (SqsQueue::open(&queue)?, Output::open(to)?, screen.clone());
+    let (queue, output, warner) = (SqsQueue::open(&queue)?, Output::open(to)?, reporter.clone());
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let (items, list) = (inputs::items(&flags, flags.output.clone(), &client, &warn)?, label(&flags));
 
-    let teller = Teller { screen: screen.clone(), told_at: Mutex::new(Instant::now()) };
+    let teller = Teller { reporter: reporter.clone(), told_at: Mutex::new(Instant::now()) };
     let groups = groups.or(Some(if flags.shards { 64 } else { 4096 }));
     let submission = Submission {
         groups,
@@ -130,7 +133,7 @@ pub(crate) fn run(Submit { queue, retry_failed, host_workers, groups, get: flags
     };
     let Submitted { items, chunks, known, bad, earlier } = submission.run(items)?;
 
-    if flags.voice.json {
+    if flags.display.json {
         let line = json!({"event": "end", "sent": items, "chunks": chunks, "known": known, "failed": bad});
         std::io::Write::write_all(&mut std::io::stdout(), json::line(&line).as_bytes())?;
     }
@@ -144,7 +147,7 @@ pub(crate) fn run(Submit { queue, retry_failed, host_workers, groups, get: flags
         (earlier.failed > 0 && !retry_failed)
             .then(|| format!("; --retry-failed sends the {} again", count(earlier.failed, "failed item"))),
     );
-    screen.note(&format!("{summary}. Follow the work with `haul status{}`.", as_flag("--to", to)));
-    screen.close().failures.tell((items + bad).max(known + bad));
-    Ok(Ending::unless_failed(bad))
+    reporter.note(&format!("{summary}. Follow the work with `haul status{}`.", as_flag("--to", to)));
+    reporter.close().failures.print((items + bad).max(known + bad));
+    Ok(ExitStatus::unless_failed(bad))
 }

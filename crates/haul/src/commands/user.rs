@@ -5,11 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 use haul_server::Users;
 
-use crate::ending::Ending;
-use crate::flags::{User, UserAction};
+use crate::exit::ExitStatus;
+use crate::flags::{UserAction, UserFlags};
 use crate::show::say;
 
-pub(crate) fn run(User { action, data }: User) -> Result<Ending> {
+pub(crate) fn run(UserFlags { action, data }: UserFlags) -> Result<ExitStatus> {
     let (users, mut output) = (Users::open(&data.into(), matches!(action, UserAction::Add { .. }))?, std::io::stdout());
     match action {
         UserAction::Add { name } => {
@@ -28,5 +28,5 @@ pub(crate) fn run(User { action, data }: User) -> Result<Ending> {
         }
         UserAction::Remove { name } => users.remove(&name).map(|()| say(&format!("{name} has been removed.")))?,
     }
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }

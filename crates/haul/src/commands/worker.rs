@@ -8,9 +8,9 @@ use haul_core::text::grouped;
 use haul_fleet::{Observer, Tally, Terms};
 use haul_queue::{Consumer, Latch, SqsQueue};
 
-use crate::config::Client;
-use crate::ending::Ending;
-use crate::flags::{Network, Worker};
+use crate::config::DownloadClient;
+use crate::exit::ExitStatus;
+use crate::flags::{NetworkFlags, WorkerFlags};
 use crate::show::{log, size};
 
 struct Log {
@@ -39,8 +39,8 @@ impl Observer for Log {
 }
 
 /// A chunk's terms, inside the worker's own limits.
-fn under(terms: &Terms, own: &Network) -> Network {
-    Network {
+fn under(terms: &Terms, own: &NetworkFlags) -> NetworkFlags {
+    NetworkFlags {
         per_host: Some(terms.per_host.min(own.per_host.unwrap_or(u32::MAX))),
         rate: terms.rate.into_iter().chain(own.rate).reduce(f64::min),
         retries: terms.retries.or(own.retries),
@@ -50,8 +50,8 @@ fn under(terms: &Terms, own: &Network) -> Network {
     }
 }
 
-pub(crate) fn run(flags: Worker) -> Result<Ending> {
-    let client = Client::new(&flags.network)?;
+pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
+    let client = DownloadClient::new(&flags.network)?;
     // A wrong header or cookie file is told now, and not with the first chunk.
     client.authorize(client.downloader.job("")).rehearse()?;
     let (own, log) = (client.limits.clone(), Arc::new(Log { is_quiet: flags.quiet }));
@@ -71,8 +71,8 @@ pub(crate) fn run(flags: Worker) -> Result<Ending> {
     crate::signals::stop_on_interrupt(&consumer.stop);
     log.note(&format!("taking chunks from {}", flags.queue));
     let equip = move |terms: &Terms| {
-        Client::new(&under(terms, &own))
-            .map(Client::into_fetcher)
+        DownloadClient::new(&under(terms, &own))
+            .map(DownloadClient::into_fetcher)
             .map_err(|error| haul_fleet::Error::Setting(error.to_string()))
     };
     haul_fleet::Worker::new(equip, log.clone()).run(&consumer)?;
@@ -81,5 +81,5 @@ pub(crate) fn run(flags: Worker) -> Result<Ending> {
     } else {
         "the queue is empty"
     });
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Arg, Args, value_parser};
 
-use super::{Get, Network, values};
+use super::{GetFlags, NetworkFlags, values};
 
 pub(super) const SUBMIT_EXAMPLE: &str = "\
 Example:
@@ -21,7 +21,7 @@ fn hide_local(flag: Arg) -> Arg {
 
 #[derive(Args)]
 #[command(mut_args(hide_local))]
-pub(crate) struct Submit {
+pub(crate) struct SubmitFlags {
     /// The URL of an SQS FIFO queue
     #[arg(long, value_name = "URL", env = "HAUL_QUEUE", requires = "to")]
     pub(crate) queue: String,
@@ -36,14 +36,14 @@ pub(crate) struct Submit {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=65_536))]
     pub(crate) groups: Option<u64>,
     #[command(flatten)]
-    pub(crate) get: Get,
+    pub(crate) get: GetFlags,
 }
 
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  haul worker --queue https://sqs.eu-west-1.amazonaws.com/123456789012/haul.fifo --exit-when-idle"
 )]
-pub(crate) struct Worker {
+pub(crate) struct WorkerFlags {
     /// The URL of an SQS FIFO queue
     #[arg(long, value_name = "URL", env = "HAUL_QUEUE")]
     pub(crate) queue: String,
@@ -57,7 +57,7 @@ pub(crate) struct Worker {
     #[arg(short, long)]
     pub(crate) quiet: bool,
     #[command(flatten)]
-    pub(crate) network: Network,
+    pub(crate) network: NetworkFlags,
 }
 
 /// SQS counts in whole seconds, and a poll takes up to one of them.

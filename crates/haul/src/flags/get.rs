@@ -6,7 +6,7 @@ use clap::{Args, ValueHint};
 use haul_engine::Checksum;
 use haul_lists::{Encoding, Format, Template};
 
-use super::{Folder, Network, Voice, values};
+use super::{DisplayFlags, FolderFlags, NetworkFlags, values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ Run the same command again to go on after an interruption, or to retry what fail
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES, arg_required_else_help = true)]
-pub(crate) struct Get {
+pub(crate) struct GetFlags {
     /// URLs to download. [001-999], [a-z] and {a,b} stand for many
     #[arg(value_name = "URL", value_hint = ValueHint::Url)]
     pub(crate) urls: Vec<String>,
@@ -40,7 +40,7 @@ pub(crate) struct Get {
     #[arg(short = 'o', long, value_name = "NAME", value_hint = ValueHint::FilePath)]
     pub(crate) output: Option<String>,
     #[command(flatten)]
-    pub(crate) folder: Folder,
+    pub(crate) folder: FolderFlags,
     /// Save to a bucket, or to a folder as with -d
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with = "dir")]
     pub(crate) to: Option<String>,
@@ -54,7 +54,7 @@ pub(crate) struct Get {
     #[arg(long)]
     pub(crate) dry_run: bool,
     #[command(flatten)]
-    pub(crate) voice: Voice,
+    pub(crate) display: DisplayFlags,
 
     /// What the one file must hash to, as in sha256:HEX
     #[arg(long, value_name = "KIND:HEX", help_heading = "Files", conflicts_with = "checksums")]
@@ -85,14 +85,14 @@ pub(crate) struct Get {
     #[arg(short = 'g', long, visible_alias = "globoff", help_heading = "Lists")]
     pub(crate) no_glob: bool,
     #[command(flatten)]
-    pub(crate) listing: Listing,
+    pub(crate) listing: ListFlags,
     #[command(flatten)]
-    pub(crate) network: Network,
+    pub(crate) network: NetworkFlags,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Lists")]
-pub(crate) struct Listing {
+pub(crate) struct ListFlags {
     /// Make each row's URL from its columns, as in 'https://example.org/{id}.jpg'
     #[arg(long, value_name = "URL", conflicts_with = "url_column")]
     pub(crate) template: Option<String>,

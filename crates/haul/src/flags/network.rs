@@ -10,23 +10,23 @@ use super::values;
 /// Values that may hold a secret stay plain text here, since clap repeats a value that it refuses.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
-pub(crate) struct Network {
+pub(crate) struct NetworkFlags {
     /// The most requests at once [default: 256]
     #[arg(short = 'j', long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     pub(crate) jobs: Option<u32>,
     /// The most requests at once to one host; haul works out how far below to stay [default: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     pub(crate) per_host: Option<u32>,
-    /// The most requests to one host, as in 5/s or 100/min [default: as many as it bears]
+    /// A rate limit for each host, as in 5/s or 100/min [default: as fast as the host allows]
     #[arg(long, value_name = "N/s", value_parser = values::rate)]
     pub(crate) rate: Option<f64>,
     /// The most bytes a second in all, as in 10M
     #[arg(long, value_name = "SIZE", value_parser = values::speed)]
     pub(crate) limit_rate: Option<u64>,
-    /// Retries after a passing failure, counted since the last progress [default: 5]
+    /// Retries after a temporary failure, counted since the last progress [default: 5]
     #[arg(long, value_name = "N")]
     pub(crate) retries: Option<u32>,
-    /// How long a server may be silent [default: 30s]
+    /// The timeout: how long a server may be silent [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub(crate) timeout: Option<Duration>,
 
@@ -45,7 +45,7 @@ pub(crate) struct Network {
     /// Send the cookies of a cookies.txt file
     #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
     pub(crate) cookies: Option<PathBuf>,
-    /// An http://, https://, socks5:// or socks5h:// proxy, or '' for none [default: $https_proxy and its kin]
+    /// An http://, https://, socks5:// or socks5h:// proxy, or '' for none [default: $https_proxy, $http_proxy, $all_proxy]
     #[arg(long, value_name = "URL", help_heading = "Access")]
     pub(crate) proxy: Option<String>,
     /// Trust the certificates in this PEM file too

@@ -15,7 +15,7 @@ HAUL_AMAZON_ID, HAUL_AMAZON_SECRET and HAUL_AMAZON_TAG are.";
 
 #[derive(Args)]
 #[command(next_help_heading = "Look-up services", after_help = KEYS)]
-pub(crate) struct Lookups {
+pub(crate) struct LookupFlags {
     /// Your email address, for which Open Library allows three requests a second in place of one
     #[arg(long, value_name = "EMAIL", env = "HAUL_CONTACT", value_parser = contact)]
     pub(crate) contact: Option<String>,
@@ -31,7 +31,7 @@ pub(crate) struct Lookups {
 }
 
 #[derive(Args)]
-pub(crate) struct Data {
+pub(crate) struct DataFlags {
     /// The server's folder, for its database and its users' files
     #[arg(
         long,
@@ -47,16 +47,16 @@ pub(crate) struct Data {
     database: Option<String>,
 }
 
-impl From<Data> for haul_server::Location {
-    fn from(Data { data, database }: Data) -> Self {
+impl From<DataFlags> for haul_server::Location {
+    fn from(DataFlags { data, database }: DataFlags) -> Self {
         Self { data, database }
     }
 }
 
 #[derive(Args)]
-pub(crate) struct Serve {
+pub(crate) struct ServeFlags {
     #[command(flatten)]
-    pub(crate) data: Data,
+    pub(crate) data: DataFlags,
     /// The address and port to listen on
     #[arg(long, value_name = "ADDR", default_value = haul_server::Users::USUAL_ADDRESS)]
     pub(crate) listen: String,
@@ -105,15 +105,15 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Download jobs")]
     pub(crate) cacert: Vec<PathBuf>,
     #[command(flatten)]
-    pub(crate) lookups: Lookups,
+    pub(crate) lookups: LookupFlags,
 }
 
 #[derive(Args)]
-pub(crate) struct User {
+pub(crate) struct UserFlags {
     #[command(subcommand)]
     pub(crate) action: UserAction,
     #[command(flatten)]
-    pub(crate) data: Data,
+    pub(crate) data: DataFlags,
 }
 
 #[derive(Subcommand)]
@@ -133,7 +133,7 @@ pub(crate) enum UserAction {
 }
 
 #[derive(Args)]
-pub(crate) struct Books {
+pub(crate) struct BooksFlags {
     /// ISBNs, a table, or an export of Goodreads, LibraryThing, StoryGraph or Calibre; - for standard input
     #[arg(value_name = "LIST", value_hint = ValueHint::FilePath)]
     pub(crate) list: PathBuf,
@@ -162,7 +162,7 @@ pub(crate) struct Books {
     #[arg(short, long)]
     pub(crate) quiet: bool,
     #[command(flatten)]
-    pub(crate) lookups: Lookups,
+    pub(crate) lookups: LookupFlags,
 }
 
 fn network(text: &str) -> Result<IpNet, &'static str> {

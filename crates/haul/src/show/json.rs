@@ -6,12 +6,15 @@ use std::time::Duration;
 use haul_engine::Progress;
 use serde_json::{Value, json};
 
-use super::Failure;
-use super::meter::Reading;
-use crate::ending::Ending;
+use super::failures::FailedItem;
+use super::meter::Estimate;
+use super::terminal::write_stderr;
+use crate::exit::ExitStatus;
 
-pub(super) struct Lines {
-    pub(super) to_stderr: bool,
+/// Where the JSON lines go.
+pub(super) enum JsonLines {
+    Stdout,
+    Stderr,
 }
 
 /// JSON with nothing in it that a terminal would act on. serde_json escapes only the controls of ASCII.
@@ -40,22 +43,23 @@ fn counts(event: &str, progress: &Progress, elapsed: Duration) -> Value {
     })
 }
 
-impl Lines {
+impl JsonLines {
     /// A reader that has gone away does not stop the download.
     fn write(&self, value: &Value) {
         let line = line(value);
-        let _ = if self.to_stderr {
-            std::io::stderr().write_all(line.as_bytes())
-        } else {
-            std::io::stdout().write_all(line.as_bytes())
-        };
+        match self {
+            Self::Stdout => {
+                let _ = std::io::stdout().write_all(line.as_bytes());
+            }
+            Self::Stderr => write_stderr(&line),
+        }
     }
 
-    pub(super) fn progress(&self, progress: &Progress, reading: &Reading, elapsed: Duration) {
+    pub(super) fn progress(&self, progress: &Progress, estimate: &Estimate, elapsed: Duration) {
         let mut line = counts("progress", progress, elapsed);
         line["listing"] = progress.is_listing.into();
-        line["bytes_per_second"] = (reading.speed as u64).into();
-        line["eta_seconds"] = reading.left.map(|left| left.as_secs()).into();
+        line["bytes_per_second"] = (estimate.speed as u64).into();
+        line["eta_seconds"] = estimate.left.map(|left| left.as_secs()).into();
         line["waiting"] = progress.waits.first().map(ToString::to_string).into();
         self.write(&line);
     }
@@ -64,7 +68,7 @@ impl Lines {
         self.write(&json!({"event": "warning", "message": warning}));
     }
 
-    pub(super) fn failure(&self, failure: &Failure) {
+    pub(super) fn failure(&self, failure: &FailedItem) {
         self.write(&json!({
             "event": "failed",
             "row": failure.place.as_ref().map(ToString::to_string),
@@ -75,9 +79,15 @@ impl Lines {
         }));
     }
 
-    pub(super) fn end(&self, progress: &Progress, elapsed: Duration, ending: Ending, error: Option<&anyhow::Error>) {
+    pub(super) fn end(
+        &self,
+        progress: &Progress,
+        elapsed: Duration,
+        status: ExitStatus,
+        error: Option<&anyhow::Error>,
+    ) {
         let mut line = counts("end", progress, elapsed);
-        line["exit_status"] = (ending as u8).into();
+        line["exit_status"] = (status as u8).into();
         line["error"] = error.map(ToString::to_string).into();
         self.write(&line);
     }

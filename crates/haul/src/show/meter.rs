@@ -5,58 +5,89 @@ use std::time::Duration;
 
 use haul_engine::Progress;
 
+/// The speed is an average over this long: steady enough to read, and quick to show a change. Chosen, not measured.
 const SPAN: Duration = Duration::from_secs(5);
+/// Samples that cover less than this give no estimate of the time left. Chosen, not measured.
 const SHORTEST_SPAN: Duration = Duration::from_millis(300);
+/// A longer estimate (this is almost four months) means that the job has stalled, and is not shown.
+const MOST_SECONDS_LEFT: f64 = 1e7;
+/// Up to this many items, the bar follows bytes, since counting files of unlike sizes would make it jump. Chosen, not
+/// measured.
+const FEW_ITEMS: u64 = 16;
 
-pub(crate) struct Reading {
+pub(super) struct Estimate {
     /// How much of the job is behind it, from 0 to 1.
     pub(super) share: f64,
     /// The bytes of done and running files.
     pub(super) bytes: u64,
+    /// Bytes a second.
     pub(super) speed: f64,
     pub(super) left: Option<Duration>,
 }
 
-/// When, the bytes received by then, and the items fetched, those under way in part.
-type Sample = (Duration, u64, f64);
+#[derive(Clone, Copy)]
+struct Sample {
+    at: Duration,
+    received: u64,
+    /// The items fetched or failed in this run. A running file counts by the share of it that has arrived.
+    items: f64,
+}
 
 #[derive(Default)]
-pub(super) struct Meter(VecDeque<Sample>);
+pub(super) struct SpeedMeter {
+    samples: VecDeque<Sample>,
+}
 
-impl Meter {
-    pub(super) fn read(&mut self, now: Duration, progress: &Progress) -> Reading {
-        let files = || progress.running.iter();
-        let under_way: f64 = files().filter_map(|file| Some(file.received as f64 / file.length?.max(1) as f64)).sum();
-        let fetched = (progress.done - progress.kept + progress.failed) as f64 + under_way;
-        self.0.push_back((now, progress.received, fetched));
-        while self.0.len() > 2 && now - self.0[1].0 >= SPAN {
-            self.0.pop_front();
+impl SpeedMeter {
+    /// Takes a sample at `now`, the time since the job began.
+    pub(super) fn estimate(&mut self, now: Duration, progress: &Progress) -> Estimate {
+        let mut bytes = progress.bytes;
+        let mut running_items = 0.0;
+        let mut missing_bytes = 0;
+        let mut known_lengths = 0;
+        for file in &progress.running {
+            bytes += file.received;
+            if let Some(length) = file.length {
+                running_items += file.received as f64 / length.max(1) as f64;
+                missing_bytes += length.saturating_sub(file.received);
+                known_lengths += 1;
+            }
         }
-        let (since, received, fetched_before) = self.0[0];
-        let seconds = (now - since).as_secs_f64();
-        let speed = if seconds > 0.0 {
-            (progress.received - received) as f64 / seconds
-        } else {
+
+        let items = (progress.done - progress.kept + progress.failed) as f64 + running_items;
+        let oldest = self.add(Sample { at: now, received: progress.received, items });
+        let span = now - oldest.at;
+        let speed = if span.is_zero() {
             progress.received as f64 / now.as_secs_f64()
+        } else {
+            (progress.received - oldest.received) as f64 / span.as_secs_f64()
         };
 
-        let bytes = progress.bytes + files().map(|file| file.received).sum::<u64>();
         // Once every pending file is running its length is known, and bytes say more than items.
-        let missing: u64 = files().filter_map(|file| Some(file.length?.saturating_sub(file.received))).sum();
-        let is_all_known = progress.pending() == files().filter(|file| file.length.is_some()).count() as u64;
-        let to_do = (progress.pending() as f64 - under_way).max(0.0);
-        let (by_bytes, by_items) = (missing as f64 / speed, to_do * seconds / (fetched - fetched_before));
-        let left = if is_all_known { by_bytes } else { by_items.max(by_bytes) };
-        let share = match is_all_known && progress.total <= 16 {
-            true => bytes as f64 / (bytes + missing).max(1) as f64,
-            false => 1.0 - to_do / progress.total.max(1) as f64,
+        let is_all_known = progress.pending() == known_lengths;
+        let missing_items = (progress.pending() as f64 - running_items).max(0.0);
+        let seconds_by_bytes = missing_bytes as f64 / speed;
+        let seconds_by_items = missing_items * span.as_secs_f64() / (items - oldest.items);
+        let seconds = if is_all_known { seconds_by_bytes } else { seconds_by_items.max(seconds_by_bytes) };
+        let is_reliable = !progress.is_listing && span >= SHORTEST_SPAN && seconds < MOST_SECONDS_LEFT;
+        let left = if is_reliable { Duration::try_from_secs_f64(seconds).ok() } else { None };
+
+        let share = if progress.total == 0 {
+            0.0
+        } else if is_all_known && progress.total <= FEW_ITEMS {
+            bytes as f64 / (bytes + missing_bytes).max(1) as f64
+        } else {
+            1.0 - missing_items / progress.total as f64
         };
-        let is_known = !progress.is_listing && now - since >= SHORTEST_SPAN && left < 1e7;
-        Reading {
-            share: if progress.total == 0 { 0.0 } else { share },
-            bytes,
-            speed,
-            left: Duration::try_from_secs_f64(left).ok().filter(|_| is_known),
+        Estimate { share, bytes, speed, left }
+    }
+
+    /// Adds a sample, and returns the oldest that is still needed to cover `SPAN`.
+    fn add(&mut self, sample: Sample) -> Sample {
+        self.samples.push_back(sample);
+        while self.samples.len() > 2 && sample.at - self.samples[1].at >= SPAN {
+            self.samples.pop_front();
         }
+        self.samples[0]
     }
 }

@@ -8,7 +8,7 @@ use crate::show::say;
 
 /// The exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum ExitStatus {
     Done = 0,
     ItemsFailed = 1,
     /// Bad usage, or a list that cannot be read.
@@ -17,7 +17,7 @@ pub(crate) enum Ending {
     Interrupted = 130,
 }
 
-impl Ending {
+impl ExitStatus {
     pub(crate) fn unless_failed(failed: u64) -> Self {
         if failed == 0 { Self::Done } else { Self::ItemsFailed }
     }
@@ -26,11 +26,14 @@ impl Ending {
         if is_outside_fault(error) && io_kind(error).is_none() {
             return Self::LocalFault;
         }
-        match (engine_error(error), io_kind(error)) {
-            // The reader has what it wanted.
-            (_, Some(ErrorKind::BrokenPipe)) => Self::Done,
-            (Some(Error::Cancelled), _) => Self::Interrupted,
-            (Some(Error::Setting(_) | Error::List(_) | Error::NoRecords(_)), _) | (None, None) => Self::BadInput,
+        // The reader of the output has closed it, as `head` does once it has enough.
+        if io_kind(error) == Some(ErrorKind::BrokenPipe) {
+            return Self::Done;
+        }
+        match engine_error(error) {
+            Some(Error::Cancelled) => Self::Interrupted,
+            Some(Error::Setting(_) | Error::List(_) | Error::NoRecords(_)) => Self::BadInput,
+            None if io_kind(error).is_none() => Self::BadInput,
             _ => Self::LocalFault,
         }
     }
@@ -73,35 +76,33 @@ fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
 }
 
 /// Says what stopped a command and what to do about it.
-pub(crate) fn explain(error: &anyhow::Error) -> Ending {
-    let ending = Ending::of(error);
-    let advice = match (error.downcast_ref(), io_kind(error)) {
-        (Some(Error::NoRecords(_)), _) => {
-            "Name the download's folder with -d. A run of command-line URLs that ends well keeps no records."
-        }
-        (None, _) => "",
-        (_, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)) => {
-            "Make room, then run the same command to go on."
-        }
-        (
-            _,
-            Some(
-                ErrorKind::PermissionDenied
-                | ErrorKind::ReadOnlyFilesystem
-                | ErrorKind::NotADirectory
-                | ErrorKind::AlreadyExists
-                | ErrorKind::NotFound,
-            ),
-        ) => "Choose a folder that you may write to with -d.",
-        _ => "",
-    };
-    if !matches!(ending, Ending::Done | Ending::Interrupted) {
+pub(crate) fn explain(error: &anyhow::Error) -> ExitStatus {
+    let status = ExitStatus::of(error);
+    if !matches!(status, ExitStatus::Done | ExitStatus::Interrupted) {
         say(&format!("error: {}", without_codes(&format!("{error:#}"))));
-        if !advice.is_empty() {
+        if let Some(advice) = advice(error) {
             say(advice);
         }
     }
-    ending
+    status
+}
+
+/// What to do about an error of the engine.
+fn advice(error: &anyhow::Error) -> Option<&'static str> {
+    if let Error::NoRecords(_) = error.downcast_ref()? {
+        return Some("Name the download's folder with -d. A run of command-line URLs that ends well keeps no records.");
+    }
+    match io_kind(error)? {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            Some("Make room, then run the same command to go on.")
+        }
+        ErrorKind::PermissionDenied
+        | ErrorKind::ReadOnlyFilesystem
+        | ErrorKind::NotADirectory
+        | ErrorKind::AlreadyExists
+        | ErrorKind::NotFound => Some("Choose a folder that you may write to with -d."),
+        _ => None,
+    }
 }
 
 /// Leaves out the `(os error 28)` that says nothing to most people.

@@ -1,0 +1,106 @@
+//! The commands, and the reading of the command line.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+
+use super::fleet::SUBMIT_EXAMPLE;
+use super::{
+    BooksFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags, VerifyFlags, WorkerFlags,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  haul https://example.org/big.iso          One file, over as many connections as help
+  haul -i list.csv -d out                   A list; run it again to go on or to retry
+  haul report -d out --failed               The rows that failed, as a list
+  haul serve                                Upload lists of URLs or ISBNs in a browser
+
+`haul URL` means `haul get URL`. See `haul get --help` for its flags.
+
+Exit status: 0 all done, 1 some items failed, 2 bad usage or an unreadable list,
+3 stopped by a local fault such as a full disk, 130 interrupted.";
+
+/// Downloads long lists and big files: fast, polite and never corrupt.
+#[derive(Parser)]
+#[command(name = "haul", version, after_help = EXAMPLES, max_term_width = 110)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Log each decision to standard error; -vv logs each request and reply too. HAUL_LOG filters the log
+    #[arg(short, long, action = ArgAction::Count, global = true)]
+    pub(crate) verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Download URLs and lists
+    Get(Box<GetFlags>),
+    /// Count a folder's items: done, failed and pending
+    Status(StatusFlags),
+    /// List a folder's items, in a form that haul reads back
+    Report(ReportFlags),
+    /// Check a folder's finished files, and fetch damaged ones again
+    Verify(Box<VerifyFlags>),
+    /// Look up a list of ISBNs, and write the books as CSV or JSON Lines
+    Books(Box<BooksFlags>),
+    /// Run the web server for imports and downloads
+    Serve(Box<ServeFlags>),
+    /// Manage the server's accounts
+    User(UserFlags),
+    /// Send a list to a fleet of workers
+    #[command(after_help = SUBMIT_EXAMPLE)]
+    Submit(Box<SubmitFlags>),
+    /// Fetch what has been submitted to a queue
+    Worker(Box<WorkerFlags>),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  haul completions bash > ~/.local/share/bash-completion/completions/haul")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  haul man > ~/.local/share/man/man1/haul.1")]
+    Man,
+}
+
+impl Command {
+    /// Whether the command was asked to report its progress as JSON lines.
+    pub(crate) fn reports_json(&self) -> bool {
+        match self {
+            Self::Get(flags) => flags.display.json,
+            Self::Submit(flags) => flags.get.display.json,
+            _ => false,
+        }
+    }
+}
+
+/// Reads the command line, and exits with help or a usage error where that is the answer.
+pub(crate) fn parse() -> Cli {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    // `haul URL` means `haul get URL`. Only -v may come before a command.
+    let first = arguments.iter().skip(1).find(|argument| !is_verbose_flag(argument));
+    if first.is_some_and(|first| !is_for_top_level(first)) {
+        arguments.insert(1, "get".into());
+    }
+    Cli::parse_from(arguments)
+}
+
+fn is_verbose_flag(argument: &OsStr) -> bool {
+    let Some(argument) = argument.to_str() else { return false };
+    argument == "--verbose" || (argument.starts_with("-v") && argument.trim_end_matches('v') == "-")
+}
+
+/// Whether a first argument is meant for `haul` itself, and not for `haul get`.
+fn is_for_top_level(argument: &OsStr) -> bool {
+    let Some(word) = argument.to_str() else { return false };
+    if ["-h", "--help", "-V", "--version"].contains(&word) {
+        return true;
+    }
+    if !word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        return false;
+    }
+    // A word that names no file is a mistyped command, for which clap can suggest the right one.
+    Cli::command().find_subcommand(word).is_some() || !Path::new(word).is_file()
+}

@@ -1,0 +1,63 @@
+//! The flags of `haul status`, `haul report` and `haul verify`.
+
+use clap::{Args, ValueEnum};
+
+use super::{FolderFlags, NetworkFlags};
+
+#[derive(Args)]
+pub(crate) struct RecordFlags {
+    #[command(flatten)]
+    pub(crate) folder: FolderFlags,
+    /// The output of a fleet or of `haul get --to`
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with_all = ["dir", "state"])]
+    pub(crate) to: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct StatusFlags {
+    #[command(flatten)]
+    pub(crate) place: RecordFlags,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  haul report -d out --failed > failed.csv\n  haul report -d out --format sha256sums > SHA256SUMS"
+)]
+pub(crate) struct ReportFlags {
+    #[command(flatten)]
+    pub(crate) place: RecordFlags,
+    /// Only the items that failed
+    #[arg(long)]
+    pub(crate) failed: bool,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = ReportFormat::Csv, ignore_case = true)]
+    pub(crate) format: ReportFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ReportFormat {
+    /// A table that is also a list
+    Csv,
+    /// A JSON object a line, which is also a list
+    Jsonl,
+    /// The finished files' SHA-256, for `sha256sum -c`
+    Sha256sums,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  haul verify -d out --repair")]
+pub(crate) struct VerifyFlags {
+    #[command(flatten)]
+    pub(crate) folder: FolderFlags,
+    /// Fetch damaged and missing files again, replacing what is there
+    #[arg(long)]
+    pub(crate) repair: bool,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+    #[command(flatten)]
+    pub(crate) network: NetworkFlags,
+}

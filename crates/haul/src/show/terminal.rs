@@ -1,0 +1,46 @@
+//! Standard error, which messages, the log and the progress bars share.
+
+use std::io::{IsTerminal, Write};
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use haul_core::text::printable;
+use indicatif::{MultiProgress, ProgressBar};
+
+/// Every bar of the process, so that a line from any thread can be written above them.
+static BARS: OnceLock<MultiProgress> = OnceLock::new();
+
+/// Whether standard error is a terminal that can redraw a line.
+pub(super) fn can_redraw() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub(super) fn all_bars() -> &'static MultiProgress {
+    BARS.get_or_init(MultiProgress::new)
+}
+
+/// Shows a bar that stays below the lines written meanwhile.
+pub(crate) fn add_bar(bar: ProgressBar) -> ProgressBar {
+    all_bars().add(bar)
+}
+
+/// Writes whole lines, as they are, above any bars. A reader that has gone away does not stop the work.
+pub(crate) fn write_stderr(lines: &str) {
+    let write = || {
+        let _ = std::io::stderr().write_all(lines.as_bytes());
+    };
+    match BARS.get() {
+        Some(bars) => bars.suspend(write),
+        None => write(),
+    }
+}
+
+/// Writes a line, with any control characters in it spelled out.
+pub(crate) fn say(line: &str) {
+    write_stderr(&format!("{}\n", printable(line)));
+}
+
+/// Writes a line after the time, for a process that runs for long. It shows with or without `-v`.
+pub(crate) fn log(line: &str) {
+    say(&format!("{} {line}", humantime::format_rfc3339_seconds(SystemTime::now())));
+}
