@@ -5,7 +5,7 @@
 use std::time::SystemTime;
 
 use haul_core::address::{Address, redact};
-use haul_core::headers::{ContentRange, offered_checksum, quota_wait, retry_after, suggested_name};
+use haul_core::headers::{BodyExtent, ContentRange, offered_checksum, quota_wait, retry_after, suggested_name};
 use haul_core::name::SafeName;
 use haul_core::version::Version;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         headers.extend(name.zip(HeaderValue::from_bytes(value).ok()));
     }
     let (now, text) = (SystemTime::now(), String::from_utf8_lossy(bytes));
-    let _ = (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, true));
+    let _ = (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, BodyExtent::WholeFile));
     let _ = (Version::of_reply(&headers, None).modified_at(), ContentRange::parse(&text), redact(&text));
 
     let followed = Address::parse("http://h.test/a/").and_then(|address| address.follow(bytes));

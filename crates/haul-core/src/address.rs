@@ -82,6 +82,11 @@ impl Address {
         &self.host
     }
 
+    /// Whether requests to this URL are encrypted.
+    pub fn is_encrypted(&self) -> bool {
+        self.url.scheme() == "https"
+    }
+
     /// The path and query, as they go on a request line.
     pub fn target(&self) -> &str {
         &self.url[Position::BeforePath..Position::AfterQuery]

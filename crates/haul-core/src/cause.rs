@@ -102,6 +102,10 @@ impl Cause {
     pub fn kind(&self) -> CauseKind {
         self.kind
     }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
 }
 
 impl From<CauseKind> for Cause {

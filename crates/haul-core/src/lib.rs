@@ -7,6 +7,7 @@
 pub mod address;
 pub mod cause;
 pub mod checksum;
+pub mod feedback;
 pub mod fetch;
 pub mod headers;
 pub mod host;
@@ -14,6 +15,7 @@ pub mod item;
 pub mod name;
 pub mod page;
 pub mod ranges;
+pub mod request;
 pub mod retry;
 pub mod schedule;
 pub mod split;

@@ -32,13 +32,13 @@ pub struct Version {
 
 /// How two versions relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
+pub enum VersionMatch {
     /// The length and a strong validator agree.
     Same,
     /// The lengths agree and nothing else is known.
     SameLength,
     /// The lengths agree and the validators do not.
-    Relabelled,
+    OtherValidator,
     /// The lengths or codings differ, or a length is unknown.
     Different,
 }
@@ -79,17 +79,17 @@ impl Version {
     }
 
     /// Compares this version with that of a later reply.
-    pub fn compare(&self, later: &Self) -> Likeness {
+    pub fn compare(&self, later: &Self) -> VersionMatch {
         if self.length.is_none() || self.length != later.length || self.coding != later.coding {
-            return Likeness::Different;
+            return VersionMatch::Different;
         }
         // A strong ETag outranks the date, which can differ between the servers of one site.
         let dates_agree = self.strong_etag().is_some() || self.modified == later.modified;
         let files_agree = self.file.as_ref().zip(later.file.as_ref()).is_none_or(|(own, other)| own == other);
         match (self.etag == later.etag && dates_agree && files_agree, self.is_provable()) {
-            (true, true) => Likeness::Same,
-            (true, false) => Likeness::SameLength,
-            (false, _) => Likeness::Relabelled,
+            (true, true) => VersionMatch::Same,
+            (true, false) => VersionMatch::SameLength,
+            (false, _) => VersionMatch::OtherValidator,
         }
     }
 }
@@ -109,13 +109,13 @@ mod tests {
     #[test]
     fn only_a_strong_validator_proves_sameness() {
         let compare = |a, b| version(a).compare(&version(b));
-        assert_eq!(compare(&["etag: \"a\"", OLD], &["etag: \"a\""]), Likeness::Same);
-        assert_eq!(compare(&["etag: W/\"a\"", OLD], &["etag: W/\"a\"", OLD]), Likeness::Same);
-        assert_eq!(compare(&["etag: W/\"a\""], &["etag: W/\"a\""]), Likeness::SameLength);
-        assert_eq!(compare(&[], &[]), Likeness::SameLength);
-        assert_eq!(compare(&["etag: \"a\"", OLD], &["etag: \"b\"", OLD]), Likeness::Relabelled);
-        assert_eq!(compare(&[OLD], &[NEW]), Likeness::Relabelled);
-        assert_eq!(compare(&[OLD], &[OLD, "content-encoding: gzip"]), Likeness::Different);
+        assert_eq!(compare(&["etag: \"a\"", OLD], &["etag: \"a\""]), VersionMatch::Same);
+        assert_eq!(compare(&["etag: W/\"a\"", OLD], &["etag: W/\"a\"", OLD]), VersionMatch::Same);
+        assert_eq!(compare(&["etag: W/\"a\""], &["etag: W/\"a\""]), VersionMatch::SameLength);
+        assert_eq!(compare(&[], &[]), VersionMatch::SameLength);
+        assert_eq!(compare(&["etag: \"a\"", OLD], &["etag: \"b\"", OLD]), VersionMatch::OtherValidator);
+        assert_eq!(compare(&[OLD], &[NEW]), VersionMatch::OtherValidator);
+        assert_eq!(compare(&[OLD], &[OLD, "content-encoding: gzip"]), VersionMatch::Different);
     }
 
     #[test]

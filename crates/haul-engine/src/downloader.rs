@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use haul_core::address::Host;
-use haul_core::host::Ceilings;
+use haul_core::host::HostOptions;
 use haul_core::schedule::Scheduler;
+use haul_net::site::{options_for_host, options_for_site};
+use haul_net::{AddressGuard, ConnectOptions, ConnectionLimits};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
 use crate::drive::{Dispatcher, Throttle};
-use crate::net::{Client, Dialer, Guard, Proxies, Trust};
 use crate::setup::Destination;
 use crate::{Error, JobBuilder, Site};
 
@@ -39,14 +39,14 @@ pub(crate) struct Shared {
 #[must_use]
 pub struct Builder {
     jobs: u32,
-    pub(crate) per_host: u32,
+    per_host: u32,
     rate: Option<f64>,
     pub(crate) retries: u32,
     pub(crate) timeout: Duration,
     limit_rate: Option<u64>,
     certificates: Vec<PathBuf>,
     proxy: Option<String>,
-    guard: Option<Guard>,
+    guard: Option<AddressGuard>,
     pub(crate) sites: Vec<Site>,
 }
 
@@ -145,51 +145,44 @@ impl Builder {
 
     /// Starts the downloader. This raises the process's soft limit on open files as far as it needs and may.
     pub fn build(self) -> Result<Downloader, Error> {
-        let is_void =
-            |per_host, rate: Option<f64>| per_host == Some(0) || rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0);
-        let has_void_limit =
-            is_void(Some(self.per_host), self.rate) || self.sites.iter().any(|site| is_void(site.per_host, site.rate));
+        let is_void = |host: HostOptions| {
+            host.max_requests == 0 || host.max_rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0)
+        };
+        let has_void_limit = self.all_host_options().any(is_void);
         if has_void_limit || self.jobs == 0 || self.limit_rate == Some(0) || self.timeout.is_zero() {
             return Err(Error::Setting("the limits on requests, the rate and the time-out must be above zero".into()));
-        }
-        let proxy = if self.guard.is_some() { Some("") } else { self.proxy.as_deref() };
-        let proxies = Proxies::new(proxy).map_err(Error::Setting)?;
-        let mut trust = Trust::default();
-        for file in &self.certificates {
-            let added = std::fs::read(file).map_err(|error| error.to_string()).and_then(|pem| trust.add(&pem));
-            added.map_err(|why| Error::Setting(format!("cannot use {} as a certificate: {why}", file.display())))?;
         }
         let files = raise_file_limit(u64::from(self.jobs) * FILES_PER_REQUEST + 1024).saturating_sub(SPARE_FILES);
         let slots = (files / FILES_PER_REQUEST).clamp(1, self.jobs.into());
         let idle = files.saturating_sub(2 * slots).clamp(1, (2 * slots).max(512));
 
+        let options = ConnectOptions {
+            proxy: self.proxy.clone(),
+            ca_files: self.certificates.clone(),
+            guard: self.guard.clone(),
+        };
+        let limits = ConnectionLimits { max_idle: idle as usize, max_lookups: (slots as usize / 4).clamp(2, 64) };
+        let client = haul_net::transport(&options, limits).map_err(|error| Error::Setting(error.to_string()))?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads((cores() / 2).clamp(2, 8).min(cores()))
             .thread_name("haul-net")
             .enable_all()
             .build()
             .map_err(Error::System)?;
-        let dialer = Dialer::new(trust, proxies, self.guard.clone(), (slots as usize / 4).clamp(2, 64));
-        let client = Client::new(dialer, idle as usize);
         let settings = self.clone();
-        let scheduler = Scheduler::new(slots as u32, move |host| settings.ceilings(host));
+        let scheduler =
+            Scheduler::new(slots as u32, move |host| options_for_host(&settings.sites, host, settings.host_options()));
         let throttle = self.limit_rate.map(Throttle::new);
         let dispatcher = Dispatcher::start(runtime.handle().clone(), client, scheduler, throttle, cores().min(8));
         Ok(Downloader(Arc::new(Shared { runtime: Some(runtime), dispatcher, slots: slots as u32, settings: self })))
     }
 
-    fn ceilings(&self, host: &Host) -> Ceilings {
-        let site = self
-            .sites
-            .iter()
-            .filter_map(|site| Some((site.fit(host)?, site)))
-            .max_by_key(|site| site.0)
-            .map(|site| site.1);
-        Ceilings {
-            at_once: site.and_then(|site| site.per_host).unwrap_or(self.per_host),
-            rate: site.and_then(|site| site.rate).or(self.rate),
-            retries: self.retries,
-        }
+    fn host_options(&self) -> HostOptions {
+        HostOptions { max_requests: self.per_host, max_rate: self.rate, retries: self.retries }
+    }
+
+    pub(crate) fn all_host_options(&self) -> impl Iterator<Item = HostOptions> {
+        self.sites.iter().map(|site| options_for_site(site, self.host_options())).chain([self.host_options()])
     }
 }
 

@@ -44,19 +44,16 @@
 //! where blocking is allowed, such as in tokio's `spawn_blocking`.
 
 mod clerk;
-mod credentials;
 mod disk;
 mod downloader;
 mod drive;
 mod error;
 mod job;
 mod ledger;
-mod net;
 mod pipe;
 mod progress;
 mod rehearsal;
 mod setup;
-mod site;
 mod task;
 mod verify;
 
@@ -67,13 +64,13 @@ pub use error::Error;
 pub use haul_core::cause::{Cause, CauseKind};
 pub use haul_core::checksum::{Algorithm, Checksum, ChecksumError};
 pub use haul_core::item::{Item, Place};
+pub use haul_net::Site;
 pub use job::{Job, Monitor};
 pub use ledger::ItemState;
 pub use ledger::records::{Record, Records, Status};
 pub use progress::{Event, Failure, Progress, Running, Wait};
 pub use rehearsal::{Prospect, Rehearsal};
 pub use setup::JobBuilder;
-pub use site::Site;
 pub use verify::Checked;
 
 /// Downloads one file to `path`, and returns its size.

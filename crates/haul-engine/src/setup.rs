@@ -6,20 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::thread::{self, JoinHandle};
-use std::time::SystemTime;
 
-use haul_core::fetch::Rules;
+use haul_core::fetch::{FetchOptions, WriteOrder};
 use haul_core::item::Item;
+use haul_net::{AccessOptions, JobAccess};
 
 use crate::clerk::intake::{Intake, Purpose};
 use crate::clerk::rows::Inbox;
 use crate::clerk::{Clerk, Desk, Listener};
-use crate::credentials::{Netrc, parse_cookies};
 use crate::disk::commit::{Commit, Committer, LARGEST_GROUP};
 use crate::disk::folder::{Folder, Parts};
 use crate::disk::writer::Writer;
 use crate::downloader::cores;
-use crate::drive::{Asking, Run, Store};
+use crate::drive::{Run, Store};
 use crate::ledger::{Ledger, Places};
 use crate::pipe::{Pipe, Pump};
 use crate::task::Note;
@@ -185,22 +184,14 @@ impl JobBuilder {
 }
 
 impl Settings {
-    fn asking(&self, downloader: &Downloader) -> Result<Asking, Error> {
-        let unusable = |file: &Path, why: String| Error::Setting(format!("cannot use {}: {why}", file.display()));
-        let read = |file: &Path| {
-            std::fs::read(file)
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .map_err(|error| unusable(file, error.to_string()))
+    fn asking(&self, downloader: &Downloader) -> Result<JobAccess, Error> {
+        let options = AccessOptions {
+            headers: self.headers.clone(),
+            login: self.login.clone(),
+            netrc: self.netrc.clone(),
+            cookies: self.cookies.clone(),
         };
-        let mut asking =
-            Asking::new(&self.headers, self.login.as_ref(), &downloader.0.settings.sites).map_err(Error::Setting)?;
-        if let Some(file) = &self.netrc {
-            asking.netrc = Netrc::parse(&read(file)?);
-        }
-        if let Some(file) = &self.cookies {
-            asking.cookies = Some(parse_cookies(&read(file)?, SystemTime::now()).map_err(|why| unusable(file, why))?);
-        }
-        Ok(asking)
+        JobAccess::new(&options, &downloader.0.settings.sites).map_err(|error| Error::Setting(error.to_string()))
     }
 }
 
@@ -214,20 +205,19 @@ struct Launch {
 }
 
 impl Launch {
-    fn run(&self, number: i64, store: Store, (asking, commits): (Asking, SyncSender<Commit>)) -> Result<Run, Error> {
+    fn run(&self, number: i64, store: Store, (asking, commits): (JobAccess, SyncSender<Commit>)) -> Result<Run, Error> {
         let (shared, in_order) = (&self.monitor.downloader.0, matches!(store, Store::Pipe(_)));
-        let most_at_a_host =
-            shared.settings.sites.iter().filter_map(|site| site.per_host).fold(shared.settings.per_host, u32::max);
+        let most_at_a_host = shared.settings.all_host_options().map(|host| host.max_requests).fold(0, u32::max);
         let largest = if let Store::Disk { parts, .. } = &store { Some(parts.largest_file()) } else { None };
         Ok(Run {
             number,
-            rules: Rules {
+            rules: FetchOptions {
                 retries: shared.settings.retries,
                 timeout: shared.settings.timeout,
-                most_lanes: most_at_a_host.min(shared.slots),
+                max_connections: most_at_a_host.min(shared.slots),
                 assume_unchanged: self.settings.assume_unchanged,
                 has_checksum: false,
-                in_order,
+                order: if in_order { WriteOrder::Stream } else { WriteOrder::ByPosition },
                 max_size: self.settings.max_size.or(largest),
             },
             overwrite: self.settings.overwrite,
@@ -248,7 +238,7 @@ impl Launch {
     fn into_folder(
         mut self,
         path: &Path,
-        wiring: (Asking, SyncSender<Commit>),
+        wiring: (JobAccess, SyncSender<Commit>),
         items: impl Iterator<Item = Result<Item, Error>> + Send + 'static,
     ) -> Result<Job, Error> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };

@@ -1,189 +1,174 @@
-//! What follows when a lane ends, or when the finished file turns out wrong.
+//! What follows when a request ends, or when the finished file turns out wrong. [`crate::retry`] makes the decisions
+//! on failures, and this module carries them out.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{Ending, Fetch, Lane, Outcome, Source};
+use super::source::FetchSource;
+use super::state::{Fetch, FetchEnd, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
-use crate::host::{HostView, Signal};
-use crate::ranges::LaneId;
-use crate::retry::{Failure, is_final};
-
-/// A target that was this old when it was asked may have expired in the queue.
-const FRESH_FOR: Duration = Duration::from_millis(500);
-pub(super) const MOST_RENEWALS: u32 = 10;
-
-/// What a lane's host should learn from it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Feedback {
-    /// What the request showed.
-    pub signal: Option<Signal>,
-    /// How long the host asked to pause.
-    pub pause: Option<Duration>,
-}
-
-impl From<Signal> for Feedback {
-    fn from(signal: Signal) -> Self {
-        Self { signal: Some(signal), pause: None }
-    }
-}
+use crate::feedback::{HostFeedback, HostSignal, HostView};
+use crate::request::{RequestError, RequestId};
+use crate::retry::{BodyProgress, ChecksumBlame, NextStep, RetryContext, RetryDecision};
+use crate::text::printable;
 
 impl Fetch {
-    /// Ends a lane, whose connection failed with `error` or whose reply was read as far as it was wanted. All that it
-    /// brought must have been handed on by now.
-    pub fn handle_end(&mut self, now: Instant, id: LaneId, error: Option<Failure>, host: HostView) -> Feedback {
-        let Some(index) = self.lanes.iter().position(|lane| lane.id == id) else { return Feedback::default() };
-        let mut lane = self.lanes.swap_remove(index);
-        let mut is_finished = false;
+    /// Ends a request that failed with `error`, or was aborted, or whose reply was read as far as it was wanted. All
+    /// the bytes that it brought must have been handed on by now.
+    pub fn handle_end(
+        &mut self,
+        now: Instant,
+        id: RequestId,
+        error: Option<RequestError>,
+        host: HostView,
+    ) -> HostFeedback {
+        let Some(index) = self.in_flight.iter().position(|request| request.id == id) else {
+            return HostFeedback::default();
+        };
+        let mut request = self.in_flight.swap_remove(index);
+        let is_clean_end = request.is_reading && request.ending.is_none() && error.is_none();
+        let mut is_range_complete = false;
         if let Some(content) = &mut self.content {
-            if content.version.length.is_none() && lane.is_reading && lane.ending.is_none() && error.is_none() {
+            if content.version.length.is_none() && is_clean_end {
                 content.plan.handle_end_of_file();
             }
-            is_finished = content.plan.release(now, id);
+            is_range_complete = content.plan.release(now, id);
             if content.plan.left() == 0 {
-                self.finish(Outcome::Complete);
+                self.finish(FetchEnd::Complete);
             }
         }
-        let has_progressed = lane.is_reading && self.received() > self.best;
-        if has_progressed {
-            self.best = self.received();
-            self.sources[lane.source].attempts.refill();
-            self.sources[lane.source].renewals = 0;
-        }
-        let failure = match lane.ending.take() {
-            Some(Ending::Dropped | Ending::PassedOn) => return Feedback::default(),
-            Some(Ending::Answered) => {
-                self.sources[lane.source].attempts.handle_served(now);
-                return Signal::Served.into();
+        let progress = self.record_progress(&request);
+
+        let attempts = &mut self.sources[request.source].attempts;
+        let error = match request.ending.take() {
+            Some(RequestEnd::Cancelled | RequestEnd::RedirectedWithinHost) => return HostFeedback::default(),
+            Some(RequestEnd::Answered) => {
+                attempts.handle_served(now);
+                return HostSignal::Served.into();
             }
-            _ if lane.is_reading && is_finished => {
-                self.sources[lane.source].setbacks = 0;
-                return Feedback::default();
+            _ if request.is_reading && is_range_complete => {
+                attempts.handle_range_complete();
+                return HostFeedback::default();
             }
-            Some(Ending::Failed(failure)) => failure,
+            Some(RequestEnd::Failed(error)) => error,
             None => error.unwrap_or_else(|| Cause::new(CauseKind::Broken, "the reply ended early").into()),
         };
-        if self.outcome.is_some() {
-            Feedback::default()
-        } else if lane.is_reading {
-            // Another lane may have been credited with this one's bytes already.
-            self.handle_break(
-                now,
-                &lane,
-                failure.cause,
-                has_progressed || lane.heard > lane.sent && !self.lanes.is_empty(),
-            );
-            Feedback::default()
+        if self.is_over() {
+            return HostFeedback::default();
+        }
+        let context = self.retry_context(&request, host);
+        let attempts = &mut self.sources[request.source].attempts;
+        let decision = if request.is_reading {
+            attempts.decide_broken_body(progress)
         } else {
-            self.handle_refusal(now, &lane, failure, host)
+            attempts.decide(now, &error, context)
+        };
+        self.carry_out(now, request.source, error.cause, decision)
+    }
+
+    fn record_progress(&mut self, request: &InFlight) -> BodyProgress {
+        if request.is_reading && self.received() > self.most_received {
+            self.most_received = self.received();
+            self.sources[request.source].attempts.handle_progress();
+            return BodyProgress::Advanced;
+        }
+        // Another request may have been credited with this one's bytes already.
+        if request.last_heard > request.sent && !self.is_idle() {
+            return BodyProgress::Advanced;
+        }
+        BodyProgress::Stalled
+    }
+
+    fn retry_context(&self, request: &InFlight, host: HostView) -> RetryContext {
+        let source = &self.sources[request.source];
+        RetryContext {
+            host,
+            target_age: source.target.as_ref().map(|target| request.sent.saturating_duration_since(target.since)),
+            is_superseded: request.target_serial != source.target_serial,
+            has_delivered: source.has_delivered,
+            is_extra: self.in_flight.iter().any(|other| other.source == request.source && other.is_reading),
         }
     }
 
-    /// A body broke off.
-    fn handle_break(&mut self, now: Instant, lane: &Lane, cause: Cause, is_free: bool) {
-        let source = &mut self.sources[lane.source];
-        if !is_free {
-            match source.attempts.spend(self.rules.retries) {
-                Some(wait) => source.not_before = Some(now + wait),
-                None => self.drop_source(lane.source, cause),
+    fn carry_out(&mut self, now: Instant, index: usize, cause: Cause, decision: RetryDecision) -> HostFeedback {
+        let source = &mut self.sources[index];
+        match decision.next {
+            NextStep::Continue => {
+                tracing::debug!(url = %source.address(), cause = %printable(cause.message()), "retrying at once");
             }
-        }
-    }
-
-    /// A request brought no body.
-    fn handle_refusal(&mut self, now: Instant, lane: &Lane, failure: Failure, mut host: HostView) -> Feedback {
-        let has_siblings = self.lanes.iter().any(|other| other.source == lane.source && other.is_reading);
-        let has_delivered = self.sources[lane.source].is_settled;
-        let (kind, source) = (failure.cause.kind(), &mut self.sources[lane.source]);
-        if matches!(kind, CauseKind::Status(_)) && is_final(&failure) {
-            if lane.route != source.route_serial {
-                return Signal::Served.into();
-            }
-            if let Some(route) = &source.route {
-                // A fresh target that is not found is a dead link; one that is refused gets a second chance.
-                let is_old = has_delivered || lane.sent - route.since > FRESH_FOR;
-                let chances = if is_old { MOST_RENEWALS } else { u32::from(kind != CauseKind::Status(404)) };
-                if source.renewals < chances {
-                    source.renewals += 1;
-                    source.reroute(None);
-                    return Signal::Served.into();
-                }
-            }
-        }
-        if has_siblings {
-            return self.handle_extra_refused(now, lane.source, failure);
-        }
-        // The server may not have noticed yet that the last connection has closed.
-        host.forbids_for_load |= has_delivered && source.attempts.failures() < 4;
-        let ruling = source.attempts.judge(now, &failure, host, self.rules.retries);
-        match ruling.retry_in {
-            Some(wait) => {
+            NextStep::RetryAfter(wait) => {
+                tracing::debug!(url = %source.address(), cause = %printable(cause.message()), ?wait, "retrying");
                 source.not_before = Some(now + wait);
-                // A target that keeps failing may be one broken node of many.
-                if source.route.is_some() && source.attempts.failures() % 3 == 2 {
-                    source.reroute(None);
-                }
             }
-            None => self.drop_source(lane.source, failure.cause),
+            NextStep::GiveUp => self.drop_source(index, cause),
         }
-        Feedback { signal: ruling.signal, pause: ruling.pause }
-    }
-
-    /// One more connection was refused while others deliver. That costs no attempt, whatever the status.
-    fn handle_extra_refused(&mut self, now: Instant, source: usize, failure: Failure) -> Feedback {
-        let source = &mut self.sources[source];
-        if failure.unprocessed {
-            return Feedback::default();
+        if decision.renews_target {
+            self.sources[index].renew_target();
         }
-        if matches!(failure.cause.kind(), CauseKind::Status(403 | 429 | 503) | CauseKind::Unreachable) {
-            // The host's limit takes over from here.
-            source.not_before = Some(now + Duration::from_millis(20));
-            return Feedback { signal: Some(Signal::Busy(failure.cause)), pause: failure.wait };
-        }
-        source.setbacks += 1;
-        source.not_before = Some(now + Duration::from_millis(100 << source.setbacks.min(7)));
-        Feedback::default()
+        decision.feedback
     }
 
     /// Stops using a source. The item fails with its last one.
-    pub(super) fn drop_source(&mut self, source: usize, cause: Cause) {
-        self.sources[source].dropped.get_or_insert(cause);
-        let disagrees = |other: &Source| other.dropped.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Changed);
-        let is_owner = self.content().is_some_and(|content| content.source == Some(source));
-        if is_owner
-            && !self.rules.in_order
-            && !disagrees(&self.sources[source])
-            && self.sources.iter().all(|other| other.dropped.is_some())
-            && self.sources.iter().any(disagrees)
-        {
-            // The mirrors that disagreed with this one may be the ones that are right.
-            self.content = None;
-            self.abort_where(|_| true, || Ending::Dropped);
-            self.sources.iter_mut().filter(|other| disagrees(other)).for_each(|other| other.dropped = None);
+    pub(super) fn drop_source(&mut self, index: usize, cause: Cause) {
+        let source = &self.sources[index];
+        if self.sources.len() > 1 {
+            tracing::debug!(url = %source.listed, cause = %printable(cause.message()), "dropping a mirror");
         }
-        if self.sources.iter().all(|source| source.dropped.is_some()) {
-            // A wrong file says more than a dead mirror does.
-            let causes = self.sources.iter().filter_map(|source| source.dropped.clone());
-            let cause = causes.min_by_key(|cause| cause.kind() != CauseKind::Checksum);
-            self.finish(Outcome::Failed(cause.unwrap_or_else(|| CauseKind::Broken.into())));
+        self.sources[index].dropped.get_or_insert(cause);
+        if self.sources.iter().any(FetchSource::is_usable) {
+            return;
+        }
+        let can_switch_version =
+            self.is_content_from(index) && !self.is_stream() && !self.sources[index].has_other_version();
+        if can_switch_version && self.sources.iter().any(FetchSource::has_other_version) {
+            tracing::debug!(url = %self.url(), "starting over from the mirrors that have another version");
+            self.content = None;
+            self.interrupt();
+            self.restore_disagreeing_mirrors();
+            return;
+        }
+        // A wrong file says more than a dead mirror does.
+        let causes = self.sources.iter().filter_map(|source| source.dropped.clone());
+        let cause = causes.min_by_key(|cause| cause.kind() != CauseKind::Checksum);
+        self.fail(cause.unwrap_or_else(|| CauseKind::Broken.into()));
+    }
+
+    pub(super) fn fail(&mut self, cause: Cause) {
+        if !self.is_over() {
+            tracing::debug!(url = %self.url(), cause = %printable(cause.message()), "giving up");
+        }
+        self.finish(FetchEnd::Failed(cause));
+    }
+
+    /// Uses the mirrors again that were dropped for having another version, since theirs may be the right one.
+    fn restore_disagreeing_mirrors(&mut self) {
+        for source in &mut self.sources {
+            if source.has_other_version() {
+                source.dropped = None;
+            }
         }
     }
 
     /// Notes that the complete file has the wrong checksum. The fetch starts over if another try could end otherwise.
     pub fn handle_mismatch(&mut self, cause: Cause) {
         let Some(content) = self.content.take() else { return };
-        (self.outcome, self.best, self.is_queued) = (None, 0, false);
+        tracing::debug!(url = %self.url(), cause = %printable(cause.message()), "the checksum is wrong");
+        self.end = None;
+        self.most_received = 0;
+        self.has_main_queued = false;
         for source in &mut self.sources {
-            source.has_spare_ticket = false;
-            // The mirror that they disagreed with may be the one that was wrong.
-            source.dropped.take_if(|cause| cause.kind() == CauseKind::Changed);
+            source.has_extra_queued = false;
         }
-        let is_worth_repeating = (content.is_doubtful || content.offered.is_some()) && !self.is_strict;
-        self.is_strict = true;
-        match content.source {
-            _ if self.rules.in_order => self.finish(Outcome::Failed(cause)),
-            Some(source) if !is_worth_repeating => self.drop_source(source, cause),
-            _ if self.sources.iter().all(|source| source.dropped.is_some()) => self.finish(Outcome::Failed(cause)),
-            _ => {}
+        self.restore_disagreeing_mirrors();
+
+        let is_unclear = content.has_unproven_joins || content.offered.is_some();
+        let blame = if is_unclear { ChecksumBlame::Unclear } else { ChecksumBlame::Source };
+        let retries_source = self.restarts.retry_after_wrong_checksum(blame);
+        if self.is_stream() {
+            self.fail(cause);
+        } else if !retries_source && let Some(source) = content.source {
+            self.drop_source(source, cause);
+        } else if !self.sources.iter().any(FetchSource::is_usable) {
+            self.fail(cause);
         }
     }
 }

@@ -1,305 +1,403 @@
-//! Whether to trust a reply, judged by its head.
+//! Whether to trust a reply, judged by its head, and which of its bytes belong in the file.
 
 use std::ops::Range;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use http::HeaderMap;
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, TRANSFER_ENCODING};
-
-use super::ending::MOST_RENEWALS;
-use super::{Ending, Fetch, Outcome, too_large};
+use super::state::{Fetch, FetchEnd, RequestEnd, ResumeState};
+use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
-use crate::headers::{ContentRange, offered_checksum, quota_wait, retry_after, text};
-use crate::ranges::{LaneId, UNKNOWN_LENGTH};
-use crate::retry::Failure;
-use crate::version::{Likeness, Version};
+use crate::feedback::{HostFeedback, HostSignal};
+use crate::ranges::{Placement, UNKNOWN_LENGTH};
+use crate::request::{BodySpan, ContentHead, ReplyHead, ReplyKind, RequestId};
+use crate::text::grouped;
+use crate::version::{Version, VersionMatch};
 
-/// A file whose identity has changed this often is fetched in one stream.
-pub(super) const CHANGES_BEFORE_ONE_STREAM: u32 = 2;
 /// A length past a pebibyte is a server's mistake, and must not pass for a full disk.
 const LARGEST_FILE: u64 = 1 << 50;
 
-/// What to do with a reply whose head has come.
+/// What to do with the body of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// Its body begins a new file. Any bytes from before are void.
+pub enum BodyUse {
+    /// It begins a new file. Any bytes from before are void.
     Begin,
-    /// The file is empty, and the body is no part of it.
+    /// A new file begins and is empty. The body is no part of it.
     Empty,
-    /// Its body adds to the file.
+    /// It adds to the bytes held.
     Add,
-    /// End the lane without using the body.
-    Leave,
+    /// End the request without using it.
+    Discard,
 }
 
-/// A reply that carries bytes of the file.
-struct Offer<'a> {
-    status: u16,
-    headers: &'a HeaderMap,
+/// What follows from the head of a reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct HeadDecision {
+    /// What to do with the body.
+    pub body: BodyUse,
+    /// What to report to the scheduler now, without waiting for the body.
+    pub feedback: HostFeedback,
+}
+
+/// A reply that holds bytes of the file.
+struct ContentReply<'a> {
+    head: &'a ContentHead,
+    /// The head's version, with what the fetch knows besides.
     version: Version,
     holds: Range<u64>,
 }
 
-fn bad_reply(message: &str) -> Ending {
-    Ending::Failed(Cause::new(CauseKind::BadReply, message).into())
+/// How a reply relates to the bytes held.
+#[derive(PartialEq, Eq)]
+enum Continuity {
+    Adds,
+    StartsOver,
 }
 
+fn bad_reply(message: &str) -> Cause {
+    Cause::new(CauseKind::BadReply, message)
+}
+
+fn invalid_range() -> Cause {
+    bad_reply("the server sends a part of the file with no valid byte range")
+}
+
+fn too_large(limit: u64) -> Cause {
+    Cause::new(CauseKind::TooLarge, format!("the file is larger than the limit of {} bytes", grouped(limit)))
+}
+
+// In this block `request` is an index into `in_flight`, and an `Err` ends that request without using its body.
 impl Fetch {
-    /// Judges the head of a lane's reply. `wall` is the time of day, for dates in its headers.
-    pub fn handle_head(
-        &mut self,
-        now: Instant,
-        wall: SystemTime,
-        id: LaneId,
-        status: u16,
-        headers: &HeaderMap,
-    ) -> Verdict {
-        let Some(index) = self.lanes.iter().position(|lane| lane.id == id && lane.ending.is_none()) else {
-            return Verdict::Leave;
-        };
-        self.lanes[index].heard = now;
-        let range = || text(headers, CONTENT_RANGE).and_then(ContentRange::parse);
-        // Chunks override Content-Length (RFC 9112, section 6.3).
-        let is_chunked = headers
-            .get_all(TRANSFER_ENCODING)
-            .iter()
-            .any(|coding| coding.as_bytes().to_ascii_lowercase().ends_with(b"chunked"));
-        let length = text(headers, CONTENT_LENGTH).filter(|_| !is_chunked);
-        let length: Option<u64> = length.and_then(|length| length.split(',').next()?.trim().parse().ok());
-        let source = &self.sources[self.lanes[index].source];
-        let (was_ranged, file) = (
-            !source.refuses_ranges,
-            source.route.as_ref().and_then(|route| route.target.file_name()).map(str::to_owned),
-        );
-        let offer = |length, holds| Offer {
-            status,
-            headers,
-            version: Version { file, ..Version::of_reply(headers, length) },
-            holds,
-        };
-        let verdict = match (status, range()) {
-            // Some servers send a part under status 200.
-            (200 | 206, Some(ContentRange::Part { range, total: Some(total) }))
-                if length.is_none_or(|n| n == range.end - range.start) =>
-            {
-                self.handle_offer(now, index, offer(Some(total), range))
+    /// Judges the head of a reply.
+    pub fn handle_head(&mut self, now: Instant, id: RequestId, head: &ReplyHead) -> HeadDecision {
+        let mut feedback = HostFeedback { pause: head.quota_pause, ..HostFeedback::default() };
+        let Some(request) = self.index_of_active(id) else { return HeadDecision { body: BodyUse::Discard, feedback } };
+        self.in_flight[request].last_heard = now;
+        match self.judge(now, request, &head.kind) {
+            Ok(body) => {
+                let source = &mut self.sources[self.in_flight[request].source];
+                feedback.forbids_when_overloaded = source.attempts.handle_served(now);
+                feedback.signal = Some(HostSignal::Served);
+                HeadDecision { body, feedback }
             }
-            (200 | 203, _) if was_ranged && headers.contains_key(CONTENT_RANGE) => {
-                Err(self.ask_without_range(index, status))
+            Err(ending) => {
+                self.in_flight[request].ending = Some(ending);
+                HeadDecision { body: BodyUse::Discard, feedback }
             }
-            (200 | 203, _) => self.handle_whole(now, index, offer(length, 0..length.unwrap_or(UNKNOWN_LENGTH))),
-            (416, Some(ContentRange::Unsatisfied(0))) if self.content.is_none() => {
-                self.handle_offer(now, index, offer(Some(0), 0..0)).map(|_| Verdict::Empty)
-            }
-            (416, _) if self.lanes[index].from > 0 => self.handle_change(index).and(Err(Ending::Answered)),
-            (206 | 416, _) => Err(self.ask_without_range(index, status)),
-            (301 | 302 | 303 | 307 | 308, _) => Err(self.handle_redirect(now, wall, index, headers)),
-            (304, _) if self.have.is_some() && self.content.is_none() => {
-                self.outcome = Some(Outcome::Kept);
-                Err(Ending::Answered)
-            }
-            _ => {
-                let wait = retry_after(headers, wall).or_else(|| quota_wait(headers, wall));
-                Err(Ending::Failed(Failure { wait, ..Cause::from(CauseKind::Status(status)).into() }))
-            }
-        };
-        verdict.unwrap_or_else(|ending| {
-            self.lanes[index].ending = Some(ending);
-            Verdict::Leave
-        })
+        }
     }
 
-    /// A reply that claims to be the whole file must have the length that its ETag is known to have.
-    fn handle_whole(&mut self, now: Instant, lane: usize, mut offer: Offer<'_>) -> Result<Verdict, Ending> {
-        let known = self.last_version.as_deref().or(self.content().map(|content| &content.version));
-        match (known.and_then(|known| known.length_of(&offer.version)), offer.version.length) {
-            (Some(known), None) => (offer.version.length, offer.holds.end) = (Some(known), known),
-            (Some(known), Some(length)) if length != known && self.lanes[lane].from > 0 => {
-                return Err(self.ask_without_range(lane, offer.status));
-            }
-            _ => {}
+    /// Says what to do with the next `count` bytes of a reply's body.
+    pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> Placement {
+        let Some(request) = self.index_of_active(id) else { return Placement::default() };
+        let Some(content) = &mut self.content else { return Placement::default() };
+        self.in_flight[request].last_heard = now;
+        if content.plan.would_overrun(id, count) {
+            self.handle_overrun(request);
+            return Placement::default();
         }
-        self.handle_offer(now, lane, offer)
+        let placement = content.plan.handle_bytes(id, count);
+        if let Some(limit) = self.options.max_size
+            && content.plan.received() > limit
+        {
+            self.fail(too_large(limit));
+            return Placement::default();
+        }
+        placement
     }
 
-    /// Goes back to the listed URL if a target that has delivered now answers otherwise, as an expired one may.
-    fn renews(&mut self, lane: usize) -> bool {
-        let (route, source) = (self.lanes[lane].route, &mut self.sources[self.lanes[lane].source]);
-        let is_outdated = route != source.route_serial && source.renewals > 0;
-        let may_have_expired =
-            !is_outdated && source.is_settled && source.route.is_some() && source.renewals < MOST_RENEWALS;
-        if may_have_expired {
-            source.renewals += 1;
-            source.reroute(None);
+    fn index_of_active(&self, id: RequestId) -> Option<usize> {
+        self.in_flight.iter().position(|request| request.id == id && request.ending.is_none())
+    }
+
+    fn judge(&mut self, now: Instant, request: usize, kind: &ReplyKind) -> Result<BodyUse, RequestEnd> {
+        match kind {
+            ReplyKind::Content(head) => self.handle_content(now, request, head),
+            ReplyKind::RangeUnsatisfiable { empty_file: Some(head), .. } if self.content.is_none() => {
+                self.handle_content(now, request, head)?;
+                Ok(BodyUse::Empty)
+            }
+            // The file has become shorter than the bytes held.
+            ReplyKind::RangeUnsatisfiable { .. } if self.in_flight[request].start > 0 => {
+                self.handle_change(request)?;
+                Err(RequestEnd::Answered)
+            }
+            ReplyKind::RangeUnsatisfiable { cause, .. } => Err(self.ask_without_range(request, cause.clone())),
+            ReplyKind::InvalidRange => Err(self.ask_without_range(request, invalid_range())),
+            ReplyKind::Redirect { target, wait } => Err(self.handle_redirect(now, request, target.clone(), *wait)),
+            ReplyKind::NotModified if self.saved_version.is_some() && self.content.is_none() => Err(self.keep_saved()),
+            ReplyKind::NotModified => {
+                Err(RequestEnd::Failed(bad_reply("the server says that the file is unchanged, unasked").into()))
+            }
+            ReplyKind::Refused(error) => Err(RequestEnd::Failed(error.clone())),
         }
-        is_outdated || may_have_expired
+    }
+
+    fn keep_saved(&mut self) -> RequestEnd {
+        tracing::debug!(url = %self.url(), "the file has not changed");
+        self.end = Some(FetchEnd::Kept);
+        RequestEnd::Answered
+    }
+
+    fn handle_content(&mut self, now: Instant, request: usize, head: &ContentHead) -> Result<BodyUse, RequestEnd> {
+        let reply = self.read_content_head(request, head)?;
+        let body = match self.continuity(request, &reply)? {
+            Continuity::Adds => BodyUse::Add,
+            Continuity::StartsOver => {
+                self.begin_with(now, request, &reply)?;
+                BodyUse::Begin
+            }
+        };
+        let id = self.in_flight[request].id;
+        let Some(content) = &mut self.content else { return Err(RequestEnd::Cancelled) };
+        if body == BodyUse::Begin {
+            content.plan.assign(now, id);
+        }
+        if !reply.holds.is_empty() && !content.plan.handle_reply(now, id, reply.holds) {
+            return Err(self.ask_without_range(request, invalid_range()));
+        }
+        let request = &mut self.in_flight[request];
+        content.plan.handle_latency(now - request.sent);
+        request.is_reading = true;
+        let source = &mut self.sources[request.source];
+        if request.target_serial == source.target_serial {
+            source.has_delivered = true;
+        }
+        Ok(body)
+    }
+
+    fn read_content_head<'a>(&mut self, request: usize, head: &'a ContentHead) -> Result<ContentReply<'a>, RequestEnd> {
+        let mut version = head.version.clone();
+        if let Some(target) = &self.sources[self.in_flight[request].source].target {
+            version.file = target.address.file_name().map(str::to_owned);
+        }
+        let holds = match &head.span {
+            BodySpan::Range(range) => range.clone(),
+            BodySpan::Prefix(length) => 0..*length,
+            BodySpan::Whole => {
+                // A reply that claims to be the whole file must have the length that its validator is known to have.
+                let known = self.discarded_version.as_deref().or(self.content().map(|content| &content.version));
+                let known_length = known.and_then(|known| known.length_of(&version));
+                version.length = version.length.or(known_length);
+                let is_other_length = known_length.is_some() && version.length != known_length;
+                if is_other_length && self.in_flight[request].start > 0 {
+                    return Err(self.ask_without_range(request, invalid_range()));
+                }
+                0..version.length.unwrap_or(UNKNOWN_LENGTH)
+            }
+        };
+        Ok(ContentReply { head, version, holds })
+    }
+
+    /// Returns whether an unexpected reply is put down to an expired redirect target, which is then renewed.
+    fn blame_expired_target(&mut self, request: usize) -> bool {
+        let request = &self.in_flight[request];
+        let source = &mut self.sources[request.source];
+        let is_renewed_already = request.target_serial != source.target_serial && source.attempts.has_renewed_target();
+        if is_renewed_already {
+            return true;
+        }
+        if source.has_delivered && source.target.is_some() && source.attempts.renew_expired_target() {
+            source.renew_target();
+            return true;
+        }
+        false
     }
 
     /// Throws away the bytes held, since a reply ran on past its stated end and so did not hold what it said.
-    pub(super) fn handle_overrun(&mut self, id: LaneId) {
-        let Some(source) = self.lanes.iter().find(|lane| lane.id == id).map(|lane| lane.source) else { return };
-        (self.content, self.last_version) = (None, None);
-        self.abort_where(|_| true, || Ending::Dropped);
-        let cause = Cause::new(CauseKind::BadReply, "the server sends more bytes than it says");
-        if self.rules.in_order {
-            self.finish(Outcome::Failed(cause));
-        } else if std::mem::replace(&mut self.sources[source].refuses_ranges, true) {
+    fn handle_overrun(&mut self, request: usize) {
+        let source = self.in_flight[request].source;
+        self.content = None;
+        self.discarded_version = None;
+        self.interrupt();
+        let cause = bad_reply("the server sends more bytes than it says");
+        if self.is_stream() {
+            self.fail(cause);
+        } else if !self.stop_using_ranges(source) {
             self.drop_source(source, cause);
         }
     }
 
-    /// A server that cannot say which bytes it sends may still send the whole file.
-    fn ask_without_range(&mut self, lane: usize, status: u16) -> Ending {
-        match std::mem::replace(&mut self.sources[self.lanes[lane].source].refuses_ranges, true) {
-            false => Ending::Answered,
-            true if status == 416 => Ending::Failed(Cause::from(CauseKind::Status(status)).into()),
-            true => bad_reply("the server sends a part of the file with no valid Content-Range"),
+    /// Has a source asked without a range from now on. Returns false if it already was.
+    fn stop_using_ranges(&mut self, source: usize) -> bool {
+        let source = &mut self.sources[source];
+        if source.refuses_ranges {
+            return false;
+        }
+        tracing::debug!(url = %source.address(), "the server mishandles ranges, so asking for the whole file");
+        source.refuses_ranges = true;
+        true
+    }
+
+    /// A server that mishandles a range may still send the whole file. If that has been tried, the request fails.
+    fn ask_without_range(&mut self, request: usize, otherwise: Cause) -> RequestEnd {
+        if self.stop_using_ranges(self.in_flight[request].source) {
+            RequestEnd::Answered
+        } else {
+            RequestEnd::Failed(otherwise.into())
         }
     }
 
-    fn handle_redirect(&mut self, now: Instant, wall: SystemTime, lane: usize, headers: &HeaderMap) -> Ending {
-        if self.renews(lane) {
-            return Ending::Answered;
+    fn handle_redirect(
+        &mut self,
+        now: Instant,
+        request: usize,
+        target: Result<Address, Cause>,
+        wait: Option<Duration>,
+    ) -> RequestEnd {
+        if self.blame_expired_target(request) {
+            return RequestEnd::Answered;
         }
-        let lane = &self.lanes[lane];
-        let (index, source) = (lane.source, &mut self.sources[lane.source]);
-        if lane.route != source.route_serial {
-            return Ending::Answered;
+        let index = self.in_flight[request].source;
+        let source = &mut self.sources[index];
+        if self.in_flight[request].target_serial != source.target_serial {
+            return RequestEnd::Answered;
         }
         let from = source.address().host().clone();
-        let no_location = || Cause::new(CauseKind::BadReply, "a redirect without a Location");
-        match headers.get(LOCATION).ok_or_else(no_location).and_then(|to| source.follow(now, to.as_bytes())) {
-            Ok(()) => source.not_before = retry_after(headers, wall).map(|wait| now + wait.min(self.rules.timeout)),
+        match target.and_then(|target| source.follow(now, target)) {
+            Ok(()) => source.not_before = wait.map(|wait| now + wait.min(self.options.timeout)),
             Err(cause) => self.drop_source(index, cause),
         }
-        let source = &self.sources[index];
-        if source.address().host() == &from { Ending::PassedOn } else { Ending::Answered }
+        if *self.sources[index].address().host() == from {
+            RequestEnd::RedirectedWithinHost
+        } else {
+            RequestEnd::Answered
+        }
     }
 
-    fn handle_offer(&mut self, now: Instant, lane: usize, offer: Offer<'_>) -> Result<Verdict, Ending> {
-        let source = self.lanes[lane].source;
-        let (id, waited) = (self.lanes[lane].id, now - self.lanes[lane].sent);
-        let verdict = match self.content.is_some() && self.fits(lane, &offer)? {
-            true => Verdict::Add,
-            false => self.begin_with(now, lane, &offer).map(|()| Verdict::Begin)?,
-        };
-        let Some(content) = &mut self.content else { return Err(Ending::Dropped) };
-        if verdict == Verdict::Begin {
-            content.plan.take(now, id);
-        }
-        if !offer.holds.is_empty() && !content.plan.handle_reply(now, id, offer.holds) {
-            return Err(self.ask_without_range(lane, offer.status));
-        }
-        content.plan.handle_latency(waited);
-        self.lanes[lane].is_reading = true;
-        let source = &mut self.sources[source];
-        source.is_settled |= self.lanes[lane].route == source.route_serial;
-        self.forbidden_for_load |= source.attempts.handle_served(now);
-        Ok(verdict)
-    }
-
-    fn begin_with(&mut self, now: Instant, lane: usize, offer: &Offer<'_>) -> Result<(), Ending> {
-        let (source, length) = (self.lanes[lane].source, offer.version.length);
-        if offer.holds.start > 0 {
+    /// Makes a reply's version the one that is being received.
+    fn begin_with(&mut self, now: Instant, request: usize, reply: &ContentReply<'_>) -> Result<(), RequestEnd> {
+        let source = self.in_flight[request].source;
+        let length = reply.version.length;
+        if reply.holds.start > 0 {
             // A reply to a range of the old version is no start for the new one.
-            let was_asked = self.lanes[lane].from > 0;
-            return Err(if was_asked { Ending::Answered } else { self.ask_without_range(lane, offer.status) });
+            if self.in_flight[request].start > 0 {
+                return Err(RequestEnd::Answered);
+            }
+            return Err(self.ask_without_range(request, invalid_range()));
         }
         if length.is_some_and(|length| length > LARGEST_FILE) {
-            return Err(bad_reply("the server gives an impossible length"));
+            return Err(RequestEnd::Failed(bad_reply("the server gives an impossible length").into()));
         }
-        if let Some(most) = self.rules.max_size.filter(|&most| length.is_some_and(|length| length > most)) {
-            self.drop_source(source, too_large(most));
-            return Err(Ending::Answered);
+        if let Some(limit) = self.options.max_size
+            && length.is_some_and(|length| length > limit)
+        {
+            self.drop_source(source, too_large(limit));
+            return Err(RequestEnd::Answered);
         }
-        if source == 0 && self.have.as_ref().is_some_and(|have| have.compare(&offer.version) == Likeness::Same) {
-            self.outcome = Some(Outcome::Kept);
-            return Err(Ending::Answered);
+        let is_saved =
+            self.saved_version.as_ref().is_some_and(|saved| saved.compare(&reply.version) == VersionMatch::Same);
+        if source == 0 && is_saved {
+            return Err(self.keep_saved());
         }
-        let is_whole = offer.holds.end == length.unwrap_or(UNKNOWN_LENGTH);
-        let offered = offered_checksum(offer.headers, offer.status, is_whole).filter(|_| !self.rules.has_checksum);
-        self.begin(now, offer.version.clone(), Some(source), offered, &[]);
+        let offered = if self.options.has_checksum { None } else { reply.head.offered.clone() };
+        self.begin(
+            now,
+            ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() },
+        );
+        let is_whole = reply.holds.end == length.unwrap_or(UNKNOWN_LENGTH);
         if !is_whole && !self.can_join() {
             // The rest would come in other replies that cannot be shown to belong to this one.
             self.content = None;
-            return Err(match self.ask_without_range(lane, offer.status) {
-                Ending::Answered => Ending::Answered,
-                _ => {
-                    bad_reply("the server sends the file only in parts, with nothing to show that they belong together")
-                }
-            });
+            let message = "the server sends the file only in parts, with nothing to show that they belong together";
+            return Err(self.ask_without_range(request, bad_reply(message)));
         }
         Ok(())
     }
 
-    /// Whether an offer adds to the bytes held. If not, they are thrown away, unless the offer is the one to go.
-    fn fits(&mut self, lane: usize, offer: &Offer<'_>) -> Result<bool, Ending> {
-        let (source, has_company) = (self.lanes[lane].source, self.has_company(lane));
-        let (may_join, trusts_length) = (self.may_join(source), self.trusts_length());
-        // With a checksum, one change is taken for real; a second shows that the validators mean nothing.
-        let ignores_labels = trusts_length && (self.rules.assume_unchanged || self.rules.in_order || self.changes > 0);
-        let Some(content) = &mut self.content else { return Ok(false) };
-        let is_own = content.source == Some(source);
-        match content.version.compare(&offer.version) {
-            _ if !may_join => return self.handle_change(lane).map(|()| false),
-            Likeness::Same if is_own => {}
-            Likeness::Different
-                if !is_own && content.source.is_some_and(|owner| self.sources[owner].dropped.is_none()) =>
-            {
-                let cause = Cause::new(CauseKind::Changed, "the mirrors disagree about the file's length");
-                self.drop_source(source, cause);
-                return Err(Ending::Answered);
-            }
-            Likeness::Same | Likeness::SameLength if trusts_length => content.is_doubtful = true,
-            Likeness::Relabelled if ignores_labels || trusts_length && !is_own => content.is_doubtful = true,
-            _ => return self.handle_change(lane).map(|()| false),
+    /// Whether a reply adds to the bytes held. If it starts the file over, they are thrown away.
+    fn continuity(&mut self, request: usize, reply: &ContentReply<'_>) -> Result<Continuity, RequestEnd> {
+        if self.content.is_none() {
+            return Ok(Continuity::StartsOver);
         }
-        if offer.status == 206 || offer.holds.start > 0 || self.lanes[lane].from == 0 {
-            return Ok(true);
+        let source = self.in_flight[request].source;
+        if !self.is_same_file(source, &reply.version)? {
+            self.handle_change(request)?;
+            return Ok(Continuity::StartsOver);
         }
+        if matches!(reply.head.span, BodySpan::Range(_)) || self.in_flight[request].start == 0 {
+            return Ok(Continuity::Adds);
+        }
+        tracing::debug!(url = %self.sources[source].address(), "the server ignores ranges");
         self.sources[source].ignores_ranges = true;
-        let is_better = |other: usize| self.sources[other].dropped.is_none() && self.may_add(other);
-        if has_company || (0..self.sources.len()).any(is_better) {
-            return Err(Ending::Answered);
+        if self.has_other_requests(request) || self.resumable_sources().next().is_some() {
+            return Err(RequestEnd::Answered);
         }
-        // In order, the bytes that have already left are skipped. Otherwise one stream is as quick, and simpler.
-        if !self.rules.in_order {
-            self.content = None;
+        // A stream skips the bytes that it has already written. Elsewhere, starting over is as quick and simpler.
+        if self.is_stream() {
+            return Ok(Continuity::Adds);
         }
-        Ok(self.rules.in_order)
+        self.content = None;
+        Ok(Continuity::StartsOver)
     }
 
-    fn has_company(&self, lane: usize) -> bool {
-        self.lanes.iter().enumerate().any(|(index, other)| index != lane && other.ending.is_none())
+    /// Whether a reply holds the same file as the bytes held. A mirror whose file has another length is dropped.
+    fn is_same_file(&mut self, source: usize, version: &Version) -> Result<bool, RequestEnd> {
+        if !self.can_join_from(source) {
+            return Ok(false);
+        }
+        let is_mirror = !self.is_content_from(source);
+        let trusts_length = self.trusts_length();
+        // With a checksum, one change of validator is taken for real. A second shows that the validators mean nothing.
+        let ignores_validators =
+            is_mirror || self.options.assume_unchanged || self.is_stream() || self.restarts.has_changed();
+        let Some(content) = &mut self.content else { return Ok(false) };
+        let is_first_source_usable = content.source.is_some_and(|first| self.sources[first].is_usable());
+        let is_close_enough = match content.version.compare(version) {
+            VersionMatch::Same if !is_mirror => return Ok(true),
+            VersionMatch::Same | VersionMatch::SameLength => trusts_length,
+            VersionMatch::OtherValidator => trusts_length && ignores_validators,
+            VersionMatch::Different if is_mirror && is_first_source_usable => {
+                self.drop_source(
+                    source,
+                    Cause::new(CauseKind::Changed, "the mirrors disagree about the file's length"),
+                );
+                return Err(RequestEnd::Answered);
+            }
+            VersionMatch::Different => false,
+        };
+        if is_close_enough {
+            content.has_unproven_joins = true;
+        }
+        Ok(is_close_enough)
+    }
+
+    fn has_other_requests(&self, request: usize) -> bool {
+        self.in_flight.iter().enumerate().any(|(index, other)| index != request && other.ending.is_none())
     }
 
     /// Throws away the bytes held, since the server now has another version.
-    fn handle_change(&mut self, lane: usize) -> Result<(), Ending> {
-        let (id, source) = (self.lanes[lane].id, self.lanes[lane].source);
-        if self.renews(lane) {
-            return Err(Ending::Answered);
+    fn handle_change(&mut self, request: usize) -> Result<(), RequestEnd> {
+        if self.blame_expired_target(request) {
+            return Err(RequestEnd::Answered);
         }
-        if self.rules.in_order && self.received() > 0 {
-            if self.has_company(lane) {
-                // A reply that is already running may yet bring the whole of the old version.
-                self.sources[source].ignores_ranges = true;
-            } else {
-                let why = match self.may_join(source) {
-                    true => "the file changed on the server after a part of it was written",
-                    false => "the connection broke, and nothing shows that the server still has the same file",
-                };
-                self.drop_source(source, Cause::new(CauseKind::Changed, why));
-            }
-            return Err(Ending::Answered);
+        if self.is_stream() && self.received() > 0 {
+            self.handle_change_in_stream(request);
+            return Err(RequestEnd::Answered);
         }
-        self.changes += 1;
+        let id = self.in_flight[request].id;
+        let source = self.in_flight[request].source;
+        tracing::debug!(url = %self.sources[source].address(), "the file has changed on the server, so starting over");
         self.content = None;
-        self.abort_where(|lane| lane.id != id, || Ending::Dropped);
-        // Ranges of a file that changes under every reply would never end.
-        if self.changes > CHANGES_BEFORE_ONE_STREAM + self.rules.retries {
+        self.abort_where(|other| other.id != id, RequestEnd::Cancelled);
+        if !self.restarts.retry_after_change(self.options.retries) {
             self.drop_source(source, Cause::new(CauseKind::Changed, "the file keeps changing on the server"));
-            return Err(Ending::Answered);
+            return Err(RequestEnd::Answered);
         }
         Ok(())
+    }
+
+    fn handle_change_in_stream(&mut self, request: usize) {
+        let source = self.in_flight[request].source;
+        if self.has_other_requests(request) {
+            // A reply that is already running may yet bring the whole of the old version.
+            self.sources[source].ignores_ranges = true;
+            return;
+        }
+        let why = if self.can_join_from(source) {
+            "the file changed on the server after a part of it was written"
+        } else {
+            "the connection broke, and nothing shows that the server still has the same file"
+        };
+        self.drop_source(source, Cause::new(CauseKind::Changed, why));
     }
 }

@@ -6,51 +6,48 @@ use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::retry::Attempts;
 
-/// Browsers stop here too.
-const MOST_HOPS: u32 = 20;
+/// The limit that browsers have.
+const MAX_REDIRECTS: u32 = 20;
 
-/// The target of a source's redirects. All ranges share it, until it expires.
+/// Where a source's redirects have led. All ranges go there, until it expires.
 #[derive(Debug)]
-pub(super) struct Route {
-    pub(super) target: Address,
-    hops: u32,
+pub(super) struct RedirectTarget {
+    pub(super) address: Address,
+    redirects: u32,
     pub(super) since: Instant,
 }
 
+/// An item's URL or one of its mirrors.
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct FetchSource {
     pub(super) listed: Address,
-    pub(super) route: Option<Box<Route>>,
-    /// Counts the changes of `route`, so that a reply from an earlier one can be told apart.
-    pub(super) route_serial: u32,
+    pub(super) target: Option<Box<RedirectTarget>>,
+    /// Counts the changes of `target`, so that a reply from an earlier one can be told apart.
+    pub(super) target_serial: u32,
     /// Whether the current URL has delivered the file, so that several requests may go to it at once.
-    pub(super) is_settled: bool,
-    /// Times that the listed URL was asked again for a fresh target, since the last progress.
-    pub(super) renewals: u32,
+    pub(super) has_delivered: bool,
     pub(super) attempts: Attempts,
     pub(super) not_before: Option<Instant>,
-    /// Extra lanes that failed or crawled in a row.
-    pub(super) setbacks: u32,
-    pub(super) has_spare_ticket: bool,
+    /// Whether a request for one more connection to it is queued.
+    pub(super) has_extra_queued: bool,
     /// Whether it answers a range with the whole file.
     pub(super) ignores_ranges: bool,
-    /// Whether it can only be asked without a Range header.
+    /// Whether it can only be asked without a range.
     pub(super) refuses_ranges: bool,
+    /// Why it is no longer used.
     pub(super) dropped: Option<Cause>,
 }
 
-impl Source {
-    pub(super) fn new(listed: Address) -> Self {
+impl FetchSource {
+    pub(super) fn new(listed: Address, retries: u32) -> Self {
         Self {
             listed,
-            route: None,
-            route_serial: 0,
-            is_settled: false,
-            renewals: 0,
-            attempts: Attempts::default(),
+            target: None,
+            target_serial: 0,
+            has_delivered: false,
+            attempts: Attempts::new(retries),
             not_before: None,
-            setbacks: 0,
-            has_spare_ticket: false,
+            has_extra_queued: false,
             ignores_ranges: false,
             refuses_ranges: false,
             dropped: None,
@@ -59,26 +56,41 @@ impl Source {
 
     /// Where the next request goes.
     pub(super) fn address(&self) -> &Address {
-        self.route.as_ref().map_or(&self.listed, |route| &route.target)
+        self.target.as_ref().map_or(&self.listed, |target| &target.address)
     }
 
-    pub(super) fn is_ranged(&self) -> bool {
+    pub(super) fn is_usable(&self) -> bool {
+        self.dropped.is_none()
+    }
+
+    pub(super) fn serves_ranges(&self) -> bool {
         !self.ignores_ranges && !self.refuses_ranges
     }
 
-    pub(super) fn follow(&mut self, now: Instant, location: &[u8]) -> Result<(), Cause> {
-        let hops = self.route.as_ref().map_or(1, |route| route.hops + 1);
-        if hops > MOST_HOPS {
-            return Err(Cause::new(CauseKind::BadReply, format!("more than {MOST_HOPS} redirects")));
+    /// Whether it was dropped for having another version of the file.
+    pub(super) fn has_other_version(&self) -> bool {
+        self.dropped.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Changed)
+    }
+
+    pub(super) fn follow(&mut self, now: Instant, address: Address) -> Result<(), Cause> {
+        let redirects = self.target.as_ref().map_or(1, |target| target.redirects + 1);
+        if redirects > MAX_REDIRECTS {
+            return Err(Cause::new(CauseKind::BadReply, format!("more than {MAX_REDIRECTS} redirects")));
         }
-        let target = self.address().follow(location)?;
-        self.reroute(Some(Box::new(Route { target, hops, since: now })));
+        tracing::debug!(url = %self.address(), to = %address, "following a redirect");
+        self.set_target(Some(Box::new(RedirectTarget { address, redirects, since: now })));
         Ok(())
     }
 
-    pub(super) fn reroute(&mut self, route: Option<Box<Route>>) {
-        self.route = route;
-        self.route_serial += 1;
-        self.is_settled = false;
+    /// Sends the next request to the listed URL again.
+    pub(super) fn renew_target(&mut self) {
+        tracing::debug!(url = %self.listed, "asking the listed URL for a new redirect");
+        self.set_target(None);
+    }
+
+    fn set_target(&mut self, target: Option<Box<RedirectTarget>>) {
+        self.target = target;
+        self.target_serial += 1;
+        self.has_delivered = false;
     }
 }

@@ -1,204 +1,335 @@
 //! A fetch driven by hand, one reply at a time.
 
-use std::time::SystemTime;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use super::*;
-use crate::headers::tests::headers;
-use crate::host::HostView;
-use crate::schedule::Urgency;
+use crate::address::Address;
+use crate::cause::{Cause, CauseKind};
+use crate::feedback::{HostFeedback, HostView};
+use crate::request::{BodySpan, ContentHead, FetchRequest, ReplyKind, RequestedRange};
+use crate::schedule::Priority;
+use crate::version::Version;
 
-const RULES: Rules = Rules {
+const OPTIONS: FetchOptions = FetchOptions {
     retries: 2,
     timeout: Duration::from_secs(30),
-    most_lanes: 32,
+    max_connections: 32,
     assume_unchanged: false,
     has_checksum: false,
-    in_order: false,
+    order: WriteOrder::ByPosition,
     max_size: None,
 };
-const V1: &str = "etag: \"1\"";
-const V2: &str = "etag: \"2\"";
+const WITH_CHECKSUM: FetchOptions = FetchOptions { has_checksum: true, ..OPTIONS };
+const LENGTH: u64 = 100;
+const V1: &str = "\"1\"";
+const V2: &str = "\"2\"";
+
+fn version(etag: &str) -> Version {
+    Version { length: Some(LENGTH), etag: Some(etag.to_owned()), ..Version::default() }
+}
+
+fn content(version: Version, span: BodySpan) -> ReplyKind {
+    ReplyKind::Content(ContentHead { version, span, ..ContentHead::default() })
+}
+
+fn part(range: Range<u64>, etag: &str) -> ReplyKind {
+    content(version(etag), BodySpan::Range(range))
+}
+
+fn whole(etag: &str) -> ReplyKind {
+    content(version(etag), BodySpan::Whole)
+}
+
+fn redirect(url: &str) -> ReplyKind {
+    ReplyKind::Redirect { target: Address::parse(url), wait: None }
+}
+
+fn refused(status: u16) -> ReplyKind {
+    ReplyKind::Refused(Cause::from(CauseKind::Status(status)).into())
+}
+
+fn from(start: u64) -> Option<RequestedRange> {
+    Some(RequestedRange { start, end: None })
+}
 
 struct Driver {
     fetch: Fetch,
     now: Instant,
 }
 
+/// A request that was answered and has ended.
+struct Served {
+    url: String,
+    range: Option<RequestedRange>,
+    body: BodyUse,
+}
+
 impl Driver {
-    fn new(rules: Rules, urls: &[&str]) -> Self {
-        Self { fetch: Fetch::new(rules, urls.iter().map(|url| Address::parse(url).unwrap())), now: Instant::now() }
+    fn new(options: FetchOptions, urls: &[&str]) -> Self {
+        Self { fetch: Fetch::new(options, urls.iter().map(|url| Address::parse(url).unwrap())), now: Instant::now() }
     }
 
-    fn request(&mut self) -> Request {
-        let ticket = self.fetch.poll_ticket(self.now, |_| false).expect("a ticket");
-        if let Urgency::Due(at) = ticket.urgency {
+    fn poll(&mut self) -> Option<QueuedRequest> {
+        self.fetch.poll_request(self.now, |_| false)
+    }
+
+    fn request(&mut self) -> FetchRequest {
+        let queued = self.poll().expect("a queued request");
+        if let Priority::RetryAt(at) = queued.priority() {
             self.now = at;
         }
-        self.fetch.start(self.now, ticket).expect("a request")
+        self.fetch.start(self.now, queued).expect("a request")
     }
 
-    fn head(&mut self, request: &Request, status: u16, lines: &[&str]) -> Verdict {
-        self.fetch.handle_head(self.now, SystemTime::UNIX_EPOCH, request.lane, status, &headers(lines))
+    fn head(&mut self, request: &FetchRequest, reply: ReplyKind) -> BodyUse {
+        self.fetch.handle_head(self.now, request.id, &reply.into()).body
     }
 
-    fn end(&mut self, request: &Request) {
-        self.fetch.handle_end(self.now, request.lane, None, HostView::default());
+    fn end(&mut self, request: &FetchRequest) -> HostFeedback {
+        self.fetch.handle_end(self.now, request.id, None, HostView::default())
     }
 
-    /// Answers the next request with a head and `count` bytes. Returns where it went, its first byte and the verdict.
-    fn serve(&mut self, status: u16, lines: &[&str], count: usize) -> (String, Option<u64>, Verdict) {
+    /// Answers the next request with a head and `count` bytes.
+    fn serve(&mut self, reply: ReplyKind, count: usize) -> Served {
         let request = self.request();
-        let verdict = self.head(&request, status, lines);
-        self.fetch.handle_data(self.now, request.lane, count);
-        self.end(&request);
-        (request.address.to_string(), request.range.map(|range| range.0), verdict)
+        let body = self.head(&request, reply);
+        self.fetch.handle_data(self.now, request.id, count);
+        let _ = self.end(&request);
+        Served { url: request.address.to_string(), range: request.range, body }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.fetch.end() == Some(&FetchEnd::Complete)
     }
 
     fn failure(&self) -> CauseKind {
-        match self.fetch.outcome() {
-            Some(Outcome::Failed(cause)) => cause.kind(),
+        match self.fetch.end() {
+            Some(FetchEnd::Failed(cause)) => cause.kind(),
             other => panic!("{other:?}"),
         }
     }
 }
 
-fn broken_at_40(rules: Rules, validator: &str) -> Driver {
-    let mut driver = Driver::new(rules, &["http://a/f"]);
-    assert_eq!(driver.serve(206, &["content-range: bytes 0-99/100", validator], 40).2, Verdict::Begin);
+fn broken_at_40(options: FetchOptions, etag: &str) -> Driver {
+    let mut driver = Driver::new(options, &["http://a/f"]);
+    assert_eq!(driver.serve(part(0..100, etag), 40).body, BodyUse::Begin);
     driver
 }
 
 #[test]
 fn a_break_is_resumed_under_the_same_version() {
-    let mut driver = broken_at_40(RULES, V1);
-    let (_, from, verdict) = driver.serve(206, &["content-range: bytes 40-99/100", V1], 60);
-    assert_eq!((from, verdict, driver.fetch.outcome()), (Some(40), Verdict::Add, Some(&Outcome::Complete)));
+    let mut driver = broken_at_40(OPTIONS, V1);
+    let served = driver.serve(part(40..100, V1), 60);
+    assert_eq!(served.range, from(40));
+    assert_eq!(served.body, BodyUse::Add);
+    assert!(driver.is_complete());
 }
 
 #[test]
 fn another_version_is_never_joined() {
-    for lines in [
-        ["content-range: bytes 40-99/100", V2],
-        ["content-range: bytes 40-100/101", V1],
-        ["content-range: bytes 40-99/100", "x: y"],
-    ] {
-        let mut driver = broken_at_40(RULES, V1);
-        assert_eq!(driver.serve(206, &lines, 60).2, Verdict::Leave);
-        assert_eq!(driver.request().range, Some((0, None)));
+    let longer = content(Version { length: Some(101), ..version(V1) }, BodySpan::Range(40..101));
+    let without_validator = content(Version { etag: None, ..version(V1) }, BodySpan::Range(40..100));
+    for reply in [part(40..100, V2), longer, without_validator] {
+        let mut driver = broken_at_40(OPTIONS, V1);
+        assert_eq!(driver.serve(reply, 60).body, BodyUse::Discard);
+        assert_eq!(driver.request().range, from(0));
     }
 }
 
 #[test]
 fn without_a_validator_it_takes_a_checksum_or_the_users_word_to_resume() {
-    let from = |rules| broken_at_40(rules, "etag: W/\"1\"").request().range.unwrap().0;
-    assert_eq!(from(RULES), 0);
-    assert_eq!(from(Rules { has_checksum: true, ..RULES }), 40);
-    assert_eq!(from(Rules { assume_unchanged: true, ..RULES }), 40);
+    let next_range = |options| broken_at_40(options, "W/\"1\"").request().range;
+    assert_eq!(next_range(OPTIONS), from(0));
+    assert_eq!(next_range(WITH_CHECKSUM), from(40));
+    assert_eq!(next_range(FetchOptions { assume_unchanged: true, ..OPTIONS }), from(40));
 }
 
 #[test]
-fn a_file_whose_identity_keeps_changing_comes_in_one_stream() {
-    let mut driver = broken_at_40(RULES, V1);
-    driver.serve(206, &["content-range: bytes 40-99/100", V2], 0);
-    driver.serve(206, &["content-range: bytes 0-99/100", "etag: \"3\""], 50);
-    driver.serve(206, &["content-range: bytes 50-99/100", "etag: \"4\""], 0);
-    driver.serve(206, &["content-range: bytes 0-99/100", "etag: \"5\""], 60);
-    assert_eq!(driver.request().range, Some((0, None)));
+fn a_file_whose_validator_keeps_changing_comes_in_one_request() {
+    let mut driver = broken_at_40(OPTIONS, V1);
+    driver.serve(part(40..100, V2), 0);
+    driver.serve(part(0..100, "\"3\""), 50);
+    driver.serve(part(50..100, "\"4\""), 0);
+    driver.serve(part(0..100, "\"5\""), 60);
+    assert_eq!(driver.request().range, from(0));
 }
 
 #[test]
 fn a_range_that_does_not_fit_is_not_written() {
-    for range in ["content-range: bytes 41-99/100", "content-range: bytes 0-39/100", "content-range: junk"] {
-        let mut driver = broken_at_40(RULES, V1);
-        assert_eq!(driver.serve(206, &[range, V1], 10).2, Verdict::Leave);
+    for reply in [part(41..100, V1), part(0..40, V1), ReplyKind::InvalidRange] {
+        let mut driver = broken_at_40(OPTIONS, V1);
+        assert_eq!(driver.serve(reply, 10).body, BodyUse::Discard);
         assert_eq!(driver.request().range, None);
     }
 }
 
 #[test]
 fn progress_refills_attempts_and_starting_over_does_not() {
-    let mut driver = broken_at_40(RULES, V1);
+    let mut driver = broken_at_40(OPTIONS, V1);
     for at in 40..100 {
-        driver.serve(206, &[&format!("content-range: bytes {at}-99/100"), V1], 1);
+        driver.serve(part(at..100, V1), 1);
     }
-    assert_eq!(driver.fetch.outcome(), Some(&Outcome::Complete));
+    assert!(driver.is_complete());
 
-    let mut driver = Driver::new(RULES, &["http://a/f"]);
+    let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
     for _ in 0..4 {
-        driver.serve(200, &["content-length: 100", V1], 40);
+        driver.serve(whole(V1), 40);
     }
     assert_eq!(driver.failure(), CauseKind::Broken);
 }
 
 #[test]
 fn an_expired_target_sends_the_fetch_back_to_the_listed_url() {
-    let mut driver = Driver::new(RULES, &["http://a/f"]);
-    driver.serve(302, &["location: http://b/1"], 0);
-    assert_eq!(driver.serve(206, &["content-range: bytes 0-99/100", V1], 40).0, "http://b/1");
-    assert_eq!(driver.serve(618, &[], 0).0, "http://b/1");
-    assert_eq!(driver.serve(302, &["location: http://b/2"], 0).0, "http://a/f");
+    let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
+    driver.serve(redirect("http://b/1"), 0);
+    assert_eq!(driver.serve(part(0..100, V1), 40).url, "http://b/1");
+    assert_eq!(driver.serve(refused(618), 0).url, "http://b/1");
+    assert_eq!(driver.serve(redirect("http://b/2"), 0).url, "http://a/f");
     let request = driver.request();
-    assert_eq!(
-        (request.address.to_string().as_str(), request.range, request.home),
-        ("http://b/2", Some((40, None)), None)
-    );
+    assert_eq!(request.address.to_string(), "http://b/2");
+    assert_eq!(request.range, from(40));
+    assert_eq!(request.listed, None);
 }
 
 #[test]
 fn a_redirect_loop_ends() {
-    let mut driver = Driver::new(RULES, &["http://a/f"]);
+    let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
     for _ in 0..21 {
-        driver.serve(302, &["location: /f"], 0);
+        driver.serve(redirect("http://a/f"), 0);
     }
     assert_eq!(driver.failure(), CauseKind::BadReply);
 }
 
 #[test]
-fn silence_ends_a_lane_but_waiting_for_the_disk_does_not() {
-    let mut driver = Driver::new(RULES, &["http://a/f"]);
+fn silence_ends_a_request_but_waiting_for_the_disk_does_not() {
+    let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
     let request = driver.request();
-    driver.head(&request, 200, &[]);
-    driver.fetch.handle_held(driver.now, request.lane, true);
+    driver.head(&request, ReplyKind::Content(ContentHead::default()));
+    driver.fetch.handle_blocked(driver.now, request.id);
     driver.now += Duration::from_secs(100);
-    driver.fetch.handle_tick(driver.now, false);
-    driver.fetch.handle_held(driver.now, request.lane, false);
-    driver.fetch.handle_tick(driver.now + Duration::from_secs(29), false);
+    driver.fetch.handle_tick(driver.now);
+    driver.fetch.handle_unblocked(driver.now, request.id);
+    driver.fetch.handle_tick(driver.now + Duration::from_secs(29));
     assert_eq!(driver.fetch.poll_abort(), None);
-    driver.fetch.handle_tick(driver.now + Duration::from_secs(31), false);
-    assert_eq!(driver.fetch.poll_abort(), Some(request.lane));
-    driver.end(&request);
-    assert_eq!(driver.fetch.outcome(), None, "a cut stream of unknown length is not complete");
+    driver.fetch.handle_tick(driver.now + Duration::from_secs(31));
+    assert_eq!(driver.fetch.poll_abort(), Some(request.id));
+    let _ = driver.end(&request);
+    assert_eq!(driver.fetch.end(), None, "a cut stream of unknown length is not complete");
 }
 
 #[test]
-fn bytes_that_left_in_order_are_skipped_or_end_the_fetch() {
-    let rules = Rules { in_order: true, ..RULES };
-    let mut driver = broken_at_40(rules, V1);
+fn a_stream_skips_the_bytes_that_it_has_written() {
+    let mut driver = broken_at_40(FetchOptions { order: WriteOrder::Stream, ..OPTIONS }, V1);
     let request = driver.request();
-    assert_eq!(driver.head(&request, 200, &["content-length: 100", V1]), Verdict::Add);
-    assert_eq!(driver.fetch.handle_data(driver.now, request.lane, 100).keep, 40..100);
+    assert_eq!(driver.head(&request, whole(V1)), BodyUse::Add);
+    assert_eq!(driver.fetch.handle_data(driver.now, request.id, 100).keep, 40..100);
+}
 
-    let mut driver = broken_at_40(rules, V1);
-    driver.serve(200, &["content-length: 100", V2], 100);
-    assert_eq!(driver.failure(), CauseKind::Changed);
+#[test]
+fn what_fails_a_stream_restarts_any_other_destination() {
+    type Fault = fn(&mut Driver);
+    let changed: Fault = |driver| {
+        driver.serve(part(40..100, V2), 60);
+    };
+    let overrun: Fault = |driver| {
+        driver.serve(part(40..100, V1), 61);
+    };
+    for (fault, kind) in [(changed, CauseKind::Changed), (overrun, CauseKind::BadReply)] {
+        let mut driver = broken_at_40(FetchOptions { order: WriteOrder::Stream, ..OPTIONS }, V1);
+        fault(&mut driver);
+        assert_eq!(driver.failure(), kind);
+
+        for order in [WriteOrder::ByPosition, WriteOrder::InOrder] {
+            let mut driver = broken_at_40(FetchOptions { order, ..OPTIONS }, V1);
+            fault(&mut driver);
+            assert_eq!(driver.serve(whole(V2), 100).body, BodyUse::Begin);
+            assert!(driver.is_complete());
+        }
+    }
+}
+
+#[test]
+fn a_wrong_checksum_fails_a_stream_and_moves_an_upload_to_the_next_mirror() {
+    let after_mismatch = |order| {
+        let mut driver = Driver::new(FetchOptions { order, ..WITH_CHECKSUM }, &["http://a/f", "http://b/f"]);
+        driver.serve(whole(V1), 100);
+        driver.fetch.handle_mismatch(CauseKind::Checksum.into());
+        driver
+    };
+    assert_eq!(after_mismatch(WriteOrder::Stream).failure(), CauseKind::Checksum);
+    assert_eq!(after_mismatch(WriteOrder::InOrder).serve(whole(V1), 100).url, "http://b/f");
+}
+
+#[test]
+fn a_split_file_that_is_written_in_order_keeps_its_ranges_together() {
+    const GIB: u64 = 1 << 30;
+    let second_start = |order| {
+        let mut driver = Driver::new(FetchOptions { order, ..OPTIONS }, &["http://a/f"]);
+        let first = driver.request();
+        driver.head(&first, content(Version { length: Some(GIB), ..version(V1) }, BodySpan::Range(0..GIB)));
+        driver.now += Duration::from_millis(200);
+        driver.fetch.handle_data(driver.now, first.id, 1 << 20);
+        driver.fetch.handle_tick(driver.now);
+        driver.request().range.unwrap().start
+    };
+    assert!(second_start(WriteOrder::ByPosition) > GIB / 2);
+    assert!(second_start(WriteOrder::InOrder) < crate::ranges::LOOKAHEAD);
+    assert!(second_start(WriteOrder::Stream) < crate::ranges::LOOKAHEAD);
+}
+
+#[test]
+fn an_interrupted_fetch_goes_on_where_it_stopped_at_no_cost() {
+    for order in [WriteOrder::ByPosition, WriteOrder::InOrder, WriteOrder::Stream] {
+        let mut driver = Driver::new(FetchOptions { retries: 0, order, ..OPTIONS }, &["http://a/f"]);
+        let mut received = 0;
+        // Before the head, after the head, and in the body, twice over.
+        for bytes in [None, Some(0), Some(40), None, Some(0), Some(10)] {
+            let request = driver.request();
+            assert_eq!(request.range, from(received));
+            if let Some(bytes) = bytes {
+                driver.head(&request, part(received..100, V1));
+                driver.fetch.handle_data(driver.now, request.id, bytes);
+                received += bytes as u64;
+            }
+            driver.fetch.interrupt();
+            assert_eq!(driver.fetch.poll_abort(), Some(request.id));
+            assert_eq!(driver.end(&request), HostFeedback::default());
+            driver.now += 10 * OPTIONS.timeout;
+        }
+        driver.serve(part(50..100, V1), 50);
+        assert!(driver.is_complete());
+    }
+}
+
+#[test]
+fn a_queued_request_outlasts_an_interruption_or_can_be_withdrawn() {
+    let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
+    let queued = driver.poll().unwrap();
+    driver.fetch.withdraw(queued);
+    let queued = driver.poll().unwrap();
+    driver.fetch.interrupt();
+    assert!(driver.poll().is_none(), "one request is queued already");
+    assert_eq!(driver.fetch.start(driver.now, queued).unwrap().range, from(0));
 }
 
 #[test]
 fn mirrors_are_joined_only_under_a_checksum() {
-    for (has_checksum, expected) in [(true, 40), (false, 0)] {
-        let mut driver = Driver::new(Rules { has_checksum, ..RULES }, &["http://a/f", "http://b/f"]);
-        driver.serve(206, &["content-range: bytes 0-99/100", V1], 40);
-        driver.serve(404, &[], 0);
+    for (options, expected) in [(WITH_CHECKSUM, 40), (OPTIONS, 0)] {
+        let mut driver = Driver::new(options, &["http://a/f", "http://b/f"]);
+        driver.serve(part(0..100, V1), 40);
+        driver.serve(refused(404), 0);
         let request = driver.request();
-        assert_eq!((request.address.host().authority(), request.range.unwrap().0), ("b", expected));
+        assert_eq!(request.address.host().authority(), "b");
+        assert_eq!(request.range, from(expected));
     }
 }
 
 #[test]
 fn a_mirror_with_the_wrong_bytes_is_dropped() {
-    let mut driver = Driver::new(Rules { has_checksum: true, ..RULES }, &["http://a/f", "http://b/f"]);
+    let mut driver = Driver::new(WITH_CHECKSUM, &["http://a/f", "http://b/f"]);
     for url in ["http://a/f", "http://b/f"] {
-        assert_eq!(driver.serve(200, &["content-length: 9"], 9).0, url);
+        assert_eq!(driver.serve(whole(V1), 100).url, url);
         driver.fetch.handle_mismatch(CauseKind::Checksum.into());
     }
     assert_eq!(driver.failure(), CauseKind::Checksum);

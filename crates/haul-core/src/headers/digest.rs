@@ -8,9 +8,18 @@ use http::header::{CONTENT_ENCODING, ETAG, SERVER};
 use super::{members, text};
 use crate::checksum::{Algorithm, Checksum};
 
-/// The best digest of the whole file in a reply's headers. `status` is 200 or 206, and `whole` says whether the body
-/// is all of the file.
-pub fn offered_checksum(headers: &HeaderMap, status: u16, whole: bool) -> Option<Checksum> {
+/// How much of a file a reply's body is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyExtent {
+    /// All of it, so a digest of the body is one of the file.
+    WholeFile,
+    /// A range of it.
+    PartOfFile,
+}
+
+/// The best digest of the whole file in a reply's headers.
+pub fn offered_checksum(headers: &HeaderMap, status: u16, extent: BodyExtent) -> Option<Checksum> {
+    let whole = extent == BodyExtent::WholeFile;
     let mut offers = Vec::new();
     // One pass over the names, since nearly every reply has none of these.
     for (name, value) in headers {
@@ -71,7 +80,8 @@ mod tests {
     const ETAG: &str = "etag: \"d41d8cd98f00b204e9800998ecf8427e\"";
 
     fn offered(lines: &[&str], status: u16) -> Option<Algorithm> {
-        offered_checksum(&headers(lines), status, status == 200).map(|checksum| checksum.algorithm())
+        let extent = if status == 200 { BodyExtent::WholeFile } else { BodyExtent::PartOfFile };
+        offered_checksum(&headers(lines), status, extent).map(|checksum| checksum.algorithm())
     }
 
     #[test]

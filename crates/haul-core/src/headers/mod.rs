@@ -8,7 +8,7 @@ mod wait;
 use std::time::SystemTime;
 
 pub use content_range::ContentRange;
-pub use digest::offered_checksum;
+pub use digest::{BodyExtent, offered_checksum};
 pub use disposition::suggested_name;
 use http::HeaderMap;
 use http::header::AsHeaderName;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Permit;
+use super::permit::HostPermit;
 
 pub(super) const START: u32 = 4;
 const FIRST_PROBE: Duration = Duration::from_millis(500);
@@ -52,7 +52,7 @@ impl Concurrency {
         self.limit
     }
 
-    pub(super) fn handle_served(&mut self, now: Instant, permit: Permit, in_flight: u32) {
+    pub(super) fn handle_served(&mut self, now: Instant, permit: HostPermit, in_flight: u32) {
         self.latency = (self.latency * 3 + (now - permit.sent)) / 4;
         self.peak = self.peak.max(permit.level);
         self.throughput.handle_reply(now, permit.level);
@@ -107,11 +107,11 @@ impl Concurrency {
     }
 
     /// Whether a refusal came at so low a level, and so long after the last cut, that no cap explains it.
-    pub(super) fn rules_out_cap(&self, permit: Permit) -> bool {
+    pub(super) fn rules_out_cap(&self, permit: HostPermit) -> bool {
         permit.sent >= self.cut_at && permit.level <= (self.peak / 2).max(1)
     }
 
-    pub(super) fn has_borne(&self, permit: Permit) -> bool {
+    pub(super) fn has_borne(&self, permit: HostPermit) -> bool {
         permit.level <= self.borne.max(1)
     }
 

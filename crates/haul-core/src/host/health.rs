@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Holdup, Permit};
+use super::permit::{HostDelay, HostPermit};
 use crate::cause::{Cause, CauseKind};
-use crate::retry::{LONGEST_PAUSE, backoff};
+use crate::retry::{
+    LONGEST_PAUSE, backoff, excessive_pause, is_internal_error, is_overload, is_refusal, may_be_item_specific,
+};
 
 /// This many failures with no answer between them are the host's fault, not their items'.
 const FAILING_FROM: u32 = 4;
@@ -78,8 +80,7 @@ impl Health {
 
     pub(super) fn pause(&mut self, now: Instant, wait: Duration) {
         if wait > LONGEST_PAUSE {
-            let message = format!("the host asks for a pause of {} minutes", wait.as_secs() / 60);
-            self.given_up = Some((now + LONGEST_PAUSE, Cause::new(CauseKind::Status(429), message)));
+            self.given_up = Some((now + LONGEST_PAUSE, excessive_pause(wait)));
         } else {
             self.asked_until = self.asked_until.max(now + wait);
         }
@@ -89,9 +90,8 @@ impl Health {
         self.given_up = Some((now + VERDICT_STANDS, cause));
     }
 
-    pub(super) fn handle_failure(&mut self, now: Instant, permit: Permit, cause: Cause, others: u32) {
+    pub(super) fn handle_failure(&mut self, now: Instant, permit: HostPermit, cause: Cause, others: u32) {
         let kind = cause.kind();
-        let is_refusal = matches!(kind, CauseKind::Status(429 | 503) | CauseKind::Unreachable);
         let has_answered = self.last_served.is_some();
         let fresh = || Outage {
             since: now,
@@ -111,7 +111,7 @@ impl Health {
             outage.last_round = now;
         }
         // While other requests are running, their replies will tell more than a pause would.
-        if others > 0 && outage.rounds < 2 || !is_refusal && outage.failures < FAILING_FROM {
+        if others > 0 && outage.rounds < 2 || !is_overload(kind) && outage.failures < FAILING_FROM {
             return;
         }
         let pause = match has_answered {
@@ -122,11 +122,11 @@ impl Health {
 
         let (rounds, time) = match kind {
             // Failing with 500 is also what a few broken items at the end of a list do.
-            CauseKind::Status(500) if self.waiting < FEW_ITEMS || !has_answered => {
+            _ if is_internal_error(kind) && (self.waiting < FEW_ITEMS || !has_answered) => {
                 (self.retries.max(5), Duration::from_secs(8))
             }
             _ if has_answered => (self.retries.max(5), PATIENCE_PER_RETRY * self.retries.max(1)),
-            CauseKind::Status(_) if self.asked_until > outage.since => (self.retries.max(5), Duration::from_secs(20)),
+            _ if is_refusal(kind) && self.asked_until > outage.since => (self.retries.max(5), Duration::from_secs(20)),
             CauseKind::Unreachable => (self.retries, Duration::ZERO),
             _ => (self.retries.max(5), Duration::ZERO),
         };
@@ -140,15 +140,14 @@ impl Health {
     /// A host that does reply may be failing only the items that it was asked for, so the next ones get a probe of
     /// their own.
     pub(super) fn handle_drained(&mut self) {
-        let is_of_items = |kind| matches!(kind, CauseKind::Status(500..) | CauseKind::Broken | CauseKind::BadReply);
-        self.given_up.take_if(|(_, cause)| is_of_items(cause.kind()));
+        self.given_up.take_if(|(_, cause)| may_be_item_specific(cause.kind()));
     }
 
-    pub(super) fn holdup(&self, now: Instant) -> Option<Holdup> {
+    pub(super) fn delay(&self, now: Instant) -> Option<HostDelay> {
         if self.asked_until > now {
-            return Some(Holdup::Asked(self.asked_until));
+            return Some(HostDelay::Paused(self.asked_until));
         }
         let outage = self.outage.as_ref().filter(|outage| outage.rounds >= 2 || self.last_served.is_none())?;
-        Some(Holdup::Failing(outage.probe_at, outage.cause.clone()))
+        Some(HostDelay::Failing(outage.probe_at, outage.cause.clone()))
     }
 }

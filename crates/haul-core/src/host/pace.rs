@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Permit;
+use super::permit::HostPermit;
 
 /// Timers fire late by about this much, which a fast pace must make up for.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
@@ -65,7 +65,7 @@ impl Pace {
         }
     }
 
-    pub(super) fn handle_served(&mut self, permit: Permit) {
+    pub(super) fn handle_served(&mut self, permit: HostPermit) {
         if self.anchor.is_some_and(|anchor| permit.sent >= anchor) {
             self.served = self.served.saturating_add(1);
         }
@@ -74,7 +74,7 @@ impl Pace {
         }
     }
 
-    pub(super) fn handle_refusal(&mut self, now: Instant, permit: Permit) -> Slowed {
+    pub(super) fn handle_refusal(&mut self, now: Instant, permit: HostPermit) -> Slowed {
         let anchor = *self.anchor.get_or_insert(now);
         if permit.sent < anchor || self.served == 0 {
             return Slowed::Down;

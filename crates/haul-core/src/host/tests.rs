@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use std::time::{Duration, Instant};
+
 use super::*;
 use crate::cause::CauseKind;
+use crate::feedback::{HostFeedback, HostSignal};
 
-const CEILINGS: Ceilings = Ceilings { at_once: 32, rate: None, retries: 5 };
+const OPTIONS: HostOptions = HostOptions { max_requests: 32, max_rate: None, retries: 5 };
 
 #[derive(Debug, Default)]
 struct Run {
@@ -18,9 +21,9 @@ struct Run {
 
 /// Fetches `count` items. The server sees the time and the requests that it is working on, and says how long the
 /// reply takes and what its status is.
-fn run(ceilings: Ceilings, count: u32, mut server: impl FnMut(f64, u32) -> (f64, u16)) -> Run {
+fn run(options: HostOptions, count: u32, mut server: impl FnMut(f64, u32) -> (f64, u16)) -> Run {
     let start = Instant::now();
-    let (mut host, mut now, mut run) = (HostLimit::new(ceilings, start), start, Run::default());
+    let (mut host, mut now, mut run) = (HostLimit::new(options, start), start, Run::default());
     let (mut left, mut working, mut permits) = (count, 0, Vec::new());
     let mut replies = BinaryHeap::new();
     while left > 0 || !replies.is_empty() {
@@ -36,9 +39,9 @@ fn run(ceilings: Ceilings, count: u32, mut server: impl FnMut(f64, u32) -> (f64,
                     run.peak = run.peak.max(host.in_flight());
                     continue;
                 }
-                Err(Wait::Until(then)) => wake = Some(then),
-                Err(Wait::Full) => {}
-                Err(Wait::GivenUp(_)) => return Run { given_up: true, ..run },
+                Err(Denial::Until(then)) => wake = Some(then),
+                Err(Denial::Full) => {}
+                Err(Denial::GivenUp(_)) => return Run { given_up: true, ..run },
             }
             break;
         }
@@ -46,9 +49,12 @@ fn run(ceilings: Ceilings, count: u32, mut server: impl FnMut(f64, u32) -> (f64,
             Some(Reverse((at, index, status))) if wake.is_none_or(|wake| at <= wake) => {
                 replies.pop();
                 now = at;
-                let signal =
-                    if status == 200 { Signal::Served } else { Signal::Busy(CauseKind::Status(status).into()) };
-                host.handle_signal(now, permits[index], signal);
+                let signal = if status == 200 {
+                    HostSignal::Served
+                } else {
+                    HostSignal::Overloaded(CauseKind::Status(status).into())
+                };
+                host.handle_feedback(now, permits[index], signal.into());
                 host.release(1000);
                 working -= u32::from(status == 200);
                 left += u32::from(status != 200);
@@ -73,14 +79,14 @@ fn bucket(rate: f64, burst: f64) -> impl FnMut(f64) -> bool {
 
 #[test]
 fn a_host_that_keeps_up_gets_the_ceiling() {
-    let run = run(CEILINGS, 1000, |_, _| (0.1, 200));
+    let run = run(OPTIONS, 1000, |_, _| (0.1, 200));
     assert!(run.peak == 32 && run.seconds < 3.6, "{run:?}");
 }
 
 #[test]
 fn a_host_that_only_queues_more_requests_does_not_get_them() {
     let mut free = [0.0_f64; 4];
-    let run = run(Ceilings { at_once: 256, ..CEILINGS }, 400, |now, _| {
+    let run = run(HostOptions { max_requests: 256, ..OPTIONS }, 400, |now, _| {
         let worker = free.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
         *worker = worker.max(now) + 0.1;
         (*worker - now, 200)
@@ -92,7 +98,7 @@ fn a_host_that_only_queues_more_requests_does_not_get_them() {
 fn a_cap_is_found_whatever_the_status() {
     for (cap, status, seed) in [(1, 503, 1), (2, 429, 2), (6, 429, 3), (15, 503, 4), (15, 429, 5), (24, 503, 6)] {
         let (mut random, mut work) = (fastrand::Rng::with_seed(seed), 0.0);
-        let run = run(CEILINGS, 200 * cap, |_, working| {
+        let run = run(OPTIONS, 200 * cap, |_, working| {
             if working >= cap {
                 return (0.001, status);
             }
@@ -109,7 +115,7 @@ fn a_rate_is_found_whatever_the_latency_and_burst() {
     for (rate, burst) in [(2.0, 2.0), (10.0, 1.0), (10.0, 20.0), (50.0, 1.0), (50.0, 10.0), (200.0, 20.0)] {
         for (served_in, refused_in) in [(0.005, 0.005), (0.05, 0.001), (0.1, 0.1)] {
             let (mut admits, count) = (bucket(rate, burst), (rate as u32 * 10).max(100));
-            let run = run(CEILINGS, count, |now, _| if admits(now) { (served_in, 200) } else { (refused_in, 429) });
+            let run = run(OPTIONS, count, |now, _| if admits(now) { (served_in, 200) } else { (refused_in, 429) });
             let context = format!("{rate}/s, burst {burst}, {served_in} s: {run:?}");
             // With no burst at all, a request that is early by a hair is lost.
             let slack = if burst > 1.0 { 1.3 } else { 1.6 };
@@ -122,7 +128,7 @@ fn a_rate_is_found_whatever_the_latency_and_burst() {
 #[test]
 fn a_quota_per_second_is_kept_to() {
     let (mut second, mut used) = (0, 0);
-    let run = run(CEILINGS, 600, |now, _| {
+    let run = run(OPTIONS, 600, |now, _| {
         if now as u32 > second {
             (second, used) = (now as u32, 0);
         }
@@ -136,37 +142,39 @@ fn a_quota_per_second_is_kept_to() {
 fn refusals_at_random_do_not_bring_a_host_to_a_crawl() {
     for (share, seed) in [(0.01, 1), (0.05, 2), (0.1, 3), (0.2, 4)] {
         let mut random = fastrand::Rng::with_seed(seed);
-        let run = run(CEILINGS, 5000, |_, _| (0.02, if random.f64() < share { 503 } else { 200 }));
+        let run = run(OPTIONS, 5000, |_, _| (0.02, if random.f64() < share { 503 } else { 200 }));
         assert!(run.seconds < 15.0, "{share}: {run:?}");
     }
 }
 
 #[test]
 fn an_outage_is_waited_out_with_few_requests_and_full_speed_returns() {
-    let run = run(CEILINGS, 5000, |now, _| (0.01, if (0.5..120.0).contains(&now) { 503 } else { 200 }));
+    let run = run(OPTIONS, 5000, |now, _| (0.01, if (0.5..120.0).contains(&now) { 503 } else { 200 }));
     assert!(!run.given_up && run.refused < 80 && run.seconds < 128.0, "{run:?}");
 }
 
 #[test]
 fn a_host_that_has_answered_is_waited_for_longer_than_one_that_never_did() {
-    let gone = run(CEILINGS, 5000, |now, _| (0.01, if now > 0.5 { 503 } else { 200 }));
+    let gone = run(OPTIONS, 5000, |now, _| (0.01, if now > 0.5 { 503 } else { 200 }));
     assert!(gone.given_up && (180.0..190.0).contains(&gone.seconds), "{gone:?}");
-    let never = run(CEILINGS, 5000, |_, _| (0.01, 503));
+    let never = run(OPTIONS, 5000, |_, _| (0.01, 503));
     assert!(never.given_up && never.seconds < 12.0 && never.refused < 15, "{never:?}");
 }
 
 #[test]
 fn the_users_rate_is_never_passed() {
-    let run = run(Ceilings { rate: Some(20.0), ..CEILINGS }, 101, |_, _| (0.001, 200));
+    let run = run(HostOptions { max_rate: Some(20.0), ..OPTIONS }, 101, |_, _| (0.001, 200));
     assert!((4.99..5.1).contains(&run.seconds), "{run:?}");
 }
 
 #[test]
 fn a_pause_holds_the_whole_host_and_an_endless_one_fails_it() {
     let now = Instant::now();
-    let mut host = HostLimit::new(CEILINGS, now);
-    host.handle_pause(now, Duration::from_secs(3));
-    assert_eq!(host.poll_permit(now).unwrap_err(), Wait::Until(now + Duration::from_secs(3)));
-    host.handle_pause(now, Duration::from_secs(86_400));
-    assert!(matches!(host.poll_permit(now), Err(Wait::GivenUp(_))));
+    let mut host = HostLimit::new(OPTIONS, now);
+    let permit = host.poll_permit(now).unwrap();
+    let pause = |seconds| HostFeedback { pause: Some(Duration::from_secs(seconds)), ..HostFeedback::default() };
+    host.handle_feedback(now, permit, pause(3));
+    assert_eq!(host.poll_permit(now).unwrap_err(), Denial::Until(now + Duration::from_secs(3)));
+    host.handle_feedback(now, permit, pause(86_400));
+    assert!(matches!(host.poll_permit(now), Err(Denial::GivenUp(_))));
 }

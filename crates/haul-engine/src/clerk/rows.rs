@@ -11,7 +11,6 @@ use haul_core::name::SafeName;
 use parking_lot::{Condvar, Mutex};
 
 use crate::Error;
-use crate::drive::Asking;
 use crate::ledger::{Details, Entry, Listing};
 use crate::task::Note;
 
@@ -69,7 +68,7 @@ impl Plan {
             return Err(refusal);
         }
         for (name, value) in &details.headers {
-            Asking::check_header(name, value).map_err(|why| Cause::new(CauseKind::BadRow, why))?;
+            haul_net::check_header(name, value).map_err(|why| Cause::new(CauseKind::BadRow, why.to_string()))?;
         }
         Ok(Self { name: name(&sources[0])?, sources, headers: details.headers, checksum })
     }

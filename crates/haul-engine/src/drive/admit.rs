@@ -8,7 +8,7 @@ use std::time::Instant;
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
-use haul_core::fetch::{Outcome, Resumed};
+use haul_core::fetch::{FetchEnd, ResumeState};
 use haul_core::name::SafeName;
 use tokio::sync::oneshot;
 
@@ -32,7 +32,7 @@ impl Transfer {
     /// Settles the item without a request where the disk allows that, and takes up its part. It blocks.
     pub(super) fn look(&self, checkpoint: Option<Box<Checkpoint>>) {
         if self.holds_checksum() {
-            return self.state.lock().fetch.finish(Outcome::Kept);
+            return self.state.lock().fetch.finish(FetchEnd::Kept);
         }
         if self.run.is_stopped() {
             return;
@@ -85,17 +85,17 @@ impl Transfer {
             return part.discard();
         }
         state.part = Some(Arc::new(part));
-        state.fetch.resume(Instant::now(), Resumed { version, source, offered, done });
+        state.fetch.resume(Instant::now(), ResumeState { version, source, offered, done });
     }
 
     /// Decides whether to go on, given what is under the item's name and what is known of the server's file. Any
     /// checksum has been compared already.
-    pub(super) fn judge_occupant(&self, state: &State) -> Result<(), Outcome> {
+    pub(super) fn judge_occupant(&self, state: &State) -> Result<(), FetchEnd> {
         let stamp = match state.target.occupant {
             Occupant::Nobody | Occupant::Ours(_) => return Ok(()),
             Occupant::NotAFile if self.run.overwrite => return Ok(()),
             Occupant::NotAFile => {
-                return Err(Outcome::Failed(Cause::new(CauseKind::Exists, "a folder or link has this name")));
+                return Err(FetchEnd::Failed(Cause::new(CauseKind::Exists, "a folder or link has this name")));
             }
             Occupant::Foreign(stamp) => stamp,
         };
@@ -112,22 +112,22 @@ impl Transfer {
         // With no length to compare yet, the bytes are compared when they are there.
         let is_undecided = self.checksum.is_none() && version.is_none_or(|version| version.length.is_none());
         match counts_as_done {
-            true => Err(Outcome::Kept),
+            true => Err(FetchEnd::Kept),
             false if self.run.overwrite || is_undecided => Ok(()),
-            false => Err(Outcome::Failed(name_in_use())),
+            false => Err(FetchEnd::Failed(name_in_use())),
         }
     }
 
     /// Takes the name that the server suggests, or the variant of it that the ledger gives out.
-    pub(super) async fn claim(self: &Arc<Self>, dispatcher: &Dispatcher, name: SafeName) -> Result<(), Outcome> {
+    pub(super) async fn claim(self: &Arc<Self>, dispatcher: &Dispatcher, name: SafeName) -> Result<(), FetchEnd> {
         let (reply, answer) = oneshot::channel();
         self.run.tell(Note::Claim(self.id, name, reply));
         // No answer means that the job is stopping, and then this lane is about to be broken off.
         let Ok(target) = answer.await else { return std::future::pending().await };
-        self.state.lock().target = target.map_err(Outcome::Failed)?;
+        self.state.lock().target = target.map_err(FetchEnd::Failed)?;
         if self.checksum.is_some() && dispatcher.on_disk(self, |transfer| transfer.holds_checksum()).await == Some(true)
         {
-            return Err(Outcome::Kept);
+            return Err(FetchEnd::Kept);
         }
         if self.run.stop.load(SeqCst) { std::future::pending().await } else { Ok(()) }
     }

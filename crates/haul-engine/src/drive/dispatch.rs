@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use haul_core::fetch::{Feedback, Ticket};
-use haul_core::host::{Holdup, HostLimit, HostView};
-use haul_core::schedule::{Scheduler, Slot, Turn, Urgency};
+use haul_core::feedback::{HostFeedback, HostView};
+use haul_core::fetch::QueuedRequest;
+use haul_core::host::HostDelay;
+use haul_core::schedule::{Action, Permit, Priority, Scheduler};
+use haul_net::Transport;
 use parking_lot::Mutex;
 use slab::Slab;
 use tokio::runtime::Handle;
@@ -14,7 +16,6 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::transfer::{State, Transfer};
 use super::{Run, Throttle, lane};
-use crate::net::Client;
 use crate::progress::{Counters, Running, Wait};
 use crate::task::Task;
 
@@ -23,14 +24,14 @@ const TIDY_EVERY: Duration = Duration::from_secs(1);
 /// With this much still to hash, more connections would not finish a file sooner.
 const HASH_LAG: u64 = 32 << 20;
 
-pub(crate) struct Queued(Arc<Transfer>, Ticket);
+pub(crate) struct Queued(Arc<Transfer>, QueuedRequest);
 
 /// A turn that has been given, and its entry among the running ones.
-struct Start(Queued, Slot, usize);
+struct Start(Queued, Permit, usize);
 
 /// One budget of requests, shared by all jobs of a downloader.
 pub(crate) struct Dispatcher {
-    pub(super) client: Client,
+    pub(super) client: Arc<dyn Transport>,
     pub(super) throttle: Option<Throttle>,
     runtime: Handle,
     /// Turns for reading whole files.
@@ -50,7 +51,7 @@ struct Shared {
 impl Dispatcher {
     pub(crate) fn start(
         runtime: Handle,
-        client: Client,
+        client: Arc<dyn Transport>,
         scheduler: Scheduler<Queued>,
         throttle: Option<Throttle>,
         disk_threads: usize,
@@ -118,21 +119,21 @@ impl Dispatcher {
         while let Some(id) = state.fetch.poll_abort() {
             state.lanes.iter().filter(|lane| lane.0 == id).for_each(|lane| lane.1.abort());
         }
-        if let Some(outcome) = state.fetch.outcome().cloned() {
+        if let Some(outcome) = state.fetch.end().cloned() {
             if !transfer.is_over.swap(true, SeqCst) {
                 transfer.conclude(self, state, outcome);
             }
             return;
         }
         let now = Instant::now();
-        while let Some(ticket) = state.fetch.poll_ticket(now, |host| self.shared.lock().scheduler.is_failing(host)) {
-            if matches!(ticket.urgency, Urgency::Due(at) if at > now + Duration::from_millis(500)) {
+        while let Some(ticket) = state.fetch.poll_request(now, |host| self.shared.lock().scheduler.is_failing(host)) {
+            if matches!(ticket.priority(), Priority::RetryAt(at) if at > now + Duration::from_millis(500)) {
                 transfer.stand(state);
             }
             // Checked under the lock, so that no ticket slips in behind `withdraw`.
             let mut shared = self.shared.lock();
             if !transfer.run.is_stopped() {
-                shared.scheduler.push(now, &ticket.host.clone(), ticket.urgency, Queued(transfer.clone(), ticket));
+                shared.scheduler.push(now, &ticket.host().clone(), ticket.priority(), Queued(transfer.clone(), ticket));
             }
         }
     }
@@ -147,15 +148,15 @@ impl Dispatcher {
     fn next_start(self: &Arc<Self>) -> Option<Start> {
         loop {
             let mut shared = self.shared.lock();
-            match shared.scheduler.poll_turn(Instant::now()) {
-                Some(Turn::Start(queued, slot)) => {
+            match shared.scheduler.poll_action(Instant::now()) {
+                Some(Action::Start(queued, slot)) => {
                     let key = shared.running.insert(queued.0.clone());
                     return Some(Start(queued, slot, key));
                 }
-                Some(Turn::Abandon(Queued(transfer, ticket), cause)) => {
+                Some(Action::Fail(Queued(transfer, ticket), cause)) => {
                     drop(shared);
                     let mut state = transfer.state.lock();
-                    state.fetch.handle_abandoned(ticket, cause);
+                    state.fetch.handle_host_failed(ticket, cause);
                     self.advance(&transfer, &mut state);
                 }
                 None => {
@@ -181,23 +182,17 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn inform(&self, slot: &Slot, tell: impl FnOnce(&mut HostLimit)) {
-        self.shared.lock().scheduler.inform(slot, tell);
+    pub(super) fn inform(&self, slot: &Permit, feedback: HostFeedback) {
+        self.shared.lock().scheduler.report(Instant::now(), slot, feedback);
     }
 
-    pub(super) fn view(&self, slot: &Slot) -> HostView {
+    pub(super) fn view(&self, slot: &Permit) -> HostView {
         self.shared.lock().scheduler.view(slot)
     }
 
-    pub(super) fn release(&self, slot: Slot, bytes: u64, feedback: Feedback) {
+    pub(super) fn release(&self, slot: Permit, bytes: u64, feedback: HostFeedback) {
         let scheduler = &mut self.shared.lock().scheduler;
-        if feedback != Feedback::default() {
-            let now = Instant::now();
-            scheduler.inform(&slot, |host| {
-                feedback.pause.into_iter().for_each(|pause| host.handle_pause(now, pause));
-                feedback.signal.into_iter().for_each(|signal| host.handle_signal(now, slot.permit(), signal));
-            });
-        }
+        scheduler.report(Instant::now(), &slot, feedback);
         scheduler.release(slot, bytes);
     }
 
@@ -213,7 +208,7 @@ impl Dispatcher {
 
     /// Takes the tickets of stopped jobs out of the queues, and breaks their lanes off.
     pub(crate) fn withdraw(self: &Arc<Self>) {
-        let removed = self.shared.lock().scheduler.remove(false, |queued| queued.0.run.is_stopped());
+        let removed = self.shared.lock().scheduler.remove(|queued| queued.0.run.is_stopped());
         drop(removed);
         for transfer in self.running(Run::is_stopped) {
             self.advance(&transfer, &mut transfer.state.lock());
@@ -236,8 +231,8 @@ impl Dispatcher {
             }
             if now >= tidy_at {
                 tidy_at = now + TIDY_EVERY;
-                self.client.tidy(now);
-                let removed = self.shared.lock().scheduler.remove(true, |queued| queued.0.is_over.load(SeqCst));
+                self.client.close_idle(now);
+                let removed = self.shared.lock().scheduler.remove_extra(|queued| queued.0.is_over.load(SeqCst));
                 drop(removed);
             }
             self.start_all();
@@ -248,7 +243,10 @@ impl Dispatcher {
         for transfer in self.running(|_| true) {
             let mut state = transfer.state.lock();
             let is_behind = state.part.as_ref().is_some_and(|part| part.unhashed() > HASH_LAG);
-            state.fetch.handle_tick(Instant::now(), is_behind);
+            if is_behind {
+                state.fetch.handle_backlog();
+            }
+            state.fetch.handle_tick(Instant::now());
             if !state.fetch.is_over() {
                 transfer.save_if_due(&mut state, now);
             }
@@ -264,12 +262,12 @@ impl Dispatcher {
             .sort_by(|a, b| (b.length.unwrap_or(b.received), &a.name).cmp(&(a.length.unwrap_or(a.received), &b.name)));
 
         let (shared, now) = (self.shared.lock(), Instant::now());
-        let holdups = shared.scheduler.holdups(now, |queued| is_own(&queued.0.run)).map(|(host, holdup)| {
+        let holdups = shared.scheduler.delays(now, |queued| is_own(&queued.0.run)).map(|(host, holdup)| {
             let host = host.authority().to_owned();
             match holdup {
-                Holdup::Asked(until) => Wait::Asked { host, left: until - now },
-                Holdup::Failing(until, cause) => Wait::Failing { host, cause, left: until - now },
-                Holdup::Paced(rate) => Wait::Paced { host, rate },
+                HostDelay::Paused(until) => Wait::Asked { host, left: until - now },
+                HostDelay::Failing(until, cause) => Wait::Failing { host, cause, left: until - now },
+                HostDelay::RateLimited(rate) => Wait::Paced { host, rate },
             }
         });
         let mut waits: Vec<Wait> = holdups.take(16).collect();

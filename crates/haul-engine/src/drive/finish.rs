@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
-use haul_core::fetch::Outcome;
+use haul_core::fetch::FetchEnd;
 
 use super::transfer::{State, Transfer};
 use super::{Dispatcher, Store};
@@ -19,22 +19,22 @@ use crate::task::{Settlement, Stamp};
 
 impl Transfer {
     /// Acts on the outcome, after all of the transfer's writes.
-    pub(super) fn conclude(self: &Arc<Self>, dispatcher: &Arc<Dispatcher>, state: &mut State, outcome: Outcome) {
+    pub(super) fn conclude(self: &Arc<Self>, dispatcher: &Arc<Dispatcher>, state: &mut State, outcome: FetchEnd) {
         let transfer = self.clone();
         let settlement = match outcome {
-            Outcome::Complete if self.run.pipe().is_some() => {
+            FetchEnd::Complete if self.run.pipe().is_some() => {
                 return self.run.writer.push(self.id, move || transfer.check_piped());
             }
-            Outcome::Complete => {
+            FetchEnd::Complete => {
                 let dispatcher = dispatcher.clone();
                 return self.run.writer.push(self.id, move || transfer.check_soon(dispatcher));
             }
-            Outcome::Kept => {
+            FetchEnd::Kept => {
                 self.discard_part(state);
                 let version = state.fetch.content().map(|content| content.version.clone());
                 Settlement::Kept { target: state.target.clone(), crc: None, version }
             }
-            Outcome::Failed(cause) => {
+            FetchEnd::Failed(cause) => {
                 // What came before the network failed is kept for the next run.
                 let is_void = matches!(cause.kind(), CauseKind::Changed | CauseKind::Exists | CauseKind::TooLarge);
                 if is_void || !state.fetch.can_join() {

@@ -2,39 +2,31 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, Abortable};
-use haul_core::fetch::{Request, Ticket, Verdict};
-use haul_core::headers::{quota_wait, suggested_name};
-use haul_core::host::Signal;
+use haul_core::fetch::{BodyUse, QueuedRequest};
 use haul_core::name::SafeName;
-use haul_core::retry::Failure;
-use haul_core::schedule::Slot;
-use http::HeaderMap;
+use haul_core::request::{ConnectionUse, FetchRequest, ReplyHead, RequestError};
+use haul_core::schedule::Permit;
+use haul_net::{ReplyBody, TransportReply};
 
 use super::Dispatcher;
-use super::request::{Own, keep_cookies};
 use super::transfer::Transfer;
 use crate::disk::buffers::CAPACITY;
 use crate::disk::part::Part;
-use crate::net::Reply;
 use crate::pipe::Pipe;
 use crate::task::Note;
 
 /// Gathered bytes are in no checkpoint, so they do not wait for long.
 const GATHER_TIME: Duration = Duration::from_millis(100);
-/// With this much of a file missing, one more handshake costs less than HTTP/2 would.
-const WORTH_LEAVING_HTTP2: u64 = 64 << 20;
-/// How much of an unwanted body is read, and for how long, to keep its connection.
-const DRAIN: (usize, Duration) = (64 << 10, Duration::from_millis(200));
 
 struct Lane<'a> {
     dispatcher: &'a Arc<Dispatcher>,
     transfer: &'a Arc<Transfer>,
-    slot: &'a Slot,
-    request: Request,
+    slot: &'a Permit,
+    request: FetchRequest,
     part: Option<Arc<Part>>,
     /// Bytes that the fetch has counted and the writer has not been given, where they go, and since when they wait.
     gathered: Vec<u8>,
@@ -44,32 +36,22 @@ struct Lane<'a> {
 }
 
 /// Runs the request of `ticket`, if it is still wanted, and gives the slot back.
-pub(super) async fn run(dispatcher: &Arc<Dispatcher>, transfer: &Arc<Transfer>, ticket: Ticket, slot: Slot) {
+pub(super) async fn run(dispatcher: &Arc<Dispatcher>, transfer: &Arc<Transfer>, ticket: QueuedRequest, slot: Permit) {
     let (handle, registration) = AbortHandle::new_pair();
     let now = Instant::now();
     let started = {
         let mut state = transfer.state.lock();
         let request = if transfer.run.is_stopped() { None } else { state.fetch.start(now, ticket) };
-        let started = request.map(|request| {
-            state.lanes.push((request.lane, handle));
-            let is_plain = state.fetch.sources().any(|listed| listed.url().scheme() == "http");
-            let own = Own {
-                headers: &transfer.headers,
-                jar: state.jar.as_deref(),
-                has_checksum: transfer.checksum.is_some(),
-                is_plain,
-            };
-            (transfer.run.asking.headers(&request, own), request)
-        });
+        let started = request.inspect(|request| state.lanes.push((request.id, handle)));
         dispatcher.advance(transfer, &mut state);
         started
     };
-    let Some((headers, request)) = started else { return dispatcher.release(slot, 0, Default::default()) };
-    if request.alone {
+    let Some(request) = started else { return dispatcher.release(slot, 0, Default::default()) };
+    if request.connection == ConnectionUse::Exclusive {
         dispatcher.start_all();
     }
 
-    let id = request.lane;
+    let id = request.id;
     let mut lane = Lane {
         dispatcher,
         transfer,
@@ -81,7 +63,7 @@ pub(super) async fn run(dispatcher: &Arc<Dispatcher>, transfer: &Arc<Transfer>, 
         since: now,
         bytes: 0,
     };
-    let error = Abortable::new(lane.exchange(headers), registration).await.ok().and_then(Result::err);
+    let error = Abortable::new(lane.exchange(), registration).await.ok().and_then(Result::err);
     lane.flush().await;
     let bytes = lane.bytes;
 
@@ -96,75 +78,49 @@ pub(super) async fn run(dispatcher: &Arc<Dispatcher>, transfer: &Arc<Transfer>, 
 }
 
 impl Lane<'_> {
-    async fn exchange(&mut self, headers: HeaderMap) -> Result<(), Failure> {
-        let client = &self.dispatcher.client;
-        let mut reply = client.get(&self.request.address, headers, self.request.alone).await?;
-        // Lanes that take each step together find its code in the processor's cache, here as before a request.
-        tokio::task::yield_now().await;
-        let verdict = self.judge(&reply);
-        if matches!(verdict, Verdict::Begin | Verdict::Empty) && !self.admit(&reply.headers).await {
+    async fn exchange(&mut self) -> Result<(), RequestError> {
+        let opened = self.dispatcher.client.open(&self.request, &self.transfer.run.asking, &self.transfer.access);
+        let TransportReply { head, mut body } = opened.await?;
+        let body_use = self.judge(&head);
+        if matches!(body_use, BodyUse::Begin | BodyUse::Empty) && !self.admit(&head).await {
             return Ok(());
         }
-        let is_reusable = match verdict {
-            Verdict::Begin | Verdict::Add if self.leaves_http2(&reply) => true,
-            Verdict::Begin | Verdict::Add => self.receive(&mut reply).await?,
-            // A host that is short of connections must see this one go, and its refusal must count at once.
-            _ if matches!(reply.status, 200..300 | 403 | 429 | 503) => true,
-            _ => tokio::time::timeout(DRAIN.1, drain(&mut reply)).await.is_ok(),
-        };
-        if is_reusable {
-            client.recycle(self.request.address.host(), reply);
+        if matches!(body_use, BodyUse::Empty | BodyUse::Discard) {
+            body.discard().await;
+        } else if self.reopens(&*body) || self.receive(&mut *body).await? {
+            body.finish();
         }
         Ok(())
     }
 
-    fn judge(&mut self, reply: &Reply) -> Verdict {
-        let (now, wall) = (Instant::now(), SystemTime::now());
+    fn judge(&mut self, head: &ReplyHead) -> BodyUse {
         let mut state = self.transfer.state.lock();
-        let verdict = state.fetch.handle_head(now, wall, self.request.lane, reply.status, &reply.headers);
-        match verdict {
-            Verdict::Begin | Verdict::Empty => self.transfer.begin_part(&mut state),
-            Verdict::Leave if (300..400).contains(&reply.status) => {
-                keep_cookies(&mut state.jar, &self.request.address, &reply.headers)
-            }
-            _ => {}
+        let decision = state.fetch.handle_head(Instant::now(), self.request.id, head);
+        if matches!(decision.body, BodyUse::Begin | BodyUse::Empty) {
+            self.transfer.begin_part(&mut state);
         }
         self.part = state.part.clone();
-        let (is_for_load, pause) = (state.fetch.poll_forbidden_for_load(), quota_wait(&reply.headers, wall));
-        self.dispatcher.inform(self.slot, |host| {
-            if verdict != Verdict::Leave {
-                host.handle_signal(now, self.slot.permit(), Signal::Served);
-            }
-            if let Some(pause) = pause.filter(|_| reply.status < 400) {
-                host.handle_pause(now, pause);
-            }
-            if is_for_load {
-                host.handle_forbidden_for_load();
-            }
-        });
+        self.dispatcher.inform(self.slot, decision.feedback);
         self.dispatcher.advance(self.transfer, &mut state);
         drop(state);
         self.dispatcher.start_all();
-        verdict
+        decision.body
     }
 
-    /// Gives a big reply over HTTP/2 up, to ask again over HTTP/1.1, where frames cost neither side any time.
-    fn leaves_http2(&self, reply: &Reply) -> bool {
-        if !reply.is_http2() || reply.status != 206 {
-            return false;
-        }
+    /// Gives a big reply up if the transport has a faster way to ask for it.
+    fn reopens(&self, body: &dyn ReplyBody) -> bool {
+        let Some(threshold) = body.reopen_threshold() else { return false };
         let fetch = &mut self.transfer.state.lock().fetch;
-        let leaves = fetch.can_ask_again(self.request.lane, WORTH_LEAVING_HTTP2)
-            && self.dispatcher.client.leave_http2(self.request.address.host());
-        if leaves {
-            fetch.drop_lane(self.request.lane);
+        let reopens = fetch.can_replace_request(self.request.id, threshold) && body.prepare_reopen();
+        if reopens {
+            fetch.cancel_request(self.request.id);
         }
-        leaves
+        reopens
     }
 
     /// Settles the file's name, and returns whether its bytes are wanted.
-    async fn admit(&mut self, headers: &HeaderMap) -> bool {
-        let suggested = self.transfer.is_derived.then(|| SafeName::from_server(&suggested_name(headers)?)).flatten();
+    async fn admit(&mut self, head: &ReplyHead) -> bool {
+        let suggested = head.suggested_name().filter(|_| self.transfer.is_derived).and_then(SafeName::from_server);
         let mut admitted = Ok(());
         if let Some(name) = suggested {
             admitted = self.held(Box::pin(self.transfer.claim(self.dispatcher, name))).await;
@@ -175,7 +131,7 @@ impl Lane<'_> {
     }
 
     /// Reads the body as far as it is wanted, and returns whether that was to its end.
-    async fn receive(&mut self, reply: &mut Reply) -> Result<bool, Failure> {
+    async fn receive(&mut self, reply: &mut dyn ReplyBody) -> Result<bool, RequestError> {
         while let Some(piece) = reply.piece().await? {
             if piece.is_empty() {
                 continue;
@@ -186,7 +142,7 @@ impl Lane<'_> {
                 self.flush().await;
             }
             let now = Instant::now();
-            let take = self.transfer.state.lock().fetch.handle_data(now, self.request.lane, piece.len());
+            let take = self.transfer.state.lock().fetch.handle_data(now, self.request.id, piece.len());
             if take.offset == 0 && !take.keep.is_empty() {
                 self.warn_of_page(&piece);
             }
@@ -248,10 +204,9 @@ impl Lane<'_> {
 
     /// Waits for something on this side, which must not look like a slow or silent server.
     async fn held<T>(&self, wait: impl Future<Output = T>) -> T {
-        let tell = |is_held| self.transfer.state.lock().fetch.handle_held(Instant::now(), self.request.lane, is_held);
-        tell(true);
+        self.transfer.state.lock().fetch.handle_blocked(Instant::now(), self.request.id);
         let result = wait.await;
-        tell(false);
+        self.transfer.state.lock().fetch.handle_unblocked(Instant::now(), self.request.id);
         result
     }
 
@@ -279,13 +234,5 @@ impl Lane<'_> {
                 dispatcher.spawn_blocking(move || part.follow(&stop));
             }
         });
-    }
-}
-
-async fn drain(reply: &mut Reply) {
-    let mut left = DRAIN.0;
-    while let Ok(Some(piece)) = reply.piece().await {
-        let Some(rest) = left.checked_sub(piece.len()) else { return };
-        left = rest;
     }
 }

@@ -6,7 +6,6 @@ mod admit;
 mod dispatch;
 mod finish;
 mod lane;
-mod request;
 mod throttle;
 mod transfer;
 
@@ -15,8 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, SyncSender};
 
 pub(crate) use dispatch::Dispatcher;
-use haul_core::fetch::Rules;
-pub(crate) use request::Asking;
+use haul_core::fetch::FetchOptions;
+use haul_net::JobAccess;
 pub(crate) use throttle::Throttle;
 
 use crate::Error;
@@ -37,12 +36,12 @@ pub(crate) enum Store {
 pub(crate) struct Run {
     /// The run's number in the ledger, which keeps its parts apart from other runs'.
     pub(crate) number: i64,
-    pub(crate) rules: Rules,
+    pub(crate) rules: FetchOptions,
     pub(crate) overwrite: bool,
     pub(crate) update: bool,
     /// Whether files get a [mark](crate::disk::mark), since the ledger is not meant to stay.
     pub(crate) marks_files: bool,
-    pub(crate) asking: Asking,
+    pub(crate) asking: JobAccess,
     pub(crate) store: Store,
     pub(crate) writer: Writer,
     pub(crate) commits: SyncSender<Commit>,

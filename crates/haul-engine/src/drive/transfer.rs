@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use cookie_store::CookieStore;
 use futures_util::future::AbortHandle;
 use haul_core::checksum::Checksum;
-use haul_core::fetch::{Fetch, Rules};
-use haul_core::ranges::LaneId;
+use haul_core::fetch::{Fetch, FetchOptions};
+use haul_core::request::RequestId;
+use haul_net::ItemAccess;
 use parking_lot::Mutex;
 
 use super::{Run, Store};
@@ -26,7 +26,7 @@ pub(super) struct Transfer {
     pub(super) id: ItemId,
     pub(super) is_derived: bool,
     pub(super) checksum: Option<Checksum>,
-    pub(super) headers: Vec<(String, String)>,
+    pub(super) access: ItemAccess,
     /// Whether the ledger knew the version of the file that is there.
     pub(super) had_version: bool,
     /// Set once no ticket of this transfer is of any use.
@@ -38,8 +38,7 @@ pub(super) struct State {
     pub(super) fetch: Fetch,
     pub(super) target: Target,
     pub(super) part: Option<Arc<Part>>,
-    pub(super) jar: Option<Box<CookieStore>>,
-    pub(super) lanes: Vec<(LaneId, AbortHandle)>,
+    pub(super) lanes: Vec<(RequestId, AbortHandle)>,
     /// When the last checkpoint was asked for, and the bytes received by then.
     checkpointed: Option<(Instant, u64)>,
     seat: Option<Seat>,
@@ -48,24 +47,31 @@ pub(super) struct State {
 
 impl Transfer {
     pub(super) fn new(run: Arc<Run>, task: Task) -> (Arc<Self>, Option<Box<Checkpoint>>) {
-        let mut fetch = Fetch::new(Rules { has_checksum: task.checksum.is_some(), ..run.rules }, task.sources);
+        let mut fetch = Fetch::new(FetchOptions { has_checksum: task.checksum.is_some(), ..run.rules }, task.sources);
         let had_version = task.have.is_some();
         if let Some(version) = task.have {
-            fetch.unless_still(*version);
+            fetch.set_saved_version(*version);
         }
         let state = State {
             fetch,
             target: task.target,
             part: None,
-            jar: None,
             lanes: Vec::new(),
             checkpointed: None,
             seat: task.seat,
             is_standing: false,
         };
         let Task { id, is_derived, checksum, headers, checkpoint, .. } = task;
-        let transfer =
-            Self { run, id, is_derived, checksum, headers, had_version, is_over: false.into(), state: state.into() };
+        let transfer = Self {
+            run,
+            id,
+            is_derived,
+            checksum,
+            access: ItemAccess::new(&headers),
+            had_version,
+            is_over: false.into(),
+            state: state.into(),
+        };
         (Arc::new(transfer), checkpoint)
     }
 

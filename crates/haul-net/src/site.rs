@@ -1,14 +1,15 @@
 //! Settings for the hosts that match a pattern.
 
 use haul_core::address::Host;
+use haul_core::host::HostOptions;
 
 /// Limits and credentials for some hosts, wherever a request to them comes from: a list, a mirror or a redirect.
 #[derive(Clone)]
 #[must_use]
 pub struct Site {
     pattern: String,
-    pub(crate) per_host: Option<u32>,
-    pub(crate) rate: Option<f64>,
+    per_host: Option<u32>,
+    rate: Option<f64>,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) login: Option<(String, String)>,
 }
@@ -41,7 +42,7 @@ impl Site {
     }
 
     /// How closely the pattern fits `host`, if it does. Of several sites, the closest is used.
-    pub(crate) fn fit(&self, host: &Host) -> Option<usize> {
+    fn fit(&self, host: &Host) -> Option<usize> {
         let authority = host.authority();
         let (name, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
             Some(split) => split,
@@ -61,6 +62,28 @@ impl Site {
 impl std::fmt::Debug for Site {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Site").field("pattern", &self.pattern).finish_non_exhaustive()
+    }
+}
+
+// These are functions, since every public method of `Site` is part of haul-engine's API.
+
+/// The index of the site whose pattern fits `host` most closely.
+pub(crate) fn closest(sites: &[Site], host: &Host) -> Option<usize> {
+    let fits = sites.iter().enumerate().filter_map(|(index, site)| Some((site.fit(host)?, index)));
+    fits.max().map(|(_, index)| index)
+}
+
+/// The limits of `host`: those of its site, and `defaults` for the rest.
+pub fn options_for_host(sites: &[Site], host: &Host, defaults: HostOptions) -> HostOptions {
+    closest(sites, host).map_or(defaults, |index| options_for_site(&sites[index], defaults))
+}
+
+/// The limits that `site` sets, and `defaults` for the rest.
+pub fn options_for_site(site: &Site, defaults: HostOptions) -> HostOptions {
+    HostOptions {
+        max_requests: site.per_host.unwrap_or(defaults.max_requests),
+        max_rate: site.rate.or(defaults.max_rate),
+        ..defaults
     }
 }
 

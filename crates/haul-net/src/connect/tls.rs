@@ -14,15 +14,15 @@ use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
-use super::dial::{Io, Protocol, Stream};
-use super::root_cause;
+use super::socket::{AlpnOffer, Dialed, HttpVersion, Socket};
+use crate::error::root_cause;
 
 /// rustls asks its socket for 4 KiB at a time.
 const READ_AHEAD: usize = 64 << 10;
 
 /// The certificates to trust. The system's are loaded on first use, since that takes longer than a small download.
 #[derive(Default)]
-pub(crate) struct Trust {
+pub(super) struct Trust {
     extra: Vec<CertificateDer<'static>>,
     /// Without and with HTTP/2 on offer.
     configs: OnceLock<Result<[Arc<ClientConfig>; 2], rustls::Error>>,
@@ -30,7 +30,7 @@ pub(crate) struct Trust {
 
 impl Trust {
     /// Also trusts the certificates in `pem`.
-    pub(crate) fn add(&mut self, pem: &[u8]) -> Result<(), String> {
+    pub(super) fn add(&mut self, pem: &[u8]) -> Result<(), String> {
         let found: Vec<_> =
             CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
         if found.is_empty() {
@@ -54,24 +54,27 @@ impl Trust {
         Ok([config, with_http2].map(Arc::new))
     }
 
-    pub(super) async fn secure(&self, host: &Host<&str>, io: Io, offer_http2: bool) -> Result<Stream, Cause> {
+    pub(super) async fn handshake(&self, host: &Host<&str>, socket: Socket, offer: AlpnOffer) -> Result<Dialed, Cause> {
         let configs = self
             .configs
             .get_or_init(|| self.build())
             .as_ref()
             .map_err(|error| refusal(&io::Error::other(error.clone())))?;
-        let config = configs[usize::from(offer_http2)].clone();
+        let config = configs[usize::from(offer == AlpnOffer::Http2OrHttp1)].clone();
         let name = match *host {
             Host::Ipv4(ip) => ServerName::from(ip),
             Host::Ipv6(ip) => ServerName::from(ip),
             Host::Domain(name) => ServerName::try_from(name.to_owned())
                 .map_err(|_| Cause::new(CauseKind::BadRow, "the host's name is not valid for TLS"))?,
         };
-        let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, io));
+        let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, socket));
         let stream = handshake.await.map_err(|error| refusal(&error))?;
-        let protocol =
-            stream.get_ref().1.alpn_protocol().map(|name| if name == b"h2" { Protocol::Two } else { Protocol::One });
-        Ok(Stream { protocol, io: Box::new(stream), forwarding: None })
+        let version = stream
+            .get_ref()
+            .1
+            .alpn_protocol()
+            .map(|name| if name == b"h2" { HttpVersion::Http2 } else { HttpVersion::Http1 });
+        Ok(Dialed { socket: Box::new(stream), version, forward_proxy: None })
     }
 }
 

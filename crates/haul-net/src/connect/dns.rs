@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::root_cause;
+use crate::error::root_cause;
 
 /// The system's resolver does not tell an answer's lifetime.
 const KEPT_FOR: Duration = Duration::from_secs(60);

@@ -10,8 +10,9 @@ use tokio_socks::TargetAddr;
 use tokio_socks::tcp::Socks5Stream;
 use url::Url;
 
-use super::dial::Io;
-use super::root_cause;
+use super::socket::Socket;
+use crate::access::basic_auth;
+use crate::error::root_cause;
 
 const LONGEST_HEAD: usize = 32 << 10;
 
@@ -23,7 +24,7 @@ pub(super) struct Proxy {
 
 /// The proxies for `http` and `https` URLs, and the hosts that go around them.
 #[derive(Default)]
-pub(crate) struct Proxies {
+pub(super) struct Proxies {
     by_scheme: [Option<Proxy>; 2],
     exceptions: Option<Matcher>,
 }
@@ -36,7 +37,7 @@ fn variable(name: &str) -> Option<(String, String)> {
 
 impl Proxies {
     /// `given` for all URLs, none if that is empty, and without it what the usual variables say.
-    pub(crate) fn new(given: Option<&str>) -> Result<Self, String> {
+    pub(super) fn new(given: Option<&str>) -> Result<Self, String> {
         let no_proxy = variable("no_proxy").map(|variable| variable.1).unwrap_or_default();
         let is_off = given.is_none() && no_proxy.split(',').any(|host| host.trim() == "*");
         let proxy = |name| match given {
@@ -65,7 +66,7 @@ fn unreachable(why: impl std::fmt::Display) -> Cause {
     Cause::new(CauseKind::Unreachable, format!("the proxy cannot connect: {why}"))
 }
 
-pub(super) fn login_refused() -> Cause {
+pub(crate) fn login_refused() -> Cause {
     Cause::new(CauseKind::Status(407), "the proxy refuses the login; write it as http://USER:PASSWORD@HOST:PORT")
 }
 
@@ -91,14 +92,16 @@ impl Proxy {
 
     /// The value of `Proxy-Authorization`.
     pub(super) fn authorization(&self) -> Option<HeaderValue> {
-        self.login.as_ref().map(|(user, password)| super::basic(user.as_bytes(), password.as_bytes()))
+        self.login.as_ref().map(|(user, password)| basic_auth(user.as_bytes(), password.as_bytes()))
     }
 
-    pub(super) async fn socks(&self, io: Io, target: TargetAddr<'_>) -> Result<Io, Cause> {
+    pub(super) async fn socks(&self, socket: Socket, target: TargetAddr<'_>) -> Result<Socket, Cause> {
         use tokio_socks::Error::{AuthorizationRequired, NoAcceptableAuthMethods, PasswordAuthFailure};
         let stream = match &self.login {
-            Some((user, password)) => Socks5Stream::connect_with_password_and_socket(io, target, user, password).await,
-            None => Socks5Stream::connect_with_socket(io, target).await,
+            Some((user, password)) => {
+                Socks5Stream::connect_with_password_and_socket(socket, target, user, password).await
+            }
+            None => Socks5Stream::connect_with_socket(socket, target).await,
         };
         stream.map(Socks5Stream::into_inner).map_err(|error| match error {
             AuthorizationRequired | NoAcceptableAuthMethods | PasswordAuthFailure(_) => login_refused(),
@@ -107,22 +110,22 @@ impl Proxy {
     }
 
     /// Asks for a tunnel to `authority` (RFC 9110, section 9.3.6).
-    pub(super) async fn tunnel(&self, mut io: Io, authority: &str) -> Result<Io, Cause> {
+    pub(super) async fn tunnel(&self, mut socket: Socket, authority: &str) -> Result<Socket, Cause> {
         let login =
             self.authorization().and_then(|login| Some(format!("Proxy-Authorization: {}\r\n", login.to_str().ok()?)));
         let request = format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{}\r\n", login.unwrap_or_default());
         let broke = |error: std::io::Error| unreachable(root_cause(&error));
-        io.write_all(request.as_bytes()).await.map_err(broke)?;
-        io.flush().await.map_err(broke)?;
+        socket.write_all(request.as_bytes()).await.map_err(broke)?;
+        socket.flush().await.map_err(broke)?;
         // In TLS the client speaks first, so nothing follows the head.
         let mut head = Vec::with_capacity(1024);
         while !head.windows(2).any(|pair| pair == b"\n\n") && !head.windows(3).any(|three| three == b"\n\r\n") {
-            if io.read_buf(&mut head).await.map_err(broke)? == 0 || head.len() > LONGEST_HEAD {
+            if socket.read_buf(&mut head).await.map_err(broke)? == 0 || head.len() > LONGEST_HEAD {
                 return Err(unreachable("it gave no answer"));
             }
         }
         match String::from_utf8_lossy(&head).split_whitespace().nth(1).and_then(|status| status.parse().ok()) {
-            Some(200..300) => Ok(io),
+            Some(200..300) => Ok(socket),
             Some(407) => Err(login_refused()),
             Some(status @ 400..500) => {
                 Err(Cause::new(CauseKind::Status(status), format!("the proxy answers {}", CauseKind::Status(status))))

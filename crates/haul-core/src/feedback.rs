@@ -1,0 +1,48 @@
+//! What an item and its host's limits tell each other about a request.
+
+use std::time::{Duration, Instant};
+
+use crate::cause::Cause;
+
+/// What one request showed about its host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostSignal {
+    /// It answered, even if only to say that it does not have the file.
+    Served,
+    /// It refused because it has too many requests.
+    Overloaded(Cause),
+    /// It failed in a way that may be the item's fault or the host's.
+    Failed(Cause),
+    /// No request to it can work, such as with a bad certificate.
+    Unusable(Cause),
+}
+
+/// What a host's limits should learn from a request. Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct HostFeedback {
+    /// What the request showed.
+    pub signal: Option<HostSignal>,
+    /// How long the host asked to be left alone.
+    pub pause: Option<Duration>,
+    /// Whether the item got through after it was denied access, which shows that this host denies access when it is
+    /// overloaded.
+    pub forbids_when_overloaded: bool,
+}
+
+impl From<HostSignal> for HostFeedback {
+    fn from(signal: HostSignal) -> Self {
+        Self { signal: Some(signal), ..Self::default() }
+    }
+}
+
+/// What an item needs to know of its host to tell whose fault a failure is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HostView {
+    /// When the host last answered any request.
+    pub last_served: Option<Instant>,
+    /// Whether several requests in a row have failed.
+    pub failing: bool,
+    /// Whether denying access may be this host's way to refuse one connection too many.
+    pub forbids_when_overloaded: bool,
+}

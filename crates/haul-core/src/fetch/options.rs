@@ -1,0 +1,34 @@
+//! The settings of a fetch.
+
+use std::time::Duration;
+
+/// What the user and the destination have set for an item.
+#[derive(Clone, Copy, Debug)]
+pub struct FetchOptions {
+    /// Retries after a transient failure, counted since the last progress.
+    pub retries: u32,
+    /// How long a server may be silent.
+    pub timeout: Duration,
+    /// The most connections for one file.
+    pub max_connections: u32,
+    /// Whether the length alone shows that two replies hold the same file.
+    pub assume_unchanged: bool,
+    /// Whether the item has a checksum that will prove the result.
+    pub has_checksum: bool,
+    /// How the destination takes bytes.
+    pub order: WriteOrder,
+    /// The largest file allowed.
+    pub max_size: Option<u64>,
+}
+
+/// How a destination takes a file's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteOrder {
+    /// At any offset, like a file on disk.
+    ByPosition,
+    /// In order, but it can start the file again, like an upload or a buffer. Ranges stay within about
+    /// [`LOOKAHEAD`](crate::ranges::LOOKAHEAD) of the first missing byte, and the caller puts them in order.
+    InOrder,
+    /// In order, and it cannot take bytes back, like a pipe. What would restart the file fails the item.
+    Stream,
+}

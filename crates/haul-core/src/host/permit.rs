@@ -1,0 +1,46 @@
+//! What the user allows a host, the permit for one request, and why there may be none.
+
+use std::time::Instant;
+
+use crate::cause::Cause;
+
+/// The most that the user allows for one host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HostOptions {
+    /// Requests at once.
+    pub max_requests: u32,
+    /// Requests a second.
+    pub max_rate: Option<f64>,
+    /// Retries in one round, which sets how long a failing host is waited for.
+    pub retries: u32,
+}
+
+/// Leave to send one request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HostPermit {
+    pub(super) sent: Instant,
+    /// Requests in flight when this one was sent, itself included.
+    pub(super) level: u32,
+}
+
+/// Why a host gets no request now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Denial {
+    /// It has as many as it will bear.
+    Full,
+    /// It is paused or paced until then.
+    Until(Instant),
+    /// It has been waited for long enough: its items fail with this cause.
+    GivenUp(Cause),
+}
+
+/// A wait that is long enough to tell a person about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HostDelay {
+    /// The host asked for a pause.
+    Paused(Instant),
+    /// The host is failing, and is tried again then.
+    Failing(Instant, Cause),
+    /// The host bears no more than this many requests a second.
+    RateLimited(f64),
+}

@@ -1,0 +1,68 @@
+//! What kind of failure a cause is.
+
+use std::time::Duration;
+
+use crate::cause::{Cause, CauseKind};
+use crate::request::RequestError;
+
+/// What a failure says about trying again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ErrorClass {
+    /// The same request would fail in the same way.
+    Permanent,
+    /// The host has too many requests.
+    Overload,
+    /// The same request may work later.
+    Transient,
+}
+
+pub(super) fn classify(error: &RequestError) -> ErrorClass {
+    match error.cause.kind() {
+        kind if is_overload(kind) => ErrorClass::Overload,
+        // GitHub refuses a spent quota with 403 and says when to come back.
+        kind if is_forbidden(kind) && error.wait.is_some() => ErrorClass::Overload,
+        // Not Implemented, HTTP Version Not Supported, and a network that wants a login.
+        CauseKind::Status(501 | 505 | 511) => ErrorClass::Permanent,
+        // Request Timeout, Too Early, and the other server errors.
+        CauseKind::Status(408 | 425 | 500..600) => ErrorClass::Transient,
+        CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply | CauseKind::Changed => ErrorClass::Transient,
+        _ => ErrorClass::Permanent,
+    }
+}
+
+/// Whether this is how hosts turn away requests that they have no room for.
+pub(crate) fn is_overload(kind: CauseKind) -> bool {
+    matches!(kind, CauseKind::Status(429 | 503) | CauseKind::Unreachable)
+}
+
+/// Whether the server answered with a refusal, as opposed to not answering.
+pub(crate) fn is_refusal(kind: CauseKind) -> bool {
+    matches!(kind, CauseKind::Status(_))
+}
+
+/// Whether the server reports a fault of its own and no more, which one broken file is enough to cause.
+pub(crate) fn is_internal_error(kind: CauseKind) -> bool {
+    kind == CauseKind::Status(500)
+}
+
+/// Whether a host that fails some items in this way may still serve others.
+pub(crate) fn may_be_item_specific(kind: CauseKind) -> bool {
+    matches!(kind, CauseKind::Status(500..) | CauseKind::Broken | CauseKind::BadReply)
+}
+
+pub(super) fn is_forbidden(kind: CauseKind) -> bool {
+    kind == CauseKind::Status(403)
+}
+
+pub(super) fn is_not_found(kind: CauseKind) -> bool {
+    kind == CauseKind::Status(404)
+}
+
+pub(super) fn is_rate_limit(kind: CauseKind) -> bool {
+    kind == CauseKind::Status(429)
+}
+
+/// Why the items of a host fail when it asks for a pause that is too long to wait out.
+pub(crate) fn excessive_pause(wait: Duration) -> Cause {
+    Cause::new(CauseKind::Status(429), format!("the host asks for a pause of {} minutes", wait.as_secs() / 60))
+}

@@ -1,0 +1,61 @@
+//! Cookies from a `cookies.txt` file.
+
+use std::time::SystemTime;
+
+use cookie_store::CookieStore;
+use url::Url;
+
+/// Reads the Netscape format that curl, wget and browsers' add-ons write. The error never repeats a line.
+pub(super) fn parse_cookies(text: &str, now: SystemTime) -> Result<CookieStore, String> {
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    let mut store = CookieStore::default();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let line = line.trim_start();
+        let line = line.strip_prefix("#HttpOnly_").unwrap_or(line);
+        if line.trim().is_empty() || line.starts_with('#') {
+            continue;
+        }
+        // An editor may have turned the tabs into spaces.
+        let fields: Vec<&str> =
+            if line.contains('\t') { line.splitn(7, '\t').collect() } else { line.split_whitespace().collect() };
+        let malformed =
+            || format!("line {number} is not in the Netscape format, which has seven fields with tabs between them");
+        let [domain, has_subdomains, path, is_secure, expiry, name, value @ ..] = &fields[..] else {
+            return Err(malformed());
+        };
+        let expiry: f64 = if expiry.is_empty() { 0.0 } else { expiry.parse().map_err(|_| malformed())? };
+        let (domain, is_true) = (domain.trim_start_matches('.'), |flag: &str| flag.eq_ignore_ascii_case("true"));
+        let (Ok(url), false) = (Url::parse(&format!("https://{domain}/")), expiry > 0.0 && expiry < now) else {
+            continue;
+        };
+        let mut cookie = format!("{name}={}; Path={path}", value.join(" "));
+        cookie.extend(is_true(has_subdomains).then(|| format!("; Domain={}", url.host_str().unwrap_or_default())));
+        cookie.extend(is_true(is_secure).then_some("; Secure"));
+        // A cookie that a browser would refuse is not kept either.
+        let _ = store.parse(&cookie, &url);
+    }
+    Ok(store)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_goes_where_its_line_says() {
+        let text = "# Netscape HTTP Cookie File\n.a.test\tTRUE\t/\tFALSE\t0\twide\t1\n#HttpOnly_a.test\tFALSE\t/in\tTRUE\t\town\t2\r\n\
+                    a.test\tFALSE\t/\tFALSE\t5\told\t3\na.test FALSE / FALSE 99999999999 empty\n";
+        let store = parse_cookies(text, SystemTime::now()).unwrap();
+        let names = |url: &str| {
+            let mut names: Vec<String> =
+                store.get_request_values(&url.parse().unwrap()).map(|pair| pair.0.into()).collect();
+            names.sort();
+            names
+        };
+        assert_eq!(names("https://a.test/in/f"), ["empty", "own", "wide"]);
+        assert_eq!(names("http://a.test/in/f"), ["empty", "wide"]);
+        assert_eq!(names("https://cdn.a.test/in/f"), ["wide"]);
+        assert!(names("https://b.test/").is_empty());
+        assert!(parse_cookies("session=secret", SystemTime::now()).is_err_and(|why| !why.contains("secret")));
+    }
+}

@@ -1,0 +1,12 @@
+//! The headers, logins and cookies that a job and its items send.
+
+mod cookies;
+mod headers;
+mod item;
+mod job;
+mod netrc;
+
+pub use headers::check_header;
+pub(crate) use headers::{basic_auth, is_harmless};
+pub use item::ItemAccess;
+pub use job::{AccessOptions, JobAccess};

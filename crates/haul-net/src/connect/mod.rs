@@ -1,0 +1,13 @@
+//! Opens connections for any protocol: DNS, the address guard, proxies and TLS.
+
+mod dial;
+mod dns;
+mod options;
+mod proxy;
+mod socket;
+mod tls;
+
+pub(crate) use dial::Dialer;
+pub use options::{AddressGuard, ConnectOptions, ConnectionLimits};
+pub(crate) use proxy::login_refused as proxy_login_refused;
+pub(crate) use socket::{AlpnOffer, Dialed, ForwardProxy, HttpVersion, Socket};

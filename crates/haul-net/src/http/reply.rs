@@ -1,0 +1,86 @@
+//! What the status and headers of a reply mean for a fetch.
+
+use std::time::SystemTime;
+
+use haul_core::cause::{Cause, CauseKind};
+use haul_core::headers::{BodyExtent, ContentRange, offered_checksum, quota_wait, retry_after, suggested_name, text};
+use haul_core::request::{BodySpan, ContentHead, FetchRequest, ReplyHead, ReplyKind, RequestError};
+use haul_core::version::Version;
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, TRANSFER_ENCODING};
+use http::{HeaderMap, StatusCode};
+
+/// `now` is the time of day, for dates in the headers.
+pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &HeaderMap, now: SystemTime) -> ReplyHead {
+    let status = status.as_u16();
+    let kind = match status {
+        200 | 203 | 206 => content(request, status, headers),
+        301 | 302 | 303 | 307 | 308 => {
+            let target = match headers.get(LOCATION) {
+                Some(location) => request.address.follow(location.as_bytes()),
+                None => Err(Cause::new(CauseKind::BadReply, "a redirect without a Location")),
+            };
+            ReplyKind::Redirect { target, wait: retry_after(headers, now) }
+        }
+        304 if request.saved_version.is_some() => ReplyKind::NotModified,
+        416 => {
+            let is_empty = content_range(headers) == Some(ContentRange::Unsatisfied(0));
+            let empty_file = is_empty.then(|| content_head(status, headers, Some(0), BodySpan::Range(0..0)));
+            ReplyKind::RangeUnsatisfiable { cause: CauseKind::Status(status).into(), empty_file }
+        }
+        _ => ReplyKind::Refused(RequestError {
+            cause: CauseKind::Status(status).into(),
+            wait: retry_after(headers, now).or_else(|| quota_wait(headers, now)),
+            unprocessed: false,
+        }),
+    };
+    // Whether the wait of a refusal is for the whole host is a decision of the retry rules.
+    let quota_pause = if status < 400 { quota_wait(headers, now) } else { None };
+    ReplyHead { kind, quota_pause }
+}
+
+fn content(request: &FetchRequest, status: u16, headers: &HeaderMap) -> ReplyKind {
+    let body_length = content_length(headers);
+    // Some servers send a part under status 200.
+    if matches!(status, 200 | 206)
+        && let Some(ContentRange::Part { range, total: Some(total) }) = content_range(headers)
+        && body_length.is_none_or(|length| length == range.end - range.start)
+    {
+        let span = if status == 200 && range.start == 0 { BodySpan::Prefix(range.end) } else { BodySpan::Range(range) };
+        return ReplyKind::Content(content_head(status, headers, Some(total), span));
+    }
+    let claims_to_be_part = status == 206 || (request.range.is_some() && headers.contains_key(CONTENT_RANGE));
+    if claims_to_be_part {
+        return ReplyKind::InvalidRange;
+    }
+    ReplyKind::Content(content_head(status, headers, body_length, BodySpan::Whole))
+}
+
+fn content_head(status: u16, headers: &HeaderMap, file_length: Option<u64>, span: BodySpan) -> ContentHead {
+    let is_whole = match &span {
+        BodySpan::Whole => true,
+        BodySpan::Range(range) => range.start == 0 && Some(range.end) == file_length,
+        BodySpan::Prefix(length) => Some(*length) == file_length,
+    };
+    let extent = if is_whole { BodyExtent::WholeFile } else { BodyExtent::PartOfFile };
+    ContentHead {
+        version: Version::of_reply(headers, file_length),
+        span,
+        offered: offered_checksum(headers, status, extent),
+        suggested_name: suggested_name(headers),
+    }
+}
+
+fn content_range(headers: &HeaderMap) -> Option<ContentRange> {
+    ContentRange::parse(text(headers, CONTENT_RANGE)?)
+}
+
+fn content_length(headers: &HeaderMap) -> Option<u64> {
+    // Chunks override Content-Length (RFC 9112, section 6.3).
+    let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
+    if codings.any(|coding| coding.as_bytes().to_ascii_lowercase().ends_with(b"chunked")) {
+        return None;
+    }
+    // A proxy may have repeated the value as a list (RFC 9110, section 8.6).
+    let first = text(headers, CONTENT_LENGTH)?.split(',').next()?;
+    first.trim().parse().ok()
+}

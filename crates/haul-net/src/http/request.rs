@@ -1,0 +1,164 @@
+//! The headers of a request, and which of them may leave the origin that they were meant for.
+
+use bytes::Bytes;
+use haul_core::address::Address;
+use haul_core::request::{ConnectionUse, FetchRequest, RequestedRange};
+use haul_core::version::Version;
+use http::Method;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+
+use crate::access::{ItemAccess, JobAccess, basic_auth, is_harmless};
+
+const USER_AGENT: &str = concat!("haul/", env!("CARGO_PKG_VERSION"));
+const WANT_DIGEST: HeaderName = HeaderName::from_static("want-repr-digest");
+const S3_CHECKSUM_MODE: HeaderName = HeaderName::from_static("x-amz-checksum-mode");
+/// Room for haul's own seven headers and a few of the user's.
+const USUAL_HEADERS: usize = 10;
+
+/// A request that is ready for either version of HTTP.
+pub(super) struct HttpRequest<'a> {
+    pub(super) method: Method,
+    pub(super) address: &'a Address,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Bytes,
+    pub(super) connection: ConnectionUse,
+}
+
+impl<'a> HttpRequest<'a> {
+    /// The GET for `request`. The item's own headers win over the job's, and those over the site's.
+    pub(super) fn for_fetch(request: &'a FetchRequest, job: &JobAccess, item: &ItemAccess) -> Self {
+        let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
+        let may_send = |name: &HeaderName| request.listed.is_some() || is_harmless(name);
+        headers.extend(item.headers().iter().filter(|(name, _)| may_send(name)).cloned());
+        add_missing(&mut headers, &job.headers, may_send);
+        add_credentials(&mut headers, request, job);
+        add_cookies(&mut headers, &request.address, job, item);
+
+        add_default(&mut headers, header::USER_AGENT, USER_AGENT);
+        add_default(&mut headers, header::ACCEPT, "*/*");
+        // Offsets count encoded bytes, and a file is saved as it was published.
+        add_default(&mut headers, header::ACCEPT_ENCODING, "identity");
+        if request.wants_checksum && request.range.is_none_or(|range| range.start == 0) {
+            ask_for_checksum(&mut headers, &request.address);
+        }
+        if let Some(range) = request.range {
+            add_range(&mut headers, range);
+        }
+        if let Some(saved) = &request.saved_version {
+            add_condition(&mut headers, saved);
+        }
+        Self {
+            method: Method::GET,
+            address: &request.address,
+            headers,
+            body: Bytes::new(),
+            connection: request.connection,
+        }
+    }
+}
+
+/// Adds those of `more` that may be sent and that `headers` has no value for.
+fn add_missing(headers: &mut HeaderMap, more: &HeaderMap, may_send: impl Fn(&HeaderName) -> bool) {
+    for name in more.keys() {
+        if may_send(name) && !headers.contains_key(name) {
+            for value in more.get_all(name) {
+                headers.append(name, value.clone());
+            }
+        }
+    }
+}
+
+fn add_default(headers: &mut HeaderMap, name: HeaderName, value: &'static str) {
+    headers.entry(name).or_insert(HeaderValue::from_static(value));
+}
+
+fn set(headers: &mut HeaderMap, name: HeaderName, value: String) {
+    if let Ok(value) = HeaderValue::try_from(value) {
+        headers.insert(name, value);
+    }
+}
+
+/// Adds the site's headers and a login: the one in the URL, or else the site's, or else the one in `.netrc`.
+fn add_credentials(headers: &mut HeaderMap, request: &FetchRequest, job: &JobAccess) {
+    let address = &request.address;
+    let mut login = login_in_url(address).or_else(|| login_in_url(request.listed.as_ref()?));
+    // What is stored for a host goes to it after a redirect too, but never in the clear if the list said https.
+    if request.has_cleartext_source || address.is_encrypted() {
+        if let Some(site_headers) = job.site_headers(address.host()) {
+            add_missing(headers, site_headers, |name| login.is_none() || name != header::AUTHORIZATION);
+        }
+        login = login.or_else(|| login_in_netrc(request, job));
+    }
+    if let Some(login) = login {
+        headers.entry(header::AUTHORIZATION).or_insert(login);
+    }
+}
+
+pub(super) fn login_in_url(address: &Address) -> Option<HeaderValue> {
+    let url = address.url();
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let user: Vec<u8> = percent_decode_str(url.username()).collect();
+    let password: Vec<u8> = percent_decode_str(url.password().unwrap_or_default()).collect();
+    Some(basic_auth(&user, &password))
+}
+
+fn login_in_netrc(request: &FetchRequest, job: &JobAccess) -> Option<HeaderValue> {
+    let mut login = job.netrc.login(request.address.url().host_str()?);
+    // The default login goes only to listed hosts, so that no redirect can collect it.
+    if login.is_none() && request.listed.is_some() {
+        login = job.netrc.default_login();
+    }
+    let (user, password) = login?;
+    Some(basic_auth(user.as_bytes(), password.as_bytes()))
+}
+
+/// A request has one Cookie header (RFC 6265, section 5.4). Of two cookies with one name, the item's is the fresher.
+fn add_cookies(headers: &mut HeaderMap, address: &Address, job: &JobAccess, item: &ItemAccess) {
+    let item_cookies = item.cookies();
+    let mut names = Vec::new();
+    let mut pairs = Vec::new();
+    for store in [item_cookies.as_deref(), job.cookies.as_ref()].into_iter().flatten() {
+        for (name, value) in store.get_request_values(address.url()) {
+            if !names.contains(&name) {
+                names.push(name);
+                pairs.push(format!("{name}={value}"));
+            }
+        }
+    }
+    if pairs.is_empty() {
+        return;
+    }
+    let given = headers.get_all(header::COOKIE).iter().filter_map(|given| given.to_str().ok());
+    pairs.extend(given.map(str::to_owned));
+    set(headers, header::COOKIE, pairs.join("; "));
+}
+
+fn ask_for_checksum(headers: &mut HeaderMap, address: &Address) {
+    add_default(headers, WANT_DIGEST, "sha-256=10");
+    // S3 refuses an x-amz header that a signature does not cover.
+    if !address.is_signed() && !headers.contains_key(header::AUTHORIZATION) {
+        add_default(headers, S3_CHECKSUM_MODE, "ENABLED");
+    }
+}
+
+fn add_range(headers: &mut HeaderMap, range: RequestedRange) {
+    match range {
+        // Nearly every request asks for this, which then needs no formatting.
+        RequestedRange::ALL => add_default(headers, header::RANGE, "bytes=0-"),
+        RequestedRange { start, end: None } => set(headers, header::RANGE, format!("bytes={start}-")),
+        RequestedRange { start, end: Some(end) } => set(headers, header::RANGE, format!("bytes={start}-{}", end - 1)),
+    }
+}
+
+fn add_condition(headers: &mut HeaderMap, saved: &Version) {
+    if let Some(etag) = &saved.etag {
+        set(headers, header::IF_NONE_MATCH, etag.clone());
+    } else if let Some(modified) = saved.modified_at()
+        && !saved.just_modified
+    {
+        set(headers, header::IF_MODIFIED_SINCE, httpdate::fmt_http_date(modified));
+    }
+}

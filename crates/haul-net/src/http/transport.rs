@@ -1,0 +1,126 @@
+//! HTTP as a [`Transport`].
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use haul_core::address::Host;
+use haul_core::request::{FetchRequest, RequestError};
+use http::StatusCode;
+use http::header::SET_COOKIE;
+
+use super::client::{HttpBody, HttpClient};
+use super::reply::interpret;
+use super::request::HttpRequest;
+use crate::access::{ItemAccess, JobAccess};
+use crate::connect::Dialer;
+use crate::transport::{BoxFuture, ReplyBody, Transport, TransportReply};
+
+/// With this much of a file missing, one more handshake costs less than HTTP/2's framing would. Chosen, not measured.
+const WORTH_LEAVING_HTTP2: u64 = 64 << 20;
+/// How much of an unwanted body is read to keep its connection: enough for an error page. Chosen, not measured.
+const DRAIN_BYTES: usize = 64 << 10;
+/// How long that may take: about what a new connection would. Chosen, not measured.
+const DRAIN_TIME: Duration = Duration::from_millis(200);
+
+pub(crate) struct HttpTransport {
+    client: Arc<HttpClient>,
+}
+
+impl HttpTransport {
+    pub(crate) fn new(dialer: Dialer, max_idle: usize) -> Self {
+        Self { client: Arc::new(HttpClient::new(dialer, max_idle)) }
+    }
+}
+
+impl Transport for HttpTransport {
+    fn open<'a>(
+        &'a self,
+        request: &'a FetchRequest,
+        job: &'a JobAccess,
+        item: &'a ItemAccess,
+    ) -> BoxFuture<'a, Result<TransportReply, RequestError>> {
+        Box::pin(async move {
+            let (head, body) = self.client.send(HttpRequest::for_fetch(request, job, item)).await?;
+            // Requests that take each step together find its code in the processor's cache.
+            tokio::task::yield_now().await;
+            if head.status.is_redirection() {
+                for cookie in head.headers.get_all(SET_COOKIE).iter().filter_map(|cookie| cookie.to_str().ok()) {
+                    item.keep_cookie(cookie, request.address.url());
+                }
+            }
+            let host = request.address.host().clone();
+            Ok(TransportReply {
+                head: interpret(request, head.status, &head.headers, SystemTime::now()),
+                body: Box::new(PooledBody { client: self.client.clone(), host, status: head.status, body }),
+            })
+        })
+    }
+
+    fn close_idle(&self, now: Instant) {
+        self.client.close_idle(now);
+    }
+}
+
+/// A body that can give its connection back to the pool.
+struct PooledBody {
+    client: Arc<HttpClient>,
+    host: Host,
+    status: StatusCode,
+    body: HttpBody,
+}
+
+impl PooledBody {
+    /// An unwanted file may be of any size. A host that is short of connections must see this one go, and its refusal
+    /// must count at once.
+    fn is_worth_draining(&self) -> bool {
+        let may_be_overload = matches!(
+            self.status,
+            StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+        );
+        !self.status.is_success() && !may_be_overload
+    }
+
+    async fn drain(&mut self) {
+        let mut drained = 0;
+        while drained <= DRAIN_BYTES
+            && let Ok(Some(piece)) = self.body.piece().await
+        {
+            drained += piece.len();
+        }
+    }
+}
+
+impl ReplyBody for PooledBody {
+    fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
+        self.body.poll_piece(context)
+    }
+
+    fn finish(self: Box<Self>) {
+        self.client.recycle(&self.host, self.body);
+    }
+
+    fn discard(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            if self.is_worth_draining() && tokio::time::timeout(DRAIN_TIME, self.drain()).await.is_err() {
+                return;
+            }
+            self.finish();
+        })
+    }
+
+    /// A big file is faster over HTTP/1.1, where frames cost neither side any time.
+    fn reopen_threshold(&self) -> Option<u64> {
+        let is_range_over_http2 = matches!(self.body, HttpBody::Http2(_)) && self.status == StatusCode::PARTIAL_CONTENT;
+        is_range_over_http2.then_some(WORTH_LEAVING_HTTP2)
+    }
+
+    fn prepare_reopen(&self) -> bool {
+        let can_leave_http2 = self.client.prefer_http1(&self.host);
+        if can_leave_http2 {
+            tracing::debug!(host = %self.host.authority(), "asking again over HTTP/1.1, which is faster for a big file");
+        }
+        can_leave_http2
+    }
+}

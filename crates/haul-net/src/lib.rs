@@ -1,0 +1,28 @@
+//! The transports that fetch URLs, and what they share: DNS, TLS, proxies, the address guard and logins.
+//!
+//! A [`Transport`] sends one request and yields its reply. It never retries, follows a redirect or times out, since
+//! `haul-core` decides those things for every protocol alike. A protocol is one module, such as `http`, and one line in
+//! [`transport`].
+//!
+//! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.
+
+mod access;
+mod connect;
+mod error;
+mod http;
+pub mod site;
+mod transport;
+
+use std::sync::Arc;
+
+pub use access::{AccessOptions, ItemAccess, JobAccess, check_header};
+pub use connect::{AddressGuard, ConnectOptions, ConnectionLimits};
+pub use error::SettingError;
+pub use site::Site;
+pub use transport::{BoxFuture, ReplyBody, Transport, TransportReply};
+
+/// The transport for every URL that haul can fetch. Its requests must run on a tokio runtime.
+pub fn transport(options: &ConnectOptions, limits: ConnectionLimits) -> Result<Arc<dyn Transport>, SettingError> {
+    let dialer = connect::Dialer::new(options, limits.max_lookups)?;
+    Ok(Arc::new(http::HttpTransport::new(dialer, limits.max_idle)))
+}
