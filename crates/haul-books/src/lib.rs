@@ -9,6 +9,10 @@ mod scan;
 mod services;
 
 pub use book::Book;
+pub use haul_net::{ApiClient, ConnectOptions};
 pub use isbn::{Isbn, IsbnError};
 pub use list::{Entry, read_entries};
-pub use services::{Amazon, AmazonKeys, Answer, Gate, GoogleBooks, Later, Limits, OpenLibrary, Outcome, Service};
+pub use services::{
+    Amazon, AmazonKeys, Answer, GoogleBooks, LookupResult, OpenLibrary, RateLimiter, Service, ServiceLimits,
+    Unavailable,
+};

@@ -2,7 +2,7 @@
 //!
 //! A [`Transport`] sends one request and yields its reply. It never retries, follows a redirect or times out, since
 //! `haul-core` decides those things for every protocol alike. A protocol is one module, such as `http`, and one line in
-//! [`transport`].
+//! [`transport`]. [`ApiClient`] makes small calls to web APIs in the same way.
 //!
 //! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.
 
@@ -15,6 +15,7 @@ mod transport;
 
 use std::sync::Arc;
 
+pub use self::http::{ApiClient, ApiError, ApiReply, ApiRequest};
 pub use access::{AccessOptions, ItemAccess, JobAccess, check_header};
 pub use connect::{AddressGuard, ConnectOptions, ConnectionLimits};
 pub use error::SettingError;

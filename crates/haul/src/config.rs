@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use haul_books::ConnectOptions;
 use haul_engine::{Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
 use serde::Deserialize;
 
-use crate::flags::{NetworkFlags, values};
+use crate::flags::{LookupFlags, NetworkFlags, values};
 
 /// A value that may be written as a number or as text with a unit.
 #[derive(Deserialize)]
@@ -62,18 +63,16 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-/// The settings and the path that they came from.
-fn load(flags: &NetworkFlags) -> Result<(File, PathBuf)> {
+/// The settings in the `named` file, or else in the usual one, and the path that they came from.
+fn load(named: Option<&Path>) -> Result<(File, PathBuf)> {
     let usual = || {
         Some(variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")))?.join("haul/config.toml"))
     };
-    let Some(path) = flags.config.clone().or_else(usual).filter(|_| !flags.no_config) else {
+    let Some(path) = named.map(Path::to_owned).or_else(usual) else {
         return Ok(Default::default());
     };
     let text = match std::fs::read_to_string(&path) {
-        Err(error)
-            if flags.config.is_none() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-        {
+        Err(error) if named.is_none() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(Default::default());
         }
         text => text.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?,
@@ -89,6 +88,22 @@ fn load(flags: &NetworkFlags) -> Result<(File, PathBuf)> {
         )
     })?;
     Ok((file, path))
+}
+
+/// Resolves a path that the settings file at `settings` gives.
+fn path_in_settings(settings: &Path, path: PathBuf) -> PathBuf {
+    match (path.strip_prefix("~"), variable("HOME")) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => settings.parent().unwrap_or(settings).join(path),
+    }
+}
+
+/// The proxy and the certificates for looking books up.
+pub(crate) fn lookup_connections(flags: &LookupFlags) -> Result<ConnectOptions> {
+    let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
+    let mut ca_files = flags.cacert.clone();
+    ca_files.extend(file.cacert.map(|cacert| path_in_settings(&path, cacert)));
+    Ok(ConnectOptions { proxy: flags.proxy.clone().or(file.proxy), ca_files, guard: None })
 }
 
 fn read<T>(amount: &Option<Amount>, parse: fn(&str) -> Result<T, String>, place: (&Path, &str)) -> Result<Option<T>> {
@@ -125,11 +140,8 @@ fn site(pattern: &str, host: &Host, flags: &NetworkFlags, path: &Path) -> Result
 
 impl DownloadClient {
     pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
-        let (file, path) = load(flags)?;
-        let beside = |other: PathBuf| match (other.strip_prefix("~"), variable("HOME")) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => path.parent().unwrap_or(&path).join(other),
-        };
+        let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
+        let beside = |other| path_in_settings(&path, other);
         fn set<B, T>(builder: B, value: Option<T>, setter: fn(B, T) -> B) -> B {
             value.into_iter().fold(builder, setter)
         }

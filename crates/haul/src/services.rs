@@ -2,7 +2,7 @@
 //! users of a machine can read a command line.
 
 use anyhow::{Error, Result, bail};
-use haul_books::{Amazon, AmazonKeys, GoogleBooks, OpenLibrary, Service};
+use haul_books::{Amazon, AmazonKeys, ApiClient, GoogleBooks, OpenLibrary, Service};
 
 use crate::flags::LookupFlags;
 
@@ -12,13 +12,13 @@ fn variable(name: &str) -> Option<String> {
 
 /// In the order in which they are tried.
 pub(crate) fn of(flags: &LookupFlags) -> Result<Vec<Box<dyn Service>>> {
+    let client = ApiClient::new(&crate::config::lookup_connections(flags)?)?;
     let open_library =
-        OpenLibrary::new(flags.open_library.as_deref().unwrap_or(OpenLibrary::URL), flags.contact.as_deref());
+        OpenLibrary::new(&client, flags.open_library.as_deref().unwrap_or(OpenLibrary::URL), flags.contact.as_deref());
     let mut services: Vec<Box<dyn Service>> = vec![Box::new(open_library.map_err(Error::msg)?)];
     match (variable("HAUL_GOOGLE_BOOKS_KEY"), flags.google_books.as_deref()) {
-        (Some(key), url) => {
-            services.push(Box::new(GoogleBooks::new(url.unwrap_or(GoogleBooks::URL), &key).map_err(Error::msg)?))
-        }
+        (Some(key), url) => services
+            .push(Box::new(GoogleBooks::new(&client, url.unwrap_or(GoogleBooks::URL), &key).map_err(Error::msg)?)),
         (None, Some(_)) => bail!("Google Books needs a key in HAUL_GOOGLE_BOOKS_KEY"),
         (None, None) => {}
     }
@@ -27,7 +27,7 @@ pub(crate) fn of(flags: &LookupFlags) -> Result<Vec<Box<dyn Service>>> {
             let version = variable("HAUL_AMAZON_VERSION").unwrap_or("3.1".into());
             let marketplace = variable("HAUL_AMAZON_MARKETPLACE").unwrap_or("www.amazon.com".into());
             let keys = AmazonKeys { id, secret, version, tag, marketplace };
-            services.push(Box::new(Amazon::new(flags.amazon.as_deref(), keys).map_err(Error::msg)?));
+            services.push(Box::new(Amazon::new(&client, flags.amazon.as_deref(), keys).map_err(Error::msg)?));
         }
         [None, None, None] if flags.amazon.is_none() => {}
         _ => bail!("Amazon needs all of HAUL_AMAZON_ID, HAUL_AMAZON_SECRET and HAUL_AMAZON_TAG"),

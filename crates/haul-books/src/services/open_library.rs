@@ -1,107 +1,154 @@
 //! Open Library's Books API.
 //!
-//! It leaves out the ISBNs that it does not know, and answers `{}` when it fails. So an empty reply is asked again with
-//! a witness: a book that it is known to have. Only a reply with a book in it shows that the others are missing.
+//! It leaves out the ISBNs that it does not know, and answers `{}` when it fails. So after an empty reply the ISBNs are
+//! asked for again with a canary: a book that it is known to have. Only a reply with a book in it shows that the others
+//! are missing.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use haul_net::ApiClient;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::web::{Web, list, send, text};
-use super::{Answer, Gate, Later, Limits, Outcome, Service};
-use crate::{Book, Isbn};
+use super::endpoint::ServiceEndpoint;
+use super::json::{list, text};
+use super::service::{Answer, LookupResult, RateLimiter, Service, ServiceLimits, Unavailable};
+use crate::book::Book;
+use crate::isbn::Isbn;
 
+/// Its policy allows one request a second. The rest is a margin for jitter.
+const GAP: Duration = Duration::from_millis(1020);
+/// Its policy allows three requests a second from a program that names a contact. The rest is a margin for jitter.
+const GAP_WITH_CONTACT: Duration = Duration::from_millis(345);
+/// ISBNs in one request. Chosen, not measured.
+const BATCH: usize = 20;
 /// The first twelve digits of a book that Open Library's own documentation uses as its example.
-const FIRST_WITNESS: u64 = 978_014_032_872;
-/// A stand-in or mirror that has never shown a book may have none of those asked for, and is not waited for for ever.
-const MOST_EMPTY_ROUNDS: u32 = 6;
-/// A batch that has been put off this often may itself be why the service times out or fails.
-const SUSPECT_AFTER: u64 = 3;
+const DEFAULT_CANARY: u64 = 978_014_032_872;
+/// A stand-in or mirror that has never shown a book may have none of those asked for, so it is waited for only this
+/// often. Chosen, not measured.
+const MAX_EMPTY_ROUNDS: u32 = 6;
+/// A batch that has been postponed this often may itself be why the service times out or fails. Chosen, not measured.
+const SUSPECT_BATCH_AFTER: u64 = 3;
 
 /// Open Library, which needs no key.
 pub struct OpenLibrary {
-    web: Web,
-    has_contact: bool,
-    /// The book that it gave last.
-    witness: Mutex<Option<Isbn>>,
+    endpoint: ServiceEndpoint,
+    gap: Duration,
+    /// The book that it gave last, which makes the best canary.
+    last_found: Mutex<Option<Isbn>>,
     empty_rounds: AtomicU32,
 }
 
-/// What one request showed.
-enum Shown {
+/// What one request showed. Either kind of failure may be the service's, or caused by one of the ISBNs.
+enum BatchReply {
+    /// At least one book.
     Books(Vec<(Isbn, Book)>),
-    /// Nothing, in a way that one of the ISBNs may have caused.
-    Doubt(Later),
+    /// `{}`.
+    Empty,
+    Failed(Unavailable),
 }
 
 impl OpenLibrary {
     /// Its public address.
     pub const URL: &str = "https://openlibrary.org";
 
-    /// Its policy allows one request a second, or three from a program that names a `contact`.
-    pub fn new(url: &str, contact: Option<&str>) -> Result<Self, String> {
-        let web = Web::new(url, contact)?;
-        Ok(Self { web, has_contact: contact.is_some(), witness: Mutex::default(), empty_rounds: 0.into() })
+    /// A `contact` goes into the user agent, and earns a higher rate limit.
+    pub fn new(client: &ApiClient, url: &str, contact: Option<&str>) -> Result<Self, String> {
+        Ok(Self {
+            endpoint: ServiceEndpoint::new(client, url, contact)?,
+            gap: if contact.is_some() { GAP_WITH_CONTACT } else { GAP },
+            last_found: Mutex::default(),
+            empty_rounds: AtomicU32::new(0),
+        })
     }
 
-    fn ask(&self, isbns: &[Isbn], gate: &dyn Gate) -> Result<Shown, Later> {
-        gate.pass()?;
+    /// An error is a failure that the ISBNs are not suspected of causing.
+    fn ask(&self, isbns: &[Isbn], limiter: &dyn RateLimiter) -> Result<BatchReply, Unavailable> {
+        limiter.pass()?;
         // Without `.json` the path gives 404. A key without `ISBN:` is looked up in both its forms.
-        let (mut url, keys) = (self.web.url("/api/books.json"), Vec::from_iter(isbns.iter().map(Isbn::to_string)));
+        let mut url = self.endpoint.url("/api/books.json");
+        let keys: Vec<String> = isbns.iter().map(Isbn::to_string).collect();
         url.set_query(Some(&format!("bibkeys={}&jscmd=data&format=json", keys.join(","))));
-        let is_suspect = gate.setbacks() >= SUSPECT_AFTER;
-        let reply = match send(self.web.client.get(url)) {
-            Err(later) if is_suspect => return Ok(Shown::Doubt(later)),
+        let is_batch_suspect = limiter.setbacks() >= SUSPECT_BATCH_AFTER;
+        let reply = match self.endpoint.get(&url) {
+            Err(unavailable) if is_batch_suspect => return Ok(BatchReply::Failed(unavailable)),
             reply => reply?,
         };
-        let found =
-            |(&isbn, key): (&Isbn, &String)| reply.json[key].is_object().then(|| (isbn, book(&reply.json[key])));
-        let books = Vec::from_iter(isbns.iter().zip(&keys).filter_map(found));
-        match (reply.status, books.first()) {
-            (200, Some(first)) => {
-                *self.witness.lock() = Some(first.0);
-                Ok(Shown::Books(books))
-            }
-            (200, None) if reply.json.is_object() => Ok(Shown::Doubt(Later::because("is giving empty replies"))),
-            (200 | 500, _) => Ok(Shown::Doubt(reply.later())),
-            (501.., _) if is_suspect && reply.later().wait.is_none() => Ok(Shown::Doubt(reply.later())),
-            _ => Err(reply.later()),
+        if reply.status == 200 && reply.json.is_object() {
+            return Ok(self.read_books(isbns, &reply.json));
+        }
+        let unavailable = reply.unavailable();
+        match reply.status {
+            200 | 500 => Ok(BatchReply::Failed(unavailable)),
+            501.. if is_batch_suspect && unavailable.wait.is_none() => Ok(BatchReply::Failed(unavailable)),
+            _ => Err(unavailable),
         }
     }
 
-    /// Asks about `isbns` beside the witnesses, and halves them until those that make it fail stand alone.
-    fn settle_doubt(&self, isbns: &[Isbn], gate: &dyn Gate, answers: &mut Vec<(Isbn, Answer)>) -> Result<(), Later> {
-        let proven = *self.witness.lock();
-        let mut witnesses = Vec::from_iter(proven.into_iter().chain([Isbn::completing(FIRST_WITNESS)]));
-        witnesses.dedup();
-        let with_witnesses =
-            Vec::from_iter(isbns.iter().chain(witnesses.iter().filter(|w| !isbns.contains(w))).copied());
-        if let Shown::Books(books) = self.ask(&with_witnesses, gate)? {
-            answers.extend(answered(isbns, books));
+    fn read_books(&self, isbns: &[Isbn], json: &Value) -> BatchReply {
+        let mut books = Vec::new();
+        for &isbn in isbns {
+            let entry = &json[isbn.to_string()];
+            if entry.is_object() {
+                books.push((isbn, book(entry)));
+            }
+        }
+        let Some(&(first, _)) = books.first() else { return BatchReply::Empty };
+        *self.last_found.lock() = Some(first);
+        BatchReply::Books(books)
+    }
+
+    /// Asks about `isbns` beside the canaries, and halves them until those that make the service fail are singled out.
+    fn ask_with_canaries(
+        &self,
+        isbns: &[Isbn],
+        limiter: &dyn RateLimiter,
+        answers: &mut Vec<(Isbn, Answer)>,
+    ) -> Result<(), Unavailable> {
+        let last_found = *self.last_found.lock();
+        let mut canaries: Vec<Isbn> =
+            [last_found, Some(Isbn::completing(DEFAULT_CANARY))].into_iter().flatten().collect();
+        canaries.dedup();
+        let mut with_canaries = isbns.to_vec();
+        with_canaries.extend(canaries.iter().filter(|canary| !isbns.contains(canary)));
+        if let BatchReply::Books(books) = self.ask(&with_canaries, limiter)? {
+            answers.extend(found_or_missing(isbns, &books));
             return Ok(());
         }
-        let is_out_of_patience = || proven.is_none() && self.empty_rounds.fetch_add(1, Relaxed) >= MOST_EMPTY_ROUNDS;
-        match (self.ask(&witnesses, gate)?, isbns) {
-            (Shown::Doubt(later), _) if !(later.reason.contains("empty") && is_out_of_patience()) => return Err(later),
-            (Shown::Doubt(_), _) => answers.extend(isbns.iter().map(|&isbn| (isbn, Answer::Unanswerable))),
-            // The service may have come back between the two requests.
-            (Shown::Books(_), &[isbn]) => match self.ask(&with_witnesses, gate)? {
-                Shown::Books(books) => answers.extend(answered(isbns, books)),
-                Shown::Doubt(_) => answers.push((isbn, Answer::Unanswerable)),
-            },
-            (Shown::Books(_), _) => {
-                isbns.chunks(isbns.len().div_ceil(2)).try_for_each(|half| self.settle_doubt(half, gate, answers))?
+
+        match self.ask(&canaries, limiter)? {
+            BatchReply::Failed(unavailable) => return Err(unavailable),
+            BatchReply::Empty => {
+                if last_found.is_some() || self.empty_rounds.fetch_add(1, Relaxed) < MAX_EMPTY_ROUNDS {
+                    return Err(Unavailable::because("is giving empty replies"));
+                }
+                answers.extend(isbns.iter().map(|&isbn| (isbn, Answer::Unanswerable)));
+                return Ok(());
             }
+            BatchReply::Books(_) => {}
+        }
+
+        // The service answers about the canaries, so one of the ISBNs makes it fail.
+        if let &[isbn] = isbns {
+            // Unless it came back between the two requests.
+            match self.ask(&with_canaries, limiter)? {
+                BatchReply::Books(books) => answers.extend(found_or_missing(isbns, &books)),
+                BatchReply::Empty | BatchReply::Failed(_) => answers.push((isbn, Answer::Unanswerable)),
+            }
+            return Ok(());
+        }
+        for half in isbns.chunks(isbns.len().div_ceil(2)) {
+            self.ask_with_canaries(half, limiter, answers)?;
         }
         Ok(())
     }
 }
 
-fn answered(isbns: &[Isbn], books: Vec<(Isbn, Book)>) -> impl Iterator<Item = (Isbn, Answer)> {
-    isbns.iter().map(move |&isbn| {
-        (isbn, books.iter().find(|book| book.0 == isbn).map_or(Answer::Missing, |book| Answer::Found(book.1.clone())))
+fn found_or_missing(isbns: &[Isbn], books: &[(Isbn, Book)]) -> impl Iterator<Item = (Isbn, Answer)> {
+    isbns.iter().map(|&isbn| match books.iter().find(|(found, _)| *found == isbn) {
+        Some((_, book)) => (isbn, Answer::Found(book.clone())),
+        None => (isbn, Answer::Missing),
     })
 }
 
@@ -114,7 +161,7 @@ fn book(json: &Value) -> Book {
         publisher: text(&json["publishers"][0]["name"]),
         published: text(&json["publish_date"]),
         pages: json["number_of_pages"].as_u64(),
-        // Otherwise a cover that is gone comes as a blank picture.
+        // Without `default=false`, a cover that is gone comes as a blank picture.
         cover_url: cover.map(|url| if url.contains('?') { url } else { format!("{url}?default=false") }),
     }
 }
@@ -128,17 +175,17 @@ impl Service for OpenLibrary {
         "Open Library"
     }
 
-    fn limits(&self) -> Limits {
-        Limits { gap: Duration::from_millis(if self.has_contact { 345 } else { 1020 }), daily: None, batch: 20 }
+    fn limits(&self) -> ServiceLimits {
+        ServiceLimits { gap: self.gap, daily: None, batch: BATCH }
     }
 
-    fn look_up(&self, isbns: &[Isbn], gate: &dyn Gate) -> Outcome {
-        Outcome::gathered(|answers| match self.ask(isbns, gate)? {
-            Shown::Books(books) => {
-                answers.extend(answered(isbns, books));
+    fn look_up(&self, isbns: &[Isbn], limiter: &dyn RateLimiter) -> LookupResult {
+        LookupResult::gather(|answers| match self.ask(isbns, limiter)? {
+            BatchReply::Books(books) => {
+                answers.extend(found_or_missing(isbns, &books));
                 Ok(())
             }
-            Shown::Doubt(_) => self.settle_doubt(isbns, gate, answers),
+            BatchReply::Empty | BatchReply::Failed(_) => self.ask_with_canaries(isbns, limiter, answers),
         })
     }
 }

@@ -3,15 +3,18 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use haul_books::{Amazon, AmazonKeys, Answer, Gate, GoogleBooks, Isbn, Later, OpenLibrary, Service};
+use haul_books::{
+    Amazon, AmazonKeys, Answer, ApiClient, ConnectOptions, GoogleBooks, Isbn, OpenLibrary, RateLimiter, Service,
+    Unavailable,
+};
 use haul_testkit::{Origin, Reply, Request, UnusedPort, books};
 use serde_json::{Value, json};
 
 #[derive(Default)]
 struct Counting(Cell<usize>, u64);
 
-impl Gate for Counting {
-    fn pass(&self) -> Result<(), Later> {
+impl RateLimiter for Counting {
+    fn pass(&self) -> Result<(), Unavailable> {
         self.0.set(self.0.get() + 1);
         Ok(())
     }
@@ -22,7 +25,7 @@ impl Gate for Counting {
 }
 
 /// A letter for each answer, and why the rest were put off.
-fn look_up(service: &dyn Service, isbns: &[impl AsRef<str>]) -> (String, Option<Later>) {
+fn look_up(service: &dyn Service, isbns: &[impl AsRef<str>]) -> (String, Option<Unavailable>) {
     let isbns = Vec::from_iter(isbns.iter().map(|isbn| isbn.as_ref().parse::<Isbn>().unwrap()));
     let outcome = service.look_up(&isbns, &Counting::default());
     let letter = |isbn: &Isbn| match outcome.answers.iter().find(|answer| answer.0 == *isbn)?.1 {
@@ -33,13 +36,17 @@ fn look_up(service: &dyn Service, isbns: &[impl AsRef<str>]) -> (String, Option<
     (isbns.iter().filter_map(letter).collect(), outcome.later)
 }
 
+fn client() -> ApiClient {
+    ApiClient::new(&ConnectOptions { proxy: Some(String::new()), ..ConnectOptions::default() }).unwrap()
+}
+
 fn reply(status: u16, json: Value) -> Reply {
     Reply::new(status, json.to_string())
 }
 
 fn open_library(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> (Origin, OpenLibrary) {
     let origin = Origin::answering(handler).start();
-    let service = OpenLibrary::new(&origin.url("/"), Some("ops@example.org")).unwrap();
+    let service = OpenLibrary::new(&client(), &origin.url("/"), Some("ops@example.org")).unwrap();
     (origin, service)
 }
 
@@ -84,7 +91,7 @@ fn a_busy_broken_or_empty_open_library_never_means_missing() {
     let (_origin, service) = open_library(|_| Reply::status(429).header("Retry-After", "7"));
     assert_eq!(
         look_up(&service, &[books::isbn(0)]).1,
-        Some(Later { reason: "is busy".into(), wait: Some(Duration::from_secs(7)) })
+        Some(Unavailable { reason: "is busy".into(), wait: Some(Duration::from_secs(7)) })
     );
 }
 
@@ -129,7 +136,7 @@ fn google_books_is_believed_only_about_the_book_that_was_asked_for() {
     })
     .start();
     let (service, isbns) = (
-        GoogleBooks::new(&origin.url(""), "k&y").unwrap(),
+        GoogleBooks::new(&client(), &origin.url(""), "k&y").unwrap(),
         ["0306406152".into(), books::isbn(1), books::isbn(2), books::isbn(3)],
     );
     let (answers, later) = look_up(&service, &isbns);
@@ -142,7 +149,7 @@ fn google_books_is_believed_only_about_the_book_that_was_asked_for() {
 #[test]
 fn a_service_that_cannot_be_reached_does_not_give_its_key_away() {
     let port = UnusedPort::reserve();
-    let later = look_up(&GoogleBooks::new(&port.url(""), "secret").unwrap(), &[books::isbn(0)]).1;
+    let later = look_up(&GoogleBooks::new(&client(), &port.url(""), "secret").unwrap(), &[books::isbn(0)]).1;
     assert_eq!(later.unwrap().reason, "cannot be reached");
 }
 
@@ -159,7 +166,7 @@ fn amazon(version: &str, catalogue: impl Fn(&Request, Value) -> Reply + Send + S
         tag: "tag-20".into(),
         marketplace: "www.amazon.de".into(),
     };
-    let service = Amazon::new(Some(&origin.url("")), keys).unwrap();
+    let service = Amazon::new(&client(), Some(&origin.url("")), keys).unwrap();
     (origin, service)
 }
 

@@ -29,7 +29,7 @@ pub fn check_header(name: &str, value: &str) -> Result<(), SettingError> {
 }
 
 /// Any value but a harmless header's is marked as sensitive, which keeps it out of the log.
-pub(super) fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), SettingError> {
+pub(crate) fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), SettingError> {
     let Ok(name) = HeaderName::try_from(name.trim()) else {
         return Err(SettingError("a header's name may hold only letters, digits and dashes".into()));
     };

@@ -7,6 +7,6 @@ mod job;
 mod netrc;
 
 pub use headers::check_header;
-pub(crate) use headers::{basic_auth, is_harmless};
+pub(crate) use headers::{basic_auth, is_harmless, parse_header};
 pub use item::ItemAccess;
 pub use job::{AccessOptions, JobAccess};

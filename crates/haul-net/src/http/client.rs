@@ -121,6 +121,10 @@ impl HttpClient {
         true
     }
 
+    pub(super) fn drop_closed_connections(&self, host: &Host) {
+        self.pool.lock().drop_closed(host);
+    }
+
     pub(super) fn close_idle(&self, now: Instant) {
         self.pool.lock().close_stale(now);
     }

@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use haul_core::cause::{Cause, CauseKind};
@@ -60,6 +60,12 @@ impl Http1Connection {
         {
             self.driver = None;
         }
+    }
+
+    /// Whether an idle connection is still open, as far as is known without waiting.
+    pub(super) fn is_open(&mut self) -> bool {
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        self.driver.is_some()
     }
 
     pub(super) async fn send(

@@ -1,5 +1,6 @@
 //! HTTP/1.1 and HTTP/2. Nothing here retries, follows a redirect or decodes a body.
 
+mod api;
 mod client;
 mod http1;
 mod http2;
@@ -9,4 +10,5 @@ mod reply;
 mod request;
 mod transport;
 
+pub use api::{ApiClient, ApiError, ApiReply, ApiRequest};
 pub(crate) use transport::HttpTransport;

@@ -61,6 +61,15 @@ impl ConnectionPool {
         Some(ReadyConnection::Http2(slot))
     }
 
+    /// Drops the idle HTTP/1.1 connections that the host has closed. Nothing watches those while they are idle.
+    pub(super) fn drop_closed(&mut self, host: &Host) {
+        if let Some(connections) = self.hosts.get_mut(host) {
+            let before = connections.idle.len();
+            connections.idle.retain_mut(|idle| idle.connection.is_open());
+            self.count -= before - connections.idle.len();
+        }
+    }
+
     pub(super) fn pinned_version(&self, host: &Host) -> Option<HttpVersion> {
         self.pinned.get(host).copied()
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use haul_books::{Later, Limits};
+use haul_books::{ServiceLimits, Unavailable};
 use haul_db::{Result, Tx, params};
 
 use super::{DAY, MINUTE};
@@ -16,21 +16,24 @@ pub(crate) enum Turn {
     /// The next may go after this long.
     After(Duration),
     /// The service is being left alone.
-    Paused(Later),
+    Paused(Unavailable),
 }
 
 fn span(milliseconds: i64) -> Duration {
     Duration::from_millis(milliseconds.max(0) as u64)
 }
 
-pub(crate) fn take_turn(tx: &mut Tx, name: &str, limits: Limits) -> Result<Turn> {
+pub(crate) fn take_turn(tx: &mut Tx, name: &str, limits: ServiceLimits) -> Result<Turn> {
     tx.execute("INSERT INTO service (name) VALUES ($1) ON CONFLICT DO NOTHING", params![name])?;
     let sql = "SELECT next_request_at, day_began_at, requests_today, paused_until, reason FROM service WHERE name = $1";
     let (next_at, day_began_at, today, paused_until, reason): (i64, i64, u64, i64, Option<String>) =
         tx.one(sql, params![name])?;
     let (now, gap) = (tx.now(), limits.gap.as_millis() as i64);
     if now < paused_until {
-        return Ok(Turn::Paused(Later { reason: reason.unwrap_or_default(), wait: Some(span(paused_until - now)) }));
+        return Ok(Turn::Paused(Unavailable {
+            reason: reason.unwrap_or_default(),
+            wait: Some(span(paused_until - now)),
+        }));
     }
     // A turn that is further off than that was set by a clock that has since been put back.
     if now < next_at && next_at <= now + gap {
@@ -38,8 +41,10 @@ pub(crate) fn take_turn(tx: &mut Tx, name: &str, limits: Limits) -> Result<Turn>
     }
     let (day_began_at, today) = if now >= day_began_at + DAY { (now, 0) } else { (day_began_at, today) };
     if limits.daily.is_some_and(|most| today >= most) {
-        let later =
-            Later { reason: "has had all its requests for today".into(), wait: Some(span(day_began_at + DAY - now)) };
+        let later = Unavailable {
+            reason: "has had all its requests for today".into(),
+            wait: Some(span(day_began_at + DAY - now)),
+        };
         return set_back(tx, name, &later).map(|_| Turn::Paused(later));
     }
     tx.execute(
@@ -56,7 +61,7 @@ pub(crate) fn take_turn(tx: &mut Tx, name: &str, limits: Limits) -> Result<Turn>
 
 /// Leaves a service alone for as long as it asks, or for a time that doubles up to a minute. Returns that time, and
 /// whether the service was answering until now.
-pub(crate) fn set_back(tx: &mut Tx, name: &str, later: &Later) -> Result<(Duration, bool)> {
+pub(crate) fn set_back(tx: &mut Tx, name: &str, later: &Unavailable) -> Result<(Duration, bool)> {
     tx.execute("INSERT INTO service (name) VALUES ($1) ON CONFLICT DO NOTHING", params![name])?;
     let (setbacks, paused_until): (i64, i64) =
         tx.one("SELECT setbacks, paused_until FROM service WHERE name = $1", params![name])?;

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use haul_books::{Answer, Book, Limits, OpenLibrary, Service};
+use haul_books::{Answer, Book, OpenLibrary, Service, ServiceLimits};
 use haul_db::{Result, Tx};
 use haul_testkit::{Folder, Postgres, books};
 
@@ -43,11 +43,11 @@ fn only_the_current_lease_finishes_a_chunk_and_finishing_is_safe_to_repeat(
 }
 
 fn a_service_gets_its_gap_and_its_daily_limit(tx: &mut Tx) -> Result<()> {
-    let paced = Limits { gap: Duration::from_secs(5), daily: None, batch: 1 };
+    let paced = ServiceLimits { gap: Duration::from_secs(5), daily: None, batch: 1 };
     assert!(
         matches!([take_turn(tx, "paced", paced)?, take_turn(tx, "paced", paced)?], [Turn::Now, Turn::After(wait)] if wait == paced.gap)
     );
-    let mut take = || take_turn(tx, "rationed", Limits { gap: Duration::ZERO, daily: Some(2), batch: 1 });
+    let mut take = || take_turn(tx, "rationed", ServiceLimits { gap: Duration::ZERO, daily: Some(2), batch: 1 });
     assert!(
         matches!([take()?, take()?, take()?], [Turn::Now, Turn::Now, Turn::Paused(later)] if later.wait == Some(Duration::from_secs(86_400)))
     );
@@ -56,7 +56,8 @@ fn a_service_gets_its_gap_and_its_daily_limit(tx: &mut Tx) -> Result<()> {
 
 fn keeps_its_promises(database: Option<String>) {
     let folder = Folder::new();
-    let services: [Box<dyn Service>; 1] = [Box::new(OpenLibrary::new("http://never.invalid", None).unwrap())];
+    let client = haul_books::ApiClient::new(&haul_books::ConnectOptions::default()).unwrap();
+    let services: [Box<dyn Service>; 1] = [Box::new(OpenLibrary::new(&client, "http://never.invalid", None).unwrap())];
     let database = Location { data: folder.path().into(), database }.open().unwrap();
     database
         .write(|tx| only_the_current_lease_finishes_a_chunk_and_finishing_is_safe_to_repeat(tx, &services))

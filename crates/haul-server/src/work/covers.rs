@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use haul_books::Limits;
+use haul_books::ServiceLimits;
 use haul_engine::{CauseKind, Downloader, Event, Item};
 
 use crate::app::App;
@@ -16,7 +16,7 @@ use crate::store::services::{self, Turn};
 const AT_ONCE: usize = 4;
 const LARGEST: u64 = 1 << 20;
 /// Open Library allows 400 a minute.
-const LIMITS: Limits = Limits { gap: Duration::from_millis(200), daily: None, batch: 1 };
+const LIMITS: ServiceLimits = ServiceLimits { gap: Duration::from_millis(200), daily: None, batch: 1 };
 
 /// A picture's media type, by its first bytes. Only kinds that cannot hold a script are kept.
 fn media_type(bytes: &[u8]) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use haul_books::{Answer, Gate, Later, Outcome, Service};
+use haul_books::{Answer, LookupResult, RateLimiter, Service, Unavailable};
 use haul_queue::{Disposition, Lease};
 use parking_lot::FairMutex;
 
@@ -38,10 +38,10 @@ struct SharedGate<'a> {
     setbacks: u64,
 }
 
-impl Gate for SharedGate<'_> {
-    fn pass(&self) -> std::result::Result<(), Later> {
+impl RateLimiter for SharedGate<'_> {
+    fn pass(&self) -> std::result::Result<(), Unavailable> {
         let _turn = self.line.lock();
-        let shut = |later: Later| {
+        let shut = |later: Unavailable| {
             self.was_shut.set(true);
             Err(later)
         };
@@ -52,14 +52,14 @@ impl Gate for SharedGate<'_> {
                     return Ok(());
                 }
                 Ok(Turn::After(wait)) => std::thread::sleep(wait),
-                Ok(Turn::Paused(Later { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => {
+                Ok(Turn::Paused(Unavailable { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => {
                     std::thread::sleep(wait.min(SHORT_PAUSE / 8))
                 }
                 Ok(Turn::Paused(later)) => return shut(later),
-                Err(error) => return shut(Later { reason: error.to_string(), wait: Some(SHORT_PAUSE) }),
+                Err(error) => return shut(Unavailable { reason: error.to_string(), wait: Some(SHORT_PAUSE) }),
             }
         }
-        shut(Later { reason: "was not asked".into(), wait: None })
+        shut(Unavailable { reason: "was not asked".into(), wait: None })
     }
 
     fn setbacks(&self) -> u64 {
@@ -82,7 +82,7 @@ impl Lookups {
             service.key(),
             SharedGate { app, service: &**service, line, lease, was_shut: false.into(), setbacks: chunk.setbacks },
         );
-        let Outcome { answers, later } = service.look_up(&isbns, &gate);
+        let LookupResult { answers, later } = service.look_up(&isbns, &gate);
         for (_, answer) in &answers {
             let answer = match answer {
                 Answer::Found(_) => "found",

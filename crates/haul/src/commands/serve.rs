@@ -23,7 +23,7 @@ pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
         service_urls: [lookups.open_library, lookups.google_books].into_iter().flatten().collect(),
         allowed_networks: flags.allow_network,
         quota: flags.quota,
-        downloader: flags.cacert.into_iter().fold(downloader, Builder::cacert),
+        downloader: lookups.cacert.into_iter().fold(downloader, Builder::cacert),
         warn: Arc::new(|warning| log(&format!("warning: {warning}"))),
     })?;
     crate::signals::stop_on_interrupt(&server.stop);

@@ -28,6 +28,18 @@ pub(crate) struct LookupFlags {
     /// Ask this in place of Amazon's hosts
     #[arg(long, value_name = "URL")]
     pub(crate) amazon: Option<String>,
+    /// A proxy for the look-ups, or '' for none [default: $https_proxy, $http_proxy, $all_proxy]
+    #[arg(long, value_name = "URL", help_heading = "Access")]
+    pub(crate) proxy: Option<String>,
+    /// Trust the certificates in this PEM file too
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) cacert: Vec<PathBuf>,
+    /// Read the look-ups' proxy and certificates from this settings file [default: ~/.config/haul/config.toml]
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) config: Option<PathBuf>,
+    /// Read no settings file
+    #[arg(long, help_heading = "Access", conflicts_with = "config")]
+    pub(crate) no_config: bool,
 }
 
 #[derive(Args)]
@@ -101,9 +113,6 @@ pub(crate) struct ServeFlags {
         help_heading = "Download jobs"
     )]
     pub(crate) per_host: u32,
-    /// Trust the certificates in this PEM file too
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Download jobs")]
-    pub(crate) cacert: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) lookups: LookupFlags,
 }

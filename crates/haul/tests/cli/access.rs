@@ -184,3 +184,30 @@ fn a_real_socks_proxy_carries_plain_and_tls_requests() {
     goes_through("socks5", &proxy);
     goes_through("socks5h", &proxy);
 }
+
+#[test]
+fn look_ups_obey_the_proxy_and_certificate_settings() {
+    let authority = Authority::new();
+    let knows_every_book = |request: &Request| haul_testkit::books::answer(request, |_| true);
+    let secured = Origin::answering(knows_every_book).secured_by(&authority).start();
+    let proxy = Origin::answering(|request| {
+        let mut passed_on = request.clone();
+        passed_on.target = request.target.replace("http://library.invalid", "");
+        haul_testkit::books::answer(&passed_on, |_| true)
+    })
+    .start();
+    let look_up = |library: &str, flags: &[&str]| {
+        let folder = Folder::new();
+        folder.write("isbns.txt", haul_testkit::books::isbn(0));
+        folder.write("proxy.toml", format!("proxy = '{}'", proxy.url("")));
+        folder.write("ca.toml", format!("cacert = '{}'", authority.cacert()));
+        let command = ["books", "isbns.txt", "--state", "state", "--open-library", library];
+        folder.haul(&[&command, flags].concat()).succeeds().says("1 of 1 row");
+    };
+    look_up(&secured.url(""), &["--cacert", &authority.cacert()]);
+    look_up(&secured.url(""), &["--config", "ca.toml"]);
+    assert_eq!(secured.requests(), 2);
+    look_up("http://library.invalid", &["--proxy", &proxy.url("")]);
+    look_up("http://library.invalid", &["--config", "proxy.toml"]);
+    assert_eq!(proxy.requests(), 2);
+}
