@@ -5,14 +5,14 @@
 use std::io::Cursor;
 
 use haul_lists::pattern::Pattern;
-use haul_lists::{Input, Options, Source, Sums, Template, read_items};
+use haul_lists::{Input, Options, ListSource, Sums, Template, read_items};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The Parquet and Excel libraries panic on some damage. haul reports that as an error, but a fuzzer stops at it.
     if [&b"PAR1"[..], b"PK"].iter().any(|magic| bytes.starts_with(magic)) {
         return;
     }
-    let (source, input) = (Source::new("list.csv"), || Input::Stream(Box::new(Cursor::new(bytes.to_vec()))));
+    let (source, input) = (ListSource::new("list.csv"), || Input::Stream(Box::new(Cursor::new(bytes.to_vec()))));
     let ids = Options { template: "http://h.test/{id}".parse().ok(), ..Options::default() };
     for options in [Options::default(), ids] {
         for item in read_items(&source, input(), &options).into_iter().flatten().flatten() {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use haul_core::text::excerpt;
-use haul_lists::{Error, Header, Input, Problem, Row, Sought, Source, heading_key, read_table};
+use haul_lists::{Error, Header, Input, KeyColumn, ListProblem, ListRow, ListSource, heading_key, read_table};
 
 use crate::scan::{is_whole, numbers};
 use crate::{Isbn, IsbnError};
@@ -59,7 +59,7 @@ fn is_numeric(cell: &str) -> bool {
     digits >= 5 && digits * 2 > cell.len()
 }
 
-impl Sought for Isbns {
+impl KeyColumn for Isbns {
     fn name(&self) -> &str {
         "ISBN"
     }
@@ -104,7 +104,7 @@ impl Columns {
     }
 
     /// The entries of a row. In a table with a column of ISBNs it has one, and elsewhere one for each book in it.
-    fn entries(&self, row: &Row, usual: Option<usize>) -> Vec<Entry> {
+    fn entries(&self, row: &ListRow, usual: Option<usize>) -> Vec<Entry> {
         let cell = |column: Option<usize>| column.map(|column| row.cell(column)).and_then(text);
         let is_words = |cell: &&String| cell.chars().filter(|c| c.is_alphabetic()).count() > 1 && !is_numeric(cell);
         let title = match self.title {
@@ -177,7 +177,7 @@ fn rating(cell: &str) -> Option<u64> {
 }
 
 /// The column with the most ISBNs. Among any numbers, such as IDs, one in eleven passes for one, which is too few.
-fn usual_column(sample: &[Row]) -> Option<usize> {
+fn usual_column(sample: &[ListRow]) -> Option<usize> {
     let score = |column: usize| {
         let cells = || sample.iter().map(|row| row.cell(column));
         let (good, all) =
@@ -198,7 +198,7 @@ fn usual_column(sample: &[Row]) -> Option<usize> {
 
 /// Opens a list of books. One with no usable ISBN in its first rows is refused.
 pub fn read_entries(
-    source: &Source,
+    source: &ListSource,
     input: Input,
 ) -> Result<impl Iterator<Item = Result<Entry, Error>> + use<>, Error> {
     let mut table = read_table(source, input, Arc::new(Isbns))?;
@@ -211,7 +211,7 @@ pub fn read_entries(
         let message =
             "no column holds ISBNs: too few of its numbers pass the check. If one does, give it the heading ISBN"
                 .into();
-        return Err(Error { list: source.label.to_string(), problem: Problem { line: None, message } });
+        return Err(Error { list: source.label.to_string(), problem: ListProblem { line: None, message } });
     }
 
     let mut columns = Columns::default();

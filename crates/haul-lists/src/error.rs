@@ -4,7 +4,7 @@ use std::io;
 
 use haul_core::text::printable;
 
-/// The longest line, row or JSON value, in bytes.
+/// The longest line, row or JSON value, in bytes. docs/lists.md gives it as a limit.
 pub(crate) const LONGEST_ROW: usize = 1 << 20;
 /// As many as Excel allows.
 pub(crate) const MOST_COLUMNS: usize = 16_384;
@@ -16,21 +16,21 @@ pub struct Error {
     /// What the list is called.
     pub list: String,
     /// What is wrong.
-    pub problem: Problem,
+    pub problem: ListProblem,
 }
 
 /// What is wrong with a list as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct ListProblem {
     /// Where it shows, if that is known.
     pub line: Option<u64>,
     /// The cause, and what to do.
     pub message: String,
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Problem>;
+pub(crate) type Result<T> = std::result::Result<T, ListProblem>;
 
-impl Problem {
+impl ListProblem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { line: None, message: message.into() }
     }
@@ -47,12 +47,17 @@ impl Problem {
         Self::at(line, "the row has more columns than the limit of 16,384")
     }
 
-    pub(crate) fn of(self, list: &str) -> Error {
+    pub(crate) fn in_list(self, list: &str) -> Error {
         Error { list: list.into(), problem: self }
     }
 }
 
-impl From<io::Error> for Problem {
+/// The message for text in which bytes could not be decoded.
+pub(crate) fn undecodable(what: &str) -> String {
+    format!("the {what} is not valid text; name the list's encoding, as in --encoding windows-1252")
+}
+
+impl From<io::Error> for ListProblem {
     fn from(error: io::Error) -> Self {
         Self::new(error.to_string().split(" (os error").next().unwrap_or_default())
     }

@@ -1,241 +1,225 @@
-//! Turns a list's rows into items. A row that cannot be used becomes an item with a problem, so that it is counted.
+//! Turns a table's rows into items. A row that cannot be used becomes an item with a problem, so that it is counted.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use haul_core::checksum::{Algorithm, Checksum};
+use haul_core::checksum::Checksum;
 use haul_core::item::{Item, Place};
 
-use crate::columns::{Roles, Urls, bare_url, has_extension, is_several_urls, is_url};
-use crate::error::Problem;
-use crate::formats::{self, Opened, Source};
-use crate::table::{Header, Row, Sought, Table};
-use crate::{Error, Input, Template};
-
-/// How rows become items.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The heading or number of the column of URLs.
-    pub url_column: Option<String>,
-    /// The heading or number of the column of names.
-    pub name_column: Option<String>,
-    /// Makes each row's URL.
-    pub template: Option<Template>,
-    /// Makes each row's name.
-    pub name: Option<Template>,
-}
+use crate::cells::{bare_url, is_blank, is_complete_url, is_url};
+use crate::checks::{check_text, set_checksum};
+use crate::columns::{ColumnRoles, ColumnSample};
+use crate::error::Error;
+use crate::options::Options;
+use crate::row::{Header, ListRow};
+use crate::source::ListSource;
+use crate::table::Table;
+use crate::template::{Template, TemplateUse};
 
 /// A list's items. Nothing follows an error.
 pub type Items = Box<dyn Iterator<Item = Result<Item, Error>> + Send>;
 
-/// Opens a list, and reads as much of it as it takes to know that it can be used.
-pub fn read_items(source: &Source, input: Input, options: &Options) -> Result<Items, Error> {
-    let sought: Arc<dyn Sought> = match &options.template {
-        Some(template) => Arc::new(template.clone()),
-        None => Arc::new(Urls(options.url_column.clone())),
-    };
-    let has_columns = options.template.is_some() || options.name.is_some() || options.name_column.is_some();
-    let label = source.label.clone();
-    match formats::open(source, input, &sought, !has_columns).map_err(|problem| problem.of(&label))? {
-        Opened::Items(_) if has_columns => {
-            Err(Problem::new("a Metalink has no columns to make URLs or names from").of(&label))
-        }
-        Opened::Items(items) => {
-            let until_broken = |is_broken: &mut bool, item: Result<Item, Problem>| {
-                (!std::mem::replace(is_broken, item.is_err())).then_some(item)
-            };
-            Ok(Box::new(items.scan(false, until_broken).map(move |item| item.map_err(|problem| problem.of(&label)))))
-        }
-        Opened::Table(table) => {
-            of_table(source, table, options.clone()).map_err(|message| Problem::new(message).of(&label))
-        }
-    }
-}
-
-fn of_table(source: &Source, mut table: Table, options: Options) -> Result<Items, String> {
+/// Finds the table's columns from its first rows. The error is a message for the user.
+pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options) -> Result<Items, String> {
     let sample = std::mem::take(&mut table.sample);
-    let first = sample
+    let typical = sample
         .iter()
         .find(|row| row.cells.iter().any(|cell| is_url(cell)))
         .or(sample.iter().find(|row| row.problem.is_none()));
-    let header = first.and_then(|row| row.header.clone());
-    let alike: Vec<&Row> = sample.iter().filter(|row| row.problem.is_none() && row.header == header).collect();
-    let usual = Layout::new(header, &alike, &options)?;
-    let warning = usual.roles.warning.iter().map(|warning| format!("{}: {warning}", source.label));
-    table.warnings.drain(..).chain(warning).for_each(&*source.warn);
+    let header = typical.and_then(|row| row.header.clone());
+    let alike: Vec<&ListRow> = sample.iter().filter(|row| row.problem.is_none() && row.header == header).collect();
+    let layout = RowLayout::new(header, &alike, &options)?;
 
-    let (label, has_mirrors) = (source.label.clone(), usual.roles.mirrors.is_some());
-    let item = move |row: Row| {
-        let place = Some(Place::new(label.clone(), row.line));
-        let made = match &row.problem {
-            Some(problem) => Err((row.cells.concat(), problem.clone())),
-            None if row.header == usual.header => usual.item(row, &options),
-            // In JSON each row has its own keys.
-            None => match Layout::new(row.header.clone(), &[&row], &options) {
-                Ok(layout) => layout.item(row, &options),
-                Err(problem) => Err((row.cells.join(","), problem)),
-            },
-        };
-        let mut item = made.unwrap_or_else(|(text, problem)| {
-            let mut item = Item::new(text);
-            item.problem = Some(problem);
-            item
-        });
-        item.place = place;
-        item
-    };
-    let mut spread = VecDeque::new();
-    Ok(Box::new(std::iter::from_fn(move || {
-        spread.pop_front().map(Ok).or_else(|| {
-            let mut item = table.next()?.map(&item);
-            spread.extend(item.iter_mut().filter(|_| !has_mirrors).flat_map(split_off_files));
-            Some(item)
-        })
-    })))
+    for warning in table.warnings.drain(..) {
+        (source.warn)(warning);
+    }
+    if let Some(warning) = &layout.roles.warning {
+        (source.warn)(format!("{}: {warning}", source.label));
+    }
+    Ok(Box::new(TableItems { table, label: source.label.clone(), layout, options, queued: VecDeque::new() }))
 }
 
-/// URLs in an array are mirrors if their row has one name or checksum for them all, and else files of their own.
-fn split_off_files(item: &mut Item) -> Vec<Item> {
-    let others =
-        if item.name.is_none() && item.checksum.is_none() { std::mem::take(&mut item.mirrors) } else { Vec::new() };
-    let with_url = |url| {
-        let mut other = item.clone();
-        other.url = url;
-        other
-    };
-    others.into_iter().map(with_url).collect()
+struct TableItems {
+    table: Table,
+    label: Arc<str>,
+    /// The layout of the rows in the sample.
+    layout: RowLayout,
+    options: Options,
+    /// The further items of a row that has several.
+    queued: VecDeque<Item>,
+}
+
+impl Iterator for TableItems {
+    type Item = Result<Item, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(item) = self.queued.pop_front() {
+            return Some(Ok(item));
+        }
+        let row = match self.table.next()? {
+            Ok(row) => row,
+            Err(error) => return Some(Err(error)),
+        };
+        let place = Place::new(self.label.clone(), row.line);
+        let mut item = self.item(row);
+        item.place = Some(place);
+
+        // URLs in an array are mirrors if their row has one name or checksum for them all, and else files of their own.
+        if self.layout.roles.mirrors.is_none() && item.name.is_none() && item.checksum.is_none() {
+            for url in std::mem::take(&mut item.mirrors) {
+                let mut other = item.clone();
+                other.url = url;
+                self.queued.push_back(other);
+            }
+        }
+        Some(Ok(item))
+    }
+}
+
+impl TableItems {
+    fn item(&self, row: ListRow) -> Item {
+        if let Some(problem) = row.problem {
+            return bad_item(row.cells.concat(), problem);
+        }
+        if row.header == self.layout.header {
+            return self.layout.item(row, &self.options);
+        }
+        // In JSON each row has its own keys.
+        match RowLayout::new(row.header.clone(), &[&row], &self.options) {
+            Ok(layout) => layout.item(row, &self.options),
+            Err(problem) => bad_item(row.cells.join(","), problem),
+        }
+    }
+}
+
+/// The item of a row that gives no URL. The row's text stands in for one, so that messages can show it.
+fn bad_item(text: String, problem: String) -> Item {
+    let mut item = Item::new(text);
+    item.problem = Some(problem);
+    item
 }
 
 /// How rows under one header become items.
-struct Layout {
+struct RowLayout {
     header: Option<Header>,
-    roles: Roles,
-    /// The columns of the URL's template and of the name's.
-    places: [Vec<usize>; 2],
+    roles: ColumnRoles,
+    /// The column for each placeholder of `--template`.
+    url_template_columns: Vec<usize>,
+    /// The column for each placeholder of `--name`.
+    name_template_columns: Vec<usize>,
 }
 
-impl Layout {
-    fn new(header: Option<Header>, sample: &[&Row], options: &Options) -> Result<Self, String> {
-        let roles = Roles::find(header.as_ref(), sample, options)?;
-        let width = sample
-            .iter()
-            .map(|row| row.width())
-            .chain(header.as_ref().map(|header| header.len()))
-            .max()
-            .unwrap_or_default();
-        let columns = |template: &Option<Template>| {
-            template.as_ref().map_or(Ok(Vec::new()), |template| template.columns(header.as_ref(), width))
+impl RowLayout {
+    fn new(header: Option<Header>, rows: &[&ListRow], options: &Options) -> Result<Self, String> {
+        let sample = ColumnSample::new(header.as_ref(), rows, options);
+        let roles = ColumnRoles::infer(&sample)?;
+        let columns = |template: &Option<Template>| match template {
+            Some(template) => template.columns(header.as_ref(), sample.width),
+            None => Ok(Vec::new()),
         };
-        let places = [columns(&options.template)?, columns(&options.name)?];
-        Ok(Self { header, roles, places })
+        let url_template_columns = columns(&options.template)?;
+        let name_template_columns = columns(&options.name)?;
+        Ok(Self { header, roles, url_template_columns, name_template_columns })
     }
 
-    /// Mends a row whose URL was cut at an unquoted separator, where there is one way to do that.
-    fn mend(&self, row: &mut Row) -> Result<(), String> {
-        let (width, wanted) = (row.width(), self.roles.width);
-        let Some(separator) = row.separator.filter(|&separator| width > wanted && separator != '\t') else {
-            return Ok(());
+    fn item(&self, mut row: ListRow, options: &Options) -> Item {
+        let mut item = match self.rejoin_url(&mut row).and_then(|()| self.with_urls(&row, options)) {
+            Ok(item) => item,
+            Err(problem) => {
+                let text = row.cells[..row.width()].join(&row.separator.unwrap_or(',').to_string());
+                return bad_item(text, problem);
+            }
         };
-        match self.roles.url.filter(|&url| url + 1 == wanted && is_url(row.cell(url)) && !self.roles.has(wanted)) {
-            Some(url) if is_cut_url(&row.cells[url..width]) => {
-                row.cells[url] = row.cells[url..width].join(&separator.to_string());
-                row.cells.truncate(wanted);
-                Ok(())
+        if let Some(template) = &options.name {
+            match template.fill(&self.name_template_columns, &row, TemplateUse::Name) {
+                Ok(name) => item.name = Some(name),
+                Err(problem) => item.problem = Some(problem),
             }
-            _ if self.header.is_none() => Ok(()),
-            _ => Err(format!(
-                "the row has {width} cells and the header has {wanted}; put quotes around a cell that holds a `{separator}`"
-            )),
+        } else if let Some(column) = self.roles.name
+            && !row.cell(column).is_empty()
+        {
+            item.name = Some(row.cell(column).to_owned());
         }
-    }
-
-    fn item(&self, mut row: Row, options: &Options) -> Result<Item, (String, String)> {
-        let text = |row: &Row| row.cells[..row.width()].join(&row.separator.unwrap_or(',').to_string());
-        self.mend(&mut row).map_err(|problem| (text(&row), problem))?;
-        let mut item = Item::default();
-        let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
-        match &options.template {
-            Some(template) => {
-                item.url = template.fill(&self.places[0], &row, true).map_err(|problem| (text(&row), problem))?
-            }
-            None if cell(self.roles.url).starts_with('[') => {
-                item.mirrors = urls_in(cell(self.roles.url));
-                item.url = item.mirrors.drain(..item.mirrors.len().min(1)).collect();
-            }
-            None => item.url = bare_url(cell(self.roles.url)).into(),
-        }
-        item.mirrors.extend(urls_in(cell(self.roles.mirrors)));
-        match options.name.as_ref().map(|name| name.fill(&self.places[1], &row, false)) {
-            Some(Ok(name)) => item.name = Some(name),
-            Some(Err(problem)) => item.problem = Some(problem),
-            None => item.name = Some(cell(self.roles.name)).filter(|name| !name.is_empty()).map(str::to_owned),
-        }
-        let checksum = self.roles.checksums.iter().find(|(column, _)| !is_blank(row.cell(*column)));
-        if let Some(&(column, algorithm)) = checksum {
-            set_checksum(&mut item, row.cell(column), algorithm);
+        let checksum = self.roles.checksums.iter().find(|checksum| !is_blank(row.cell(checksum.column)));
+        if let Some(checksum) = checksum {
+            set_checksum(&mut item, row.cell(checksum.column), checksum.algorithm);
         }
         check_text(&mut item);
-        let is_spare_checksum = |column| {
-            self.roles.checksums.iter().any(|other| other.0 == column) && checksum.is_some_and(|used| used.0 != column)
-        };
+
         for (column, cell) in row.cells.into_iter().enumerate() {
-            if !cell.is_empty() && (!self.roles.has(column) || is_spare_checksum(column)) {
-                let heading =
-                    self.header.as_ref().and_then(|header| header.get(column)).filter(|heading| !heading.is_empty());
-                item.columns.push((heading.cloned().unwrap_or_else(|| format!("column{}", column + 1).into()), cell));
+            let is_spare_checksum =
+                self.roles.is_checksum(column) && checksum.is_some_and(|used| used.column != column);
+            if !cell.is_empty() && (!self.roles.has_role(column) || is_spare_checksum) {
+                item.columns.push((self.heading(column), cell));
             }
         }
+        item
+    }
+
+    /// An item with the row's URL and mirrors, and nothing else yet.
+    fn with_urls(&self, row: &ListRow, options: &Options) -> Result<Item, String> {
+        let mut item = Item::default();
+        let url_cell = self.roles.url.map_or("", |column| row.cell(column));
+        if let Some(template) = &options.template {
+            item.url = template.fill(&self.url_template_columns, row, TemplateUse::Url)?;
+        } else if url_cell.starts_with('[') {
+            let mut urls = urls_in(url_cell).into_iter();
+            item.url = urls.next().unwrap_or_default();
+            item.mirrors = urls.collect();
+        } else {
+            item.url = bare_url(url_cell).into();
+        }
+        if let Some(column) = self.roles.mirrors {
+            item.mirrors.extend(urls_in(row.cell(column)));
+        }
         Ok(item)
+    }
+
+    fn heading(&self, column: usize) -> Arc<str> {
+        match self.header.as_ref().and_then(|header| header.get(column)) {
+            Some(heading) if !heading.is_empty() => heading.clone(),
+            _ => format!("column{}", column + 1).into(),
+        }
+    }
+
+    /// Mends a row whose URL was cut at an unquoted separator, where there is only one way to do that: when the URL is
+    /// in the last column.
+    fn rejoin_url(&self, row: &mut ListRow) -> Result<(), String> {
+        let width = row.width();
+        let expected = self.roles.width;
+        let Some(separator) = row.separator else { return Ok(()) };
+        if width <= expected || separator == '\t' {
+            return Ok(());
+        }
+        if let Some(url) = self.roles.url
+            && url + 1 == expected
+            && is_url(row.cell(url))
+            && !self.roles.has_role(expected)
+            && are_pieces_of_one_url(&row.cells[url..width])
+        {
+            row.cells[url] = row.cells[url..width].join(&separator.to_string());
+            row.cells.truncate(expected);
+            return Ok(());
+        }
+        if self.header.is_none() {
+            return Ok(());
+        }
+        Err(format!(
+            "the row has {width} cells and the header has {expected}; put quotes around a cell that holds a `{separator}`"
+        ))
     }
 }
 
 /// Whether cells are more likely the pieces of one URL than a whole URL and something else.
-fn is_cut_url(cells: &[String]) -> bool {
-    let is_whole = has_extension(&cells[0]) && !cells[0].contains('?');
-    !is_whole && !cells.iter().any(|cell| cell.contains(' ') || cell.parse::<Checksum>().is_ok())
-}
-
-/// Whether a cell is empty, or says so as spreadsheets and data frames do.
-fn is_blank(cell: &str) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|blank| cell.eq_ignore_ascii_case(blank))
+fn are_pieces_of_one_url(cells: &[String]) -> bool {
+    !is_complete_url(&cells[0]) && !cells.iter().any(|cell| cell.contains(' ') || cell.parse::<Checksum>().is_ok())
 }
 
 /// The URLs in a JSON array, or between spaces.
 fn urls_in(cell: &str) -> Vec<String> {
-    match cell.starts_with('[') {
-        true => serde_json::from_str(cell).unwrap_or_else(|_| vec![cell.into()]),
-        false => cell.split_whitespace().map(str::to_owned).collect(),
-    }
-}
-
-/// Text that is no checksum stays with the item, so that its row in the report fails again and is not fetched unchecked.
-pub(crate) fn set_checksum(item: &mut Item, text: &str, algorithm: Option<Algorithm>) {
-    match Checksum::parse(text, algorithm) {
-        Ok(checksum) => item.checksum = Some(checksum),
-        Err(error) => {
-            item.problem = Some(error.to_string());
-            let prefix = algorithm.filter(|_| !text.contains([':', '='])).map(|algorithm| format!("{algorithm}:"));
-            item.columns.push(("checksum".into(), prefix.unwrap_or_default() + text));
-        }
-    }
-}
-
-pub(crate) fn undecodable(what: &str) -> String {
-    format!("the {what} is not valid text; name the list's encoding, as in --encoding windows-1252")
-}
-
-/// Fails an item whose text cannot be what was meant.
-pub(crate) fn check_text(item: &mut Item) {
-    let is_garbled = |text: &String| text.contains('\u{fffd}');
-    if is_garbled(&item.url) || item.mirrors.iter().any(is_garbled) {
-        item.problem = Some(undecodable("URL"));
-    } else if item.name.iter().any(is_garbled) {
-        item.problem = Some(undecodable("name"));
-    } else if is_several_urls(&item.url) {
-        item.problem = Some("these are several URLs; give each a row of its own".into());
-    } else if let Some(name) =
-        item.name.as_ref().filter(|name| ["#N/A", "#REF!", "#VALUE!", "#NAME?"].contains(&name.as_str()))
-    {
-        item.problem = Some(format!("the name is a spreadsheet's error, {name}"));
+    if cell.starts_with('[') {
+        serde_json::from_str(cell).unwrap_or_else(|_| vec![cell.into()])
+    } else {
+        cell.split_whitespace().map(str::to_owned).collect()
     }
 }

@@ -1,27 +1,41 @@
 //! Turns the lists that people have into rows and items, as a stream. `docs/lists.md` gives the rules.
 //!
+//! The stages are `input` (bytes, unpacked), `text` (decoded), `formats` (rows), `table` (rows under their header),
+//! `columns` (what each column is for) and `items`. `read` joins them.
+//!
 //! This crate is an inner part of haul, and its interface changes with it.
 
-mod bytes;
+mod cells;
+mod checks;
 mod columns;
 mod error;
 mod formats;
+mod input;
 mod items;
+mod key_column;
+mod options;
+mod parser_thread;
 pub mod pattern;
+mod read;
+mod row;
+mod source;
 pub mod spreadsheet;
 mod sums;
 mod table;
 mod template;
 mod text;
-mod worker;
 
-pub use bytes::Input;
 pub use columns::REPORT_HEADER;
-pub use error::{Error, Problem};
-pub use formats::{Format, Source};
-pub use items::{Items, Options, read_items};
+pub use error::{Error, ListProblem};
+pub use input::Input;
+pub use items::Items;
+pub use key_column::KeyColumn;
+pub use options::Options;
+pub use parser_thread::PARSER_THREAD;
+pub use read::{read_items, read_table};
+pub use row::{Header, ListRow, heading_key};
+pub use source::{Format, ListSource};
 pub use sums::Sums;
-pub use table::{Header, Row, Sought, Table, heading_key, read_table};
+pub use table::Table;
 pub use template::Template;
 pub use text::Encoding;
-pub use worker::WORKER_THREAD;

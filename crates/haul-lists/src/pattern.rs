@@ -3,13 +3,14 @@
 /// Far more than anyone would spell as one pattern, and few enough that a slip of the finger is caught.
 const MOST_URLS: u64 = 1_000_000_000;
 
+/// The values of one range or set.
 #[derive(Clone, Debug)]
-enum Choice {
+enum Alternatives {
     Words(Vec<String>),
     Numbers { first: u64, step: u64, count: u64, digits: usize },
 }
 
-impl Choice {
+impl Alternatives {
     /// Reads what is between brackets or braces. Anything else there, such as an IPv6 address, is plain text.
     fn parse(open: char, inside: &str) -> Result<Option<Self>, String> {
         if open == '{' {
@@ -17,21 +18,24 @@ impl Choice {
             return Ok(is_list.then(|| Self::Words(inside.split(',').map(str::to_owned).collect())));
         }
         let (range, step) = inside.split_once(':').unwrap_or((inside, "1"));
-        let (Some((from, to)), Ok(step @ 1..)) = (range.split_once('-'), step.parse::<u64>()) else { return Ok(None) };
-        let backwards = || Err(format!("the range [{inside}] runs backwards"));
-        match (from.parse::<u64>(), to.parse::<u64>(), from.as_bytes(), to.as_bytes()) {
-            (Ok(first), Ok(last), ..) if first > last => backwards(),
-            (Ok(first), Ok(last), ..) => {
-                let digits = if from.starts_with('0') { from.len() } else { 0 };
-                Ok(Some(Self::Numbers { first, step, count: ((last - first) / step).saturating_add(1), digits }))
+        let Some((from, to)) = range.split_once('-') else { return Ok(None) };
+        let Ok(step @ 1..) = step.parse::<u64>() else { return Ok(None) };
+        let backwards = || format!("the range [{inside}] runs backwards");
+        if let Ok(first) = from.parse::<u64>()
+            && let Ok(last) = to.parse::<u64>()
+        {
+            let span = last.checked_sub(first).ok_or_else(backwards)?;
+            let digits = if from.starts_with('0') { from.len() } else { 0 };
+            return Ok(Some(Self::Numbers { first, step, count: (span / step).saturating_add(1), digits }));
+        }
+        match (from.as_bytes(), to.as_bytes()) {
+            (&[first @ b'a'..=b'z'], &[last @ b'a'..=b'z']) | (&[first @ b'A'..=b'Z'], &[last @ b'A'..=b'Z']) => {
+                if first > last {
+                    return Err(backwards());
+                }
+                let letters = (first..=last).step_by(step as usize).map(|letter| char::from(letter).into());
+                Ok(Some(Self::Words(letters.collect())))
             }
-            (_, _, &[first @ b'a'..=b'z'], &[last @ b'a'..=b'z'])
-            | (_, _, &[first @ b'A'..=b'Z'], &[last @ b'A'..=b'Z']) => match first > last {
-                true => backwards(),
-                false => Ok(Some(Self::Words(
-                    (first..=last).step_by(step as usize).map(|letter| char::from(letter).into()).collect(),
-                ))),
-            },
             _ => Ok(None),
         }
     }
@@ -55,7 +59,7 @@ impl Choice {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     /// Each choice, with the text before it.
-    choices: Vec<(String, Choice)>,
+    choices: Vec<(String, Alternatives)>,
     end: String,
     count: u64,
 }
@@ -70,18 +74,17 @@ impl Pattern {
     pub fn parse(mut url: &str) -> Result<Self, String> {
         let mut pattern = Self::literal("");
         while let Some(at) = url.find(['[', '{']) {
-            let (open, close) = if url[at..].starts_with('[') { ('[', ']') } else { ('{', '}') };
-            let inside = url[at + 1..].split_once(close).map(|(inside, _)| inside);
-            match (inside, inside.map(|inside| Choice::parse(open, inside)).transpose()?.flatten()) {
-                (Some(inside), Some(choice)) => {
-                    pattern.count = pattern.count.saturating_mul(choice.count());
-                    pattern.choices.push((std::mem::take(&mut pattern.end) + &url[..at], choice));
-                    url = &url[at + inside.len() + 2..];
-                }
-                _ => {
-                    pattern.end.push_str(&url[..=at]);
-                    url = &url[at + 1..];
-                }
+            let open = char::from(url.as_bytes()[at]);
+            let close = if open == '[' { ']' } else { '}' };
+            if let Some((inside, after)) = url[at + 1..].split_once(close)
+                && let Some(choice) = Alternatives::parse(open, inside)?
+            {
+                pattern.count = pattern.count.saturating_mul(choice.count());
+                pattern.choices.push((std::mem::take(&mut pattern.end) + &url[..at], choice));
+                url = after;
+            } else {
+                pattern.end.push_str(&url[..=at]);
+                url = &url[at + 1..];
             }
         }
         pattern.end.push_str(url);
@@ -100,7 +103,10 @@ impl Pattern {
     /// Each URL, with the value that each range or set has in it. The last one changes fastest.
     pub fn expand(self) -> impl Iterator<Item = (String, Vec<String>)> + Send {
         (0..self.count).map(move |index| {
-            let (mut url, mut values, mut period) = (String::new(), Vec::new(), self.count);
+            let mut url = String::new();
+            let mut values = Vec::new();
+            // How many URLs in a row have the same value for the current range or set.
+            let mut period = self.count;
             for (before, choice) in &self.choices {
                 period /= choice.count();
                 let value = choice.nth(index / period % choice.count());

@@ -1,30 +1,49 @@
 //! Keeps text from becoming a formula in a spreadsheet, and reads back what spreadsheets do to text.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use haul_core::text::printable;
 
-/// Writes CSV whose cells stay text in a spreadsheet.
-pub struct Sheet<W: Write> {
-    csv: csv::Writer<W>,
-    is_terminal: bool,
+use crate::cells::trim_invisible;
+
+/// Where CSV is written to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CsvTarget {
+    /// A file or a pipe, which gets control characters as they are.
+    File,
+    /// A terminal, for which they are spelled out.
+    Terminal,
 }
 
-impl<W: Write> Sheet<W> {
-    /// For a terminal, control characters are spelled out too.
-    pub fn new(output: W, is_terminal: bool) -> Self {
-        Self { csv: csv::Writer::from_writer(output), is_terminal }
+impl CsvTarget {
+    /// The kind that `output` is.
+    pub fn of(output: &impl IsTerminal) -> Self {
+        if output.is_terminal() { Self::Terminal } else { Self::File }
+    }
+}
+
+/// Writes CSV whose cells stay text in a spreadsheet.
+pub struct CsvWriter<W: Write> {
+    csv: csv::Writer<W>,
+    target: CsvTarget,
+}
+
+impl<W: Write> CsvWriter<W> {
+    /// A writer that has written nothing yet, not even a header.
+    pub fn new(output: W, target: CsvTarget) -> Self {
+        Self { csv: csv::Writer::from_writer(output), target }
     }
 
     /// Writes a row.
     pub fn write(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
-        let safe = |cell: &str| escape(&if self.is_terminal { printable(cell) } else { cell.into() }).into_owned();
-        self.csv.write_record(cells.into_iter().map(|cell| safe(cell.as_ref()))).map_err(|error| {
-            match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            }
+        let cells = cells.into_iter().map(|cell| match self.target {
+            CsvTarget::File => escape(cell.as_ref()).into_owned(),
+            CsvTarget::Terminal => escape(&printable(cell.as_ref())).into_owned(),
+        });
+        self.csv.write_record(cells).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
         })
     }
 
@@ -46,7 +65,7 @@ pub fn escape(cell: &str) -> Cow<'_, str> {
 
 /// The text that a CSV cell stands for: without spaces around it, the mark of [`escape`], or a `="…"` wrapper.
 pub(crate) fn unescape(cell: &str) -> &str {
-    let cell = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
+    let cell = trim_invisible(cell);
     match cell.strip_prefix('\'') {
         Some(rest) if is_formula(rest) => rest,
         _ => cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell),

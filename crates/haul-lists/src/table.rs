@@ -1,227 +1,252 @@
 //! Rows under a header, whatever their format, and how the header is found.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::error::{Problem, Result};
-use crate::formats::{self, Opened, Source};
-use crate::{Error, Input};
+use haul_core::address::redact;
+use haul_core::text::excerpt;
 
-/// The names of a row's columns.
-pub type Header = Arc<[Arc<str>]>;
+use crate::cells::is_file_name;
+use crate::error::{Error, ListProblem, Result};
+use crate::key_column::{KeyColumn, has_value};
+use crate::row::{Header, ListRow, RowStream, heading_key};
 
-/// One row of a list.
-#[derive(Clone, Debug, Default)]
-pub struct Row {
-    /// The line or row where it starts, counted from 1.
-    pub line: u64,
-    /// Its cells, as text.
-    pub cells: Vec<String>,
-    /// Its columns' names, if it has any. In JSON they can differ from row to row.
-    pub header: Option<Header>,
-    /// Why it could not be split into cells. Its text is then in the first.
-    pub problem: Option<String>,
-    /// The separator between its cells, if a value could have been cut in two by it.
-    pub separator: Option<char>,
-}
-
-impl Row {
-    /// The cell in `column`, which is empty if the row is shorter.
-    pub fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", String::as_str)
-    }
-
-    /// The number of cells up to the last that is not empty.
-    pub(crate) fn width(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
-    }
-
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-}
-
-/// What a list is read for. It tells the rows from the header and from any title above that.
-pub trait Sought: Send + Sync {
-    /// What is sought, for messages: `URL`.
-    fn name(&self) -> &str;
-    /// Whether `cell` could head the column.
-    fn is_heading(&self, cell: &str) -> bool;
-    /// Whether `cell` could be a value in the column.
-    fn is_value(&self, cell: &str) -> bool;
-    /// Whether `cell` looks like a try at a value, so that its row is a bad one and no title.
-    fn is_bad_value(&self, cell: &str) -> bool;
-    /// What is wrong with a bad value, as the end of a sentence that begins with it.
-    fn fault(&self, _cell: &str) -> Option<String> {
-        None
-    }
-    /// Whether any text can be a value, as with IDs.
-    fn is_anything(&self) -> bool {
-        false
-    }
-}
-
-/// A heading in lower case, without spaces and punctuation.
-pub fn heading_key(heading: &str) -> String {
-    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-pub(crate) type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
+/// A title, a header and the first value come within this many rows. docs/lists.md gives it as a limit.
+pub(crate) const MOST_SAMPLE_ROWS: usize = 1000;
+/// The rows from which the columns are inferred, where no row has to be waited for. Chosen, not measured.
+pub(crate) const USUAL_SAMPLE_ROWS: usize = 256;
+/// Bounds the memory of a sample of very long rows.
+const MOST_SAMPLE_BYTES: usize = 8 << 20;
+/// A header comes within this many rows of the top. Chosen, not measured.
+const HEADER_SEARCH_ROWS: usize = 50;
+/// In a list of bare IDs, a label such as `id` comes within this many rows: after a title and a subtitle.
+const LABEL_SEARCH_ROWS: usize = 3;
+/// A shorter word that ends in "id" is more likely a value (`acid`, `Madrid`) than a label (`imageid`).
+const SHORTEST_ID_LABEL: usize = 7;
 
 /// A list's rows, without its title, its header and its empty rows.
 pub struct Table {
     /// The first rows, by which the columns can be told. They are also the first that the table yields.
-    pub sample: Vec<Row>,
+    pub sample: Vec<ListRow>,
     /// Things that a person should know about how the list was read.
     pub warnings: Vec<String>,
-    rows: Rows,
+    rows: RowStream,
     label: Arc<str>,
 }
 
-/// Opens a list as a table. One with nothing in it that is `sought` is refused.
-pub fn read_table(source: &Source, input: Input, sought: Arc<dyn Sought>) -> std::result::Result<Table, Error> {
-    let open = || match formats::open(source, input, &sought, false)? {
-        Opened::Table(table) => Ok(table),
-        Opened::Items(_) => Err(Problem::new(format!("it is a list of downloads, with no {}", sought.name()))),
-    };
-    open().map_err(|problem| problem.of(&source.label))
-}
-
-/// A title, a header and the first value come within this many rows.
-pub(crate) const SAMPLE_ROWS: usize = 1000;
-
-pub(crate) fn has_value(row: &Row, sought: &dyn Sought) -> bool {
-    row.cells.iter().any(|cell| sought.is_value(cell))
-}
-
-/// The row that has a heading for what is sought, above the first value. A title may have such a word too, but has
-/// fewer cells.
-pub(crate) fn headed(sample: &[Row], sought: &dyn Sought) -> Option<usize> {
-    let above = sample.iter().enumerate().take_while(|(_, row)| !has_value(row, sought)).take(50);
-    let headed = above.filter(|(_, row)| row.cells.iter().any(|cell| sought.is_heading(cell)));
-    headed.min_by_key(|(_, row)| std::cmp::Reverse(row.filled())).map(|(at, _)| at)
-}
-
-/// A header in words that haul does not know.
-fn unknown_header(sample: &[Row], sought: &dyn Sought) -> Option<usize> {
-    let has_digit = |row: &Row| row.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
-    // A lone word above IDs may as well be the first of them.
-    let is_label = |word: &str| {
-        word.ends_with("id") && word.len() > 6 || ["id", "ids", "name", "key", "code", "number", "isbn"].contains(&word)
-    };
-    let first = match sought.is_anything() {
-        true if sample.iter().all(|row| row.filled() == 1) => {
-            return sample.iter().take(3).position(|row| is_label(&heading_key(row.cell(0))));
-        }
-        true => sample.iter().take(50).position(has_digit).filter(|&first| sample[first..].iter().all(has_digit))?,
-        false => sample.iter().position(|row| has_value(row, sought)).filter(|&first| sample[first].filled() > 1)?,
-    };
-    first.checked_sub(1).filter(|&at| sample[at].filled() >= sample[first].filled() && is_words(&sample[at], sought))
-}
-
-/// Whether a row could be a title or a header, and is no try at an item.
-fn is_words(row: &Row, sought: &dyn Sought) -> bool {
-    let is_word = |cell: &String| {
-        let is_file = !cell.contains(' ') && crate::columns::is_file_name(cell);
-        !sought.is_value(cell) && !sought.is_bad_value(cell) && !is_file
-    };
-    row.problem.is_none() && row.cells.iter().all(is_word)
-}
-
-impl Table {
-    /// Finds the header among the first `count` of `rows`, or as many as it takes to come upon a value.
-    pub(crate) fn new(label: &Arc<str>, rows: Rows, count: usize, sought: &dyn Sought) -> Result<Self> {
-        let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| row.filled() == 0));
-        let (mut sample, mut broken, mut is_found) = (Vec::new(), None, false);
-        let mut bytes = 0;
-        while sample.len() < if is_found { count } else { SAMPLE_ROWS } && bytes < 8 << 20 {
-            match rows.next() {
-                Some(Ok(row)) => {
-                    is_found |= has_value(&row, sought) || sought.is_anything() && !sample.is_empty();
-                    bytes += row.cells.iter().map(|cell| cell.len() + 24).sum::<usize>();
-                    sample.push(row);
-                }
-                Some(Err(problem)) if is_found => {
-                    broken = Some(problem);
-                    break;
-                }
-                Some(Err(problem)) => return Err(problem),
-                None => break,
-            }
-        }
-        let Some(first) = sample.first().cloned() else { return Err(Problem::new("it is empty")) };
-
-        let mut warnings = Vec::new();
-        let is_keyed = sample.iter().any(|row| row.header.is_some());
-        let known = if is_keyed { None } else { headed(&sample, sought) };
-        let header_at = known.or_else(|| unknown_header(&sample, sought).filter(|_| !is_keyed));
-        let header: Option<Header> =
-            header_at.map(|at| sample[at].cells.iter().map(|cell| cell.as_str().into()).collect());
-        let is_title = |row: &&Row| is_words(row, sought);
-        let skipped = match header_at {
-            Some(at) => at + 1,
-            None if is_found && !is_keyed && !sought.is_anything() => {
-                let width = sample.iter().find(|row| has_value(row, sought)).map_or(0, Row::filled);
-                sample.iter().take_while(|row| is_title(row) && (row.filled() == 1 || row.filled() < width)).count()
-            }
-            None => 0,
-        };
-        if known.is_none() && skipped > 0 {
-            let Row { line, cells, .. } = &sample[skipped - 1];
-            let (text, kind) =
-                (haul_core::text::excerpt(&cells.join(" ")), if header.is_some() { "the header" } else { "a title" });
-            warnings.push(format!("{label}:{line}: `{}` was taken for {kind}", text.trim()));
-        }
-        sample.drain(..skipped);
-        let is_headed =
-            known.is_some() || first.header.iter().flat_map(|header| header.iter()).any(|name| sought.is_heading(name));
-        // Under its own heading, a value may come late.
-        let may_follow = is_headed && sample.len() + skipped >= SAMPLE_ROWS;
-        if sample.is_empty() {
-            return Err(Problem::new("it has a header and no rows"));
-        }
-        if !is_found && !may_follow && !sought.is_anything() {
-            return Err(nothing_found(sample.iter().find(|row| !is_title(row)).unwrap_or(&sample[0]), sought));
-        }
-
-        // Files that were joined have their header again.
-        let is_header =
-            |row: &Row, header: &Header| row.cells.iter().map(String::as_str).eq(header.iter().map(|name| &**name));
-        let place = move |mut row: Row| match &header {
-            Some(header) if is_header(&row, header) => None,
-            _ => {
-                row.header = row.header.or_else(|| header.clone());
-                Some(row)
-            }
-        };
-        let sample: Vec<Row> = sample.into_iter().filter_map(&place).collect();
-        let rest =
-            rows.take(if broken.is_some() { 0 } else { usize::MAX }).filter_map(move |row| row.map(&place).transpose());
-        let rows = Box::new(sample.clone().into_iter().map(Ok).chain(broken.map(Err)).chain(rest));
-        Ok(Self { sample, warnings, rows, label: label.clone() })
-    }
-}
-
-fn nothing_found(example: &Row, sought: &dyn Sought) -> Problem {
-    let text = haul_core::address::redact(&example.cells.join(", "));
-    let bad = example.cells.iter().filter(|cell| sought.is_bad_value(cell)).max_by_key(|cell| cell.len());
-    let fault = bad.and_then(|cell| Some(format!("{} {}", haul_core::text::excerpt(cell), sought.fault(cell)?)));
-    let why = example.problem.clone().or(fault).map(|problem| format!(" ({problem})")).unwrap_or_default();
-    Problem::new(format!(
-        "no row has a usable {}; line {} is `{}`{why}",
-        sought.name(),
-        example.line,
-        haul_core::text::excerpt(&text)
-    ))
-}
-
 impl Iterator for Table {
-    type Item = std::result::Result<Row, Error>;
+    type Item = std::result::Result<ListRow, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let row = self.rows.next()?;
         if row.is_err() {
             self.rows = Box::new(std::iter::empty());
         }
-        Some(row.map_err(|problem| problem.of(&self.label)))
+        Some(row.map_err(|problem| problem.in_list(&self.label)))
     }
+}
+
+/// The first rows of a list, title and header included.
+#[derive(Default)]
+struct TopRows {
+    rows: Vec<ListRow>,
+    /// Whether one of them has a value for the key column.
+    has_value: bool,
+    /// What ended the list right after them.
+    error: Option<ListProblem>,
+}
+
+impl TopRows {
+    /// Reads `count` rows, or as many as it takes to come upon a value.
+    fn read(rows: &mut RowStream, count: usize, key: &dyn KeyColumn) -> Result<Self> {
+        let mut top = Self::default();
+        let mut bytes = 0;
+        loop {
+            let wanted = if top.has_value { count } else { MOST_SAMPLE_ROWS };
+            if top.rows.len() >= wanted || bytes >= MOST_SAMPLE_BYTES {
+                return Ok(top);
+            }
+            match rows.next() {
+                Some(Ok(row)) => {
+                    // Where any text is a value, the first row may be a header, but the second is not.
+                    top.has_value |= has_value(&row, key) || (key.accepts_any_text() && !top.rows.is_empty());
+                    bytes += row.cells.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
+                    top.rows.push(row);
+                }
+                Some(Err(problem)) if top.has_value => {
+                    top.error = Some(problem);
+                    return Ok(top);
+                }
+                Some(Err(problem)) => return Err(problem),
+                None => return Ok(top),
+            }
+        }
+    }
+
+    fn preamble(&self, key: &dyn KeyColumn) -> Preamble {
+        if self.rows.iter().any(|row| row.header.is_some()) {
+            return Preamble::None;
+        }
+        if let Some(at) = known_header(&self.rows, key) {
+            return Preamble::KnownHeader { at };
+        }
+        if let Some(at) = guessed_header(&self.rows, key) {
+            return Preamble::GuessedHeader { at };
+        }
+        if !self.has_value || key.accepts_any_text() {
+            return Preamble::None;
+        }
+        let width = self.rows.iter().find(|row| has_value(row, key)).map_or(0, ListRow::filled);
+        let is_title = |row: &&ListRow| is_only_words(row, key) && (row.filled() == 1 || row.filled() < width);
+        match self.rows.iter().take_while(is_title).count() {
+            0 => Preamble::None,
+            count => Preamble::Titles { last: count - 1 },
+        }
+    }
+}
+
+/// What comes before a list's first row of data. The numbers are indices of the top rows.
+#[derive(Clone, Copy)]
+enum Preamble {
+    /// Nothing, or each row brings its own header, as in JSON and Parquet.
+    None,
+    /// A header with a heading for the key column, under any titles.
+    KnownHeader {
+        at: usize,
+    },
+    /// A header in words that haul does not know, under any titles.
+    GuessedHeader {
+        at: usize,
+    },
+    Titles {
+        last: usize,
+    },
+}
+
+impl Preamble {
+    fn row_count(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::KnownHeader { at } | Self::GuessedHeader { at } | Self::Titles { last: at } => at + 1,
+        }
+    }
+
+    fn header(self, rows: &[ListRow]) -> Option<Header> {
+        match self {
+            Self::KnownHeader { at } | Self::GuessedHeader { at } => {
+                Some(rows[at].cells.iter().map(|cell| cell.as_str().into()).collect())
+            }
+            Self::None | Self::Titles { .. } => None,
+        }
+    }
+
+    /// Says which row was left out on a guess.
+    fn warning(self, label: &str, rows: &[ListRow]) -> Option<String> {
+        let (row, kind) = match self {
+            Self::GuessedHeader { at } => (&rows[at], "the header"),
+            Self::Titles { last } => (&rows[last], "a title"),
+            Self::None | Self::KnownHeader { .. } => return None,
+        };
+        Some(format!("{label}:{}: `{}` was taken for {kind}", row.line, excerpt(&row.cells.join(" ")).trim()))
+    }
+}
+
+impl Table {
+    /// Finds the header among the first `count` of `rows`, or as many as it takes to come upon a value.
+    pub(crate) fn new(label: &Arc<str>, rows: RowStream, count: usize, key: &dyn KeyColumn) -> Result<Self> {
+        let mut rows: RowStream = Box::new(rows.filter(|row| !row.as_ref().is_ok_and(|row| row.filled() == 0)));
+        let top = TopRows::read(&mut rows, count, key)?;
+        let Some(first) = top.rows.first() else { return Err(ListProblem::new("it is empty")) };
+        let preamble = top.preamble(key);
+        let data = &top.rows[preamble.row_count()..];
+        if data.is_empty() {
+            return Err(ListProblem::new("it has a header and no rows"));
+        }
+
+        // Under a heading for the key column, the first value may come after the sample.
+        let has_key_heading = matches!(preamble, Preamble::KnownHeader { .. })
+            || first.headings().iter().any(|heading| key.is_heading(heading));
+        let value_may_follow = has_key_heading && top.rows.len() >= MOST_SAMPLE_ROWS;
+        if !top.has_value && !value_may_follow && !key.accepts_any_text() {
+            let example = data.iter().find(|row| !is_only_words(row, key)).unwrap_or(&data[0]);
+            return Err(no_value_found(example, key));
+        }
+
+        let header = preamble.header(&top.rows);
+        let warnings = Vec::from_iter(preamble.warning(label, &top.rows));
+        let sample: Vec<ListRow> = data.iter().filter_map(|row| under_header(row.clone(), header.as_ref())).collect();
+        let rest: RowStream = match top.error {
+            Some(problem) => Box::new(std::iter::once(Err(problem))),
+            None => Box::new(rows.filter_map(move |row| row.map(|row| under_header(row, header.as_ref())).transpose())),
+        };
+        let rows = Box::new(sample.clone().into_iter().map(Ok).chain(rest));
+        Ok(Self { sample, warnings, rows, label: label.clone() })
+    }
+}
+
+/// Gives a row the table's header, or drops it if it repeats the header, as happens when files are joined.
+fn under_header(mut row: ListRow, header: Option<&Header>) -> Option<ListRow> {
+    if let Some(header) = header {
+        if row.cells.iter().map(String::as_str).eq(header.iter().map(|name| &**name)) {
+            return None;
+        }
+        row.header.get_or_insert_with(|| header.clone());
+    }
+    Some(row)
+}
+
+/// The row that has a heading for the key column, above the first value. A title may have such a word too, but has
+/// fewer cells.
+pub(crate) fn known_header(rows: &[ListRow], key: &dyn KeyColumn) -> Option<usize> {
+    let above_values = rows.iter().enumerate().take_while(|(_, row)| !has_value(row, key)).take(HEADER_SEARCH_ROWS);
+    let with_heading = above_values.filter(|(_, row)| row.cells.iter().any(|cell| key.is_heading(cell)));
+    with_heading.min_by_key(|(_, row)| Reverse(row.filled())).map(|(at, _)| at)
+}
+
+/// The row of words right above the first row of data, if it is at least as wide.
+fn guessed_header(rows: &[ListRow], key: &dyn KeyColumn) -> Option<usize> {
+    let first_data = if !key.accepts_any_text() {
+        rows.iter().position(|row| has_value(row, key)).filter(|&first| rows[first].filled() > 1)?
+    } else if rows.iter().all(|row| row.filled() == 1) {
+        // A lone word above IDs may as well be the first of them, so only a usual label counts.
+        return rows.iter().take(LABEL_SEARCH_ROWS).position(|row| is_id_label(&heading_key(row.cell(0))));
+    } else {
+        // IDs can be any text, so the data is taken to start where every row has a digit.
+        let has_digit = |row: &ListRow| row.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
+        let first = rows.iter().take(HEADER_SEARCH_ROWS).position(has_digit)?;
+        if !rows[first..].iter().all(has_digit) {
+            return None;
+        }
+        first
+    };
+    let above = first_data.checked_sub(1)?;
+    (rows[above].filled() >= rows[first_data].filled() && is_only_words(&rows[above], key)).then_some(above)
+}
+
+fn is_id_label(word: &str) -> bool {
+    (word.ends_with("id") && word.len() >= SHORTEST_ID_LABEL)
+        || ["id", "ids", "name", "key", "code", "number", "isbn"].contains(&word)
+}
+
+/// Whether a row could be a title or a header: it has no value, good or bad, and no file's name.
+fn is_only_words(row: &ListRow, key: &dyn KeyColumn) -> bool {
+    let is_word = |cell: &String| {
+        let is_file = !cell.contains(' ') && is_file_name(cell);
+        !key.is_value(cell) && !key.is_bad_value(cell) && !is_file
+    };
+    row.problem.is_none() && row.cells.iter().all(is_word)
+}
+
+fn no_value_found(example: &ListRow, key: &dyn KeyColumn) -> ListProblem {
+    let text = excerpt(&redact(&example.cells.join(", ")));
+    let mut message = format!("no row has a usable {}; line {} is `{text}`", key.name(), example.line);
+    let bad_cell = example.cells.iter().filter(|cell| key.is_bad_value(cell)).max_by_key(|cell| cell.len());
+    if let Some(problem) = &example.problem {
+        message += &format!(" ({problem})");
+    } else if let Some(cell) = bad_cell
+        && let Some(fault) = key.fault(cell)
+    {
+        message += &format!(" ({} {fault})", excerpt(cell));
+    }
+    ListProblem::new(message)
 }

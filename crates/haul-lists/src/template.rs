@@ -4,27 +4,45 @@ use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::columns::{find, no_such_column};
-use crate::table::{Header, Row, Sought, heading_key};
+use crate::error::undecodable;
+use crate::key_column::KeyColumn;
+use crate::row::{Header, ListRow, find_column, heading_key};
 
 /// All but the unreserved characters (RFC 3986, section 2.3).
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// An ID such as a DOI may hold slashes that belong to the path.
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/').remove(b':').remove(b',').remove(b'(').remove(b')');
 
-/// Text with places for a row's cells: `{isbn}` by heading, `{2}` by number, and `{}` for the first column.
+/// Text with placeholders for a row's cells: `{isbn}` by heading, `{2}` by number, and `{}` for the first column.
 #[derive(Clone, Debug)]
 pub struct Template {
-    /// The text before each place, and the column that goes there.
-    places: Vec<(String, String)>,
+    placeholders: Vec<Placeholder>,
+    /// The text after the last placeholder.
     end: String,
+}
+
+#[derive(Clone, Debug)]
+struct Placeholder {
+    /// The text since the previous placeholder.
+    before: String,
+    /// A heading or a number.
+    column: String,
+}
+
+/// What a template makes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TemplateUse {
+    Url,
+    Name,
 }
 
 impl FromStr for Template {
     type Err = &'static str;
 
     fn from_str(mut text: &str) -> Result<Self, &'static str> {
-        let (mut places, mut before) = (Vec::new(), String::new());
+        const UNPAIRED: &str = "a brace has no partner; write {column} for a cell, and {{ or }} for a brace";
+        let mut placeholders = Vec::new();
+        let mut before = String::new();
         while let Some(at) = text.find(['{', '}']) {
             before.push_str(&text[..at]);
             let rest = &text[at..];
@@ -33,50 +51,47 @@ impl FromStr for Template {
                 text = &rest[2..];
                 continue;
             }
-            let place =
-                rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).filter(|place| !place.0.contains('{'));
-            let (column, after) =
-                place.ok_or("a brace has no partner; write {column} for a cell, and {{ or }} for a brace")?;
-            places.push((
-                std::mem::take(&mut before),
-                if column.trim().is_empty() { "1".into() } else { column.trim().into() },
-            ));
+            let (column, after) = rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).ok_or(UNPAIRED)?;
+            if column.contains('{') {
+                return Err(UNPAIRED);
+            }
+            let column = if column.trim().is_empty() { "1" } else { column.trim() };
+            placeholders.push(Placeholder { before: std::mem::take(&mut before), column: column.into() });
             text = after;
         }
-        if places.is_empty() {
+        if placeholders.is_empty() {
             return Err("it has no {column}, so every row would give the same");
         }
-        Ok(Self { places, end: before + text })
+        Ok(Self { placeholders, end: before + text })
     }
 }
 
 impl Template {
-    /// The column for each place. A list of one column needs no header, whatever its place is called.
+    /// The column for each placeholder. A list of one column needs no header, whatever the template calls that column.
     pub(crate) fn columns(&self, header: Option<&Header>, width: usize) -> Result<Vec<usize>, String> {
-        let is_lone = header.is_none() && width == 1 && self.places.iter().all(|place| place.1 == self.places[0].1);
-        let column = |(_, name): &(String, String)| {
-            find(name, header)
-                .filter(|&column| column < width)
-                .or(is_lone.then_some(0))
-                .ok_or_else(|| no_such_column(name, header))
-        };
-        self.places.iter().map(column).collect()
+        let uses_one_column = self.placeholders.iter().all(|other| other.column == self.placeholders[0].column);
+        if header.is_none() && width == 1 && uses_one_column {
+            return Ok(vec![0; self.placeholders.len()]);
+        }
+        self.placeholders.iter().map(|placeholder| find_column(&placeholder.column, header, width)).collect()
     }
 
     /// Fills in the cells of `columns`. In a URL they stay text: they cannot add a query or climb out of the path.
-    pub(crate) fn fill(&self, columns: &[usize], row: &Row, is_url: bool) -> Result<String, String> {
+    pub(crate) fn fill(&self, columns: &[usize], row: &ListRow, usage: TemplateUse) -> Result<String, String> {
         let mut filled = String::new();
-        for ((before, name), &column) in self.places.iter().zip(columns) {
-            filled.push_str(before);
+        for (placeholder, &column) in self.placeholders.iter().zip(columns) {
+            filled.push_str(&placeholder.before);
+            let name = &placeholder.column;
             match row.cell(column) {
                 "" => return Err(format!("the column `{name}` is empty")),
-                cell if cell.contains('\u{fffd}') => {
-                    return Err(crate::items::undecodable(&format!("column `{name}`")));
+                cell if cell.contains(char::REPLACEMENT_CHARACTER) => {
+                    return Err(undecodable(&format!("column `{name}`")));
                 }
                 cell if is_rounded(cell) => {
                     return Err(format!("a spreadsheet has rounded the column `{name}` to {cell}; save it as text"));
                 }
-                cell if !is_url || filled.is_empty() => filled.push_str(cell),
+                // A cell that a URL starts with brings the scheme and the host, so it is not encoded.
+                cell if usage == TemplateUse::Name || filled.is_empty() => filled.push_str(cell),
                 cell if filled.contains(['?', '#']) => filled.extend(utf8_percent_encode(cell, IN_QUERY)),
                 cell if cell.split('/').any(|part| part == "..") => {
                     return Err(format!("the column `{name}` leaves the URL's path"));
@@ -94,14 +109,15 @@ fn is_rounded(cell: &str) -> bool {
         .is_some_and(|(digits, power)| digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok())
 }
 
-impl Sought for Template {
+impl KeyColumn for Template {
     fn name(&self) -> &str {
         "ID"
     }
 
     fn is_heading(&self, cell: &str) -> bool {
         let key = heading_key(cell);
-        self.places.iter().any(|(_, name)| name.parse::<usize>().is_err() && heading_key(name) == key)
+        let mut columns = self.placeholders.iter().map(|placeholder| &placeholder.column);
+        columns.any(|column| column.parse::<usize>().is_err() && heading_key(column) == key)
     }
 
     fn is_value(&self, _: &str) -> bool {
@@ -112,7 +128,7 @@ impl Sought for Template {
         false
     }
 
-    fn is_anything(&self) -> bool {
+    fn accepts_any_text(&self) -> bool {
         true
     }
 }

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::bytes::Bytes;
-use crate::error::{LONGEST_ROW, Problem, Result};
-use crate::worker::Worker;
+use crate::error::{LONGEST_ROW, ListProblem, Result};
+use crate::input::PeekedInput;
+use crate::parser_thread::ParserThread;
 
-const CHUNK: usize = 64 << 10;
-/// A pipe that is quiet for this long is not waited for before what it has given is used.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// What is decoded at a time, and how much of the start tells the format: a pipe's buffer on Linux.
+const BLOCK_SIZE: usize = 64 << 10;
+/// After a pipe has been quiet for this long, the lines that it has given are used without waiting for more. Chosen,
+/// not measured.
+const STALL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// How a list's text is encoded. A byte-order mark overrides it.
 #[derive(Clone, Copy, Debug)]
@@ -35,137 +37,145 @@ impl FromStr for Encoding {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Line {
+pub(crate) struct TextLine {
     pub(crate) number: u64,
     pub(crate) text: String,
 }
 
 /// UTF-8 text, in which undecodable bytes have become U+FFFD.
 #[derive(Default)]
-pub(crate) struct Text {
-    chunks: Option<Worker<Vec<u8>>>,
+pub(crate) struct TextReader {
+    blocks: Option<ParserThread<Vec<u8>>>,
     may_stall: bool,
-    chunk: Vec<u8>,
+    block: Vec<u8>,
+    /// How much of `block` has been consumed.
     at: usize,
-    /// What went wrong after `chunk`.
-    broken: Option<Problem>,
+    /// What went wrong after `block`.
+    error: Option<ListProblem>,
     /// Lines that were read and put back.
-    unread: VecDeque<Line>,
+    unread: VecDeque<TextLine>,
     lines_read: u64,
+    /// Whether the last line ended in CR, so that an LF after it belongs to that line.
     ended_in_cr: bool,
 }
 
-impl Text {
-    pub(crate) fn decode(bytes: Bytes, encoding: Encoding) -> Result<Self> {
-        let may_stall = bytes.may_stall;
-        let chunks = Worker::start(move |outlet| {
+impl TextReader {
+    pub(crate) fn decode(input: PeekedInput, encoding: Encoding) -> Result<Self> {
+        let may_stall = input.may_stall;
+        let blocks = ParserThread::start(move |output| {
             let mut decoder = DecodeReaderBytesBuilder::new();
             decoder.encoding(Some(encoding.0)).bom_override(true).strip_bom(true);
-            let mut text = decoder.build_with_buffer(bytes.into_stream(), vec![0; CHUNK])?;
-            let mut buffer = vec![0; CHUNK];
+            let mut text = decoder.build_with_buffer(input.into_stream(), vec![0; BLOCK_SIZE])?;
+            let mut buffer = vec![0; BLOCK_SIZE];
             loop {
                 match text.read(&mut buffer)? {
                     0 => return Ok(()),
-                    count => outlet.send(buffer[..count].to_vec())?,
+                    count => output.send(buffer[..count].to_vec())?,
                 }
             }
         })?;
-        Ok(Self { chunks: Some(chunks), may_stall, ..Self::default() })
+        Ok(Self { blocks: Some(blocks), may_stall, ..Self::default() })
     }
 
-    pub(crate) fn of_lines(lines: &[Line]) -> Self {
+    pub(crate) fn of_lines(lines: &[TextLine]) -> Self {
         Self { unread: lines.iter().cloned().collect(), ..Self::default() }
     }
 
     /// The bytes that are at hand, and none only at the end. They do not include lines that were put back.
     pub(crate) fn fill(&mut self) -> Result<&[u8]> {
-        if self.at == self.chunk.len() {
-            if let Some(problem) = self.broken.clone() {
+        if self.at == self.block.len() {
+            if let Some(problem) = self.error.clone() {
                 return Err(problem);
             }
-            (self.chunk, self.at) = (self.chunks.as_mut().and_then(Worker::next).transpose()?.unwrap_or_default(), 0);
+            self.block = self.blocks.as_mut().and_then(ParserThread::next).transpose()?.unwrap_or_default();
+            self.at = 0;
         }
-        Ok(&self.chunk[self.at..])
+        Ok(&self.block[self.at..])
     }
 
     /// The text's start without spaces before it: 64 KiB, or what a slow pipe has. Nothing is used up.
-    pub(crate) fn opening(&mut self) -> &[u8] {
-        while let Some(chunks) = self.chunks.as_mut().filter(|_| self.chunk.len() < CHUNK && self.broken.is_none()) {
-            if self.may_stall && self.chunk.trim_ascii_start().contains(&b'\n') && chunks.is_stalled(PATIENCE) {
+    pub(crate) fn peek_start(&mut self) -> &[u8] {
+        while self.block.len() < BLOCK_SIZE && self.error.is_none() {
+            let Some(blocks) = &mut self.blocks else { break };
+            if self.may_stall && self.block.trim_ascii_start().contains(&b'\n') && blocks.is_stalled(STALL_TIMEOUT) {
                 break;
             }
-            match chunks.next() {
-                Some(Ok(more)) => self.chunk.extend(more),
-                Some(Err(problem)) => self.broken = Some(problem),
+            match blocks.next() {
+                Some(Ok(more)) => self.block.extend(more),
+                Some(Err(problem)) => self.error = Some(problem),
                 None => break,
             }
         }
-        self.chunk.trim_ascii_start()
+        self.block.trim_ascii_start()
     }
 
     /// Whether the next line would have to be waited for.
     pub(crate) fn is_stalled(&mut self) -> bool {
-        let rest = &self.chunk[self.at..];
+        let rest = &self.block[self.at..];
         let rest = if self.ended_in_cr { rest.strip_prefix(b"\n").unwrap_or(rest) } else { rest };
         self.may_stall
             && self.unread.is_empty()
             && memchr::memchr2(b'\n', b'\r', rest).is_none()
-            && self.chunks.as_mut().is_some_and(|chunks| chunks.is_stalled(PATIENCE))
+            && self.blocks.as_mut().is_some_and(|blocks| blocks.is_stalled(STALL_TIMEOUT))
     }
 
     /// The next line, which may end in LF, CRLF or CR.
-    pub(crate) fn next_line(&mut self) -> Result<Option<Line>> {
+    pub(crate) fn next_line(&mut self) -> Result<Option<TextLine>> {
         if let Some(line) = self.unread.pop_front() {
             return Ok(Some(line));
         }
         if std::mem::take(&mut self.ended_in_cr) && self.fill()?.first() == Some(&b'\n') {
             self.at += 1;
         }
-        let (number, mut line) = (self.lines_read + 1, Vec::new());
-        loop {
+        let number = self.lines_read + 1;
+        let mut line = Vec::new();
+        let terminator = loop {
             let rest = self.fill()?;
-            if rest.is_empty() && line.is_empty() {
-                return Ok(None);
+            if rest.is_empty() {
+                if line.is_empty() {
+                    return Ok(None);
+                }
+                break None;
             }
-            let end = memchr::memchr3(b'\n', b'\r', 0, rest);
-            let (taken, ending) = (&rest[..end.unwrap_or(rest.len())], end.map(|end| rest[end]));
-            line.extend_from_slice(taken);
-            let is_over = ending.is_some() || rest.is_empty();
-            self.at += taken.len() + usize::from(ending.is_some());
-            if ending == Some(0) {
-                return Err(Problem::at(
-                    number,
-                    "this is binary data, not text; if it is UTF-16, pass --encoding utf-16le",
-                ));
+            let length = memchr::memchr3(b'\n', b'\r', 0, rest).unwrap_or(rest.len());
+            let terminator = rest.get(length).copied();
+            line.extend_from_slice(&rest[..length]);
+            self.at += length + usize::from(terminator.is_some());
+            if terminator == Some(0) {
+                let message = "this is binary data, not text; if it is UTF-16, pass --encoding utf-16le";
+                return Err(ListProblem::at(number, message));
             }
             if line.len() > LONGEST_ROW {
-                return Err(Problem::too_long(number));
+                return Err(ListProblem::too_long(number));
             }
-            if is_over {
-                (self.lines_read, self.ended_in_cr) = (number, ending == Some(b'\r'));
-                return Ok(Some(Line {
-                    number,
-                    text: String::from_utf8(line).map_err(|error| Problem::at(number, error.to_string()))?,
-                }));
+            if terminator.is_some() {
+                break terminator;
             }
-        }
+        };
+        self.lines_read = number;
+        self.ended_in_cr = terminator == Some(b'\r');
+        let text = String::from_utf8(line).map_err(|error| ListProblem::at(number, error.to_string()))?;
+        Ok(Some(TextLine { number, text }))
     }
 
     /// Has `problem` come again, after any lines that are put back.
-    pub(crate) fn fail_with(&mut self, problem: Problem) {
-        (self.at, self.broken) = (self.chunk.len(), Some(problem));
+    pub(crate) fn fail_with(&mut self, problem: ListProblem) {
+        self.at = self.block.len();
+        self.error = Some(problem);
     }
 
     pub(crate) fn may_stall(&self) -> bool {
         self.may_stall
     }
 
-    pub(crate) fn put_back(&mut self, lines: impl IntoIterator<Item = Line, IntoIter: DoubleEndedIterator>) {
-        lines.into_iter().rev().for_each(|line| self.unread.push_front(line));
+    pub(crate) fn put_back(&mut self, lines: impl IntoIterator<Item = TextLine, IntoIter: DoubleEndedIterator>) {
+        for line in lines.into_iter().rev() {
+            self.unread.push_front(line);
+        }
     }
 }
 
-impl Read for Text {
+impl Read for TextReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -173,7 +183,7 @@ impl Read for Text {
     }
 }
 
-impl BufRead for Text {
+impl BufRead for TextReader {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.fill().map_err(|problem| io::Error::other(problem.message))
     }

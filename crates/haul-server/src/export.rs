@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use haul_lists::spreadsheet::Sheet;
+use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use serde::Serialize;
 use utoipa::ToSchema;
 use zip::write::SimpleFileOptions;
@@ -91,8 +91,8 @@ impl BookLine {
 }
 
 /// Without a byte-order mark, Excel takes UTF-8 for its own code page.
-fn sheet<W: Write>(mut output: W) -> io::Result<Sheet<W>> {
-    output.write_all("\u{feff}".as_bytes()).map(|()| Sheet::new(output, false))
+fn sheet<W: Write>(mut output: W) -> io::Result<CsvWriter<W>> {
+    output.write_all("\u{feff}".as_bytes()).map(|()| CsvWriter::new(output, CsvTarget::File))
 }
 
 pub(crate) fn library(app: &App, selection: &Selection, output: impl Write) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use haul_books::{Isbn, Service};
-use haul_lists::{Input, Options, Source};
+use haul_lists::{Input, ListSource, Options};
 use haul_queue::{Latch, TableQueue};
 
 use crate::app::App;
@@ -47,7 +47,7 @@ impl Solo {
     pub fn new(
         state: &Path,
         services: Vec<Box<dyn Service>>,
-        (source, input): (&Source, Input),
+        (source, input): (&ListSource, Input),
         asks_again: bool,
     ) -> Result<Self> {
         let rows: Vec<NewRow> = upload::read(JobKind::Import, source, input, &Options::default())?;

@@ -1,7 +1,7 @@
 //! Reads an uploaded list into rows, or says why it is refused.
 
 use haul_fleet::{Named, Names};
-use haul_lists::{Input, Options, Source};
+use haul_lists::{Input, ListSource, Options};
 
 use crate::error::{Error, Result};
 use crate::store::jobs::{JobKind, NewRow};
@@ -42,7 +42,7 @@ fn unreadable(error: haul_lists::Error) -> Error {
     Error::Refused(error.to_string())
 }
 
-pub(crate) fn read(kind: JobKind, source: &Source, input: Input, options: &Options) -> Result<Vec<NewRow>> {
+pub(crate) fn read(kind: JobKind, source: &ListSource, input: Input, options: &Options) -> Result<Vec<NewRow>> {
     match kind {
         JobKind::Import => {
             let row = |haul_books::Entry { line, isbn, written, title, shelf, rating }| NewRow {

@@ -10,7 +10,7 @@ use haul_core::address::{Address, redact};
 use haul_core::text::excerpt;
 use haul_engine::{Event, Item, Job};
 use haul_lists::pattern::Pattern;
-use haul_lists::{Input, Items, Options, Source, Sums};
+use haul_lists::{Input, Items, ListSource, Options, Sums};
 
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
@@ -61,12 +61,12 @@ pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Inpu
     Ok((redact(&name), Input::Stream(Box::new(Download { bytes, job, failures }))))
 }
 
-pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> Source {
-    Source {
+pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSource {
+    ListSource {
         format: listing.format,
         encoding: listing.encoding.unwrap_or_default(),
         warn: warn.clone(),
-        ..Source::new(label)
+        ..ListSource::new(label)
     }
 }
 
@@ -144,7 +144,7 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
     // The checksums come first, since a list that is being fetched may hold the only connection.
     let sums = flags.checksums.as_ref().map(|path| {
         let (label, input) = open(path, client)?;
-        anyhow::Ok((Sums::read(&Source { format: None, ..source(&label, &flags.listing, warn) }, input)?, label))
+        anyhow::Ok((Sums::read(&ListSource { format: None, ..source(&label, &flags.listing, warn) }, input)?, label))
     });
     let sums = sums.transpose()?;
     for (index, list) in flags.lists.iter().enumerate() {

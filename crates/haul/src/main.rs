@@ -51,7 +51,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
 fn hide_list_parser_panics() {
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().name() != Some(haul_lists::WORKER_THREAD) {
+        if std::thread::current().name() != Some(haul_lists::PARSER_THREAD) {
             default_hook(panic);
         }
     }));

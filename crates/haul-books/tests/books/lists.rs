@@ -3,13 +3,13 @@
 use std::io::Cursor;
 
 use haul_books::{Entry, read_entries};
-use haul_lists::{Input, Source};
+use haul_lists::{Input, ListSource};
 
 const A: &str = "9780306406157";
 const B: &str = "9780804429573";
 
 fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<Entry>, String> {
-    let entries = read_entries(&Source::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
+    let entries = read_entries(&ListSource::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
     entries.and_then(Iterator::collect).map_err(|error| error.to_string())
 }
 

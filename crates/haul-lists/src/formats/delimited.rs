@@ -1,13 +1,13 @@
-//! CSV, TSV and their kin: lines to cells, such that a broken quote costs one row and not the rest.
+//! CSV, TSV and the like: lines to cells, such that a broken quote costs one row and not the rest.
 
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
 
-use crate::error::{LONGEST_ROW, MOST_COLUMNS, Problem, Result};
+use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
+use crate::row::{ListRow, RowStream};
 use crate::spreadsheet::unescape;
-use crate::table::{Row, Rows};
-use crate::text::{Line, Text};
+use crate::text::{TextLine, TextReader};
 
-/// How a line falls into cells.
+/// How a line splits into cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// The line is one cell.
@@ -19,7 +19,7 @@ pub(super) enum Dialect {
     Wrapped(u8),
 }
 
-pub(super) fn rows(mut text: Text, dialect: Dialect) -> Rows {
+pub(super) fn rows(mut text: TextReader, dialect: Dialect) -> RowStream {
     let mut splitter = Splitter::new(dialect);
     Box::new(std::iter::from_fn(move || splitter.next_row(&mut text).transpose()))
 }
@@ -55,7 +55,7 @@ impl Splitter {
         }
     }
 
-    pub(super) fn next_row(&mut self, text: &mut Text) -> Result<Option<Row>> {
+    pub(super) fn next_row(&mut self, text: &mut TextReader) -> Result<Option<ListRow>> {
         let mut line = loop {
             match text.next_line()? {
                 Some(line) if line.text.is_empty() || is_comment(&line.text) => {}
@@ -63,7 +63,7 @@ impl Splitter {
                 None => return Ok(None),
             }
         };
-        let mut row = Row { line: line.number, ..Row::default() };
+        let mut row = ListRow { line: line.number, ..ListRow::default() };
         let cell = |text: &str| unescape(text).to_owned();
         if matches!(self.dialect, Dialect::Whole | Dialect::Wrapped(_)) {
             line.text = unwrapped(&line.text).unwrap_or(line.text);
@@ -72,20 +72,28 @@ impl Splitter {
             Dialect::Whole => row.cells = vec![cell(&line.text)],
             Dialect::Spaced => {
                 let line = line.text.trim();
+                // The name may have spaces in it, so the cut is at the space next to the URL.
                 let cut = if line.starts_with("http") { line.split_once(' ') } else { line.rsplit_once(' ') };
-                row.cells = cut.map_or_else(|| vec![cell(line)], |(first, second)| vec![cell(first), cell(second)]);
+                row.cells = match cut {
+                    Some((first, second)) => vec![cell(first), cell(second)],
+                    None => vec![cell(line)],
+                };
             }
             _ if memchr::memchr_iter(self.separator, line.text.as_bytes()).count() >= MOST_COLUMNS => {
-                return Err(Problem::too_wide(line.number));
+                return Err(ListProblem::too_wide(line.number));
             }
             _ if !line.text.contains('"') => {
                 row.cells = line.text.split(char::from(self.separator)).map(cell).collect();
-                (row.separator, self.width) = (Some(self.separator.into()), self.width.max(row.cells.len()));
+                row.separator = Some(self.separator.into());
+                self.width = self.width.max(row.cells.len());
             }
             _ if self.has_stray_quote(&line, text)? => row.cells = line.text.split('\t').map(cell).collect(),
-            _ => match self.quoted(&line, text)? {
+            _ => match self.split_quoted(&line, text)? {
                 Some(cells) => row.cells = cells,
-                None => (row.cells, row.problem) = (vec![line.text], Some("a quote is opened and never closed".into())),
+                None => {
+                    row.cells = vec![line.text];
+                    row.problem = Some("a quote is opened and never closed".into());
+                }
             },
         }
         Ok(Some(row))
@@ -93,8 +101,8 @@ impl Splitter {
 
     /// Many programs write tabs and never quote. A quote is then just text, where its line is a whole row and so is
     /// the next.
-    fn has_stray_quote(&self, line: &Line, text: &mut Text) -> Result<bool> {
-        let is_whole = |line: &Line| line.text.split('\t').count() == self.width;
+    fn has_stray_quote(&self, line: &TextLine, text: &mut TextReader) -> Result<bool> {
+        let is_whole = |line: &TextLine| line.text.split('\t').count() == self.width;
         if self.separator != b'\t'
             || self.width < 2
             || line.text.matches('"').count().is_multiple_of(2)
@@ -109,9 +117,11 @@ impl Splitter {
     }
 
     /// The cells of a row that has quotes and may go on over more lines. If it does not close, those are put back.
-    fn quoted(&mut self, first: &Line, text: &mut Text) -> Result<Option<Vec<String>>> {
-        let (mut bytes, mut ends, mut used, mut found) = (Vec::new(), Vec::new(), 0, 0);
-        let mut more: Vec<Line> = Vec::new();
+    fn split_quoted(&mut self, first: &TextLine, text: &mut TextReader) -> Result<Option<Vec<String>>> {
+        // csv-core's output: the cells' bytes one after another, and the offset at which each cell ends.
+        let mut bytes = Vec::new();
+        let mut ends = Vec::new();
+        let mut more: Vec<TextLine> = Vec::new();
         // People type a space after the separator, which would keep a quote from counting.
         let mut input = first.text.trim_start_matches(' ').to_owned();
         if !input.contains("\"\"") && !input.starts_with('"') {
@@ -121,28 +131,33 @@ impl Splitter {
         self.reader.reset();
         loop {
             input.push('\n');
+            let used = bytes.len();
+            let found = ends.len();
             bytes.resize(used + input.len(), 0);
             ends.resize(found + memchr::memchr_iter(self.separator, input.as_bytes()).count() + 1, 0);
             let (state, _, written, ended) =
                 self.reader.read_record(input.as_bytes(), &mut bytes[used..], &mut ends[found..]);
-            (used, found) = (used + written, found + ended);
+            bytes.truncate(used + written);
+            ends.truncate(found + ended);
             if state == ReadRecordResult::Record {
                 break;
             }
-            let next = if used <= LONGEST_ROW { text.next_line()? } else { None };
-            let goes_on = next.as_ref().is_some_and(|line| self.may_continue(&line.text));
-            more.extend(next);
-            match more.last().filter(|_| goes_on) {
-                Some(line) => input = line.text.clone(),
-                None => {
+            let next = if bytes.len() <= LONGEST_ROW { text.next_line()? } else { None };
+            match next {
+                Some(line) if self.may_continue(&line.text) => {
+                    input.clone_from(&line.text);
+                    more.push(line);
+                }
+                next => {
+                    more.extend(next);
                     text.put_back(more);
                     return Ok(None);
                 }
             }
         }
-        let starts = [0].into_iter().chain(ends[..found].iter().copied());
+        let starts = [0].into_iter().chain(ends.iter().copied());
         let cell = |(start, &end): (usize, &usize)| unescape(&String::from_utf8_lossy(&bytes[start..end])).to_owned();
-        Ok(Some(starts.zip(&ends[..found]).map(cell).collect()))
+        Ok(Some(starts.zip(&ends).map(cell).collect()))
     }
 
     /// Whether a line can be the rest of a quoted cell: a quote that closes one is followed by a separator or nothing.

@@ -2,153 +2,169 @@
 
 use std::collections::BTreeSet;
 
+use haul_core::address::{Address, redact};
 use haul_core::item::{Item, Place};
+use haul_core::name::SafeName;
 use haul_core::text::excerpt;
 
-use super::Source;
 use super::delimited::is_comment;
-use crate::columns::{bare_url, is_url};
-use crate::error::{LONGEST_ROW, Problem, Result};
-use crate::items::check_text;
-use crate::table::{SAMPLE_ROWS, Sought};
-use crate::text::{Line, Text};
+use crate::cells::{bare_url, is_url};
+use crate::checks::{check_text, set_checksum};
+use crate::error::{LONGEST_ROW, ListProblem, Result};
+use crate::key_column::KeyColumn;
+use crate::source::ListSource;
+use crate::table::MOST_SAMPLE_ROWS;
+use crate::text::{TextLine, TextReader};
 
-fn option(line: &str) -> Option<(&str, &str)> {
+/// Bounds the warning that names them, and its memory.
+const MOST_IGNORED_OPTIONS: usize = 64;
+
+/// The name and value of an indented line such as ` out=a.zip`.
+fn aria2_option(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.strip_prefix([' ', '\t'])?.split_once('=')?;
     let name = name.trim();
-    (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))
-        .then(|| (name, value.trim()))
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return None;
+    }
+    Some((name, value.trim()))
 }
 
-pub(super) fn looks_like_aria2(sample: &[Line]) -> bool {
-    let is_mirrors = |line: &Line| {
-        line.text
-            .split('\t')
-            .map(str::trim)
-            .filter(|cell| !cell.is_empty())
-            .all(|cell| cell.contains("://") && !cell.contains([' ', '"']))
+/// Whether a URL has an option under it, or there are tabs with nothing but URLs between them.
+pub(super) fn looks_like_aria2(sample: &[TextLine]) -> bool {
+    if sample.windows(2).any(|pair| pair[0].text.contains("://") && aria2_option(&pair[1].text).is_some()) {
+        return true;
+    }
+    let is_only_urls = |line: &TextLine| {
+        let mut cells = line.text.split('\t').map(str::trim).filter(|cell| !cell.is_empty());
+        cells.all(|cell| cell.contains("://") && !cell.contains([' ', '"']))
     };
-    let mut rows = sample.iter().filter(|line| !is_comment(&line.text));
-    let has_options = sample.windows(2).any(|pair| pair[0].text.contains("://") && option(&pair[1].text).is_some());
-    has_options || sample.iter().any(|line| line.text.trim().contains('\t')) && rows.all(is_mirrors)
+    sample.iter().any(|line| line.text.trim().contains('\t'))
+        && sample.iter().filter(|line| !is_comment(&line.text)).all(is_only_urls)
 }
 
-struct Reader {
-    source: Source,
-    text: Text,
-    ignored: BTreeSet<String>,
-}
-
-pub(super) fn open(
-    source: &Source,
-    text: Text,
-    sought: &dyn Sought,
-) -> Result<Box<dyn Iterator<Item = Result<Item>> + Send>> {
-    let mut reader = Reader { source: source.clone(), text, ignored: BTreeSet::new() };
+/// Reads up to the first URL, and leaves out any titles above it.
+pub(super) fn items(
+    source: &ListSource,
+    text: TextReader,
+    key: &dyn KeyColumn,
+) -> Result<impl Iterator<Item = Result<Item>> + Send + use<>> {
+    let mut reader = UrlLineReader { source: source.clone(), text, ignored_options: BTreeSet::new() };
+    let has_url = |item: &Item| is_url(&item.url) || item.mirrors.iter().any(|mirror| is_url(mirror));
     let mut first: Vec<Item> = Vec::new();
-    while !first.last().is_some_and(|item| [&item.url].into_iter().chain(&item.mirrors).any(|url| is_url(url))) {
-        match reader.next_item()?.filter(|_| first.len() < SAMPLE_ROWS) {
-            Some(item) => first.push(item),
-            None => return Err(no_url(&first, sought)),
+    while !first.last().is_some_and(has_url) {
+        match reader.next_item()? {
+            Some(item) if first.len() < MOST_SAMPLE_ROWS => first.push(item),
+            _ => return Err(no_url_found(&first, key)),
         }
     }
-    let titles = first
-        .iter()
-        .take_while(|item| !is_url(&item.url) && !sought.is_bad_value(&item.url) && item.name.is_none())
-        .count();
-    let is_headed = first[..titles].iter().any(|title| sought.is_heading(&title.url));
-    if let Some(Item { url, place: Some(place), .. }) = first.drain(..titles).next_back().filter(|_| !is_headed) {
-        (source.warn)(format!("{place}: `{}` was taken for a title", excerpt(&url)));
+
+    let is_title = |item: &&Item| !is_url(&item.url) && !key.is_bad_value(&item.url) && item.name.is_none();
+    let title_count = first.iter().take_while(is_title).count();
+    let titles: Vec<Item> = first.drain(..title_count).collect();
+    if let Some(Item { url, place: Some(place), .. }) = titles.last()
+        && !titles.iter().any(|title| key.is_heading(&title.url))
+    {
+        (source.warn)(format!("{place}: `{}` was taken for a title", excerpt(url)));
     }
-    Ok(Box::new(first.into_iter().map(Ok).chain(std::iter::from_fn(move || reader.next_item().transpose()))))
+    Ok(first.into_iter().map(Ok).chain(std::iter::from_fn(move || reader.next_item().transpose())))
 }
 
-fn no_url(items: &[Item], sought: &dyn Sought) -> Problem {
-    let mut rows = items.iter().filter(|item| !sought.is_heading(&item.url));
-    let Some(Item { url, place: Some(place), .. }) =
-        rows.clone().find(|item| sought.is_bad_value(&item.url)).or(rows.next())
-    else {
-        return Problem::new(if items.is_empty() { "it is empty" } else { "it has a header and no rows" });
+fn no_url_found(items: &[Item], key: &dyn KeyColumn) -> ListProblem {
+    let mut rows = items.iter().filter(|item| !key.is_heading(&item.url));
+    let example = rows.clone().find(|item| key.is_bad_value(&item.url)).or(rows.next());
+    let Some(Item { url, place: Some(place), .. }) = example else {
+        return ListProblem::new(if items.is_empty() { "it is empty" } else { "it has a header and no rows" });
     };
-    let advice = if sought.is_bad_value(url) {
+    let advice = if key.is_bad_value(url) {
         "a URL starts with http:// or https://"
     } else {
         "to make URLs from IDs, use --template"
     };
-    Problem::new(format!(
-        "no row has a usable URL; line {} is `{}` ({advice})",
-        place.line,
-        excerpt(&haul_core::address::redact(url))
-    ))
+    ListProblem::new(format!("no row has a usable URL; line {} is `{}` ({advice})", place.line, excerpt(&redact(url))))
 }
 
-impl Reader {
-    fn next_line(&mut self, may_wait: bool) -> Result<Option<Line>> {
-        while may_wait || !self.text.is_stalled() {
-            match self.text.next_line()? {
-                Some(line)
-                    if line.text.trim_matches([' ', '\t', '"', ',', ';', '\u{a0}']).is_empty()
-                        || line.text.trim_start().starts_with('#') => {}
-                line => return Ok(line),
-            }
-        }
-        Ok(None)
-    }
+fn is_blank_or_comment(line: &TextLine) -> bool {
+    line.text.trim_matches([' ', '\t', '"', ',', ';', '\u{a0}']).is_empty() || line.text.trim_start().starts_with('#')
+}
 
+struct UrlLineReader {
+    source: ListSource,
+    text: TextReader,
+    ignored_options: BTreeSet<String>,
+}
+
+impl UrlLineReader {
     fn next_item(&mut self) -> Result<Option<Item>> {
-        let Some(line) = self.next_line(true)? else {
-            if !self.ignored.is_empty() {
-                let names = Vec::from_iter(std::mem::take(&mut self.ignored)).join(", ");
-                (self.source.warn)(format!("{}: these aria2 options were ignored: {names}", self.source.label));
+        let line = loop {
+            match self.text.next_line()? {
+                Some(line) if is_blank_or_comment(&line) => {}
+                Some(line) => break line,
+                None => {
+                    self.warn_of_ignored_options();
+                    return Ok(None);
+                }
             }
-            return Ok(None);
         };
-        let entry = line.text.split(" #").next().unwrap_or_default();
-        let mut urls = entry.split('\t').map(bare_url).filter(|url| !url.is_empty()).map(str::to_owned);
+        let without_comment = line.text.split(" #").next().unwrap_or_default();
+        let mut urls = without_comment.split('\t').map(bare_url).filter(|url| !url.is_empty()).map(str::to_owned);
         let mut item = Item::new(urls.next().unwrap_or_default());
-        (item.mirrors, item.place) = (urls.collect(), Some(Place::new(self.source.label.clone(), line.number)));
-        if let Some((name, _)) = option(&line.text) {
-            (item.url, item.problem) = (format!("{name}=…"), Some("this option has no URL right above it".into()));
+        item.mirrors = urls.collect();
+        item.place = Some(Place::new(self.source.label.clone(), line.number));
+        if let Some((name, _)) = aria2_option(&line.text) {
+            // The value is left out, since it may be a secret.
+            item.url = format!("{name}=…");
+            item.problem = Some("this option has no URL right above it".into());
         } else if item.mirrors.iter().any(|mirror| !mirror.contains("://")) {
             item.problem = Some("what follows the tab is not a URL; if it is a name, pass --format tsv".into());
         }
+        // An error here drops the item, which may have been cut off before its name or its checksum.
+        self.read_options(&mut item, line.number)?;
+        check_text(&mut item);
+        Ok(Some(item))
+    }
 
-        let (mut folder, mut bytes) = (None, 0);
-        loop {
-            let next = match self.next_line(false) {
-                Ok(Some(next)) => next,
-                Ok(None) => break,
-                // The entry may have been cut off before its name or its checksum.
-                Err(problem) => return Err(problem),
-            };
-            let Some((name, value)) = option(&next.text) else {
-                self.text.put_back([next]);
+    /// Applies the options under an item's line. A pipe that has gone quiet is taken to have none.
+    fn read_options(&mut self, item: &mut Item, item_line: u64) -> Result<()> {
+        let mut folder = String::new();
+        let mut bytes = 0;
+        while !self.text.is_stalled() {
+            let Some(line) = self.text.next_line()? else { break };
+            if is_blank_or_comment(&line) {
+                continue;
+            }
+            let Some((name, value)) = aria2_option(&line.text) else {
+                self.text.put_back([line]);
                 break;
             };
-            bytes += next.text.len();
+            bytes += line.text.len();
             if bytes > LONGEST_ROW {
-                return Err(Problem::too_long(line.number));
+                return Err(ListProblem::too_long(item_line));
             }
-            match (name.to_ascii_lowercase().as_str(), value.split_once(':')) {
-                ("out", _) => item.name = Some(value.into()),
-                ("dir", _) => folder = Some(value.to_owned()),
-                ("checksum", _) => crate::items::set_checksum(&mut item, value, None),
-                ("header", Some((name, value))) => item.headers.push((name.trim().into(), value.trim().into())),
-                ("header", None) => item.problem = Some("a header must be written as `Name: value`".into()),
-                (other, _) if self.ignored.len() < 64 => _ = self.ignored.insert(excerpt(other)),
+            match name.to_ascii_lowercase().as_str() {
+                "out" => item.name = Some(value.into()),
+                "dir" => folder = value.into(),
+                "checksum" => set_checksum(item, value, None),
+                "header" => match value.split_once(':') {
+                    Some((name, value)) => item.headers.push((name.trim().into(), value.trim().into())),
+                    None => item.problem = Some("a header must be written as `Name: value`".into()),
+                },
+                other if self.ignored_options.len() < MOST_IGNORED_OPTIONS => {
+                    self.ignored_options.insert(excerpt(other));
+                }
                 _ => {}
             }
         }
-        if let Some(folder) = folder.filter(|folder| !folder.is_empty()) {
-            let own = || {
-                Some(
-                    haul_core::name::SafeName::from_url(&haul_core::address::Address::parse(&item.url).ok()?)
-                        .to_string(),
-                )
-            };
-            item.name = item.name.clone().or_else(own).map(|name| format!("{folder}/{name}"));
+        if !folder.is_empty() {
+            let name_from_url = || Some(SafeName::from_url(&Address::parse(&item.url).ok()?).to_string());
+            item.name = item.name.clone().or_else(name_from_url).map(|name| format!("{folder}/{name}"));
         }
-        check_text(&mut item);
-        Ok(Some(item))
+        Ok(())
+    }
+
+    fn warn_of_ignored_options(&mut self) {
+        if !self.ignored_options.is_empty() {
+            let names = Vec::from_iter(std::mem::take(&mut self.ignored_options)).join(", ");
+            (self.source.warn)(format!("{}: these aria2 options were ignored: {names}", self.source.label));
+        }
     }
 }

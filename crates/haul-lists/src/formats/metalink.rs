@@ -7,23 +7,28 @@ use haul_core::item::{Item, Place};
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
-use super::Source;
-use crate::error::{LONGEST_ROW, Problem, Result};
-use crate::items::{check_text, set_checksum};
-use crate::text::Text;
+use crate::cells::is_url;
+use crate::checks::{check_text, set_checksum};
+use crate::error::{LONGEST_ROW, ListProblem, Result};
+use crate::source::ListSource;
+use crate::text::TextReader;
 
 /// The priority of a URL that has none (section 4.2.16.1).
 const LAST_PRIORITY: i64 = 999_999;
+/// The URLs that an item keeps, best first. Chosen, not measured.
 const MOST_MIRRORS: usize = 64;
-const DEEPEST: usize = 64;
+/// These three bound the memory that a hostile file can take, and are far above what a real one has.
+const MOST_URLS_READ: usize = 4096;
+const MOST_HASHES_READ: usize = 16;
+const DEEPEST_NESTING: usize = 64;
 
-/// Text that counts its lines, and gives no more than a row's worth before it is allowed more.
-struct Metered {
-    text: std::io::Take<Text>,
+/// Counts the lines of the text, and ends it early when one XML event takes more than a row may.
+struct LineCounter {
+    text: std::io::Take<TextReader>,
     line: u64,
 }
 
-impl Read for Metered {
+impl Read for LineCounter {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -31,7 +36,7 @@ impl Read for Metered {
     }
 }
 
-impl BufRead for Metered {
+impl BufRead for LineCounter {
     fn fill_buf(&mut self) -> std::io::Result<&[u8]> {
         self.text.fill_buf()
     }
@@ -45,66 +50,77 @@ impl BufRead for Metered {
     }
 }
 
-struct Reader {
-    source: Source,
-    xml: quick_xml::Reader<Metered>,
+struct MetalinkReader {
+    source: ListSource,
+    xml: quick_xml::Reader<LineCounter>,
     /// The elements that are open.
     path: Vec<String>,
 }
 
 /// A `file` element, as far as it has been read.
 #[derive(Default)]
-struct Entry {
+struct MetalinkFile {
     item: Item,
+    /// Each URL after its priority, where lower is better.
     urls: Vec<(i64, String)>,
     hashes: Vec<(Algorithm, String)>,
 }
 
-pub(super) fn open(source: &Source, text: Text) -> Result<Box<dyn Iterator<Item = Result<Item>> + Send>> {
-    let mut xml = quick_xml::Reader::from_reader(Metered { text: text.take(0), line: 1 });
+pub(super) fn items(
+    source: &ListSource,
+    text: TextReader,
+) -> Result<impl Iterator<Item = Result<Item>> + Send + use<>> {
+    let mut xml = quick_xml::Reader::from_reader(LineCounter { text: text.take(0), line: 1 });
     xml.config_mut().expand_empty_elements = true;
-    let mut reader = Reader { source: source.clone(), xml, path: Vec::new() };
-    let first = reader.next_item()?.ok_or_else(|| Problem::new("the Metalink has no file"))?;
-    Ok(Box::new([Ok(first)].into_iter().chain(std::iter::from_fn(move || reader.next_item().transpose()))))
+    let mut reader = MetalinkReader { source: source.clone(), xml, path: Vec::new() };
+    let first = reader.next_item()?.ok_or_else(|| ListProblem::new("the Metalink has no file"))?;
+    Ok(std::iter::once(Ok(first)).chain(std::iter::from_fn(move || reader.next_item().transpose())))
+}
+
+/// Version 4's `priority`, or version 3's `preference`, for which higher is better.
+fn url_priority(element: &BytesStart<'_>) -> i64 {
+    let number = |name| attribute(element, name)?.parse::<i32>().ok().map(i64::from);
+    number("priority").or(number("preference").map(|preference| -preference)).unwrap_or(LAST_PRIORITY)
 }
 
 fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
     Some(element.try_get_attribute(name).ok()??.normalized_value(XmlVersion::Implicit1_0).ok()?.trim().to_owned())
 }
 
-impl Reader {
+impl MetalinkReader {
     fn next_item(&mut self) -> Result<Option<Item>> {
-        let (mut buffer, mut entry, mut content) = (Vec::new(), Entry::default(), String::new());
-        let (mut priority, mut algorithm) = (LAST_PRIORITY, None);
+        let mut buffer = Vec::new();
+        let mut file = MetalinkFile::default();
+        // The text of the innermost element, and the attributes of the last `url` and `hash`.
+        let mut content = String::new();
+        let mut priority = LAST_PRIORITY;
+        let mut algorithm = None;
         loop {
             buffer.clear();
             self.xml.get_mut().text.set_limit(LONGEST_ROW as u64);
-            let (event, line) = (self.xml.read_event_into(&mut buffer), self.xml.get_ref().line);
-            if self.xml.get_ref().text.limit() == 0 || content.len() > LONGEST_ROW || self.path.len() > DEEPEST {
-                return Err(Problem::too_long(line));
+            let event = self.xml.read_event_into(&mut buffer);
+            let line = self.xml.get_ref().line;
+            if self.xml.get_ref().text.limit() == 0 || content.len() > LONGEST_ROW || self.path.len() > DEEPEST_NESTING
+            {
+                return Err(ListProblem::too_long(line));
             }
             let invalid = |why: String| {
-                Problem::at(line, format!("the XML is cut off or not valid ({})", haul_core::text::excerpt(&why)))
+                ListProblem::at(line, format!("the XML is cut off or not valid ({})", haul_core::text::excerpt(&why)))
             };
             match event.map_err(|error| invalid(error.to_string()))? {
                 Event::Start(element) => {
                     let name = element.local_name().as_ref().to_ascii_lowercase();
                     match name.as_str() {
-                        "html" if self.path.is_empty() => return Err(Problem::new("it is a web page, not a list")),
+                        "html" if self.path.is_empty() => return Err(ListProblem::new("it is a web page, not a list")),
                         other if self.path.is_empty() && other != "metalink" => {
-                            return Err(Problem::new("it is XML or HTML, and not a Metalink"));
+                            return Err(ListProblem::new("it is XML or HTML, and not a Metalink"));
                         }
                         "file" => {
-                            entry = Entry::default();
-                            entry.item.name = attribute(&element, "name");
-                            entry.item.place = Some(Place::new(self.source.label.clone(), line));
+                            file = MetalinkFile::default();
+                            file.item.name = attribute(&element, "name");
+                            file.item.place = Some(Place::new(self.source.label.clone(), line));
                         }
-                        "url" => {
-                            let number = |name| attribute(&element, name)?.parse::<i32>().ok().map(i64::from);
-                            priority = number("priority")
-                                .or(number("preference").map(|preference| -preference))
-                                .unwrap_or(LAST_PRIORITY);
-                        }
+                        "url" => priority = url_priority(&element),
                         "hash" => algorithm = attribute(&element, "type").and_then(|kind| Algorithm::from_name(&kind)),
                         _ => {}
                     }
@@ -119,34 +135,37 @@ impl Reader {
                         .push_str(&quick_xml::escape::unescape(&escaped).map_err(|error| invalid(error.to_string()))?);
                 }
                 Event::End(_) => {
-                    let (name, text) =
-                        (self.path.pop().unwrap_or_default(), std::mem::take(&mut content).trim().to_owned());
-                    match (self.path.last().map_or("", String::as_str), name.as_str(), algorithm) {
-                        (_, "file", _) => return Ok(Some(entry.finish())),
-                        ("file" | "resources", "url", _) if entry.urls.len() < 4096 => {
-                            entry.urls.push((priority, text))
+                    let name = self.path.pop().unwrap_or_default();
+                    let parent = self.path.last().map_or("", String::as_str);
+                    let text = std::mem::take(&mut content).trim().to_owned();
+                    match (parent, name.as_str()) {
+                        (_, "file") => return Ok(Some(file.into_item())),
+                        ("file" | "resources", "url") if file.urls.len() < MOST_URLS_READ => {
+                            file.urls.push((priority, text));
                         }
-                        ("file" | "verification", "hash", Some(algorithm)) if entry.hashes.len() < 16 => {
-                            entry.hashes.push((algorithm, text))
+                        ("file" | "verification", "hash") if file.hashes.len() < MOST_HASHES_READ => {
+                            if let Some(algorithm) = algorithm {
+                                file.hashes.push((algorithm, text));
+                            }
                         }
                         _ => {}
                     }
                 }
                 Event::Eof if self.path.is_empty() => return Ok(None),
-                Event::Eof => return Err(Problem::at(line, "the XML is cut off")),
+                Event::Eof => return Err(ListProblem::at(line, "the XML is cut off")),
                 _ => {}
             }
         }
     }
 }
 
-impl Entry {
-    fn finish(mut self) -> Item {
-        self.urls.sort_by_key(|(priority, url)| (!crate::columns::is_url(url), *priority));
-        let mut urls = self.urls.into_iter().map(|url| url.1).take(MOST_MIRRORS);
-        (self.item.url, self.item.mirrors) =
-            (urls.next().unwrap_or_default(), urls.filter(|url| crate::columns::is_url(url)).collect());
-        // The algorithms are declared best first.
+impl MetalinkFile {
+    fn into_item(mut self) -> Item {
+        self.urls.sort_by_key(|(priority, url)| (!is_url(url), *priority));
+        let mut urls = self.urls.into_iter().map(|(_, url)| url).take(MOST_MIRRORS);
+        self.item.url = urls.next().unwrap_or_default();
+        self.item.mirrors = urls.filter(|url| is_url(url)).collect();
+        // A valid hash comes before a broken one. The algorithms are declared best first.
         let rank = |(algorithm, hex): &(Algorithm, String)| {
             (Checksum::parse(hex, Some(*algorithm)).is_err(), *algorithm as usize)
         };

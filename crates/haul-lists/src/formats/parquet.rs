@@ -7,13 +7,18 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 
-use crate::error::{LONGEST_ROW, MOST_COLUMNS, Problem, Result};
-use crate::table::{Header, Row, Rows};
-use crate::worker::batched;
+use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
+use crate::parser_thread::batched;
+use crate::row::{Header, ListRow, RowStream};
 
-pub(super) fn rows(file: File) -> Result<Rows> {
+/// Binary values up to the length of a SHA-512 are shown in hex.
+const LONGEST_DIGEST: usize = 64;
+/// The bytes of a UUID that have a hyphen before them (RFC 9562, section 4).
+const UUID_GROUP_STARTS: [usize; 4] = [4, 6, 8, 10];
+
+pub(super) fn rows(file: File) -> Result<RowStream> {
     let damaged = |error: ParquetError| {
-        Problem::new(format!(
+        ListProblem::new(format!(
             "the Parquet file is cut off or damaged ({})",
             haul_core::text::excerpt(&error.to_string())
         ))
@@ -23,7 +28,7 @@ pub(super) fn rows(file: File) -> Result<Rows> {
         let header: Header =
             reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name().into()).collect();
         if header.len() > MOST_COLUMNS {
-            return Err(Problem::too_wide(1));
+            return Err(ListProblem::too_wide(1));
         }
         let fields = reader.metadata().file_metadata().schema().get_fields();
         let is_uuid: Vec<bool> =
@@ -34,32 +39,42 @@ pub(super) fn rows(file: File) -> Result<Rows> {
                 .into_columns()
                 .into_iter()
                 .zip(&is_uuid)
-                .map(|((_, field), &is_uuid)| cell(field, is_uuid))
+                .map(|((_, field), &is_uuid)| match field {
+                    Field::Bytes(bytes) if is_uuid => uuid(bytes.data()),
+                    field => cell(field),
+                })
                 .collect();
             if cells.iter().map(String::len).sum::<usize>() > LONGEST_ROW {
-                return Err(Problem::too_long(line));
+                return Err(ListProblem::too_long(line));
             }
-            send(Row { line, cells, header: Some(header.clone()), ..Row::default() })?;
+            send(ListRow { line, cells, header: Some(header.clone()), ..ListRow::default() })?;
         }
         Ok(())
     })?;
     Ok(Box::new(rows))
 }
 
-fn cell(field: Field, is_uuid: bool) -> String {
-    match field {
-        Field::Bytes(bytes) if is_uuid => {
-            let digits = |(at, byte)| format!("{}{byte:02x}", if [4, 6, 8, 10].contains(&at) { "-" } else { "" });
-            bytes.data().iter().enumerate().map(digits).collect()
+fn uuid(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for (at, byte) in bytes.iter().enumerate() {
+        if UUID_GROUP_STARTS.contains(&at) {
+            text.push('-');
         }
+        text += &format!("{byte:02x}");
+    }
+    text
+}
+
+fn cell(field: Field) -> String {
+    match field {
         Field::Null => String::new(),
         Field::Str(text) if text.trim().len() == text.len() => text,
         Field::Str(text) => text.trim().into(),
-        // Some writers do not mark their strings. A few other bytes are a digest or an ID, and many are no text.
+        // Some writers do not mark their strings. Other bytes are a digest or an ID if they are few.
         Field::Bytes(bytes) => match bytes.as_utf8() {
             Ok(text) if !text.trim().contains(char::is_control) => text.trim().into(),
-            _ if bytes.len() <= 64 => bytes.data().iter().map(|byte| format!("{byte:02x}")).collect(),
-            _ => '\u{fffd}'.into(),
+            _ if bytes.len() <= LONGEST_DIGEST => bytes.data().iter().map(|byte| format!("{byte:02x}")).collect(),
+            _ => char::REPLACEMENT_CHARACTER.into(),
         },
         Field::Decimal(_) => field.to_string().trim_end_matches('.').into(),
         // pandas turns a column of whole numbers into floats when one is missing.

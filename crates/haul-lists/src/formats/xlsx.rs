@@ -1,4 +1,4 @@
-//! Excel workbooks: the first sheet that has what is sought, a row at a time.
+//! Excel workbooks: the first sheet that has the key column, a row at a time.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,63 +8,80 @@ use std::sync::Arc;
 
 use calamine::{DataRef, Reader, Sheet, SheetType, SheetVisible, Xlsx};
 
-use super::Source;
-use crate::columns::is_url;
-use crate::error::{LONGEST_ROW, MOST_COLUMNS, Problem, Result};
-use crate::table::{Row, Sought, Table};
-use crate::worker::{Worker, batched};
+use crate::cells::is_url;
+use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
+use crate::key_column::KeyColumn;
+use crate::parser_thread::{ParserThread, batched};
+use crate::row::ListRow;
+use crate::source::ListSource;
+use crate::table::{Table, USUAL_SAMPLE_ROWS};
 
 /// A workbook's strings are held in memory. A full sheet of a million URLs has a fifth of this.
 const LARGEST_STRINGS: u64 = 512 << 20;
+/// Bounds the time that a decompression bomb can take. docs/lists.md gives it as a limit.
 const LARGEST_UNPACKED: u64 = 2 << 30;
 /// Finding links takes two more passes over a sheet, and Excel keeps no more than 65,530 of them.
 const LARGEST_WITH_LINKS: u64 = 64 << 20;
+/// Each try loads the workbook again. Chosen, not measured.
 const MOST_SHEETS_TRIED: usize = 32;
+/// A file in the archive that unpacks to more than `UNCHECKED_BYTES` may be this many times its packed size. Deflate
+/// reaches about 1,000 only on repeats of one byte.
+const HIGHEST_RATIO: u64 = 400;
+const UNCHECKED_BYTES: u64 = 64 << 20;
 
-type Workbook = Xlsx<BufReader<Shared>>;
+type Workbook = Xlsx<BufReader<FileCursor>>;
 
 /// A file with a position of its own, since the reader of one sheet may still be running when the next is tried.
 #[derive(Clone)]
-struct Shared(Arc<File>, u64);
+struct FileCursor {
+    file: Arc<File>,
+    position: u64,
+}
 
-impl Read for Shared {
+impl Read for FileCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&count| self.1 += count as u64)
+        let count = self.file.read_at(buffer, self.position)?;
+        self.position += count as u64;
+        Ok(count)
     }
 }
 
-impl Seek for Shared {
+impl Seek for FileCursor {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(by) => self.1.checked_add_signed(by),
-            SeekFrom::End(by) => self.0.metadata()?.len().checked_add_signed(by),
+            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+            SeekFrom::End(by) => self.file.metadata()?.len().checked_add_signed(by),
         };
-        position.inspect(|&position| self.1 = position).ok_or(io::ErrorKind::InvalidInput.into())
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }
 
-fn damaged(error: impl std::fmt::Display) -> Problem {
-    Problem::new(format!("the workbook is cut off or damaged ({})", haul_core::text::excerpt(&error.to_string())))
+fn damaged(error: impl std::fmt::Display) -> ListProblem {
+    ListProblem::new(format!("the workbook is cut off or damaged ({})", haul_core::text::excerpt(&error.to_string())))
 }
 
-fn load(file: Shared) -> Result<Workbook> {
+fn load(file: FileCursor) -> Result<Workbook> {
     Xlsx::new(BufReader::new(file)).map_err(damaged)
 }
 
 /// Checks the sizes that the archive states, and that it keeps to them. Returns their sum.
-fn check_size(file: Shared) -> Result<u64> {
+fn check_size(file: FileCursor) -> Result<u64> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
     if archive.index_for_name("mimetype").is_some() || archive.index_for_name("[Content_Types].xml").is_none() {
-        return Err(Problem::new("it is a zip archive and no Excel workbook; unpack it, or save it as .xlsx or CSV"));
+        return Err(ListProblem::new(
+            "it is a zip archive and no Excel workbook; unpack it, or save it as .xlsx or CSV",
+        ));
     }
     let too_large =
-        || Problem::new("the workbook unpacks to over the limit of 2 GiB, or 512 MiB of text; save it as CSV");
+        || ListProblem::new("the workbook unpacks to over the limit of 2 GiB, or 512 MiB of text; save it as CSV");
     let total = archive.decompressed_size().filter(|&size| size <= LARGEST_UNPACKED.into()).ok_or_else(too_large)?;
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
-        let (size, is_sheet) = (part.size(), part.name_raw().starts_with(b"xl/worksheets/"));
-        if !is_sheet && size > LARGEST_STRINGS || size > (64 << 20).max(part.compressed_size() * 400) {
+        let size = part.size();
+        let is_sheet = part.name_raw().starts_with(b"xl/worksheets/");
+        if (!is_sheet && size > LARGEST_STRINGS) || size > UNCHECKED_BYTES.max(part.compressed_size() * HIGHEST_RATIO) {
             return Err(too_large());
         }
         if io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(damaged)? > size {
@@ -74,33 +91,52 @@ fn check_size(file: Shared) -> Result<u64> {
     Ok(total as u64)
 }
 
-pub(super) fn open(source: &Source, file: File, sought: &Arc<dyn Sought>) -> Result<Table> {
-    let file = Shared(Arc::new(file), 0);
-    let copy = file.clone();
-    let mut survey = Worker::start(move |outlet| {
-        let (size, workbook) = (check_size(copy.clone())?, load(copy)?);
-        let is_shown = |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
-        outlet.send((
-            size,
-            Vec::from_iter(workbook.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone())),
-        ))
+#[derive(Default)]
+struct WorkbookOutline {
+    unpacked_size: u64,
+    visible_sheets: Vec<String>,
+}
+
+/// Runs on a parser thread, since calamine may panic on a damaged workbook.
+fn outline(file: FileCursor) -> Result<WorkbookOutline> {
+    let mut parser = ParserThread::start(move |output| {
+        let unpacked_size = check_size(file.clone())?;
+        let workbook = load(file)?;
+        let is_visible = |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
+        let visible_sheets = workbook.sheets_metadata().iter().filter(is_visible).map(|sheet| sheet.name.clone());
+        output.send(WorkbookOutline { unpacked_size, visible_sheets: visible_sheets.collect() })
     })?;
-    let (size, sheets) = survey.next().transpose()?.unwrap_or_default();
-    let empty = Problem::new("it is empty");
+    Ok(parser.next().transpose()?.unwrap_or_default())
+}
+
+pub(super) fn open(source: &ListSource, file: File, key: &Arc<dyn KeyColumn>) -> Result<Table> {
+    let file = FileCursor { file: Arc::new(file), position: 0 };
+    let WorkbookOutline { unpacked_size, visible_sheets } = outline(file.clone())?;
+    // If no sheet can be used, the reason given is that of the first one with something in it.
+    let empty = ListProblem::new("it is empty");
     let mut refusal = empty.clone();
-    for sheet in sheets.iter().take(MOST_SHEETS_TRIED) {
-        let (file, name, seeker) = (file.clone(), sheet.clone(), sought.clone());
-        let rows = batched(move |send| {
-            let mut workbook = load(file)?;
-            let mut links = if size <= LARGEST_WITH_LINKS { links(&mut workbook, &name)? } else { Links::new() };
-            links.retain(|_, target| seeker.is_value(target));
-            read(&mut workbook, &name, links, send)
+    for sheet in visible_sheets.iter().take(MOST_SHEETS_TRIED) {
+        let rows = batched({
+            let file = file.clone();
+            let sheet = sheet.clone();
+            let key = key.clone();
+            move |send| {
+                let mut workbook = load(file)?;
+                let mut links =
+                    if unpacked_size <= LARGEST_WITH_LINKS { links(&mut workbook, &sheet)? } else { CellLinks::new() };
+                links.retain(|_, target| key.is_value(target));
+                read(&mut workbook, &sheet, links, send)
+            }
         })?;
-        match Table::new(&source.label, Box::new(rows), 256, &**sought) {
+        match Table::new(&source.label, Box::new(rows), USUAL_SAMPLE_ROWS, &**key) {
             Ok(mut table) => {
-                let (label, sheet) = (&source.label, haul_core::text::excerpt(sheet));
-                let note = format!("{label}: only the sheet `{sheet}` was read; to read another, move it to the front");
-                table.warnings.extend((sheets.len() > 1).then_some(note));
+                if visible_sheets.len() > 1 {
+                    table.warnings.push(format!(
+                        "{}: only the sheet `{}` was read; to read another, move it to the front",
+                        source.label,
+                        haul_core::text::excerpt(sheet)
+                    ));
+                }
                 return Ok(table);
             }
             Err(problem) if refusal == empty => refusal = problem,
@@ -111,23 +147,32 @@ pub(super) fn open(source: &Source, file: File, sought: &Arc<dyn Sought>) -> Res
 }
 
 /// The targets of a sheet's links and `HYPERLINK` formulas, by row and column.
-type Links = BTreeMap<(u32, u32), String>;
+type CellLinks = BTreeMap<(u32, u32), String>;
 
-fn links(workbook: &mut Workbook, sheet: &str) -> Result<Links> {
+fn links(workbook: &mut Workbook, sheet: &str) -> Result<CellLinks> {
     let links = workbook.hyperlinks_by_sheet_name(sheet).map_err(damaged)?;
-    let mut links: Links = links.into_iter().filter_map(|link| Some((link.range.start, link.target?))).collect();
+    let mut links: CellLinks = links.into_iter().filter_map(|link| Some((link.range.start, link.target?))).collect();
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     while let Some(cell) = cells.next_formula().map_err(damaged)? {
-        let arguments = cell.get_value().strip_prefix("HYPERLINK(\"").and_then(|rest| rest.split_once('"'));
-        let target = arguments.filter(|(_, rest)| rest.trim_start().starts_with([',', ')']));
-        links.extend(target.map(|(target, _)| (cell.get_position(), target.to_owned())));
+        // A target that the formula computes is not followed.
+        if let Some(arguments) = cell.get_value().strip_prefix("HYPERLINK(\"")
+            && let Some((target, rest)) = arguments.split_once('"')
+            && rest.trim_start().starts_with([',', ')'])
+        {
+            links.insert(cell.get_position(), target.to_owned());
+        }
     }
     Ok(links)
 }
 
-fn read(workbook: &mut Workbook, sheet: &str, links: Links, send: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+fn read(
+    workbook: &mut Workbook,
+    sheet: &str,
+    links: CellLinks,
+    send: &mut dyn FnMut(ListRow) -> Result<()>,
+) -> Result<()> {
     // A row that shows no URL, or only the start of one, gets those that its cells link to.
-    let mut send = |mut row: Row| {
+    let mut send = |mut row: ListRow| {
         let index = (row.line as u32).wrapping_sub(1);
         if !row.cells.iter().any(|cell| is_url(cell) && !cell.ends_with("...") && !cell.ends_with('…')) {
             for (&(_, column), target) in links.range((index, 0)..(index, MOST_COLUMNS as u32)) {
@@ -138,11 +183,13 @@ fn read(workbook: &mut Workbook, sheet: &str, links: Links, send: &mut dyn FnMut
         send(row)
     };
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let (mut row, mut bytes) = (Row::default(), 0);
+    let mut row = ListRow::default();
+    let mut bytes = 0;
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
-        let (line, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
+        let line = u64::from(cell.get_position().0) + 1;
+        let column = cell.get_position().1 as usize;
         if line != row.line {
-            send(std::mem::replace(&mut row, Row { line, ..Row::default() }))?;
+            send(std::mem::replace(&mut row, ListRow { line, ..ListRow::default() }))?;
             bytes = 0;
         }
         let mut text = text_of(cell.get_value());
@@ -159,8 +206,11 @@ fn read(workbook: &mut Workbook, sheet: &str, links: Links, send: &mut dyn FnMut
             text.insert_str(0, &format[text.len().min(format.len())..]);
         }
         bytes += text.len();
-        if column >= MOST_COLUMNS || bytes > LONGEST_ROW {
-            return Err(if bytes > LONGEST_ROW { Problem::too_long(line) } else { Problem::too_wide(line) });
+        if bytes > LONGEST_ROW {
+            return Err(ListProblem::too_long(line));
+        }
+        if column >= MOST_COLUMNS {
+            return Err(ListProblem::too_wide(line));
         }
         row.cells.resize(row.cells.len().max(column + 1), String::new());
         row.cells[column] = text;

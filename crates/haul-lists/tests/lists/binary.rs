@@ -89,7 +89,7 @@ fn a_number_format_keeps_an_ids_leading_zeros() {
     let ids = sheet(&[&["id"], &["123"], &["45"]]).replace("r=\"B4\"", "r=\"B4\" s=\"1\"");
     let options = Options { template: "http://h/{id}".parse().ok(), ..Options::default() };
     assert_eq!(
-        read_as(Source::new("l"), workbook(&[ids]), &options).brief(),
+        read_as(ListSource::new("l"), workbook(&[ids]), &options).brief(),
         [" <- http://h/00123", " <- http://h/45"]
     );
 }

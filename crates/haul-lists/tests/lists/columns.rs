@@ -5,7 +5,7 @@ use haul_lists::pattern::Pattern;
 use super::*;
 
 fn templated(text: &str, url: &str) -> Vec<String> {
-    read_as(Source::new("l"), text, &Options { template: Some(url.parse().unwrap()), ..Options::default() }).brief()
+    read_as(ListSource::new("l"), text, &Options { template: Some(url.parse().unwrap()), ..Options::default() }).brief()
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn several_columns_of_urls_need_a_choice_unless_a_heading_makes_it() {
     for column in ["Large URL", "2"] {
         let options = Options { url_column: Some(column.into()), ..Options::default() };
         assert_eq!(
-            read_as(Source::new("l"), format!("small_url,large_url{rows}"), &options).items[0].url,
+            read_as(ListSource::new("l"), format!("small_url,large_url{rows}"), &options).items[0].url,
             "http://h.test/b"
         );
     }

@@ -13,7 +13,7 @@ use std::io::{Cursor, Write};
 use std::sync::{Arc, Mutex};
 
 use haul_core::item::Item;
-use haul_lists::{Input, Options, Source, read_items};
+use haul_lists::{Input, ListSource, Options, read_items};
 
 const A: &str = "http://h.test/x/a.xml";
 const B: &str = "http://h.test/w_3,h_1/b.jpg?q=1;r=2";
@@ -36,10 +36,10 @@ impl Read {
     }
 }
 
-fn read_as(source: Source, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
+fn read_as(source: ListSource, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
     let warnings = Arc::new(Mutex::new(Vec::new()));
     let gathered = warnings.clone();
-    let source = Source { warn: Arc::new(move |warning| gathered.lock().unwrap().push(warning)), ..source };
+    let source = ListSource { warn: Arc::new(move |warning| gathered.lock().unwrap().push(warning)), ..source };
     let (mut items, mut error) = (Vec::new(), None);
     let input = Input::Stream(Box::new(Cursor::new(bytes.as_ref().to_vec())));
     for item in read_items(&source, input, options).unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
@@ -52,7 +52,7 @@ fn read_as(source: Source, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
 }
 
 fn read(label: &str, bytes: impl AsRef<[u8]>) -> Read {
-    read_as(Source::new(label), bytes, &Options::default())
+    read_as(ListSource::new(label), bytes, &Options::default())
 }
 
 fn named() -> [String; 2] {

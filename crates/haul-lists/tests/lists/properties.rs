@@ -52,7 +52,7 @@ proptest! {
             writer.write_record([&*spreadsheet::escape(name), note, url]).unwrap();
         }
         let input = Input::Stream(Box::new(Dribble(Cursor::new(writer.into_inner().unwrap()), step)));
-        let items = read_items(&Source::new("l"), input, &Options::default()).unwrap().map(Result::unwrap);
+        let items = read_items(&ListSource::new("l"), input, &Options::default()).unwrap().map(Result::unwrap);
         let found: Vec<_> = items.map(|mut item| (item.name.unwrap(), item.url, item.columns.remove(0).1)).collect();
         prop_assert_eq!(found, rows);
     }
@@ -66,7 +66,7 @@ proptest! {
             _ => serde_json::json!({"items": objects}).to_string(),
         };
         let input = Input::Stream(Box::new(Dribble(Cursor::new(text.into()), step)));
-        let items = read_items(&Source::new("l"), input, &Options::default()).unwrap().map(Result::unwrap);
+        let items = read_items(&ListSource::new("l"), input, &Options::default()).unwrap().map(Result::unwrap);
         let found: Vec<_> = items.map(|mut item| (item.name.unwrap(), item.url, item.columns.remove(0).1)).collect();
         prop_assert_eq!(found, rows);
     }
@@ -96,7 +96,7 @@ proptest! {
     #[test]
     fn a_sum_is_found_under_its_name_in_either_style(name in "[a-z(][a-z ()=*é]{0,10}[a-z)]", hex in "[0-9a-f]{64}", is_bsd: bool) {
         let text = if is_bsd { format!("SHA256 ({name}) = {hex}") } else { format!("{hex}  {name}") };
-        let sums = Sums::read(&Source::new("S"), Input::Stream(Box::new(Cursor::new(text)))).unwrap();
+        let sums = Sums::read(&ListSource::new("S"), Input::Stream(Box::new(Cursor::new(text)))).unwrap();
         prop_assert_eq!(sums.of_name(&name).map(|checksum| checksum.hex()), Some(hex));
     }
 }

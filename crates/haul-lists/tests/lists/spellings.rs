@@ -153,6 +153,6 @@ fn a_legacy_encoding_fails_only_the_rows_that_it_would_garble() {
         brief[0].starts_with("2: ") && brief[0].contains("--encoding") && brief[1] == format!("b <- {A}"),
         "{brief:?}"
     );
-    let source = Source { encoding: "windows-1252".parse().unwrap(), ..Source::new("l") };
+    let source = ListSource { encoding: "windows-1252".parse().unwrap(), ..ListSource::new("l") };
     assert_eq!(read_as(source, bytes, &Options::default()).items[0].name.as_deref(), Some("café"));
 }

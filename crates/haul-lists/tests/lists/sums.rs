@@ -5,7 +5,7 @@ use haul_lists::Sums;
 use super::*;
 
 fn sums(label: &str, text: String) -> Result<Sums, haul_lists::Error> {
-    Sums::read(&Source::new(label), Input::Stream(Box::new(Cursor::new(text))))
+    Sums::read(&ListSource::new(label), Input::Stream(Box::new(Cursor::new(text))))
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use axum::http::{StatusCode, header};
-use haul_lists::{Input, Options, Source};
+use haul_lists::{Input, ListSource, Options};
 use parking_lot::Mutex;
 
 use super::Site;
@@ -133,7 +133,7 @@ impl Upload {
         let encoding = encoding.map_err(|why| Error::Refused(format!("The option “Encoding”: {why}")))?;
         let (warner, warnings) = std::sync::mpsc::sync_channel(MOST_WARNINGS);
         let warn = Arc::new(move |warning: String| _ = warner.try_send(upload::without_flags(&warning)));
-        let source = Source { encoding: encoding.unwrap_or_default(), warn, ..Source::new(&label) };
+        let source = ListSource { encoding: encoding.unwrap_or_default(), warn, ..ListSource::new(&label) };
         let options = Options {
             url_column: self.field("url_column"),
             name_column: self.field("name_column"),

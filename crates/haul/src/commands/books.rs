@@ -1,7 +1,7 @@
 //! `haul books`.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use haul_core::text::grouped;
-use haul_lists::spreadsheet::Sheet;
-use haul_lists::{Input, Source};
+use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
+use haul_lists::{Input, ListSource};
 use haul_server::{BookLine, Solo, SoloRow};
 use tempfile::NamedTempFile;
 
@@ -57,7 +57,7 @@ fn draft(path: &Path, list: &File, overwrite: bool) -> Result<NamedTempFile> {
 }
 
 /// Writes a line for each row, and returns the first that failed.
-fn write(solo: &Solo, output: impl Write, is_json: bool, is_terminal: bool) -> Result<Vec<(u64, String)>> {
+fn write(solo: &Solo, output: impl Write, is_json: bool, target: CsvTarget) -> Result<Vec<(u64, String)>> {
     let (mut output, mut failures) = (BufWriter::new(output), Vec::new());
     let mut note = |SoloRow { line, written, cause, book }: &SoloRow| {
         let what = [&book.title, &Some(written.clone()).filter(|_| !book.isbn13.is_empty())]
@@ -80,7 +80,7 @@ fn write(solo: &Solo, output: impl Write, is_json: bool, is_terminal: bool) -> R
             output.write_all(json::line(&fields).as_bytes())
         })?;
     } else {
-        let mut sheet = Sheet::new(&mut output, is_terminal);
+        let mut sheet = CsvWriter::new(&mut output, target);
         sheet.write(BookLine::HEADINGS.iter().chain(&OWN_HEADINGS))?;
         solo.each_row(|row| {
             let own = [note(&row).into(), row.cause.unwrap_or_default(), row.line.to_string()];
@@ -109,8 +109,12 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
             say(&format!("warning: {warning}"));
         }
     });
-    let source =
-        Source { format: flags.format, encoding: flags.encoding.unwrap_or_default(), warn, ..Source::new(&label) };
+    let source = ListSource {
+        format: flags.format,
+        encoding: flags.encoding.unwrap_or_default(),
+        warn,
+        ..ListSource::new(&label)
+    };
     let solo = Solo::new(&state, services, (&source, Input::File(list.try_clone()?)), flags.retry_failed)?;
 
     let stop = haul_queue::Latch::default();
@@ -137,10 +141,10 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
             .and_then(Path::extension)
             .is_some_and(|end| ["jsonl", "ndjson"].iter().any(|json| end.eq_ignore_ascii_case(json)));
     let failures = match path {
-        None => write(&solo, io::stdout().lock(), is_json, io::stdout().is_terminal())?,
+        None => write(&solo, io::stdout().lock(), is_json, CsvTarget::of(&io::stdout()))?,
         Some(path) => {
             let draft = draft(path, &list, flags.overwrite)?;
-            let failures = write(&solo, draft.as_file(), is_json, false)?;
+            let failures = write(&solo, draft.as_file(), is_json, CsvTarget::File)?;
             draft
                 .as_file()
                 .sync_all()

@@ -1,12 +1,12 @@
 //! `haul report`.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use haul_engine::{Algorithm, ItemState};
-use haul_lists::spreadsheet::Sheet;
+use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use haul_lists::{REPORT_HEADER, heading_key};
 use serde_json::{Map, Value};
 
@@ -114,7 +114,7 @@ fn table(
             bail!("the lists have over 2,048 different columns; use --format jsonl");
         }
     }
-    let mut sheet = Sheet::new(output, std::io::stdout().is_terminal());
+    let mut sheet = CsvWriter::new(output, CsvTarget::of(&std::io::stdout()));
     sheet.write(&header)?;
     for record in second {
         let mut cells = vec![String::new(); header.len()];

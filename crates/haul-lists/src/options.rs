@@ -1,0 +1,16 @@
+//! What the user says about how rows become items.
+
+use crate::template::Template;
+
+/// How rows become items.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The heading or number of the column of URLs.
+    pub url_column: Option<String>,
+    /// The heading or number of the column of names.
+    pub name_column: Option<String>,
+    /// Makes each row's URL.
+    pub template: Option<Template>,
+    /// Makes each row's name.
+    pub name: Option<Template>,
+}

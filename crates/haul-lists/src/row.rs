@@ -1,0 +1,74 @@
+//! A row of cells, whatever format it came from, and the header that names its columns.
+
+use std::sync::Arc;
+
+use haul_core::text::excerpt;
+
+use crate::error::Result;
+
+/// The names of a row's columns.
+pub type Header = Arc<[Arc<str>]>;
+
+/// What a format's reader yields.
+pub(crate) type RowStream = Box<dyn Iterator<Item = Result<ListRow>> + Send>;
+
+/// One row of a list.
+#[derive(Clone, Debug, Default)]
+pub struct ListRow {
+    /// The line or row where it starts, counted from 1.
+    pub line: u64,
+    /// Its cells, as text.
+    pub cells: Vec<String>,
+    /// Its columns' names, if it has any. In JSON they can differ from row to row.
+    pub header: Option<Header>,
+    /// Why it could not be split into cells. Its text is then in the first.
+    pub problem: Option<String>,
+    /// The separator between its cells, if a value could have been cut in two by it.
+    pub separator: Option<char>,
+}
+
+impl ListRow {
+    /// The cell in `column`, which is empty if the row is shorter.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// The number of cells up to the last that is not empty.
+    pub(crate) fn width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// The number of cells that are not empty.
+    pub(crate) fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// The names of its columns, which are none without a header.
+    pub(crate) fn headings(&self) -> &[Arc<str>] {
+        self.header.as_deref().unwrap_or_default()
+    }
+}
+
+/// A heading in lower case, without spaces and punctuation.
+pub fn heading_key(heading: &str) -> String {
+    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The column that the user gave by heading or by number, in a table of `width` columns. The error is a message.
+pub(crate) fn find_column(given: &str, header: Option<&Header>, width: usize) -> std::result::Result<usize, String> {
+    let headings: &[Arc<str>] = header.map_or(&[], |header| header);
+    let column = headings
+        .iter()
+        .position(|heading| **heading == *given)
+        .or_else(|| headings.iter().position(|heading| heading_key(heading) == heading_key(given)))
+        .or_else(|| given.parse::<usize>().ok()?.checked_sub(1));
+    match (column, header) {
+        (Some(column), _) if column < width => Ok(column),
+        (_, Some(header)) => {
+            Err(format!("there is no column `{}`; the columns are {}", excerpt(given), excerpt(&header.join(", "))))
+        }
+        (_, None) => {
+            Err(format!("there is no header with a column `{}`; add one, or give the column's number", excerpt(given)))
+        }
+    }
+}
