@@ -41,18 +41,18 @@ fn digits(number: u64) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(number), |rest| Some(rest / 10)).map(|rest| rest % 10)
 }
 
-fn check_of_13(first_twelve: u64) -> u64 {
+fn isbn13_check_digit(first_twelve: u64) -> u64 {
     let sum: u64 = digits(first_twelve).zip([3, 1].repeat(6)).map(|(digit, weight)| digit * weight).sum();
     (10 - sum % 10) % 10
 }
 
-fn check_of_10(first_nine: u64) -> char {
+fn isbn10_check_digit(first_nine: u64) -> char {
     let sum: u64 = digits(first_nine).zip((1..=9).rev()).map(|(digit, weight)| digit * weight).sum();
     char::from_digit((sum % 11) as u32, 10).unwrap_or('X')
 }
 
 /// Takes off what stands around the number: quotes, brackets, `ISBN-13:` and a remark such as `(pbk.)`.
-fn unwrapped(text: &str) -> &str {
+fn without_wrapping(text: &str) -> &str {
     let is_wrapping = |c: char| c.is_whitespace() || "=\"'`‘’“”[]<>#:,;*•\u{200b}\u{200e}\u{200f}\u{feff}".contains(c);
     let text = text.trim_matches(is_wrapping);
     let text = text.strip_prefix("URN:").unwrap_or(text);
@@ -85,7 +85,7 @@ impl FromStr for Isbn {
         // Some keyboards type full-width forms.
         let narrow = |c: char| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c };
         let text = String::from_iter(text.chars().map(narrow)).to_ascii_uppercase();
-        let text = unwrapped(&text);
+        let text = without_wrapping(&text);
         if let Some(digits) = scientific(text) {
             return Self::from_digits(&digits?);
         }
@@ -122,9 +122,9 @@ impl Isbn {
             10 if number.is_multiple_of(111_111_111) || number == 123_456_789 => Err(IsbnError::Placeholder),
             13 if !matches!(number / 1_000_000_000, 978 | 979) => Err(IsbnError::NotABook),
             13 if text.ends_with("000000") => Err(IsbnError::Rounded),
-            13 if check.parse() == Ok(check_of_13(number)) => Ok(Self::completing(number)),
+            13 if check.parse() == Ok(isbn13_check_digit(number)) => Ok(Self::completing(number)),
             // A spreadsheet drops leading zeros, of which real ISBNs have up to three.
-            7..=10 if check.starts_with(check_of_10(number)) => Ok(Self::completing(978_000_000_000 + number)),
+            7..=10 if check.starts_with(isbn10_check_digit(number)) => Ok(Self::completing(978_000_000_000 + number)),
             10 | 13 => Err(IsbnError::CheckDigit),
             _ => Err(IsbnError::Shape),
         }
@@ -132,7 +132,7 @@ impl Isbn {
 
     /// The ISBN that has these first twelve digits.
     pub fn completing(first_twelve: u64) -> Self {
-        Self(first_twelve * 10 + check_of_13(first_twelve))
+        Self(first_twelve * 10 + isbn13_check_digit(first_twelve))
     }
 
     /// Its 13 digits as a number, which is how it is stored.
@@ -148,7 +148,7 @@ impl Isbn {
     /// Its 10-digit form. Those that begin with 979 have none.
     pub fn isbn10(self) -> Option<String> {
         let first_nine = (self.0 / 10).checked_sub(978_000_000_000).filter(|&nine| nine < 1_000_000_000)?;
-        Some(format!("{first_nine:09}{}", check_of_10(first_nine)))
+        Some(format!("{first_nine:09}{}", isbn10_check_digit(first_nine)))
     }
 }
 

@@ -1,17 +1,35 @@
-//! ISBNs, the lists that hold them, and the services that know their books. `docs/books.md` gives the rules.
+//! ISBNs, the lists that hold them, the services that know their books, and the import that joins the three.
+//! `docs/books.md` gives the rules.
+//!
+//! An import has three parts, none of which knows of accounts or jobs: [`route`] says what comes next for an ISBN,
+//! [`Lookups`] asks a service within its [`rate_limit`], and the [`catalogue`] keeps the answers. [`Import`] runs them
+//! for one list in one process. The server runs them for the rows of all its jobs.
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
 mod book;
+pub mod catalogue;
+mod error;
+mod export;
+mod import;
 mod isbn;
 mod list;
+pub mod list_limits;
+mod lookups;
+pub mod progress;
+pub mod rate_limit;
+pub mod route;
 mod scan;
 mod services;
 
 pub use book::Book;
+pub use error::Error;
+pub use export::ExportedBook;
 pub use haul_net::{ApiClient, ConnectOptions};
+pub use import::{Import, ImportedRow};
 pub use isbn::{Isbn, IsbnError};
-pub use list::{Entry, read_entries};
+pub use list::{BookRow, read_book_rows};
+pub use lookups::{Batch, BatchAttempt, CONCURRENT_BATCHES, Lookups, RecordedAttempt};
 pub use services::{
     Amazon, AmazonKeys, Answer, GoogleBooks, LookupResult, OpenLibrary, RateLimiter, Service, ServiceLimits,
     Unavailable,

@@ -1,4 +1,4 @@
-//! Turns a list of books into entries: plain ISBNs, any table, and the exports of the book sites.
+//! Turns a list of books into rows: plain ISBNs, any table, and the exports of the book sites.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,10 +6,20 @@ use std::sync::Arc;
 use haul_core::text::excerpt;
 use haul_lists::{Error, Header, Input, KeyColumn, ListProblem, ListRow, ListSource, heading_key, read_table};
 
-use crate::scan::{is_whole, numbers};
-use crate::{Isbn, IsbnError};
+use crate::isbn::{Isbn, IsbnError};
+use crate::list_limits::LimitedRow;
+use crate::scan::{has_all_digits, numbers};
 
-const LONGEST_TEXT: usize = 300;
+/// A title, a shelf or what stands for an ISBN is cut to this many characters. Chosen, not measured.
+const MAX_TEXT_CHARS: usize = 300;
+/// Only the start of a long cell is searched for an ISBN. Chosen, not measured.
+const MAX_SEARCHED_BYTES: usize = 2000;
+/// A longer cell that has "isbn" in it is a title, such as "My ISBN list from 2026". Chosen, not measured.
+const MAX_HEADING_BYTES: usize = 19;
+/// A number with fewer digits is a year or a count, and no damaged ISBN.
+const MIN_DIGITS: usize = 5;
+/// A cell as short as this beside ISBNs is a row number or a mark, so the row is still a plain list of ISBNs.
+const MAX_MARK_BYTES: usize = 3;
 /// Best first, as [`heading_key`] writes them.
 const ISBN_HEADINGS: &[&str] = &["isbn13", "ean", "ean13", "isbn", "isbn10", "isbnuid", "isbns", "identifiers"];
 const TITLE_HEADINGS: &[&str] = &["title", "booktitle", "titel", "titre", "título", "titolo", "book", "name"];
@@ -18,7 +28,7 @@ const RATING_HEADINGS: &[&str] = &["myrating", "starrating", "rating", "stars"];
 
 /// One row of a list of books.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct BookRow {
     /// The line where it starts.
     pub line: u64,
     /// Its ISBN, or a sentence on why it has none.
@@ -33,13 +43,30 @@ pub struct Entry {
     pub rating: Option<u64>,
 }
 
-struct Isbns;
+impl LimitedRow for BookRow {
+    fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn text_bytes(&self) -> usize {
+        [&self.title, &self.shelf].into_iter().flatten().map(String::len).sum()
+    }
+
+    fn cause(&self) -> Option<&str> {
+        self.isbn.as_ref().err().map(String::as_str)
+    }
+}
+
+/// Tells the reader of tables what a column of ISBNs looks like.
+struct IsbnColumn;
 
 fn isbn_rank(heading: &str) -> Option<usize> {
     let key = heading_key(heading);
-    // A title such as "My ISBN list from 2026" heads no column.
-    let is_compound = key.contains("isbn") && key.len() < 20 && heading.parse::<Isbn>().is_err();
-    ISBN_HEADINGS.iter().position(|known| *known == key).or(is_compound.then_some(ISBN_HEADINGS.len()))
+    let is_compound = key.contains("isbn") && key.len() <= MAX_HEADING_BYTES && heading.parse::<Isbn>().is_err();
+    match ISBN_HEADINGS.iter().position(|known| *known == key) {
+        None if is_compound => Some(ISBN_HEADINGS.len()),
+        rank => rank,
+    }
 }
 
 /// The ISBN in a cell that stands for one book. LibraryThing lists several forms of it, and Calibre other numbers too.
@@ -56,10 +83,10 @@ fn isbn_in(cell: &str) -> Result<Isbn, IsbnError> {
 
 fn is_numeric(cell: &str) -> bool {
     let digits = cell.bytes().filter(u8::is_ascii_digit).count();
-    digits >= 5 && digits * 2 > cell.len()
+    digits >= MIN_DIGITS && digits * 2 > cell.len()
 }
 
-impl KeyColumn for Isbns {
+impl KeyColumn for IsbnColumn {
     fn name(&self) -> &str {
         "ISBN"
     }
@@ -69,7 +96,7 @@ impl KeyColumn for Isbns {
     }
 
     fn is_value(&self, cell: &str) -> bool {
-        let start = &cell[..cell.floor_char_boundary(2000)];
+        let start = &cell[..cell.floor_char_boundary(MAX_SEARCHED_BYTES)];
         start.parse::<Isbn>().is_ok() || numbers(start).iter().any(|number| number.parse::<Isbn>().is_ok())
     }
 
@@ -84,7 +111,7 @@ impl KeyColumn for Isbns {
 
 /// Which columns hold what, under one header.
 #[derive(Default)]
-struct Columns {
+struct BookColumns {
     header: Option<Header>,
     /// Best first. Without a heading for them, each row is searched.
     isbns: Vec<usize>,
@@ -93,7 +120,7 @@ struct Columns {
     rating: Option<usize>,
 }
 
-impl Columns {
+impl BookColumns {
     fn under(header: Option<Header>) -> Self {
         let names: &[_] = header.as_deref().unwrap_or_default();
         let find =
@@ -103,15 +130,16 @@ impl Columns {
         Self { isbns, title: find(TITLE_HEADINGS), shelf: find(SHELF_HEADINGS), rating: find(RATING_HEADINGS), header }
     }
 
-    /// The entries of a row. In a table with a column of ISBNs it has one, and elsewhere one for each book in it.
-    fn entries(&self, row: &ListRow, usual: Option<usize>) -> Vec<Entry> {
+    /// The books of a row. In a table with a column of ISBNs it has one, and elsewhere one for each ISBN in it.
+    /// `usual` is the column in which the first rows had their ISBNs.
+    fn books(&self, row: &ListRow, usual: Option<usize>) -> Vec<BookRow> {
         let cell = |column: Option<usize>| column.map(|column| row.cell(column)).and_then(text);
         let is_words = |cell: &&String| cell.chars().filter(|c| c.is_alphabetic()).count() > 1 && !is_numeric(cell);
         let title = match self.title {
             None if row.cells.len() > 1 => row.cells.iter().find(is_words).and_then(|cell| text(cell)),
             column => cell(column),
         };
-        let entry = |(written, isbn): (&str, Result<Isbn, String>)| Entry {
+        let book_row = |(written, isbn): (&str, Result<Isbn, String>)| BookRow {
             line: row.line,
             isbn,
             written: text(written).unwrap_or_default(),
@@ -120,7 +148,7 @@ impl Columns {
             rating: cell(self.rating).as_deref().and_then(rating),
         };
         if let Some(problem) = &row.problem {
-            return vec![entry((row.cell(0), Err(format!("The row cannot be read: {problem}."))))];
+            return vec![book_row((row.cell(0), Err(format!("The row cannot be read: {problem}."))))];
         }
         let is_table =
             self.header.as_ref().is_some_and(|names| names.iter().filter(|name| !name.is_empty()).count() > 1);
@@ -129,16 +157,20 @@ impl Columns {
                 |column: usize| self.header.iter().any(|names| heading_key(&names[column]) == "identifiers");
             let has_isbn =
                 |&&column: &&usize| !is_identifiers(column) || row.cell(column).to_lowercase().contains("isbn");
-            return vec![entry(best(self.isbns.iter().filter(has_isbn).map(|&column| row.cell(column))))];
+            return vec![book_row(best_isbn(self.isbns.iter().filter(has_isbn).map(|&column| row.cell(column))))];
         }
         // In a table, a long number in another column may be anything, unless it begins like an ISBN.
         let is_list = !is_table
-            && (row.cells.len() == 1 || row.cells.iter().all(|cell| cell.len() < 4 || Isbns.is_bad_value(cell)));
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+            && (row.cells.len() == 1
+                || row.cells.iter().all(|cell| cell.len() <= MAX_MARK_BYTES || IsbnColumn.is_bad_value(cell)));
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
         for (column, cell) in row.cells.iter().enumerate() {
             let is_usual = is_list || Some(column) == usual;
             let mut numbers = numbers(cell);
-            numbers.extend((numbers.is_empty() && is_usual && is_numeric(cell)).then(|| cell.clone()));
+            if numbers.is_empty() && is_usual && is_numeric(cell) {
+                numbers.push(cell.clone());
+            }
             let meant = numbers
                 .into_iter()
                 .filter(|number| is_usual || number.starts_with("97") || !is_table && number.parse::<Isbn>().is_ok());
@@ -146,15 +178,16 @@ impl Columns {
         }
         // A row of a table is one book, so its other numbers count only if none is good.
         if is_table || found.is_empty() {
-            let own = usual.or((row.cells.len() == 1).then_some(0)).map(|column| row.cell(column));
-            return vec![entry(best(found.iter().map(String::as_str).chain(own)))];
+            let only_column = if row.cells.len() == 1 { Some(0) } else { None };
+            let expected = usual.or(only_column).map(|column| row.cell(column));
+            return vec![book_row(best_isbn(found.iter().map(String::as_str).chain(expected)))];
         }
-        found.iter().map(|number| entry(best([&**number].into_iter()))).collect()
+        found.iter().map(|number| book_row(best_isbn([&**number].into_iter()))).collect()
     }
 }
 
 /// The first good ISBN among `cells`, or else what is wrong with the first that is filled.
-fn best<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> (&'a str, Result<Isbn, String>) {
+fn best_isbn<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> (&'a str, Result<Isbn, String>) {
     let is_blank = |cell: &str| {
         !cell.contains(char::is_alphanumeric) || ["n/a", "na", "nan", "null", "none"].contains(&&*cell.to_lowercase())
     };
@@ -167,7 +200,7 @@ fn best<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> (&'a str, Result<Is
 
 fn text(cell: &str) -> Option<String> {
     let words = Vec::from_iter(cell.split_whitespace()).join(" ");
-    Some(words.chars().take(LONGEST_TEXT).collect()).filter(|text: &String| !text.is_empty())
+    if words.is_empty() { None } else { Some(words.chars().take(MAX_TEXT_CHARS).collect()) }
 }
 
 /// Goodreads writes 0 for a book that has not been rated.
@@ -180,13 +213,15 @@ fn rating(cell: &str) -> Option<u64> {
 fn usual_column(sample: &[ListRow]) -> Option<usize> {
     let score = |column: usize| {
         let cells = || sample.iter().map(|row| row.cell(column));
-        let (good, all) =
-            (cells().filter(|cell| Isbns.is_value(cell)), cells().filter(|cell| Isbns.is_bad_value(cell)).count());
-        let whole = good.clone().filter(|cell| is_whole(cell)).count();
+        let good = cells().filter(|cell| IsbnColumn.is_value(cell));
+        let all = cells().filter(|cell| IsbnColumn.is_bad_value(cell)).count();
+        let whole = good.clone().filter(|cell| has_all_digits(cell)).count();
         let is_proven =
             good.clone().any(|cell| numbers(cell).iter().any(|number| number.len() >= 13 && number.starts_with("97")));
         let good = good.count();
-        (is_proven || good * 2 > all || whole > 0 && good * 3 > all).then_some((whole, good))
+        // Half of the numbers must pass, or a third if some have all their digits. Both are well above chance.
+        let is_above_chance = good * 2 > all || (whole > 0 && good * 3 > all);
+        if is_proven || is_above_chance { Some((whole, good)) } else { None }
     };
     let widest = sample.iter().map(|row| row.cells.len()).max().unwrap_or_default();
     (0..widest)
@@ -197,15 +232,17 @@ fn usual_column(sample: &[ListRow]) -> Option<usize> {
 }
 
 /// Opens a list of books. One with no usable ISBN in its first rows is refused.
-pub fn read_entries(
+pub fn read_book_rows(
     source: &ListSource,
     input: Input,
-) -> Result<impl Iterator<Item = Result<Entry, Error>> + use<>, Error> {
-    let mut table = read_table(source, input, Arc::new(Isbns))?;
-    table.warnings.drain(..).for_each(&*source.warn);
+) -> Result<impl Iterator<Item = Result<BookRow, Error>> + use<>, Error> {
+    let mut table = read_table(source, input, Arc::new(IsbnColumn))?;
+    for warning in table.warnings.drain(..) {
+        (source.warn)(warning);
+    }
     let sample = std::mem::take(&mut table.sample);
     let is_headed =
-        sample.iter().flat_map(|row| &row.header).any(|names| names.iter().any(|name| Isbns.is_heading(name)));
+        sample.iter().flat_map(|row| &row.header).any(|names| names.iter().any(|name| IsbnColumn.is_heading(name)));
     let usual = usual_column(&sample);
     if usual.is_none() && !is_headed {
         let message =
@@ -214,13 +251,13 @@ pub fn read_entries(
         return Err(Error { list: source.label.to_string(), problem: ListProblem { line: None, message } });
     }
 
-    let mut columns = Columns::default();
+    let mut columns = BookColumns::default();
     Ok(table.flat_map(move |row| match row {
         Ok(row) => {
             if row.header != columns.header {
-                columns = Columns::under(row.header.clone());
+                columns = BookColumns::under(row.header.clone());
             }
-            columns.entries(&row, usual).into_iter().map(Ok).collect()
+            columns.books(&row, usual).into_iter().map(Ok).collect()
         }
         Err(error) => vec![Err(error)],
     }))

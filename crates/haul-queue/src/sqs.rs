@@ -9,14 +9,20 @@ use object_store::ClientOptions;
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use serde_json::{Value, json};
+use tracing::{debug, trace};
 use url::Url;
 
 use crate::error::{Error, Result};
 use crate::queue::{Delivery, Message, Queue};
 
-const LARGEST_BATCH: usize = 10;
-const LONGEST_WAIT: u64 = 20;
+/// SQS's limits on the messages in one request, and on the seconds of a long poll.
+const MAX_BATCH: usize = 10;
+const MAX_WAIT_SECONDS: u64 = 20;
+/// The longest poll, and ten seconds for the reply.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECONDS + 10);
+/// How often a batch is retried, with backoff, before its sender hears of the failure. Chosen, not measured.
 const SEND_RETRIES: u32 = 7;
+/// The attributes that count a queue's messages: waiting, leased and delayed.
 const COUNTS: [&str; 3] =
     ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible", "ApproximateNumberOfMessagesDelayed"];
 
@@ -29,19 +35,19 @@ pub struct SqsQueue {
     client: HttpClient,
 }
 
-/// An error that SQS names.
-struct Refusal {
+/// A request that failed, with the name that SQS gives the error if it has answered.
+struct SqsFailure {
     name: String,
     error: Error,
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for SqsFailure {
     fn from(error: Error) -> Self {
         Self { name: String::new(), error }
     }
 }
 
-impl Refusal {
+impl SqsFailure {
     fn is_stale_receipt(&self) -> bool {
         // A receipt whose time is over is an invalid parameter.
         ["ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidParameterValue"]
@@ -65,17 +71,19 @@ impl SqsQueue {
             return Err(wrong("it must be a FIFO queue, whose name ends in .fifo"));
         }
         let endpoint = haul_aws::endpoint(variables, "SQS").unwrap_or_else(|| parsed.origin().ascii_serialization());
-        let in_host =
+        let region_in_host =
             parsed.host_str().and_then(|host| Some(host.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0));
-        let region =
-            in_host.map(String::from).or_else(|| variables("AWS_REGION")).or_else(|| variables("AWS_DEFAULT_REGION"));
+        let region = region_in_host
+            .map(String::from)
+            .or_else(|| variables("AWS_REGION"))
+            .or_else(|| variables("AWS_DEFAULT_REGION"));
 
         let unusable = |error: object_store::Error| wrong(&haul_aws::root_cause(&error));
         let provider = if endpoint.contains(".amazonaws.com") { Provider::Amazon } else { Provider::Compatible };
         let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()))?;
         // object_store finds credentials only on behalf of a bucket.
         let store = builder.with_bucket_name("unused").build();
-        let options = ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(LONGEST_WAIT + 10));
+        let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
         let queue = Self {
             url: url.into(),
             endpoint: format!("{}/", endpoint.trim_end_matches('/')),
@@ -87,23 +95,26 @@ impl SqsQueue {
         Ok(queue)
     }
 
-    fn call(&self, action: &str, mut body: Value) -> std::result::Result<Value, Refusal> {
+    fn call(&self, action: &str, mut body: Value) -> std::result::Result<Value, SqsFailure> {
         body["QueueUrl"] = self.url.clone().into();
-        let told = |why: String| format!("the queue {}: {why}", self.url);
-        let passing = |error: &(dyn std::error::Error + 'static)| Error::Unavailable(told(haul_aws::root_cause(error)));
+        let about_queue = |why: String| format!("the queue {}: {why}", self.url);
+        let unavailable =
+            |error: &(dyn std::error::Error + 'static)| Error::Unavailable(about_queue(haul_aws::root_cause(error)));
         let request = http::Request::post(&self.endpoint)
             .header("content-type", "application/x-amz-json-1.0")
             .header("x-amz-target", format!("AmazonSQS.{action}"))
             .body(body.to_string().into());
-        let mut request = request.map_err(|error| Error::Setting(told(format!("its endpoint is wrong: {error}"))))?;
+        let mut request =
+            request.map_err(|error| Error::Setting(about_queue(format!("its endpoint is wrong: {error}"))))?;
         let (status, reply) = RUNTIME.block_on(async {
             let credential = self.credentials.get_credential().await;
             let credential = credential.map_err(|_| Error::Unavailable(NoCredentials.to_string()))?;
             let signed = AwsAuthorizer::new(&credential, "sqs", &self.region).try_authorize(&mut request, None);
-            signed.map_err(|error| Error::Setting(told(error.to_string())))?;
-            let reply = self.client.execute(request).await.map_err(|error| passing(&error))?;
-            Result::Ok((reply.status(), reply.into_body().bytes().await.map_err(|error| passing(&error))?))
+            signed.map_err(|error| Error::Setting(about_queue(error.to_string())))?;
+            let reply = self.client.execute(request).await.map_err(|error| unavailable(&error))?;
+            Result::Ok((reply.status(), reply.into_body().bytes().await.map_err(|error| unavailable(&error))?))
         })?;
+        trace!(action, status = status.as_u16(), "SQS answered");
         let reply = serde_json::from_slice::<Value>(if reply.is_empty() { b"{}" } else { &reply }).unwrap_or_default();
         if status.is_success() && reply.is_object() {
             return Ok(reply);
@@ -118,27 +129,30 @@ impl SqsQueue {
             Some(message) => format!("{name}: {}", excerpt(message)),
             None => format!("it answers {status}, and not as SQS does"),
         };
-        let is_passing = !status.is_client_error() || status == 429 || name.contains("Throttl") || name == "OverLimit";
-        Err(Refusal { name, error: if is_passing { Error::Unavailable(told(why)) } else { Error::Setting(told(why)) } })
+        let is_transient =
+            !status.is_client_error() || status == 429 || name.contains("Throttl") || name == "OverLimit";
+        Err(SqsFailure {
+            name,
+            error: if is_transient { Error::Unavailable(about_queue(why)) } else { Error::Setting(about_queue(why)) },
+        })
     }
 
-    /// Sends up to ten, and leaves those that are worth sending again.
+    /// Sends one request's messages, and leaves those in `batch` that were not taken.
     fn send_batch(&self, batch: &mut Vec<&Message>) -> Result<()> {
-        let entry = |(at, message): (usize, &&Message)| {
+        let entry = |(position, message): (usize, &&Message)| {
             let Message { id, group, body } = message;
-            json!({"Id": at.to_string(), "MessageDeduplicationId": id, "MessageGroupId": group, "MessageBody": body})
+            json!({"Id": position.to_string(), "MessageDeduplicationId": id, "MessageGroupId": group, "MessageBody": body})
         };
         let entries = Vec::from_iter(batch.iter().enumerate().map(entry));
-        let reply = self.call("SendMessageBatch", json!({"Entries": entries})).map_err(|refusal| refusal.error)?;
-        let each = |key: &str| reply[key].as_array().into_iter().flatten();
-        let mut ids = (0..).map(|at: usize| Value::from(at.to_string()));
-        batch.retain(|_| ids.next().is_some_and(|id| !each("Successful").any(|sent| sent["Id"] == id)));
+        let reply = self.call("SendMessageBatch", json!({"Entries": entries})).map_err(|failure| failure.error)?;
+        let listed = |key: &str| reply[key].as_array().into_iter().flatten();
+        let was_taken = |position: usize| listed("Successful").any(|entry| entry["Id"] == *position.to_string());
+        *batch = (0..batch.len()).filter(|&position| !was_taken(position)).map(|position| batch[position]).collect();
         let refused = |entry: &Value| format!("the queue {} did not take a message: {}", self.url, entry["Code"]);
-        match each("Failed").find(|entry| entry["SenderFault"] == true) {
-            Some(entry) => Err(Error::Setting(refused(entry))),
-            None if batch.is_empty() => Ok(()),
-            None => Err(Error::Unavailable(refused(&reply["Failed"][0]))),
+        if let Some(entry) = listed("Failed").find(|entry| entry["SenderFault"] == true) {
+            return Err(Error::Setting(refused(entry)));
         }
+        if batch.is_empty() { Ok(()) } else { Err(Error::Unavailable(refused(&reply["Failed"][0]))) }
     }
 }
 
@@ -148,13 +162,15 @@ impl Queue for SqsQueue {
     }
 
     fn send(&self, messages: &[Message]) -> Result<()> {
-        for batch in messages.chunks(LARGEST_BATCH) {
-            let (mut batch, mut retries) = (Vec::from_iter(batch), 0);
+        for batch in messages.chunks(MAX_BATCH) {
+            let mut batch = Vec::from_iter(batch);
+            let mut retries = 0;
             while let Err(error) = self.send_batch(&mut batch) {
                 retries += 1;
-                if retries > SEND_RETRIES || !matches!(error, Error::Unavailable(_)) {
+                if retries > SEND_RETRIES || !error.is_transient() {
                     return Err(error);
                 }
+                debug!(%error, retries, "cannot send to the queue; will retry");
                 std::thread::sleep(backoff(retries));
             }
         }
@@ -166,11 +182,11 @@ impl Queue for SqsQueue {
         let request = json!({
             "MaxNumberOfMessages": 1,
             "VisibilityTimeout": lease.as_secs(),
-            "WaitTimeSeconds": wait.as_secs().min(LONGEST_WAIT),
+            "WaitTimeSeconds": wait.as_secs().min(MAX_WAIT_SECONDS),
             "MessageSystemAttributeNames": ["ApproximateReceiveCount"],
             "AttributeNames": ["ApproximateReceiveCount"],
         });
-        let reply = self.call("ReceiveMessage", request).map_err(|refusal| refusal.error)?;
+        let reply = self.call("ReceiveMessage", request).map_err(|failure| failure.error)?;
         let message = &reply["Messages"][0];
         let count = message["Attributes"]["ApproximateReceiveCount"].as_str().and_then(|count| count.parse().ok());
         Ok(message["ReceiptHandle"].as_str().map(|receipt| Delivery {
@@ -185,21 +201,21 @@ impl Queue for SqsQueue {
             .call("ChangeMessageVisibility", json!({"ReceiptHandle": receipt, "VisibilityTimeout": time.as_secs()}))
         {
             Ok(_) => Ok(true),
-            Err(refusal) if refusal.is_stale_receipt() => Ok(false),
-            Err(refusal) => Err(refusal.error),
+            Err(failure) if failure.is_stale_receipt() => Ok(false),
+            Err(failure) => Err(failure.error),
         }
     }
 
     fn acknowledge(&self, receipt: &str) -> Result<()> {
         match self.call("DeleteMessage", json!({"ReceiptHandle": receipt})) {
-            Err(refusal) if !refusal.is_stale_receipt() => Err(refusal.error),
+            Err(failure) if !failure.is_stale_receipt() => Err(failure.error),
             _ => Ok(()),
         }
     }
 
     fn is_empty(&self) -> Result<bool> {
         let reply =
-            self.call("GetQueueAttributes", json!({"AttributeNames": COUNTS})).map_err(|refusal| refusal.error)?;
+            self.call("GetQueueAttributes", json!({"AttributeNames": COUNTS})).map_err(|failure| failure.error)?;
         Ok(COUNTS.iter().all(|count| reply["Attributes"][count].as_str().is_none_or(|count| count == "0")))
     }
 }

@@ -29,12 +29,6 @@ impl TableQueue {
         Ok(Self { database, changes: Notifier::default() })
     }
 
-    /// Removes every message. This is for a process that knows that it is the only one.
-    pub fn purge(&self) -> Result<()> {
-        self.change(|tx| tx.execute("DELETE FROM queue_message", &[]).and(tx.execute("DELETE FROM queue_group", &[])))
-            .map(drop)
-    }
-
     fn change<T>(&self, work: impl Fn(&mut Tx) -> haul_db::Result<T>) -> Result<T> {
         let result = self.database.write(work)?;
         self.changes.notify();

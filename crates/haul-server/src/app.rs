@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use haul_books::Service;
+use haul_books::{Lookups, Service};
 use haul_db::{Database, Tx};
 use haul_fleet::{Fetcher, Output};
 use haul_queue::{Latch, Notifier, Queue};
@@ -16,8 +16,7 @@ pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 pub(crate) struct App {
     pub(crate) database: Database,
     pub(crate) queue: Arc<dyn Queue>,
-    /// In the order in which they are tried.
-    pub(crate) services: Vec<Box<dyn Service>>,
+    pub(crate) lookups: Lookups,
     pub(crate) metrics: Metrics,
     pub(crate) stop: Latch,
     pub(crate) warn: Warn,
@@ -53,15 +52,20 @@ impl App {
         warn: Warn,
     ) -> Self {
         Self {
+            lookups: Lookups::new(database.clone(), services),
             database,
             queue,
-            services,
             metrics: Metrics::new(),
             stop,
             warn,
             work_changed: Notifier::default(),
             progress_changed: Notifier::default(),
         }
+    }
+
+    /// The look-up services, in the order in which they are tried.
+    pub(crate) fn services(&self) -> &[Box<dyn Service>] {
+        self.lookups.services()
     }
 
     /// Writes a change to which work there is to do, and announces it.
@@ -77,4 +81,11 @@ impl App {
         self.progress_changed.notify();
         Ok(result)
     }
+}
+
+/// Waits for a latch in async code.
+pub(crate) async fn until_set(latch: &Latch) {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let _subscription = latch.on_set(move || _ = sender.send(()));
+    let _ = receiver.await;
 }

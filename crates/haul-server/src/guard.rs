@@ -17,9 +17,9 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 });
 
 /// The IPv4 address that an IPv6 one leads to: mapped (RFC 4291), by NAT64 (RFC 6052) or by 6to4 (RFC 3056).
-fn unwrapped(ip: IpAddr) -> IpAddr {
-    let IpAddr::V6(six) = ip else { return ip };
-    match six.segments() {
+fn embedded_ipv4(ip: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = ip else { return ip };
+    match v6.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
             Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
         }
@@ -28,7 +28,7 @@ fn unwrapped(ip: IpAddr) -> IpAddr {
 }
 
 pub(crate) fn is_allowed(ip: IpAddr, allowed: &[IpNet]) -> bool {
-    let ip = unwrapped(ip);
+    let ip = embedded_ipv4(ip);
     allowed.iter().any(|block| block.contains(&ip)) || !SPECIAL.iter().any(|block| block.contains(&ip))
 }
 
@@ -52,8 +52,8 @@ mod tests {
     #[test]
     fn an_allowed_network_opens_no_other() {
         let allowed = ["10.1.0.0/16".parse().unwrap()];
-        let verdicts = ["10.1.2.3", "::ffff:10.1.2.3", "10.2.0.1", "127.0.0.1"]
+        let answers = ["10.1.2.3", "::ffff:10.1.2.3", "10.2.0.1", "127.0.0.1"]
             .map(|ip| is_allowed(ip.parse().unwrap(), &allowed));
-        assert_eq!(verdicts, [true, true, false, false]);
+        assert_eq!(answers, [true, true, false, false]);
     }
 }

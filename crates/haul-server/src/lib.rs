@@ -1,6 +1,7 @@
-//! haul's web server: accounts, jobs, the catalogue, the API and the pages. `docs/server.md` describes it.
+//! haul's web server: accounts, jobs, libraries, the API and the pages. `docs/server.md` describes it.
 //!
-//! `store` holds the SQL, `work` does the jobs, and `web` answers requests. They meet in `app`.
+//! `store` holds the SQL, `work` does the jobs, and `web` answers requests. They meet in `app`. Looking books up is
+//! `haul-books`' job.
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
@@ -11,7 +12,6 @@ mod guard;
 mod metrics;
 mod secrets;
 mod server;
-mod solo;
 mod store;
 mod upload;
 mod users;
@@ -19,9 +19,6 @@ mod web;
 mod work;
 
 pub use error::Error;
-pub use export::BookLine;
-pub use server::{Server, Settings};
-pub use solo::{Solo, SoloRow};
-pub use store::Location;
-pub use store::status::{JobState, JobStatus};
+pub use server::{Server, ServerSettings};
+pub use store::location::DataLocation;
 pub use users::Users;

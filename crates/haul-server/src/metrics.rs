@@ -13,7 +13,7 @@ pub(crate) struct Metrics {
     pub(crate) requests: Family<Labels<1>, Counter>,
     pub(crate) request_seconds: Histogram,
     pub(crate) service_requests: Family<Labels<1>, Counter>,
-    pub(crate) setbacks: Family<Labels<1>, Counter>,
+    pub(crate) deferrals: Family<Labels<1>, Counter>,
     pub(crate) answers: Family<Labels<2>, Counter>,
     pub(crate) downloaded_bytes: Counter,
     pub(crate) waiting_rows: Gauge,
@@ -32,12 +32,14 @@ impl Metrics {
             metric
         }
         let mut registry = Registry::with_prefix("haul");
-        let (all, seconds) = (&mut registry, Histogram::new(exponential_buckets(0.001, 3.0, 9)));
+        let all = &mut registry;
+        // From a millisecond to six seconds.
+        let seconds = Histogram::new(exponential_buckets(0.001, 3.0, 9));
         Self {
             requests: add(all, "http_requests", "Requests answered, by the class of their status", Family::default()),
             request_seconds: add(all, "http_request_seconds", "The time until a reply begins", seconds),
             service_requests: add(all, "service_requests", "Requests to each look-up service", Family::default()),
-            setbacks: add(all, "service_setbacks", "Look-ups that a service put off", Family::default()),
+            deferrals: add(all, "service_setbacks", "Look-ups that a service put off", Family::default()),
             answers: add(all, "service_answers", "ISBNs that each service answered about", Family::default()),
             downloaded_bytes: add(all, "downloaded_bytes", "Bytes received for download jobs", Counter::default()),
             waiting_rows: add(all, "waiting_rows", "Rows that wait, over all servers", Gauge::default()),

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
+/// The least that NIST SP 800-63B allows.
 pub(crate) const SHORTEST_PASSWORD: usize = 8;
+/// Bounds the work of one hash. Chosen, not measured.
 const LONGEST_PASSWORD: usize = 1024;
 
 /// A hash takes 19 MiB and a core, so a flood of sign-ins gets one at a time.
@@ -40,14 +42,14 @@ pub(crate) fn hash_password(password: &str) -> Result<String> {
     if !(SHORTEST_PASSWORD..=LONGEST_PASSWORD).contains(&password.chars().count()) {
         return Err(Error::Refused(format!("A password has {SHORTEST_PASSWORD} to 1,024 characters.")));
     }
-    let _turn = HASHING.lock();
+    let _one_at_a_time = HASHING.lock();
     let hash = Argon2::default().hash_password(password.as_bytes());
     Ok(hash.map_err(|error| std::io::Error::other(error.to_string()))?.to_string())
 }
 
 /// It takes as long without a hash as with one, so that the time does not tell which accounts there are.
-pub(crate) fn is_password(password: &str, hash: Option<&str>) -> bool {
-    let _turn = HASHING.lock();
+pub(crate) fn verify_password(password: &str, hash: Option<&str>) -> bool {
+    let _one_at_a_time = HASHING.lock();
     match hash.and_then(|hash| PasswordHash::new(hash).ok()) {
         Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
         None => {

@@ -11,21 +11,22 @@ use haul_queue::{Latch, Queue, SqsQueue, TableQueue};
 use ipnet::IpNet;
 use url::Url;
 
-use crate::app::{App, Files};
+use crate::app::{App, Files, until_set};
 use crate::error::{Error, Result};
-use crate::store::accounts::{self, Secret};
-use crate::store::{self, Location, catalogue, chunks};
+use crate::store::accounts::{self, SecretKind};
+use crate::store::location::{DataLocation, create_private_folder};
+use crate::store::{chunks, imports, settings};
 use crate::{guard, web, work};
 
-/// How long replies that are under way get after a stop.
-const GRACE: Duration = Duration::from_secs(3);
+/// How long replies that are under way get after a stop. Chosen, not measured.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// The database has fewer connections than this, and each thread that has made a page keeps about 2 MiB.
 const BLOCKING_THREADS: usize = 24;
 
 /// What an operator chooses.
-pub struct Settings {
+pub struct ServerSettings {
     /// Where its state is.
-    pub location: Location,
+    pub location: DataLocation,
     /// The address to listen on.
     pub listen: String,
     /// Where people reach it, if that is elsewhere.
@@ -75,15 +76,16 @@ fn public_url(given: Option<&str>, mut bound: SocketAddr) -> Result<String> {
 
 impl Server {
     /// Opens everything that the server needs, so that a wrong setting is told at once.
-    pub fn start(settings: Settings) -> Result<Self> {
-        let Settings { location, listen, services, allowed_networks: networks, quota, warn, .. } = settings;
+    pub fn start(settings: ServerSettings) -> Result<Self> {
+        let ServerSettings { location, listen, services, allowed_networks: networks, quota, warn, .. } = settings;
         let listener = TcpListener::bind(&listen);
         let listener = listener.map_err(|error| {
             Error::Refused(format!("cannot listen on {listen}: {error}; choose another address with --listen"))
         })?;
         let url = public_url(settings.public_url.as_deref(), listener.local_addr()?)?;
-        let (database, scratch) = (location.open()?, location.data.join("work"));
-        store::private_folder(&scratch)?;
+        let database = location.open()?;
+        let scratch = location.data.join("work");
+        create_private_folder(&scratch)?;
         let queue: Arc<dyn Queue> = match &settings.queue {
             Some(url) => Arc::new(SqsQueue::open(url)?),
             None => Arc::new(TableQueue::open(database.clone())?),
@@ -101,15 +103,19 @@ impl Server {
             settings.downloader.clone().guard(is_allowed.clone()).build().map_err(haul_fleet::Error::from)?;
         let covers = settings
             .downloader
-            .jobs(8)
-            .retries(1)
+            .jobs(work::covers::THREADS)
+            .retries(work::covers::IMMEDIATE_RETRIES)
             .guard(move |address| trusted.contains(&address) || is_allowed(address));
         let fetcher = Fetcher { downloader, authorize: Arc::new(|job| job) };
 
         let setup = database.write(|tx| {
-            store::set_public_url(tx, &url)?;
-            catalogue::reroute(tx, &services).and_then(|()| chunks::send_all_again(tx))?;
-            (!accounts::is_any(tx)?).then(|| accounts::issue(tx, Secret::Setup, None, "")).transpose()
+            settings::set_public_url(tx, &url)?;
+            imports::reroute_from_removed_services(tx, &services)?;
+            chunks::mark_all_unsent(tx)?;
+            if accounts::any_exists(tx)? {
+                return Ok(None);
+            }
+            accounts::issue(tx, SecretKind::Setup, None, "").map(Some)
         })?;
         let stop = Latch::default();
         Ok(Self {
@@ -131,19 +137,18 @@ impl Server {
             .max_blocking_threads(BLOCKING_THREADS)
             .enable_all()
             .build()?;
+        work::feeder::start(&app);
         work::covers::start(&app, &covers);
         work::housekeeping::start(&app, &files);
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let (stop_sender, stop_receiver) = tokio::sync::oneshot::channel();
-        let _subscription = stop.on_set(move || _ = stop_sender.send(()));
-        let stopped = async move { _ = stop_receiver.await };
+        let stopped = async move { until_set(&stop).await };
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
         let serving =
             axum::serve(listener, web::router(app.clone(), files.clone(), url)).with_graceful_shutdown(stopped);
         let serving = runtime.spawn(serving.into_future());
-        let worked = work::run(&app, Some(files));
-        let _ = runtime.block_on(async { tokio::time::timeout(GRACE, serving).await });
+        let worked = work::chunks::run(&app, files);
+        let _ = runtime.block_on(async { tokio::time::timeout(SHUTDOWN_GRACE, serving).await });
         runtime.shutdown_background();
         // A connection to PostgreSQL cannot be closed on a runtime's thread, where the last handle might otherwise go.
         std::mem::forget(app);

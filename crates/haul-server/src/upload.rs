@@ -6,28 +6,10 @@ use haul_lists::{Input, ListSource, Options};
 use crate::error::{Error, Result};
 use crate::store::jobs::{JobKind, NewRow};
 
-pub(crate) const LARGEST_UPLOAD: u64 = 64 << 20;
-const MOST_ROWS: usize = 250_000;
+pub(crate) const LARGEST_UPLOAD: u64 = haul_books::list_limits::MAX_BYTES;
 
-/// Collects rows up to the limits. A packed list can be far larger than its file.
 fn gather(label: &str, rows: impl Iterator<Item = Result<NewRow>>) -> Result<Vec<NewRow>> {
-    let (mut gathered, mut bytes) = (Vec::new(), 0);
-    let refused = |why: &str| Err(Error::Refused(format!("{label}: {why}")));
-    for row in rows {
-        let row = row?;
-        bytes += [&row.title, &row.shelf, &row.entry].into_iter().flatten().map(|text| text.len() as u64).sum::<u64>();
-        if gathered.len() == MOST_ROWS || bytes > LARGEST_UPLOAD {
-            return refused("it is over the limit of 250,000 rows or 64 MiB of text; split it into several lists");
-        }
-        gathered.push(row);
-    }
-    match gathered.first().and_then(|first| Some((first.line, first.cause.as_ref()?))) {
-        Some((line, cause)) if gathered.iter().all(|row| row.cause.is_some()) => {
-            refused(&format!("no row can be used. Line {line}: {cause}"))
-        }
-        _ if gathered.is_empty() => refused("it has no rows"),
-        _ => Ok(gathered),
-    }
+    haul_books::list_limits::collect(label, rows, Error::Refused)
 }
 
 /// The readers' advice names the command's flags, which are options of the form here.
@@ -45,7 +27,7 @@ fn unreadable(error: haul_lists::Error) -> Error {
 pub(crate) fn read(kind: JobKind, source: &ListSource, input: Input, options: &Options) -> Result<Vec<NewRow>> {
     match kind {
         JobKind::Import => {
-            let row = |haul_books::Entry { line, isbn, written, title, shelf, rating }| NewRow {
+            let row = |haul_books::BookRow { line, isbn, written, title, shelf, rating }| NewRow {
                 line,
                 written,
                 isbn: isbn.as_ref().ok().copied(),
@@ -55,7 +37,7 @@ pub(crate) fn read(kind: JobKind, source: &ListSource, input: Input, options: &O
                 rating,
                 ..NewRow::default()
             };
-            let entries = haul_books::read_entries(source, input).map_err(unreadable)?;
+            let entries = haul_books::read_book_rows(source, input).map_err(unreadable)?;
             gather(&source.label, entries.map(|entry| entry.map(row).map_err(unreadable)))
         }
         JobKind::Download => {

@@ -3,8 +3,9 @@
 use haul_db::{Database, Tx};
 
 use crate::error::{Error, Result};
-use crate::store::accounts::{self, Secret};
-use crate::store::{self, Location};
+use crate::store::accounts::{self, SecretKind};
+use crate::store::location::DataLocation;
+use crate::store::settings;
 
 const TOKEN_LABEL: &str = "made with haul user";
 
@@ -13,11 +14,16 @@ pub struct Users(Database);
 
 impl Users {
     /// Where the server listens unless it is told otherwise.
-    pub const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+    pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
-    /// Opens the database, and makes it if it is missing and `may_create`.
-    pub fn open(location: &Location, may_create: bool) -> Result<Self> {
-        if !may_create && location.database.is_none() && !location.sqlite_file().exists() {
+    /// Opens the database, and makes it if it is missing.
+    pub fn open_or_create(location: &DataLocation) -> Result<Self> {
+        location.open().map(Self)
+    }
+
+    /// Opens the database. A data folder that has none is refused.
+    pub fn open(location: &DataLocation) -> Result<Self> {
+        if location.database.is_none() && !location.sqlite_file().exists() {
             return Err(Error::Refused(format!(
                 "there is no server's data in {}; name its folder with --data",
                 location.data.display()
@@ -26,7 +32,7 @@ impl Users {
         location.open().map(Self)
     }
 
-    fn with<T>(&self, name: &str, work: impl Fn(&mut Tx, i64) -> haul_db::Result<T>) -> Result<T> {
+    fn with_account<T>(&self, name: &str, work: impl Fn(&mut Tx, i64) -> haul_db::Result<T>) -> Result<T> {
         let done =
             self.0.write(|tx| accounts::named(tx, name)?.map(|(account, _)| work(tx, account.id)).transpose())?;
         done.ok_or_else(|| Error::Refused(format!("there is no user called {name}; `haul user list` names them")))
@@ -48,24 +54,24 @@ impl Users {
 
     /// Makes an API token.
     pub fn token(&self, name: &str) -> Result<String> {
-        self.with(name, |tx, id| Ok(accounts::issue(tx, Secret::Token, Some(id), TOKEN_LABEL)?.1))
+        self.with_account(name, |tx, id| Ok(accounts::issue(tx, SecretKind::Token, Some(id), TOKEN_LABEL)?.1))
     }
 
     /// Makes a link that works once, for choosing a password and signing in.
     pub fn link(&self, name: &str) -> Result<String> {
-        self.with(name, |tx, id| {
-            let base = store::public_url(tx)?.unwrap_or(format!("http://{}", Self::USUAL_ADDRESS));
-            Ok(format!("{base}/welcome/{}", accounts::issue(tx, Secret::Link, Some(id), "")?.1))
+        self.with_account(name, |tx, id| {
+            let base = settings::public_url(tx)?.unwrap_or(format!("http://{}", Self::DEFAULT_ADDRESS));
+            Ok(format!("{base}/welcome/{}", accounts::issue(tx, SecretKind::Link, Some(id), "")?.1))
         })
     }
 
     /// Ends an account's tokens, links and sessions.
     pub fn revoke(&self, name: &str) -> Result<()> {
-        self.with(name, accounts::revoke_all)
+        self.with_account(name, accounts::revoke_all)
     }
 
     /// Removes an account with its jobs and library. A running server removes its files.
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.with(name, accounts::remove)
+        self.with_account(name, accounts::remove)
     }
 }

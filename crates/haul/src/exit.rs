@@ -65,10 +65,14 @@ fn is_outside_fault(error: &anyhow::Error) -> bool {
     use haul_fleet::Error::{Damaged, Local, Service};
     matches!(fleet_error(error), Some(Service(_) | Local(_) | Damaged(_)))
         || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
+        || matches!(error.downcast_ref(), Some(haul_books::Error::Database(_)))
         || queue_error(error).is_some_and(haul_queue::Error::is_transient)
 }
 
 fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
+    if let Some(haul_books::Error::System(cause)) = error.downcast_ref() {
+        return Some(cause.kind());
+    }
     match (engine_error(error), error.downcast_ref()) {
         (Some(Error::Disk { cause, .. }), _) | (_, Some(haul_server::Error::System(cause))) => Some(cause.kind()),
         _ => error.downcast_ref().map(std::io::Error::kind),

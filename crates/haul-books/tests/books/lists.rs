@@ -2,14 +2,14 @@
 
 use std::io::Cursor;
 
-use haul_books::{Entry, read_entries};
+use haul_books::{BookRow, read_book_rows};
 use haul_lists::{Input, ListSource};
 
 const A: &str = "9780306406157";
 const B: &str = "9780804429573";
 
-fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<Entry>, String> {
-    let entries = read_entries(&ListSource::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
+fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<BookRow>, String> {
+    let entries = read_book_rows(&ListSource::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
     entries.and_then(Iterator::collect).map_err(|error| error.to_string())
 }
 
@@ -19,7 +19,7 @@ fn isbns(name: &str, text: impl AsRef<[u8]>) -> Vec<String> {
     read(name, text).unwrap().iter().map(|entry| entry.isbn.as_ref().map_or("-".into(), ToString::to_string)).collect()
 }
 
-fn kept(entry: &Entry) -> (Option<&str>, Option<&str>, Option<u64>) {
+fn kept(entry: &BookRow) -> (Option<&str>, Option<&str>, Option<u64>) {
     (entry.title.as_deref(), entry.shelf.as_deref(), entry.rating)
 }
 

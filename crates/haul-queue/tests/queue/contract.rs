@@ -1,6 +1,6 @@
 //! One suite for the queues in SQLite, in PostgreSQL and at SQS. Each part leaves the queue empty.
 
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use haul_db::Database;
@@ -126,6 +126,28 @@ fn sqlite() {
 fn postgres() {
     let postgres = Postgres::start();
     a_table_keeps_the_contract(Database::postgres(&postgres.url()).unwrap());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn of_receivers_that_race_on_postgres_one_gets_each_message_of_a_group() {
+    let postgres = Postgres::start();
+    let queues = [(); 6].map(|()| TableQueue::open(Database::postgres(&postgres.url()).unwrap()).unwrap());
+    let ids = Vec::from_iter((0..20).map(|n| format!("m{n}")));
+    queues[0].send(&Vec::from_iter(ids.iter().map(|id| message("group", id)))).unwrap();
+    let all_are_ready = Barrier::new(queues.len());
+    let receive = |queue: &TableQueue| {
+        all_are_ready.wait();
+        queue.receive(LONG, Duration::ZERO).unwrap()
+    };
+    for id in &ids {
+        let received = std::thread::scope(|scope| {
+            queues.each_ref().map(|queue| scope.spawn(|| receive(queue))).map(|thread| thread.join().unwrap())
+        });
+        let received = Vec::from_iter(received.into_iter().flatten());
+        assert_eq!(Vec::from_iter(received.iter().map(|delivery| &delivery.body)), [id]);
+        queues[0].acknowledge(&received[0].receipt).unwrap();
+    }
 }
 
 #[test]

@@ -2,13 +2,21 @@
 
 use haul_db::{Result, Tx, params};
 
-use super::{DAY, MINUTE};
+use super::time::{DAY, MINUTE, SECOND};
+use crate::error::Error;
 use crate::secrets::{new_secret, stored_form};
 
+/// How long a session and a link last. Both are chosen, not measured, and `docs/server.md` states them.
 pub(crate) const SESSION_DAYS: i64 = 30;
 const LINK_DAYS: i64 = 7;
-const FREE_TRIES: i64 = 5;
-const LONGEST_LOCK: i64 = 15 * MINUTE;
+/// After this many wrong passwords for a name, each try must wait for a delay that doubles from the first to the
+/// longest. All three are chosen, not measured.
+const TRIES_WITHOUT_DELAY: i64 = 5;
+const FIRST_SIGN_IN_DELAY: i64 = 15 * SECOND;
+const MAX_SIGN_IN_DELAY: i64 = 15 * MINUTE;
+const MAX_NAME_CHARS: usize = 64;
+/// A token's label, or a name that someone tries to sign in with, is cut to this length before it is stored.
+const MAX_STORED_CHARS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Account {
@@ -17,7 +25,7 @@ pub(crate) struct Account {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Secret {
+pub(crate) enum SecretKind {
     /// A browser that is signed in.
     Session,
     /// A program's key to the API.
@@ -28,8 +36,8 @@ pub(crate) enum Secret {
     Setup,
 }
 
-impl Secret {
-    fn name(self) -> &'static str {
+impl SecretKind {
+    fn as_stored(self) -> &'static str {
         match self {
             Self::Session => "session",
             Self::Token => "token",
@@ -40,18 +48,16 @@ impl Secret {
 }
 
 fn folded(name: &str) -> String {
-    name.trim().to_lowercase().chars().take(100).collect()
+    name.trim().to_lowercase().chars().take(MAX_STORED_CHARS).collect()
 }
 
 /// Why `name` cannot be an account's, if it cannot.
-pub(crate) fn check_name(name: &str) -> std::result::Result<(), crate::Error> {
-    let is_fit = |c: char| c.is_alphanumeric() || " .-_@+'".contains(c);
-    match (1..=64).contains(&name.trim().chars().count()) && name.chars().all(is_fit) {
-        true => Ok(()),
-        false => {
-            Err(crate::Error::Refused("A name has 1 to 64 letters, digits, spaces and the signs . - _ @ + '".into()))
-        }
+pub(crate) fn check_name(name: &str) -> std::result::Result<(), Error> {
+    let is_allowed = |c: char| c.is_alphanumeric() || " .-_@+'".contains(c);
+    if (1..=MAX_NAME_CHARS).contains(&name.trim().chars().count()) && name.chars().all(is_allowed) {
+        return Ok(());
     }
+    Err(Error::Refused(format!("A name has 1 to {MAX_NAME_CHARS} letters, digits, spaces and the signs . - _ @ + '")))
 }
 
 /// None if the name is taken.
@@ -70,7 +76,7 @@ pub(crate) fn names(tx: &mut Tx) -> Result<Vec<String>> {
     tx.all("SELECT name FROM account ORDER BY folded_name", &[])
 }
 
-pub(crate) fn is_any(tx: &mut Tx) -> Result<bool> {
+pub(crate) fn any_exists(tx: &mut Tx) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM account)", &[])
 }
 
@@ -90,19 +96,20 @@ pub(crate) fn set_password(tx: &mut Tx, account: &Account, hash: &str) -> Result
 }
 
 /// Makes a secret, of which only a hash is kept, and returns it with its number.
-pub(crate) fn issue(tx: &mut Tx, kind: Secret, account: Option<i64>, label: &str) -> Result<(i64, String)> {
+pub(crate) fn issue(tx: &mut Tx, kind: SecretKind, account: Option<i64>, label: &str) -> Result<(i64, String)> {
     let (prefix, days) = match kind {
-        Secret::Token => ("haul_", None),
-        Secret::Session => ("", Some(SESSION_DAYS)),
-        Secret::Link | Secret::Setup => ("", Some(LINK_DAYS)),
+        SecretKind::Token => ("haul_", None),
+        SecretKind::Session => ("", Some(SESSION_DAYS)),
+        SecretKind::Link | SecretKind::Setup => ("", Some(LINK_DAYS)),
     };
-    let (secret, label) = (format!("{prefix}{}", new_secret()), String::from_iter(label.trim().chars().take(100)));
+    let secret = format!("{prefix}{}", new_secret());
+    let label = String::from_iter(label.trim().chars().take(MAX_STORED_CHARS));
     let id = tx.one(
         "INSERT INTO secret (hash, kind, account_id, label, created_at, expires_at)
          VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
         params![
             &stored_form(&secret)[..],
-            kind.name(),
+            kind.as_stored(),
             account,
             &*label,
             tx.now(),
@@ -112,18 +119,18 @@ pub(crate) fn issue(tx: &mut Tx, kind: Secret, account: Option<i64>, label: &str
     Ok((id, secret))
 }
 
-pub(crate) fn holder(tx: &mut Tx, kind: Secret, secret: &str) -> Result<Option<Account>> {
+pub(crate) fn holder(tx: &mut Tx, kind: SecretKind, secret: &str) -> Result<Option<Account>> {
     let found = tx.first(
         "SELECT account.id, name FROM secret JOIN account ON account.id = account_id
          WHERE hash = $1 AND kind = $2 AND (expires_at IS NULL OR expires_at > $3)",
-        params![&stored_form(secret)[..], kind.name(), tx.now()],
+        params![&stored_form(secret)[..], kind.as_stored(), tx.now()],
     )?;
     Ok(found.map(|(id, name)| Account { id, name }))
 }
 
 pub(crate) fn may_set_up(tx: &mut Tx, secret: &str) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM secret WHERE hash = $1 AND kind = 'setup' AND expires_at > $2)";
-    Ok(tx.one(sql, params![&stored_form(secret)[..], tx.now()])? && !is_any(tx)?)
+    Ok(tx.one(sql, params![&stored_form(secret)[..], tx.now()])? && !any_exists(tx)?)
 }
 
 pub(crate) fn end_session(tx: &mut Tx, secret: &str) -> Result<()> {
@@ -151,13 +158,22 @@ pub(crate) fn count_try(tx: &mut Tx, name: &str) -> Result<Option<u64>> {
     let name = folded(name);
     let earlier = tx.first("SELECT tries, last_at FROM sign_in_try WHERE folded_name = $1", params![&*name])?;
     let (tries, last_at): (i64, i64) = earlier.unwrap_or_default();
-    let lock = if tries < FREE_TRIES { 0 } else { (15_000 << (tries - FREE_TRIES).min(10)).min(LONGEST_LOCK) };
-    if lock > 0 && tx.now() < last_at + lock {
-        return Ok(Some((last_at + lock - tx.now()) as u64 / 1000 + 1));
+    if tries >= TRIES_WITHOUT_DELAY {
+        let doubled = FIRST_SIGN_IN_DELAY.saturating_mul(2_i64.saturating_pow((tries - TRIES_WITHOUT_DELAY) as u32));
+        let allowed_at = last_at + doubled.min(MAX_SIGN_IN_DELAY);
+        if tx.now() < allowed_at {
+            return Ok(Some(((allowed_at - tx.now()) / SECOND + 1) as u64));
+        }
     }
     let sql =
         "INSERT INTO sign_in_try VALUES ($1, $2, $3) ON CONFLICT (folded_name) DO UPDATE SET tries = $2, last_at = $3";
     tx.execute(sql, params![&*name, tries + 1, tx.now()]).map(|_| None)
+}
+
+/// Removes the secrets that have expired, and the tries at signing in that are over a day old.
+pub(crate) fn remove_expired(tx: &mut Tx) -> Result<()> {
+    tx.execute("DELETE FROM secret WHERE expires_at < $1", params![tx.now()])?;
+    tx.execute("DELETE FROM sign_in_try WHERE last_at < $1", params![tx.now() - DAY]).map(drop)
 }
 
 pub(crate) fn forget_tries(tx: &mut Tx, name: &str) -> Result<()> {

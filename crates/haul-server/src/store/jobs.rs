@@ -1,18 +1,24 @@
 //! Jobs, and what their owners can do to them.
 
-use haul_books::{Isbn, Service};
+use std::ops::RangeInclusive;
+
+use haul_books::list_limits::LimitedRow;
+use haul_books::route::Route;
+use haul_books::{Isbn, Service, catalogue};
 use haul_db::{Result, Tx, Value, params};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::catalogue::{self, Scope};
-use super::{DOWNLOAD, JobId};
+use super::imports::{self, RowScope};
+use super::job_id::JobId;
+use super::rows::RowState;
+use super::task::ChunkTask;
 
 /// What a job does with its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = Kind)]
-pub enum JobKind {
+pub(crate) enum JobKind {
     /// It looks up books.
     Import,
     /// It fetches files.
@@ -20,12 +26,18 @@ pub enum JobKind {
 }
 
 impl JobKind {
-    fn name(self) -> &'static str {
-        if self == Self::Import { "import" } else { "download" }
+    fn as_stored(self) -> &'static str {
+        match self {
+            Self::Import => "import",
+            Self::Download => "download",
+        }
     }
 
-    fn first_service(self, services: &[Box<dyn Service>]) -> &'static str {
-        services.first().filter(|_| self == Self::Import).map_or(DOWNLOAD, |service| service.key())
+    fn first_task(self, services: &[Box<dyn Service>]) -> ChunkTask {
+        match self {
+            Self::Import => ChunkTask::Lookup(Route::start(services).service.into()),
+            Self::Download => ChunkTask::Download,
+        }
     }
 }
 
@@ -57,6 +69,31 @@ pub(crate) struct NewRow {
     pub(crate) entry: Option<String>,
 }
 
+impl LimitedRow for NewRow {
+    fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn text_bytes(&self) -> usize {
+        [&self.title, &self.shelf, &self.entry].into_iter().flatten().map(String::len).sum()
+    }
+
+    fn cause(&self) -> Option<&str> {
+        self.cause.as_deref()
+    }
+}
+
+/// An upload that is to become a job.
+pub(crate) struct NewJob<'a> {
+    pub(crate) account: i64,
+    pub(crate) kind: JobKind,
+    /// The name of the uploaded file.
+    pub(crate) label: &'a str,
+    /// What its owner should know about how the list was read.
+    pub(crate) warnings: &'a [String],
+    pub(crate) rows: &'a [NewRow],
+}
+
 fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<StoredJob>> {
     let columns =
         "id, account_id, kind = 'import', label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes";
@@ -72,37 +109,42 @@ pub(crate) fn get(tx: &mut Tx, id: JobId) -> Result<Option<StoredJob>> {
 }
 
 /// An account's jobs, newest first, from after the one with this time and ID.
-pub(crate) fn of_account(tx: &mut Tx, account: i64, after: Option<(i64, JobId)>, most: u64) -> Result<Vec<StoredJob>> {
-    let (time, id) = after.unwrap_or((i64::MAX, JobId(0)));
+pub(crate) fn of_account(tx: &mut Tx, account: i64, after: Option<(i64, JobId)>, limit: u64) -> Result<Vec<StoredJob>> {
+    let (time, id) = after.unwrap_or((i64::MAX, JobId::LOWEST));
     let condition = "account_id = $1 AND (created_at, id) < ($2, $3) ORDER BY created_at DESC, id DESC LIMIT $4";
-    select(tx, condition, params![account, time, id, most])
+    select(tx, condition, params![account, time, id, limit])
 }
 
-/// The jobs that may have work, those first whose turn it is.
+/// The jobs that may have work, beginning with the one that has gone longest without a new chunk.
 pub(crate) fn open(tx: &mut Tx) -> Result<Vec<StoredJob>> {
     select(tx, "is_open = 1 AND is_paused = 0 ORDER BY cut_at, created_at", &[])
 }
 
-pub(crate) fn create(
-    tx: &mut Tx,
-    services: &[Box<dyn Service>],
-    (account, kind, label): (i64, JobKind, &str),
-    warnings: &[String],
-    rows: &[NewRow],
-) -> Result<JobId> {
-    let (id, now, service) = (JobId::random(), tx.now(), kind.first_service(services));
+/// Takes the jobs that have no waiting rows out of the search for work.
+pub(crate) fn close_finished(tx: &mut Tx) -> Result<()> {
+    let sql = "UPDATE job SET is_open = 0, is_paused = 0, partial_bytes = 0
+               WHERE is_open = 1 AND NOT EXISTS (SELECT 1 FROM job_row WHERE job_id = job.id AND state = 0)";
+    tx.execute(sql, &[]).map(drop)
+}
+
+pub(crate) fn create(tx: &mut Tx, services: &[Box<dyn Service>], job: &NewJob) -> Result<JobId> {
+    let NewJob { account, kind, label, warnings, rows } = *job;
+    let id = JobId::random();
+    let now = tx.now();
+    let task = kind.first_task(services);
     let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings)
                VALUES ($1, $2, $3, $4, $5, $5, $6)";
-    tx.execute(sql, params![id, account, kind.name(), label, now, &*warnings.join("\n")])?;
+    tx.execute(sql, params![id, account, kind.as_stored(), label, now, &*warnings.join("\n")])?;
     let values = |(row, number): (&NewRow, u64)| -> [Value; 14] {
+        let state = if row.cause.is_some() { RowState::Failed } else { RowState::Waiting };
         let text = |text: &Option<String>| Value::from(text.as_deref());
         [
             id.into(),
             number.into(),
             row.line.into(),
-            Value::from(if row.cause.is_some() { 2_i64 } else { 0 }),
+            state.into(),
             now.into(),
-            service.into(),
+            (&task).into(),
             (*row.written).into(),
             text(&row.cause),
             row.isbn.map(Isbn::number).into(),
@@ -116,7 +158,7 @@ pub(crate) fn create(
     let table = "job_row (job_id, number, line, state, settled_at, service, written, cause, isbn, title, shelf, rating, name, entry)";
     tx.insert_all(table, rows.iter().zip(1..).map(values))?;
     if kind == JobKind::Import {
-        catalogue::settle(tx, services, Scope::Job(id))?;
+        imports::advance(tx, services, RowScope::Job(id))?;
     }
     Ok(id)
 }
@@ -132,7 +174,10 @@ pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob
     let sql = "UPDATE job SET is_open = 1, is_paused = 0, is_cancelled = 0, resumed_at = $2
                WHERE id = $1 AND EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)";
     tx.execute(sql, params![job.id, tx.now()])?;
-    if job.kind == JobKind::Import { catalogue::settle(tx, services, Scope::Job(job.id)) } else { Ok(()) }
+    if job.kind == JobKind::Import {
+        imports::advance(tx, services, RowScope::Job(job.id))?;
+    }
+    Ok(())
 }
 
 /// Fails the waiting rows, so that every row is still accounted for and can be tried again.
@@ -140,7 +185,7 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
     // What a download's worker still fetches must not settle a row that has been corrected since.
     tx.execute(
         "UPDATE chunk SET lease = lease + 1, lost_leases = 0 WHERE job_id = $1 AND service = $2",
-        params![id, DOWNLOAD],
+        params![id, &ChunkTask::Download],
     )?;
     let sql = "UPDATE job_row SET state = 2, settled_at = $2, cause = $3 WHERE job_id = $1 AND state = 0";
     if tx.execute(sql, params![id, tx.now(), cause])? > 0 {
@@ -150,18 +195,23 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
 }
 
 /// Tries the failed rows with these numbers again, if they have an ISBN or a name. The services are asked anew.
-pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob, numbers: (u64, u64)) -> Result<()> {
+pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], id: JobId, numbers: RangeInclusive<u64>) -> Result<()> {
+    let Some(job) = get(tx, id)? else { return Ok(()) };
+    let (first, last) = numbers.into_inner();
     let was_waiting: bool =
-        tx.one("SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)", params![job.id])?;
-    let failed = "job_id = $1 AND state = 2 AND number BETWEEN $2 AND $3 AND (isbn IS NOT NULL OR name IS NOT NULL)";
-    let sql = format!("DELETE FROM miss WHERE isbn IN (SELECT isbn FROM job_row WHERE {failed})");
-    tx.execute(&sql, params![job.id, numbers.0, numbers.1])?;
+        tx.one("SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)", params![id])?;
+    let is_failed = "job_id = $1 AND state = 2 AND number BETWEEN $2 AND $3";
+    let isbns =
+        tx.all(&format!("SELECT isbn FROM job_row WHERE {is_failed} AND isbn IS NOT NULL"), params![id, first, last])?;
+    catalogue::forget_misses(tx, &Vec::from_iter(isbns.into_iter().map(Isbn::from_number)))?;
     // A cancelled chunk keeps its rows, so that its old worker has left before they start again.
     let sql = format!(
-        "UPDATE job_row SET state = 0, cause = NULL, chunk_id = CASE WHEN $5 = 1 THEN chunk_id END, is_in_doubt = 0, service = $4 WHERE {failed}"
+        "UPDATE job_row SET state = 0, cause = NULL, chunk_id = CASE WHEN $5 = 1 THEN chunk_id END, is_in_doubt = 0,
+         service = $4 WHERE {is_failed} AND (isbn IS NOT NULL OR name IS NOT NULL)"
     );
-    tx.execute(&sql, params![job.id, numbers.0, numbers.1, job.kind.first_service(services), job.is_cancelled])?;
-    if job.is_paused && was_waiting { Ok(()) } else { resume(tx, services, job) }
+    tx.execute(&sql, params![id, first, last, &job.kind.first_task(services), job.is_cancelled])?;
+    let stays_paused = job.is_paused && was_waiting;
+    if stays_paused { Ok(()) } else { resume(tx, services, &job) }
 }
 
 /// An import's books stay in the library. A download's files go.
@@ -179,7 +229,7 @@ pub(crate) fn forget_discarded(tx: &mut Tx, id: JobId) -> Result<()> {
 }
 
 /// Whether a job has waiting rows, or a worker that has not heard yet that it has none.
-pub(crate) fn is_at_work(tx: &mut Tx, id: JobId) -> Result<bool> {
+pub(crate) fn is_active(tx: &mut Tx, id: JobId) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)
                OR EXISTS (SELECT 1 FROM chunk WHERE job_id = $1)";
     tx.one(sql, params![id])
@@ -196,7 +246,7 @@ pub(crate) fn partial_bytes_beside(tx: &mut Tx, job: &StoredJob) -> Result<u64> 
     tx.one(sql, params![job.account, job.id])
 }
 
-/// Notes what holds a download up, which big file it is receiving, and the bytes of its unfinished files.
+/// Stores what holds a download up, which big file it is receiving, and the bytes of its unfinished files.
 pub(crate) fn report_activity(
     tx: &mut Tx,
     id: JobId,

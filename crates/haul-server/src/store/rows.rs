@@ -3,13 +3,13 @@
 use haul_books::Isbn;
 use haul_core::address::Address;
 use haul_core::name::SafeName;
-use haul_db::{Result, Tx, Value, params};
+use haul_db::{FromValue, Result, Tx, Value, params};
 use haul_fleet::Entry;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::JobId;
 use super::chunks::LeasedChunk;
+use super::job_id::JobId;
 
 /// Where a row stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -18,6 +18,29 @@ pub(crate) enum RowState {
     Waiting = 0,
     Done = 1,
     Failed = 2,
+}
+
+impl RowState {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Done => "done",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl From<RowState> for Value {
+    fn from(state: RowState) -> Self {
+        (state as i64).into()
+    }
+}
+
+impl FromValue for RowState {
+    fn from_value(value: Value) -> Option<Self> {
+        let stored = i64::from_value(value)?;
+        [Self::Waiting, Self::Done, Self::Failed].into_iter().find(|&state| state as i64 == stored)
+    }
 }
 
 /// A row of an upload.
@@ -51,7 +74,7 @@ fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>>
     type Cells = (
         u64,
         u64,
-        i64,
+        RowState,
         String,
         Option<String>,
         Option<u64>,
@@ -61,9 +84,8 @@ fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>>
         Option<String>,
     );
     let row = |(number, line, state, value, cause, isbn, title, name, bytes, entry): Cells| {
-        let state = [RowState::Waiting, RowState::Done].get(state as usize).copied().unwrap_or(RowState::Failed);
-        let (isbn13, entry) =
-            (isbn.map(|isbn| isbn.to_string()), entry.and_then(|entry| serde_json::from_str(&entry).ok()));
+        let isbn13 = isbn.map(|isbn| isbn.to_string());
+        let entry = entry.and_then(|entry| serde_json::from_str(&entry).ok());
         JobRow { number, line, state, value, cause, isbn13, title, name, bytes, entry }
     };
     Ok(tx.all(&sql, values)?.into_iter().map(row).collect())
@@ -74,18 +96,18 @@ pub(crate) fn get(tx: &mut Tx, job: JobId, number: u64) -> Result<Option<JobRow>
 }
 
 /// The rows after the number `after`, of one state or of all.
-pub(crate) fn page(tx: &mut Tx, job: JobId, state: Option<RowState>, after: u64, most: u64) -> Result<Vec<JobRow>> {
+pub(crate) fn page(tx: &mut Tx, job: JobId, state: Option<RowState>, after: u64, limit: u64) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number > $2 AND ($3 IS NULL OR state = $3) ORDER BY number LIMIT $4";
-    select(tx, condition, params![job, after, state.map(|state| state as i64), most])
+    select(tx, condition, params![job, after, state.map(|state| state as i64), limit])
 }
 
-pub(crate) fn latest_done(tx: &mut Tx, job: JobId, most: u64) -> Result<Vec<JobRow>> {
-    select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, most])
+pub(crate) fn latest_done(tx: &mut Tx, job: JobId, limit: u64) -> Result<Vec<JobRow>> {
+    select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, limit])
 }
 
 pub(crate) fn waiting_in(tx: &mut Tx, chunk: &LeasedChunk) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number BETWEEN $2 AND $3 AND chunk_id = $4 AND state + 0 = 0 ORDER BY number";
-    select(tx, condition, params![chunk.job, chunk.rows.0, chunk.rows.1, chunk.id])
+    select(tx, condition, params![chunk.job, chunk.first_row, chunk.last_row, chunk.id])
 }
 
 /// Gives a failed row another ISBN. It stays failed until it is retried.
@@ -111,7 +133,9 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Addre
             name = candidate;
         }
     }
-    (entry.name, entry.url, entry.outcome) = (name.to_string(), address.url().to_string(), None);
+    entry.name = name.to_string();
+    entry.url = address.url().to_string();
+    entry.outcome = None;
     let json = serde_json::to_string(&entry).unwrap_or_default();
     let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";
     tx.execute(sql, params![job, row.number, &*entry.url, name.as_str(), &*json]).map(drop)
@@ -130,12 +154,16 @@ pub(crate) fn has_file(tx: &mut Tx, job: JobId, name: &str) -> Result<bool> {
 /// `state + 0`, here and above, keeps the database from reading all of a job's rows by the index of states.
 pub(crate) fn settle_file(tx: &mut Tx, job: JobId, name: &str, result: std::result::Result<u64, &str>) -> Result<()> {
     let is_counted = has_file(tx, job, name)?;
+    let state = if result.is_ok() { RowState::Done } else { RowState::Failed };
     let changed = tx.execute(
         "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6
          WHERE name = $2 AND job_id = $1 AND state + 0 = 0",
-        params![job, name, if result.is_ok() { 1_i64 } else { 2 }, result.ok(), result.err(), tx.now()],
+        params![job, name, state, result.ok(), result.err(), tx.now()],
     )?;
-    if let (Ok(bytes), 1.., false) = (result, changed, is_counted) {
+    if let Ok(bytes) = result
+        && changed > 0
+        && !is_counted
+    {
         tx.execute("UPDATE job SET bytes = bytes + $2 WHERE id = $1", params![job, bytes])?;
     }
     Ok(())

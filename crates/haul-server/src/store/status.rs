@@ -1,25 +1,26 @@
 //! Where a job stands, worked out from its rows.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use haul_books::Service;
+use haul_books::progress::{RATE_WINDOW, describe_outage, eta_seconds};
 use haul_db::{Result, Tx, params};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::jobs::{JobKind, StoredJob};
-use super::services;
+use super::rows::RowState;
+use super::task::ChunkTask;
+use super::time::{SECOND, timestamp};
 
-/// The time left is worked out from the rows that ended in this many milliseconds.
-const RECENT: i64 = 60_000;
-/// A worker's note that is older than this is from one that has moved on.
-const NOTE_LIFE: i64 = 3000;
+/// A download reports its activity twice a second, so a report older than this is from a worker that has moved on.
+const ACTIVITY_LIFETIME: i64 = 3 * SECOND;
 
 /// What a job is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = State)]
-pub enum JobState {
+pub(crate) enum JobState {
     /// No worker has taken it up yet.
     Queued,
     /// It has waiting rows.
@@ -35,60 +36,52 @@ pub enum JobState {
 /// A job at one moment. The counts are rows of the upload, and `total` is always `done + failed + waiting`.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[schema(as = Job)]
-pub struct JobStatus {
+pub(crate) struct JobStatus {
     /// Its ID.
-    pub id: String,
+    pub(crate) id: String,
     /// What it does.
-    pub kind: JobKind,
+    pub(crate) kind: JobKind,
     /// The name of the uploaded file.
-    pub name: String,
+    pub(crate) name: String,
     /// When it was uploaded, as in RFC 3339.
-    pub created_at: String,
+    pub(crate) created_at: String,
     /// What it is doing.
-    pub state: JobState,
+    pub(crate) state: JobState,
     /// All its rows.
-    pub total: u64,
+    pub(crate) total: u64,
     /// Rows whose book is in the library, or whose file is whole.
-    pub done: u64,
+    pub(crate) done: u64,
     /// Rows that failed or were cancelled.
-    pub failed: u64,
+    pub(crate) failed: u64,
     /// Rows that are still to be worked on.
-    pub waiting: u64,
+    pub(crate) waiting: u64,
     /// The time left, if it can be told.
-    pub eta_seconds: Option<u64>,
+    pub(crate) eta_seconds: Option<u64>,
     /// Why it is slower than it could be, as a sentence.
-    pub reason: Option<String>,
+    pub(crate) reason: Option<String>,
     /// The big file that is being received, and how far it has come, for people.
-    pub receiving: Option<String>,
+    pub(crate) receiving: Option<String>,
     /// The size of its files.
-    pub bytes: u64,
+    pub(crate) bytes: u64,
     /// What to know about how the list was read, such as a line that was taken for a title.
-    pub warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl JobStatus {
     /// Whether no row is waiting.
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.waiting == 0
     }
 }
 
-pub(crate) fn timestamp(at: i64) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(at.max(0) as u64)).to_string()
-}
-
-/// A span of time, roughly: `40 seconds`, `3 hours`.
-pub(crate) fn roughly(seconds: u64) -> String {
-    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (length, unit) = units.into_iter().find(|unit| seconds * 2 >= unit.0 * 3).unwrap_or((1, "second"));
-    haul_core::text::count(((seconds + length / 2) / length).max(1), unit)
-}
-
 pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob) -> Result<JobStatus> {
-    let counts: Vec<(i64, u64)> =
-        tx.all("SELECT state, count(*) FROM job_row WHERE job_id = $1 GROUP BY state", params![job.id])?;
-    let [waiting, done, failed] =
-        [0, 1, 2].map(|state| counts.iter().find(|count| count.0 == state).map_or(0, |count| count.1));
+    let sql = "SELECT state, count(*) FROM job_row WHERE job_id = $1 GROUP BY state";
+    let counts: Vec<(RowState, u64)> = tx.all(sql, params![job.id])?;
+    let count = |wanted| counts.iter().find(|(state, _)| *state == wanted).map_or(0, |(_, count)| *count);
+    let waiting = count(RowState::Waiting);
+    let done = count(RowState::Done);
+    let failed = count(RowState::Failed);
+    let warnings: String = tx.one("SELECT warnings FROM job WHERE id = $1", params![job.id])?;
     let state = match waiting {
         0 if job.is_cancelled => JobState::Cancelled,
         0 => JobState::Finished,
@@ -106,48 +99,50 @@ pub(crate) fn of(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob) ->
         done,
         failed,
         waiting,
-        eta_seconds: (waiting == 0).then_some(0),
+        eta_seconds: if waiting == 0 { Some(0) } else { None },
         reason: None,
         receiving: None,
         bytes: job.bytes,
-        warnings: tx
-            .one::<String>("SELECT warnings FROM job WHERE id = $1", params![job.id])?
-            .lines()
-            .map(Into::into)
-            .collect(),
+        warnings: warnings.lines().map(Into::into).collect(),
     };
     if !matches!(state, JobState::Running | JobState::Queued) {
         return Ok(status);
     }
-    // Rows that were settled at once, from the catalogue, say nothing about the others.
-    let since = job.resumed_at.max(tx.now() - RECENT);
+    // The rows that the catalogue settled at once say nothing about the rate of the others.
+    let since = job.resumed_at.max(tx.now() - RATE_WINDOW.as_millis() as i64);
     let sql = "SELECT count(*) FROM job_row WHERE job_id = $1 AND state IN (1, 2) AND settled_at > $2";
-    let (recent, span): (u64, _) = (tx.one(sql, params![job.id, since])?, (tx.now() - since).max(0) as u64);
-    status.eta_seconds = (recent > 0 && span >= 1000).then(|| (waiting * span / recent).div_ceil(1000));
-    if job.kind == JobKind::Download {
-        let sql = "SELECT reason, receiving FROM job WHERE id = $1 AND noted_at > $2";
-        (status.reason, status.receiving) = tx.first(sql, params![job.id, tx.now() - NOTE_LIFE])?.unwrap_or_default();
-        let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk
-                   WHERE account_id = $1 AND service = 'download'";
-        if let (1.., 0) = tx.one::<(u64, u64)>(sql, params![job.account, job.id])? {
-            status.reason = Some("This waits for its turn among your other downloads.".into());
-        }
-    } else {
-        explain_import(tx, services, job, &mut status)?;
+    let recently_ended = tx.one(sql, params![job.id, since])?;
+    status.eta_seconds = eta_seconds(waiting, recently_ended, Duration::from_millis((tx.now() - since).max(0) as u64));
+    match job.kind {
+        JobKind::Download => explain_download(tx, job, &mut status)?,
+        JobKind::Import => explain_import(tx, services, job, &mut status)?,
     }
     Ok(status)
 }
 
+fn explain_download(tx: &mut Tx, job: &StoredJob, status: &mut JobStatus) -> Result<()> {
+    let sql = "SELECT reason, receiving FROM job WHERE id = $1 AND noted_at > $2";
+    if let Some((reason, receiving)) = tx.first(sql, params![job.id, tx.now() - ACTIVITY_LIFETIME])? {
+        status.reason = reason;
+        status.receiving = receiving;
+    }
+    let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk WHERE account_id = $1 AND service = $3";
+    let (owners_chunks, own_chunks): (u64, u64) = tx.one(sql, params![job.account, job.id, &ChunkTask::Download])?;
+    if owners_chunks > 0 && own_chunks == 0 {
+        status.reason = Some("This waits for its turn among your other downloads.".into());
+    }
+    Ok(())
+}
+
 fn explain_import(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob, status: &mut JobStatus) -> Result<()> {
     for service in services {
-        let (name, sql) =
-            (service.name(), "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0)");
+        let name = service.name();
+        let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0)";
         if !tx.one::<bool>(sql, params![job.id, service.key()])? {
             continue;
         }
-        if let Some((reason, left)) = services::trouble(tx, service.key())? {
-            let next = if left.is_zero() { "now".into() } else { format!("in {}", roughly(left.as_secs() + 1)) };
-            status.reason = Some(format!("{name} {reason}. Nothing is lost; trying again {next}."));
+        if let Some(outage) = describe_outage(tx, &**service)? {
+            status.reason = Some(outage);
             status.eta_seconds = None;
             return Ok(());
         }

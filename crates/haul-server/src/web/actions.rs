@@ -5,21 +5,24 @@ use haul_books::Isbn;
 use haul_core::address::Address;
 use haul_core::text::excerpt;
 use serde::Deserialize;
+use tracing::debug;
 use utoipa::ToSchema;
 
-use super::Site;
-use super::problem::{Problem, Result};
-use crate::Error;
+use super::problem::{ProblemDetails, Result};
+use super::site::Site;
+use crate::error::Error;
 use crate::store::jobs::{self, JobKind, StoredJob};
 use crate::store::rows::{self, JobRow, RowState};
 use crate::store::status::{self, JobStatus};
 
-const JOBS_A_PAGE: usize = 30;
+/// Each job on a page has its rows counted. Chosen, not measured.
+const JOBS_PER_PAGE: usize = 30;
 
 /// Something to do to a job. Each is safe to repeat.
-#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Action {
+#[schema(as = Action)]
+pub(super) enum JobAction {
     Pause,
     Resume,
     Cancel,
@@ -27,15 +30,36 @@ pub(super) enum Action {
 }
 
 /// A page of a list, from a query for one more than a page. The cursor of the next is that of the page's last entry.
-pub(super) fn paged<T>(mut entries: Vec<T>, size: usize, cursor: impl Fn(&T) -> String) -> (Vec<T>, Option<String>) {
+pub(super) fn into_page<T>(
+    mut entries: Vec<T>,
+    size: usize,
+    cursor: impl Fn(&T) -> String,
+) -> (Vec<T>, Option<String>) {
     let has_more = entries.len() > size;
     entries.truncate(size);
-    let next = entries.last().filter(|_| has_more).map(cursor);
+    let next = if has_more { entries.last().map(cursor) } else { None };
     (entries, next)
 }
 
-pub(super) fn bad_cursor<E>(_: E) -> Problem {
-    Problem::new(StatusCode::BAD_REQUEST, "The cursor is not one that this server gave out.")
+pub(super) fn bad_cursor<E>(_: E) -> ProblemDetails {
+    ProblemDetails::new(StatusCode::BAD_REQUEST, "The cursor is not one that this server gave out.")
+}
+
+/// What a failed row is corrected to.
+enum RowValue {
+    Isbn(Isbn),
+    Url(Address),
+}
+
+impl RowValue {
+    fn parse(kind: JobKind, text: &str) -> crate::error::Result<Self> {
+        let parsed = match kind {
+            JobKind::Import if text.is_empty() => Err("Enter an ISBN.".into()),
+            JobKind::Import => text.parse().map(Self::Isbn).map_err(|why| format!("{} {why}.", excerpt(text))),
+            JobKind::Download => Address::parse(text).map(Self::Url).map_err(|why| why.to_string()),
+        };
+        parsed.map_err(Error::Refused)
+    }
 }
 
 impl Site {
@@ -55,7 +79,7 @@ impl Site {
         let status = self.app.database.read(|tx| {
             jobs::get(tx, id)?
                 .filter(|job| job.account == account)
-                .map(|job| status::of(tx, &self.app.services, &job))
+                .map(|job| status::of(tx, self.app.services(), &job))
                 .transpose()
         })?;
         Ok(status.ok_or(Error::Missing("job"))?)
@@ -69,9 +93,12 @@ impl Site {
             None => return Err(bad_cursor(())),
         };
         Ok(self.app.database.read(|tx| {
-            let found = jobs::of_account(tx, account, after, JOBS_A_PAGE as u64 + 1)?;
-            let (found, next) = paged(found, JOBS_A_PAGE, |job| format!("{}-{}", job.created_at, job.id));
-            Ok((found.iter().map(|job| status::of(tx, &self.app.services, job)).collect::<haul_db::Result<_>>()?, next))
+            let found = jobs::of_account(tx, account, after, JOBS_PER_PAGE as u64 + 1)?;
+            let (found, next) = into_page(found, JOBS_PER_PAGE, |job| format!("{}-{}", job.created_at, job.id));
+            Ok((
+                found.iter().map(|job| status::of(tx, self.app.services(), job)).collect::<haul_db::Result<_>>()?,
+                next,
+            ))
         })?)
     }
 
@@ -84,16 +111,18 @@ impl Site {
     ) -> Result<(Vec<JobRow>, Option<String>)> {
         let after = if cursor.is_empty() { 0 } else { cursor.parse().map_err(bad_cursor)? };
         let found = self.app.database.read(|tx| rows::page(tx, job.id, state, after, size as u64 + 1))?;
-        Ok(paged(found, size, |row| row.number.to_string()))
+        Ok(into_page(found, size, |row| row.number.to_string()))
     }
 
-    pub(super) fn act(&self, account: i64, id: &str, action: Action) -> Result<JobStatus> {
-        let (job, services) = (self.job(account, id)?, &self.app.services);
+    pub(super) fn act(&self, account: i64, id: &str, action: JobAction) -> Result<JobStatus> {
+        let job = self.job(account, id)?;
+        let services = self.app.services();
+        debug!(job = %job.id, ?action, "a user acts on a job");
         self.app.change(|tx| match action {
-            Action::Pause => jobs::pause(tx, job.id),
-            Action::Resume => jobs::resume(tx, services, &job),
-            Action::Cancel => jobs::cancel(tx, job.id, "The job was cancelled."),
-            Action::Retry => jobs::retry(tx, services, &job, (0, u64::MAX)),
+            JobAction::Pause => jobs::pause(tx, job.id),
+            JobAction::Resume => jobs::resume(tx, services, &job),
+            JobAction::Cancel => jobs::cancel(tx, job.id, "The job was cancelled."),
+            JobAction::Retry => jobs::retry(tx, services, job.id, 0..=u64::MAX),
         })?;
         self.status(account, id)
     }
@@ -105,30 +134,27 @@ impl Site {
 
     /// Gives a failed row an ISBN or URL, which may be the one that it had, and tries it again.
     pub(super) fn correct(&self, account: i64, id: &str, number: u64, value: &str) -> Result<JobStatus> {
-        let (job, value) = (self.job(account, id)?, value.trim());
-        let (isbn, address) = (value.parse::<Isbn>(), Address::parse(value));
-        match (job.kind, &isbn, &address) {
-            (JobKind::Import, Err(_), _) if value.is_empty() => Err(Error::Refused("Enter an ISBN.".into())),
-            (JobKind::Import, Err(why), _) => Err(Error::Refused(format!("{} {why}.", excerpt(value)))),
-            (JobKind::Download, _, Err(why)) => Err(Error::Refused(why.to_string())),
-            _ => Ok(()),
-        }?;
+        let job = self.job(account, id)?;
+        let text = value.trim();
+        let value = RowValue::parse(job.kind, text)?;
         self.app.change(|tx| {
             let row = match rows::get(tx, job.id, number)? {
                 Some(row) if row.state == RowState::Failed => row,
                 Some(_) => {
-                    return Ok(Err(Problem::new(StatusCode::CONFLICT, "Only a row that has failed can be corrected.")));
+                    return Ok(Err(ProblemDetails::new(
+                        StatusCode::CONFLICT,
+                        "Only a row that has failed can be corrected.",
+                    )));
                 }
                 None => return Ok(Err(Error::Missing("row").into())),
             };
-            match (job.kind, isbn, &address) {
-                (JobKind::Import, Ok(isbn), _) => rows::correct_isbn(tx, job.id, number, isbn)?,
-                (JobKind::Download, _, Ok(address)) if row.name.is_none() || row.value != value => {
-                    rows::correct_url(tx, job.id, &row, address)?
-                }
-                _ => {}
+            match &value {
+                RowValue::Isbn(isbn) => rows::correct_isbn(tx, job.id, number, *isbn)?,
+                // The same URL again keeps its name.
+                RowValue::Url(_) if row.name.is_some() && row.value == text => {}
+                RowValue::Url(address) => rows::correct_url(tx, job.id, &row, address)?,
             }
-            jobs::retry(tx, &self.app.services, &job, (number, number)).map(Ok)
+            jobs::retry(tx, self.app.services(), job.id, number..=number).map(Ok)
         })??;
         self.status(account, id)
     }

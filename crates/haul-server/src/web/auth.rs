@@ -1,4 +1,4 @@
-//! Who is asking, and whether they meant to.
+//! Authentication by token, session or password, and the defence against forms from other sites.
 
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
@@ -6,16 +6,19 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use cookie::{Cookie, SameSite};
+use tracing::debug;
 
-use super::Site;
-use super::problem::{Problem, Result};
+use super::problem::{ProblemDetails, Result};
+use super::site::Site;
 use crate::secrets;
-use crate::store::accounts::{self, Account, SESSION_DAYS, Secret};
+use crate::store::accounts::{self, Account, SESSION_DAYS, SecretKind};
 
 const COOKIE: &str = "haul_session";
 
 /// Whoever calls the API: with a token, or for reading also from a browser that is signed in.
-pub(super) struct Caller(pub(super) Account);
+pub(super) struct ApiCaller {
+    pub(super) account: Account,
+}
 
 /// A person whose browser is signed in.
 #[derive(Clone)]
@@ -24,7 +27,7 @@ pub(super) struct Visitor {
     pub(super) session: String,
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
@@ -36,40 +39,40 @@ fn session_of(headers: &HeaderMap) -> Option<String> {
     cookies.flatten().find(|cookie| cookie.name() == COOKIE).map(|cookie| cookie.value().into())
 }
 
-async fn holder(site: &Site, secret: Option<(Secret, String)>) -> Result<Account> {
+async fn holder(site: &Site, secret: Option<(SecretKind, String)>) -> Result<Account> {
     let unknown =
-        || Problem::new(StatusCode::UNAUTHORIZED, "Send a valid API token, as `Authorization: Bearer TOKEN`.");
+        || ProblemDetails::new(StatusCode::UNAUTHORIZED, "Send a valid API token, as `Authorization: Bearer TOKEN`.");
     let (kind, secret) = secret.ok_or_else(unknown)?;
     site.read(move |tx| accounts::holder(tx, kind, &secret)).await?.ok_or_else(unknown)
 }
 
-impl FromRequestParts<Site> for Caller {
-    type Rejection = Problem;
+impl FromRequestParts<Site> for ApiCaller {
+    type Rejection = ProblemDetails;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
-        let bearer = text(&parts.headers, "authorization").and_then(|value| value.split_once(' '));
+        let bearer = header_text(&parts.headers, "authorization").and_then(|value| value.split_once(' '));
         let token = bearer
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| (Secret::Token, token.trim().into()));
+            .map(|(_, token)| (SecretKind::Token, token.trim().into()));
         // Another site can make a browser send its cookie, but not a token.
         let session =
-            session_of(&parts.headers).filter(|_| parts.method.is_safe()).map(|session| (Secret::Session, session));
-        holder(site, token.or(session)).await.map(Self)
+            session_of(&parts.headers).filter(|_| parts.method.is_safe()).map(|session| (SecretKind::Session, session));
+        holder(site, token.or(session)).await.map(|account| Self { account })
     }
 }
 
 impl FromRequestParts<Site> for Visitor {
-    type Rejection = Problem;
+    type Rejection = ProblemDetails;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
         let session = session_of(&parts.headers);
-        let account = holder(site, session.clone().map(|session| (Secret::Session, session))).await?;
+        let account = holder(site, session.clone().map(|session| (SecretKind::Session, session))).await?;
         Ok(Self { account, session: session.unwrap_or_default() })
     }
 }
 
-fn from_elsewhere() -> Problem {
-    Problem::new(
+fn forged_form() -> ProblemDetails {
+    ProblemDetails::new(
         StatusCode::FORBIDDEN,
         "This form is not from this site, or is from before you last signed in. Reload its page and try again.",
     )
@@ -80,11 +83,11 @@ impl Visitor {
         secrets::form_key(&self.session).to_string()
     }
 
-    pub(super) fn check_key(&self, key: &str) -> Result<()> {
+    pub(super) fn check_form_key(&self, key: &str) -> Result<()> {
         if key.parse::<blake3::Hash>().is_ok_and(|key| key == secrets::form_key(&self.session)) {
             Ok(())
         } else {
-            Err(from_elsewhere())
+            Err(forged_form())
         }
     }
 }
@@ -92,20 +95,20 @@ impl Visitor {
 /// Refuses a form that a browser says is from another site. This covers signing in too, where there is no form key yet.
 pub(super) async fn refuse_other_sites(State(site): State<Site>, request: Request, next: Next) -> Result<Response> {
     let headers = request.headers();
-    let is_ours = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+    let is_ours = match (header_text(headers, "sec-fetch-site"), header_text(headers, "origin")) {
         (Some(relation), _) => matches!(relation, "same-origin" | "none"),
         (None, Some(origin)) => {
             origin == &*site.url
-                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(headers, "host"))
+                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header_text(headers, "host"))
         }
         (None, None) => true,
     };
-    if is_ours || request.method().is_safe() { Ok(next.run(request).await) } else { Err(from_elsewhere()) }
+    if is_ours || request.method().is_safe() { Ok(next.run(request).await) } else { Err(forged_form()) }
 }
 
 /// The header that starts a session, or with none ends it.
 pub(super) fn session_cookie(site: &Site, headers: &HeaderMap, session: Option<String>) -> [(HeaderName, String); 1] {
-    let is_secure = site.url.starts_with("https:") || text(headers, "x-forwarded-proto") == Some("https");
+    let is_secure = site.url.starts_with("https:") || header_text(headers, "x-forwarded-proto") == Some("https");
     let life = cookie::time::Duration::days(if session.is_some() { SESSION_DAYS } else { 0 });
     let cookie =
         Cookie::build((COOKIE, session.unwrap_or_default())).path("/").http_only(true).same_site(SameSite::Lax);
@@ -113,21 +116,24 @@ pub(super) fn session_cookie(site: &Site, headers: &HeaderMap, session: Option<S
 }
 
 impl Site {
-    /// The account of a name and password. After five wrong tries at a name, further ones must wait ever longer.
+    /// The account of a name and password. Tries at a name are rate limited once several were wrong.
     pub(super) fn check_password(&self, name: &str, password: &str) -> Result<Account> {
         let (wait, found) =
             self.app.database.write(|tx| Ok((accounts::count_try(tx, name)?, accounts::named(tx, name)?)))?;
         if let Some(seconds) = wait {
-            let mut problem = Problem::new(
+            debug!(seconds, "a sign-in has hit the rate limit");
+            let mut problem = ProblemDetails::new(
                 StatusCode::TOO_MANY_REQUESTS,
-                format!("Too many tries. Wait {}.", crate::store::status::roughly(seconds)),
+                format!("Too many tries. Wait {}.", haul_books::progress::roughly(seconds)),
             );
             problem.retry_after = wait;
             return Err(problem);
         }
-        let is_right = secrets::is_password(password, found.as_ref().and_then(|found| found.1.as_deref()));
-        let (account, _) =
-            found.filter(|_| is_right).ok_or(crate::Error::Refused("The name or the password is wrong.".into()))?;
+        let hash = found.as_ref().and_then(|(_, hash)| hash.as_deref());
+        let is_right = secrets::verify_password(password, hash);
+        let (account, _) = found
+            .filter(|_| is_right)
+            .ok_or(crate::error::Error::Refused("The name or the password is wrong.".into()))?;
         self.app.database.write(|tx| accounts::forget_tries(tx, name))?;
         Ok(account)
     }

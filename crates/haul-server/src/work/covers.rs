@@ -2,21 +2,31 @@
 
 use std::io::Read;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use haul_books::ServiceLimits;
+use haul_books::rate_limit::{self, Admission};
 use haul_engine::{CauseKind, Downloader, Event, Item};
+use parking_lot::Mutex;
+use tracing::debug;
 
+use super::background::{self, RunAgain};
 use crate::app::App;
 use crate::error::Result;
 use crate::store::covers;
-use crate::store::services::{self, Turn};
 
-const AT_ONCE: usize = 4;
-const LARGEST: u64 = 1 << 20;
+/// Enough to reach the rate limit while a cover takes up to 800 ms.
+pub(crate) const THREADS: u32 = 4;
+/// A cover that still fails falls due again later.
+pub(crate) const IMMEDIATE_RETRIES: u32 = 1;
+/// Covers are kept in the database, and a real one is a small fraction of this. Chosen, not measured.
+const MAX_COVER_BYTES: u64 = 1 << 20;
+/// The name under which all servers count their requests for covers.
+const RATE_LIMIT_KEY: &str = "covers";
 /// Open Library allows 400 a minute.
 const LIMITS: ServiceLimits = ServiceLimits { gap: Duration::from_millis(200), daily: None, batch: 1 };
+/// How soon a cover is noticed whose book another server has found, or whose retry is due. Chosen, not measured.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A picture's media type, by its first bytes. Only kinds that cannot hold a script are kept.
 fn media_type(bytes: &[u8]) -> Option<&'static str> {
@@ -32,9 +42,10 @@ fn media_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 fn fetch(downloader: &Downloader, url: &str) -> Result<std::result::Result<Vec<u8>, CauseKind>> {
-    let ((mut reader, writer), (failures, failed), mut bytes) =
-        (std::io::pipe()?, std::sync::mpsc::channel(), Vec::new());
-    let job = downloader.stream(writer).max_size(LARGEST).on_event(move |event| {
+    let (mut reader, writer) = std::io::pipe()?;
+    let (failures, failed) = std::sync::mpsc::channel();
+    let mut bytes = Vec::new();
+    let job = downloader.stream(writer).max_size(MAX_COVER_BYTES).on_event(move |event| {
         if let Event::Failed(failure) = event {
             let _ = failures.send(failure.cause.kind());
         }
@@ -45,29 +56,40 @@ fn fetch(downloader: &Downloader, url: &str) -> Result<std::result::Result<Vec<u
     Ok(failed.try_recv().map_or(Ok(bytes), Err))
 }
 
-fn fetch_next(app: &App, downloader: &Downloader) -> Result<()> {
+/// `admission` is held while a thread waits for the rate limit, so that the others do not ask the database meanwhile.
+fn fetch_next(app: &App, downloader: &Downloader, admission: &Mutex<()>) -> Result<RunAgain> {
+    let idle = RunAgain::OnChange { poll_interval: POLL_INTERVAL };
+    let first_in_queue = admission.lock();
     if !app.database.read(covers::is_any_due)? {
-        thread::sleep(Duration::from_secs(1));
-        return Ok(());
+        return Ok(idle);
     }
-    let due = app.database.write(|tx| match services::take_turn(tx, "covers", LIMITS)? {
-        Turn::Now => covers::take_due(tx),
-        _ => Ok(None),
-    })?;
-    let Some((isbn, url)) = due else {
-        thread::sleep(LIMITS.gap);
-        return Ok(());
-    };
+    while let Admission::TooSoon(wait) = app.database.write(|tx| rate_limit::admit(tx, RATE_LIMIT_KEY, LIMITS))? {
+        if app.stop.wait_timeout(wait) {
+            return Ok(idle);
+        }
+    }
+    let Some((isbn, url)) = app.database.write(covers::take_due)? else { return Ok(idle) };
+    drop(first_in_queue);
+
     let bytes = match fetch(downloader, &url)? {
         Ok(bytes) => bytes,
         Err(CauseKind::Status(404 | 410) | CauseKind::TooLarge | CauseKind::BadRow) => Vec::new(),
-        Err(_) => return Ok(()),
+        Err(cause) => {
+            debug!(%isbn, %cause, "cannot fetch a cover; will retry later");
+            return Ok(RunAgain::Now);
+        }
     };
-    Ok(app.database.write(|tx| covers::settle(tx, isbn, media_type(&bytes).map(|kind| (kind, &bytes[..]))))?)
+    let cover = media_type(&bytes).map(|media_type| (media_type, &bytes[..]));
+    debug!(%isbn, is_kept = cover.is_some(), "fetched a cover");
+    app.database.write(|tx| covers::settle(tx, isbn, cover))?;
+    Ok(RunAgain::Now)
 }
 
 pub(crate) fn start(app: &Arc<App>, downloader: &Downloader) {
-    for (app, downloader) in (0..AT_ONCE).map(|_| (app.clone(), downloader.clone())) {
-        thread::spawn(move || super::repeat(&app, || fetch_next(&app, &downloader)));
+    let admission = Arc::new(Mutex::new(()));
+    for _ in 0..THREADS {
+        let downloader = downloader.clone();
+        let admission = admission.clone();
+        background::spawn(app, &app.work_changed, move |app| fetch_next(app, &downloader, &admission));
     }
 }

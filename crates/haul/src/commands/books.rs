@@ -4,14 +4,16 @@ use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use haul_books::progress::ImportProgress;
+use haul_books::{ExportedBook, Import, ImportedRow};
 use haul_core::text::grouped;
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use haul_lists::{Input, ListSource};
-use haul_server::{BookLine, Solo, SoloRow};
+use haul_queue::Latch;
 use tempfile::NamedTempFile;
 
 use crate::config::variable;
@@ -20,90 +22,26 @@ use crate::flags::BooksFlags;
 use crate::show::import::ImportBar;
 use crate::show::{LISTED, count, json, say};
 
-const OWN_HEADINGS: [&str; 3] = ["result", "cause", "line"];
+/// The columns that follow the book's.
+const RESULT_HEADINGS: [&str; 3] = ["result", "cause", "line"];
+/// How each line of the JSON Lines output begins.
+const JSON_START: &[u8] = br#"{"isbn13":"#;
 
-fn open(path: &Path) -> Result<(String, File)> {
-    let name = path.to_string_lossy();
-    let file = if name == "-" { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
-    Ok((
-        if name == "-" { "stdin".into() } else { name.to_string() },
-        file.map_err(|error| anyhow!("cannot read {name}: {error}"))?,
-    ))
-}
-
-/// Starts the output under a hidden name, so that a place that cannot be used is told before the look-ups.
-fn draft(path: &Path, list: &File, overwrite: bool) -> Result<NamedTempFile> {
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        bail!("-o must name a plain file");
-    }
-    if let Ok(existing) = File::open(path) {
-        let (mut start, identity) = (Vec::new(), |file: &File| file.metadata().map(|file| (file.dev(), file.ino())));
-        let _ = (&existing).take(4096).read_to_end(&mut start);
-        let header = [&BookLine::HEADINGS[..], &OWN_HEADINGS].concat().join(",");
-        let is_ours = existing.metadata()?.len() == 0
-            || start.starts_with(header.as_bytes())
-            || start.starts_with(br#"{"isbn13":"#);
-        if identity(&existing)? == identity(list)? {
-            bail!("-o must name a file other than the list");
-        }
-        if !is_ours && !overwrite {
-            bail!("{} is there already; use --overwrite to replace it", path.display());
-        }
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft =
-        tempfile::Builder::new().prefix(".haul-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    draft.map_err(|error| io::Error::from(error.kind())).with_context(|| format!("cannot write to {}", path.display()))
-}
-
-/// Writes a line for each row, and returns the first that failed.
-fn write(solo: &Solo, output: impl Write, is_json: bool, target: CsvTarget) -> Result<Vec<(u64, String)>> {
-    let (mut output, mut failures) = (BufWriter::new(output), Vec::new());
-    let mut note = |SoloRow { line, written, cause, book }: &SoloRow| {
-        let what = [&book.title, &Some(written.clone()).filter(|_| !book.isbn13.is_empty())]
-            .map(|text| text.iter().map(|text| format!("{text}  ")).collect::<String>());
-        failures.extend(
-            cause
-                .iter()
-                .filter(|_| failures.len() < LISTED)
-                .map(|cause| (*line, what.concat() + cause))
-                .collect::<Vec<_>>(),
-        );
-        if cause.is_some() { "failed" } else { "done" }
-    };
-    if is_json {
-        solo.each_row(|row| {
-            let mut fields = serde_json::to_value(&row.book)?;
-            (fields["result"], fields["cause"], fields["line"]) =
-                (note(&row).into(), row.cause.into(), row.line.into());
-            fields["isbn13"] = Some(row.book.isbn13).filter(|isbn| !isbn.is_empty()).into();
-            output.write_all(json::line(&fields).as_bytes())
-        })?;
-    } else {
-        let mut sheet = CsvWriter::new(&mut output, target);
-        sheet.write(BookLine::HEADINGS.iter().chain(&OWN_HEADINGS))?;
-        solo.each_row(|row| {
-            let own = [note(&row).into(), row.cause.unwrap_or_default(), row.line.to_string()];
-            sheet.write(row.book.cells().into_iter().chain(own))
-        })?;
-        sheet.flush()?;
-    }
-    output.flush()?;
-    Ok(failures)
+#[derive(Clone, Copy)]
+enum BooksFormat {
+    Csv(CsvTarget),
+    JsonLines,
 }
 
 pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
-    let (services, (label, list), quiet) = (crate::services::of(&flags.lookups)?, open(&flags.list)?, flags.quiet);
+    let services = crate::services::of(&flags.lookups)?;
+    let (label, list) = open_list(&flags.list)?;
     let path = flags.output.as_deref().filter(|path| *path != Path::new("-") && *path != Path::new("/dev/stdout"));
-    path.map(|path| draft(path, &list, flags.overwrite)).transpose()?;
-    let cache = || {
-        variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))).map(|cache| cache.join("haul"))
-    };
-    let state = flags
-        .state
-        .clone()
-        .or_else(cache)
-        .context("there is no home folder; name one for haul's records with --state")?;
+    if let Some(path) = path {
+        // An output that cannot be written is reported now, and not after the look-ups.
+        create_output(path, &list, flags)?;
+    }
+    let quiet = flags.quiet;
     let warn = Arc::new(move |warning: String| {
         if !quiet {
             say(&format!("warning: {warning}"));
@@ -115,52 +53,160 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
         warn,
         ..ListSource::new(&label)
     };
-    let solo = Solo::new(&state, services, (&source, Input::File(list.try_clone()?)), flags.retry_failed)?;
+    let import = Import::open(&state_folder(flags)?, services, &source, Input::File(list.try_clone()?))?;
+    if flags.retry_failed {
+        import.retry_failed()?;
+    }
 
-    let stop = haul_queue::Latch::default();
-    let mut bar = (!quiet).then(ImportBar::new);
-    crate::signals::stop_on_interrupt(&stop);
-    let status = solo.run(&stop, |status| {
-        if let Some(bar) = &mut bar {
-            bar.show(status);
-        }
-    })?;
-    drop(bar);
-    stop.set();
-    if !status.has_ended() {
-        say(&format!(
-            "Interrupted with {} of {} done. Run the same command to go on.",
-            grouped(status.done),
-            count(status.total, "row")
-        ));
+    let progress = look_up(&import, flags)?;
+    let done = grouped(progress.done);
+    let total = count(progress.total, "row");
+    if !progress.has_ended() {
+        say(&format!("Interrupted with {done} of {total} done. Run the same command to go on."));
         return Ok(ExitStatus::Interrupted);
     }
 
-    let is_json = flags.jsonl
-        || path
-            .and_then(Path::extension)
-            .is_some_and(|end| ["jsonl", "ndjson"].iter().any(|json| end.eq_ignore_ascii_case(json)));
-    let failures = match path {
-        None => write(&solo, io::stdout().lock(), is_json, CsvTarget::of(&io::stdout()))?,
+    let format = output_format(flags, path);
+    match path {
+        None => write_rows(&import, io::stdout().lock(), format)?,
         Some(path) => {
-            let draft = draft(path, &list, flags.overwrite)?;
-            let failures = write(&solo, draft.as_file(), is_json, CsvTarget::File)?;
-            draft
-                .as_file()
-                .sync_all()
-                .and_then(|()| Ok(draft.persist(path)?))
-                .with_context(|| format!("cannot write to {}", path.display()))?;
-            failures
+            let output = create_output(path, &list, flags)?;
+            write_rows(&import, output.as_file(), format)?;
+            let cannot_write = || format!("cannot write to {}", path.display());
+            output.as_file().sync_all().with_context(cannot_write)?;
+            output.persist(path).map_err(io::Error::from).with_context(cannot_write)?;
         }
-    };
+    }
     if !quiet {
         let place = path.map(|path| format!("; wrote {}", path.display())).unwrap_or_default();
-        say(&format!("Found the books of {} of {}{place}.", grouped(status.done), count(status.total, "row")));
+        say(&format!("Found the books of {done} of {total}{place}."));
     }
-    if status.failed > 0 {
-        say(&format!("error: {} of {} failed", grouped(status.failed), count(status.total, "row")));
-        failures.iter().for_each(|(line, why)| say(&format!("  {label}:{line}  {why}")));
+    if progress.failed > 0 {
+        say(&format!("error: {} of {total} failed", grouped(progress.failed)));
+        for row in import.failed_rows().take(LISTED) {
+            say(&format!("  {label}:{}  {}", row.line, describe_failure(&row)));
+        }
         say("The output has every row, with its cause. --retry-failed asks again about those that were not found.");
     }
-    Ok(ExitStatus::unless_failed(status.failed))
+    Ok(ExitStatus::unless_failed(progress.failed))
+}
+
+/// The list's name for messages, and its file.
+fn open_list(path: &Path) -> Result<(String, File)> {
+    let unreadable = |error| anyhow!("cannot read {}: {error}", path.display());
+    if path.as_os_str() == "-" {
+        return Ok(("stdin".into(), io::stdin().as_fd().try_clone_to_owned().map_err(unreadable)?.into()));
+    }
+    Ok((path.to_string_lossy().into(), File::open(path).map_err(unreadable)?))
+}
+
+fn state_folder(flags: &BooksFlags) -> Result<PathBuf> {
+    if let Some(state) = &flags.state {
+        return Ok(state.clone());
+    }
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    Ok(cache.context("there is no home folder; name one for haul's records with --state")?.join("haul"))
+}
+
+/// Runs the import until it ends or is interrupted, and shows its progress.
+fn look_up(import: &Import, flags: &BooksFlags) -> Result<ImportProgress> {
+    let stop = Latch::default();
+    let mut bar = if flags.quiet { None } else { Some(ImportBar::new()) };
+    let show = |progress: &ImportProgress| {
+        if let Some(bar) = &mut bar {
+            bar.show(progress);
+        }
+    };
+    Ok(crate::signals::interruptible(|| stop.set(), || import.run(&stop, show))?)
+}
+
+fn output_format(flags: &BooksFlags, path: Option<&Path>) -> BooksFormat {
+    let extension = path.and_then(Path::extension).unwrap_or_default();
+    if flags.jsonl || extension.eq_ignore_ascii_case("jsonl") || extension.eq_ignore_ascii_case("ndjson") {
+        BooksFormat::JsonLines
+    } else if path.is_none() {
+        BooksFormat::Csv(CsvTarget::of(&io::stdout()))
+    } else {
+        BooksFormat::Csv(CsvTarget::File)
+    }
+}
+
+fn headings() -> Vec<&'static str> {
+    [&ExportedBook::HEADINGS[..], &RESULT_HEADINGS].concat()
+}
+
+/// Whether a file is empty, or begins like this command's output.
+fn is_earlier_output(file: &File) -> bool {
+    let header = headings().join(",");
+    let mut start = Vec::new();
+    let is_read = file.take(header.len() as u64).read_to_end(&mut start).is_ok();
+    is_read && (start.is_empty() || start == header.as_bytes() || start.starts_with(JSON_START))
+}
+
+/// Makes a hidden file beside `path`, which takes that name once it is whole.
+fn create_output(path: &Path, list: &File, flags: &BooksFlags) -> Result<NamedTempFile> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        bail!("-o must name a plain file");
+    }
+    if let Ok(existing) = File::open(path) {
+        let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
+        if identity(&existing)? == identity(list)? {
+            bail!("-o must name a file other than the list");
+        }
+        if !flags.overwrite && !is_earlier_output(&existing) {
+            bail!("{} is there already; use --overwrite to replace it", path.display());
+        }
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new().prefix(".haul-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    // tempfile's own message names the hidden file.
+    file.map_err(|error| io::Error::from(error.kind())).with_context(|| format!("cannot write to {}", path.display()))
+}
+
+fn result_of(row: &ImportedRow) -> &'static str {
+    if row.cause.is_some() { "failed" } else { "done" }
+}
+
+fn write_rows(import: &Import, output: impl Write, format: BooksFormat) -> Result<()> {
+    let mut output = BufWriter::new(output);
+    match format {
+        BooksFormat::Csv(target) => write_csv(import, CsvWriter::new(&mut output, target))?,
+        BooksFormat::JsonLines => write_json_lines(import, &mut output)?,
+    }
+    Ok(output.flush()?)
+}
+
+fn write_csv(import: &Import, mut sheet: CsvWriter<impl Write>) -> Result<()> {
+    sheet.write(headings())?;
+    for row in import.rows() {
+        let row = row?;
+        let result = [result_of(&row).into(), row.cause.unwrap_or_default(), row.line.to_string()];
+        sheet.write(row.book.cells().into_iter().chain(result))?;
+    }
+    Ok(sheet.flush()?)
+}
+
+fn write_json_lines(import: &Import, mut output: impl Write) -> Result<()> {
+    for row in import.rows() {
+        let row = row?;
+        let mut fields = serde_json::to_value(&row.book)?;
+        if row.book.isbn13.is_empty() {
+            fields["isbn13"] = serde_json::Value::Null;
+        }
+        fields["result"] = result_of(&row).into();
+        fields["cause"] = row.cause.into();
+        fields["line"] = row.line.into();
+        output.write_all(json::line(&fields).as_bytes())?;
+    }
+    Ok(())
+}
+
+/// A failed row's title, ISBN and cause. An ISBN that is not valid is left out, since the cause repeats it.
+fn describe_failure(row: &ImportedRow) -> String {
+    let mut parts = Vec::from_iter(row.book.title.as_deref());
+    if !row.book.isbn13.is_empty() {
+        parts.push(&row.written);
+    }
+    parts.extend(row.cause.as_deref());
+    parts.join("  ")
 }

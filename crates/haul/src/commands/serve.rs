@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use haul_engine::{Builder, Downloader};
-use haul_server::{Server, Settings};
+use haul_engine::Downloader;
+use haul_server::{Server, ServerSettings};
 
 use crate::exit::ExitStatus;
 use crate::flags::ServeFlags;
 use crate::show::{log, say};
 
 pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
-    let (services, lookups) = (crate::services::of(&flags.lookups)?, flags.lookups);
-    let downloader = Downloader::builder().jobs(flags.jobs).per_host(flags.per_host);
-    let server = Server::start(Settings {
+    let lookups = flags.lookups;
+    let services = crate::services::of(&lookups)?;
+    let mut downloader = Downloader::builder().jobs(flags.jobs).per_host(flags.per_host);
+    for file in lookups.cacert {
+        downloader = downloader.cacert(file);
+    }
+    let server = Server::start(ServerSettings {
         location: flags.data.into(),
         listen: flags.listen,
         public_url: flags.public_url,
@@ -23,7 +27,7 @@ pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
         service_urls: [lookups.open_library, lookups.google_books].into_iter().flatten().collect(),
         allowed_networks: flags.allow_network,
         quota: flags.quota,
-        downloader: lookups.cacert.into_iter().fold(downloader, Builder::cacert),
+        downloader,
         warn: Arc::new(|warning| log(&format!("warning: {warning}"))),
     })?;
     crate::signals::stop_on_interrupt(&server.stop);
@@ -31,7 +35,9 @@ pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
     if lookups.contact.is_none() {
         say("With --contact EMAIL, Open Library allows imports to run three times as fast.");
     }
-    server.setup_link.iter().for_each(|link| say(&format!("Make the first account at {link}")));
+    if let Some(link) = &server.setup_link {
+        say(&format!("Make the first account at {link}"));
+    }
     server.run()?;
     log("stopped; unfinished jobs go on at the next start");
     Ok(ExitStatus::Done)

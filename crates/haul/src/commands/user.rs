@@ -10,7 +10,12 @@ use crate::flags::{UserAction, UserFlags};
 use crate::show::say;
 
 pub(crate) fn run(UserFlags { action, data }: UserFlags) -> Result<ExitStatus> {
-    let (users, mut output) = (Users::open(&data.into(), matches!(action, UserAction::Add { .. }))?, std::io::stdout());
+    let location = data.into();
+    let users = match action {
+        UserAction::Add { .. } => Users::open_or_create(&location)?,
+        _ => Users::open(&location)?,
+    };
+    let mut output = std::io::stdout();
     match action {
         UserAction::Add { name } => {
             users.add(&name)?;
@@ -24,9 +29,13 @@ pub(crate) fn run(UserFlags { action, data }: UserFlags) -> Result<ExitStatus> {
         UserAction::Link { name } => writeln!(output, "{}", users.link(&name)?)?,
         UserAction::Token { name } => writeln!(output, "{}", users.token(&name)?)?,
         UserAction::Revoke { name } => {
-            users.revoke(&name).map(|()| say(&format!("{name}'s tokens, links and sessions have ended.")))?
+            users.revoke(&name)?;
+            say(&format!("{name}'s tokens, links and sessions have ended."));
         }
-        UserAction::Remove { name } => users.remove(&name).map(|()| say(&format!("{name} has been removed.")))?,
+        UserAction::Remove { name } => {
+            users.remove(&name)?;
+            say(&format!("{name} has been removed."));
+        }
     }
     Ok(ExitStatus::Done)
 }

@@ -59,7 +59,7 @@ pub(crate) struct DataFlags {
     database: Option<String>,
 }
 
-impl From<DataFlags> for haul_server::Location {
+impl From<DataFlags> for haul_server::DataLocation {
     fn from(DataFlags { data, database }: DataFlags) -> Self {
         Self { data, database }
     }
@@ -70,7 +70,7 @@ pub(crate) struct ServeFlags {
     #[command(flatten)]
     pub(crate) data: DataFlags,
     /// The address and port to listen on
-    #[arg(long, value_name = "ADDR", default_value = haul_server::Users::USUAL_ADDRESS)]
+    #[arg(long, value_name = "ADDR", default_value = haul_server::Users::DEFAULT_ADDRESS)]
     pub(crate) listen: String,
     /// Where people reach the server, if that is through a proxy, as in https://haul.example.org
     #[arg(long, value_name = "URL")]
@@ -179,8 +179,8 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| "write a network such as 10.1.0.0/16")
 }
 
-/// It goes into a comment in a header.
+/// The address goes into a comment in the User-Agent header, which parentheses and backslashes would break.
 fn contact(text: &str) -> Result<String, &'static str> {
-    let is_fit = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"()\\".contains(&byte));
-    if is_fit { Ok(text.into()) } else { Err("write an email address such as ops@example.org") }
+    let is_allowed = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"()\\".contains(&byte));
+    if is_allowed { Ok(text.into()) } else { Err("write an email address such as ops@example.org") }
 }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use haul_books::progress::ImportProgress;
 use haul_core::text::grouped;
-use haul_server::JobStatus;
 
 use super::bars::{BarLine, BarStyle, Bars};
 use super::terminal::{can_redraw, say};
@@ -21,24 +21,24 @@ impl ImportBar {
         Self { bars: can_redraw().then(Bars::default), began: Instant::now(), next_line_at: FIRST_LINE }
     }
 
-    pub(crate) fn show(&mut self, status: &JobStatus) {
-        let mut text = format!("{} of {} found", grouped(status.done), grouped(status.total));
-        if status.failed > 0 {
-            text += &format!(", {} failed", grouped(status.failed));
+    pub(crate) fn show(&mut self, progress: &ImportProgress) {
+        let mut text = format!("{} of {} found", grouped(progress.done), grouped(progress.total));
+        if progress.failed > 0 {
+            text += &format!(", {} failed", grouped(progress.failed));
         }
-        if let Some(seconds) = status.eta_seconds {
+        if let Some(seconds) = progress.eta_seconds {
             text += &format!(", {}", time_left(seconds));
         }
         let elapsed = self.began.elapsed();
         if let Some(bars) = &self.bars {
-            let share = (status.done + status.failed) as f64 / status.total as f64;
+            let share = (progress.done + progress.failed) as f64 / progress.total as f64;
             let mut lines = vec![BarLine { style: BarStyle::Job, share, text }];
-            if let Some(reason) = &status.reason {
+            if let Some(reason) = &progress.reason {
                 lines.push(BarLine::without_bar(BarStyle::Wait, reason.clone()));
             }
             bars.draw_lines(lines);
         } else if elapsed >= self.next_line_at {
-            if let Some(reason) = &status.reason {
+            if let Some(reason) = &progress.reason {
                 text += &format!(". {reason}");
             }
             say(&text);

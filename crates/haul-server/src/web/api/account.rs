@@ -6,16 +6,17 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Error;
-use crate::store::accounts::{self, Secret};
+use crate::error::Error;
+use crate::store::accounts::{self, SecretKind};
 use crate::store::jobs;
-use crate::store::status::timestamp;
-use crate::web::Site;
-use crate::web::auth::Caller;
+use crate::store::time::timestamp;
+use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
+use crate::web::site::Site;
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Account {
+#[schema(as = Account)]
+pub(super) struct AccountReply {
     name: String,
     /// The size of its files.
     bytes: u64,
@@ -36,7 +37,8 @@ pub(super) struct NewToken {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Token {
+#[schema(as = Token)]
+pub(super) struct TokenReply {
     id: i64,
     label: String,
     created_at: String,
@@ -45,15 +47,19 @@ pub(super) struct Token {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Tokens {
-    tokens: Vec<Token>,
+#[schema(as = Tokens)]
+pub(super) struct TokenList {
+    tokens: Vec<TokenReply>,
 }
 
 /// See your account
-#[utoipa::path(get, path = "/api/v1/account", responses((status = 200, description = "The account", body = Account)))]
-pub(super) async fn get_account(State(site): State<Site>, Caller(account): Caller) -> Result<Json<Account>> {
+#[utoipa::path(get, path = "/api/v1/account", responses((status = 200, description = "The account", body = AccountReply)))]
+pub(super) async fn get_account(
+    State(site): State<Site>,
+    ApiCaller { account }: ApiCaller,
+) -> Result<Json<AccountReply>> {
     let bytes = site.read(move |tx| jobs::bytes_kept(tx, account.id)).await?;
-    Ok(Json(Account { name: account.name, bytes, quota: site.files.quota }))
+    Ok(Json(AccountReply { name: account.name, bytes, quota: site.files.quota }))
 }
 
 /// Change your password, which signs every browser out
@@ -65,20 +71,22 @@ pub(super) async fn get_account(State(site): State<Site>, Caller(account): Calle
 )]
 pub(super) async fn change_password(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Json(change): Json<PasswordChange>,
 ) -> Result<StatusCode> {
-    site.run(move |site| site.change_password(&caller.0, &change.current, &change.new))
+    site.run(move |site| site.change_password(&caller.account, &change.current, &change.new))
         .await
         .map(|()| StatusCode::NO_CONTENT)
 }
 
 /// List your API tokens
-#[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, description = "The tokens", body = Tokens)))]
-pub(super) async fn list_tokens(State(site): State<Site>, caller: Caller) -> Result<Json<Tokens>> {
-    let tokens = site.read(move |tx| accounts::tokens(tx, caller.0.id)).await?.into_iter();
-    Ok(Json(Tokens {
-        tokens: tokens.map(|(id, label, at)| Token { id, label, created_at: timestamp(at), token: None }).collect(),
+#[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, description = "The tokens", body = TokenList)))]
+pub(super) async fn list_tokens(State(site): State<Site>, caller: ApiCaller) -> Result<Json<TokenList>> {
+    let tokens = site.read(move |tx| accounts::tokens(tx, caller.account.id)).await?.into_iter();
+    Ok(Json(TokenList {
+        tokens: tokens
+            .map(|(id, label, at)| TokenReply { id, label, created_at: timestamp(at), token: None })
+            .collect(),
     }))
 }
 
@@ -87,16 +95,16 @@ pub(super) async fn list_tokens(State(site): State<Site>, caller: Caller) -> Res
     post,
     path = "/api/v1/tokens",
     request_body = NewToken,
-    responses((status = 201, description = "The token", body = Token))
+    responses((status = 201, description = "The token", body = TokenReply))
 )]
 pub(super) async fn make_token(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Json(NewToken { label }): Json<NewToken>,
-) -> Result<(StatusCode, Json<Token>)> {
+) -> Result<(StatusCode, Json<TokenReply>)> {
     let made = site.write(move |tx| {
-        let (id, token) = accounts::issue(tx, Secret::Token, Some(caller.0.id), &label)?;
-        Ok(Token { id, label: label.clone(), created_at: timestamp(tx.now()), token: Some(token) })
+        let (id, token) = accounts::issue(tx, SecretKind::Token, Some(caller.account.id), &label)?;
+        Ok(TokenReply { id, label: label.clone(), created_at: timestamp(tx.now()), token: Some(token) })
     });
     Ok((StatusCode::CREATED, Json(made.await?)))
 }
@@ -108,10 +116,11 @@ pub(super) async fn make_token(
     params(("id" = i64, Path)),
     responses((status = 204, description = "It no longer works"))
 )]
-pub(super) async fn revoke_token(State(site): State<Site>, caller: Caller, Path(id): Path<i64>) -> Result<StatusCode> {
-    Ok(site
-        .write(move |tx| accounts::revoke_token(tx, caller.0.id, id))
-        .await?
-        .then_some(StatusCode::NO_CONTENT)
-        .ok_or(Error::Missing("token"))?)
+pub(super) async fn revoke_token(
+    State(site): State<Site>,
+    caller: ApiCaller,
+    Path(id): Path<i64>,
+) -> Result<StatusCode> {
+    let was_there = site.write(move |tx| accounts::revoke_token(tx, caller.account.id, id)).await?;
+    if was_there { Ok(StatusCode::NO_CONTENT) } else { Err(Error::Missing("token").into()) }
 }

@@ -4,40 +4,47 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use haul_books::Isbn;
+use haul_books::{ExportedBook, Isbn};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Binary, Paging};
+use super::schemas::{Binary, Paging};
+use crate::error::Error;
+use crate::export;
 use crate::store::covers;
-use crate::store::library::{self, Selection};
-use crate::web::Site;
-use crate::web::actions::{bad_cursor, paged};
-use crate::web::auth::Caller;
+use crate::store::library::{self, LibraryFilter};
+use crate::web::actions::{bad_cursor, into_page};
+use crate::web::attachment::attachment;
+use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
-use crate::web::stream::attachment;
-use crate::{BookLine, Error, export};
+use crate::web::site::Site;
 
-const BOOKS_A_PAGE: usize = 200;
+/// Chosen, not measured.
+const BOOKS_PER_PAGE: usize = 200;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Search {
+pub(super) struct SearchQuery {
     /// Words that must all be in the title, the authors, the publisher or the ISBN.
     q: Option<String>,
     /// Only the books on this shelf.
     shelf: Option<String>,
 }
 
-impl Search {
-    fn of(self, caller: &Caller) -> Selection {
-        Selection { account: caller.0.id, search: self.q.unwrap_or_default(), shelf: self.shelf.unwrap_or_default() }
+impl SearchQuery {
+    fn into_filter(self, caller: &ApiCaller) -> LibraryFilter {
+        LibraryFilter {
+            account: caller.account.id,
+            search: self.q.unwrap_or_default(),
+            shelf: self.shelf.unwrap_or_default(),
+        }
     }
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Books {
-    books: Vec<BookLine>,
+#[schema(as = Books)]
+pub(super) struct BookList {
+    books: Vec<ExportedBook>,
     /// The cursor of the next page.
     next: Option<String>,
 }
@@ -50,34 +57,39 @@ fn parse(isbn: &str) -> Result<Isbn> {
 #[utoipa::path(
     get,
     path = "/api/v1/books",
-    params(Search, Paging),
-    responses((status = 200, description = "A page of books", body = Books))
+    params(SearchQuery, Paging),
+    responses((status = 200, description = "A page of books", body = BookList))
 )]
 pub(super) async fn list_books(
     State(site): State<Site>,
-    caller: Caller,
-    Query(search): Query<Search>,
+    caller: ApiCaller,
+    Query(search): Query<SearchQuery>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Books>> {
-    let before = paging
-        .cursor
-        .filter(|cursor| !cursor.is_empty())
-        .map_or(Ok(u64::MAX), |cursor| cursor.parse().map_err(bad_cursor))?;
-    let found = site.read(move |tx| search.of(&caller).page(tx, before, 0, BOOKS_A_PAGE as u64 + 1)).await?;
-    let (books, next) = paged(found, BOOKS_A_PAGE, |book| book.place.to_string());
-    Ok(Json(Books { books: books.into_iter().map(BookLine::from).collect(), next }))
+) -> Result<Json<BookList>> {
+    let before = match paging.cursor.as_deref() {
+        None | Some("") => u64::MAX,
+        Some(cursor) => cursor.parse().map_err(bad_cursor)?,
+    };
+    let filter = search.into_filter(&caller);
+    let found = site.read(move |tx| filter.page(tx, before, 0, BOOKS_PER_PAGE as u64 + 1)).await?;
+    let (books, next) = into_page(found, BOOKS_PER_PAGE, |book| book.id.to_string());
+    Ok(Json(BookList { books: books.into_iter().map(ExportedBook::from).collect(), next }))
 }
 
 /// Export your books as CSV
 #[utoipa::path(
     get,
     path = "/api/v1/books.csv",
-    params(Search),
+    params(SearchQuery),
     responses((status = 200, description = "The books", body = String, content_type = "text/csv"))
 )]
-pub(super) async fn export_books(State(site): State<Site>, caller: Caller, Query(search): Query<Search>) -> Response {
-    attachment(&site, ("library.csv", "text/csv; charset=utf-8"), move |site, output| {
-        export::library(&site.app, &search.of(&caller), output)
+pub(super) async fn export_books(
+    State(site): State<Site>,
+    caller: ApiCaller,
+    Query(search): Query<SearchQuery>,
+) -> Response {
+    attachment(&site, "library.csv", "text/csv; charset=utf-8", move |site, output| {
+        export::library(&site.app, &search.into_filter(&caller), output)
     })
 }
 
@@ -90,15 +102,12 @@ pub(super) async fn export_books(State(site): State<Site>, caller: Caller, Query
 )]
 pub(super) async fn remove_book(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<StatusCode> {
     let isbn = parse(&isbn)?;
-    Ok(site
-        .write(move |tx| library::remove(tx, caller.0.id, isbn))
-        .await?
-        .then_some(StatusCode::NO_CONTENT)
-        .ok_or(Error::Missing("book"))?)
+    let was_there = site.write(move |tx| library::remove(tx, caller.account.id, isbn)).await?;
+    if was_there { Ok(StatusCode::NO_CONTENT) } else { Err(Error::Missing("book").into()) }
 }
 
 /// Get the cover of one of your books
@@ -110,11 +119,11 @@ pub(super) async fn remove_book(
 )]
 pub(super) async fn get_cover(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<impl IntoResponse> {
     let isbn = parse(&isbn)?;
     let (media_type, bytes) =
-        site.read(move |tx| covers::get(tx, caller.0.id, isbn)).await?.ok_or(Error::Missing("cover"))?;
+        site.read(move |tx| covers::get(tx, caller.account.id, isbn)).await?.ok_or(Error::Missing("cover"))?;
     Ok(([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "private, max-age=604800".into())], bytes))
 }

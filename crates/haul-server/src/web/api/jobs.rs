@@ -9,24 +9,33 @@ use axum::http::{StatusCode, header};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Sse};
 use futures_util::{StreamExt, stream};
+use haul_queue::Latch;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Binary, Paging};
-use crate::JobStatus;
+use super::schemas::{Binary, Paging};
+use crate::app::until_set;
 use crate::store::jobs::JobKind;
-use crate::web::Site;
-use crate::web::actions::Action;
-use crate::web::auth::Caller;
-use crate::web::form::Upload;
+use crate::store::status::JobStatus;
+use crate::web::actions::JobAction;
+use crate::web::auth::ApiCaller;
+use crate::web::list_form::ListForm;
 use crate::web::problem::Result;
+use crate::web::site::Site;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// A job's events are at least this far apart, however fast it changes. Chosen, not measured.
+const MIN_EVENT_GAP: Duration = Duration::from_millis(250);
+/// Counting a job's rows takes a time that grows with them, so each this many rows add one more gap. Chosen, not measured.
+const ROWS_PER_EVENT_GAP: u64 = 25_000;
+/// This process announces its own changes. Those of other servers, and the countdowns in a status, are found by polling
+/// this long after the gap.
+const POLL_INTERVAL: Duration = Duration::from_millis(750);
 
 /// A list, as a file or as text.
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes")]
-struct List {
+#[schema(as = List)]
+struct ListFormSchema {
     file: Option<Binary>,
     text: Option<String>,
     /// The file's encoding, if it is not UTF-8 and has no byte-order mark.
@@ -38,15 +47,17 @@ struct List {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Jobs {
+#[schema(as = Jobs)]
+pub(super) struct JobList {
     jobs: Vec<JobStatus>,
     /// The cursor of the next page.
     next: Option<String>,
 }
 
-async fn start(site: Site, caller: Caller, kind: JobKind, upload: Upload) -> Result<impl IntoResponse> {
-    let job =
-        site.run(move |site| site.status(caller.0.id, &upload.into_job(site, caller.0.id, kind)?.to_string())).await?;
+async fn start(site: Site, caller: ApiCaller, kind: JobKind, upload: ListForm) -> Result<impl IntoResponse> {
+    let job = site
+        .run(move |site| site.status(caller.account.id, &upload.into_job(site, caller.account.id, kind)?.to_string()))
+        .await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)))
 }
 
@@ -54,13 +65,13 @@ async fn start(site: Site, caller: Caller, kind: JobKind, upload: Upload) -> Res
 #[utoipa::path(
     post,
     path = "/api/v1/imports",
-    request_body(content = List, content_type = "multipart/form-data"),
+    request_body(content = ListFormSchema, content_type = "multipart/form-data"),
     responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_import(
     State(site): State<Site>,
-    caller: Caller,
-    upload: Upload,
+    caller: ApiCaller,
+    upload: ListForm,
 ) -> Result<impl IntoResponse> {
     start(site, caller, JobKind::Import, upload).await
 }
@@ -69,13 +80,13 @@ pub(super) async fn start_import(
 #[utoipa::path(
     post,
     path = "/api/v1/downloads",
-    request_body(content = List, content_type = "multipart/form-data"),
+    request_body(content = ListFormSchema, content_type = "multipart/form-data"),
     responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_download(
     State(site): State<Site>,
-    caller: Caller,
-    upload: Upload,
+    caller: ApiCaller,
+    upload: ListForm,
 ) -> Result<impl IntoResponse> {
     start(site, caller, JobKind::Download, upload).await
 }
@@ -85,15 +96,15 @@ pub(super) async fn start_download(
     get,
     path = "/api/v1/jobs",
     params(Paging),
-    responses((status = 200, description = "A page of jobs", body = Jobs))
+    responses((status = 200, description = "A page of jobs", body = JobList))
 )]
 pub(super) async fn list_jobs(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Query(paging): Query<Paging>,
-) -> Result<Json<Jobs>> {
-    let (jobs, next) = site.run(move |site| site.jobs(caller.0.id, &paging.cursor.unwrap_or_default())).await?;
-    Ok(Json(Jobs { jobs, next }))
+) -> Result<Json<JobList>> {
+    let (jobs, next) = site.run(move |site| site.jobs(caller.account.id, &paging.cursor.unwrap_or_default())).await?;
+    Ok(Json(JobList { jobs, next }))
 }
 
 /// See where a job stands
@@ -105,10 +116,46 @@ pub(super) async fn list_jobs(
 )]
 pub(super) async fn get_job(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<Json<JobStatus>> {
-    site.run(move |site| site.status(caller.0.id, &id)).await.map(Json)
+    site.run(move |site| site.status(caller.account.id, &id)).await.map(Json)
+}
+
+/// Follows one job for one client.
+struct JobFollower {
+    site: Site,
+    account: i64,
+    last: JobStatus,
+    /// Set when this process has changed any job since `last` was read.
+    changed: Latch,
+}
+
+impl JobFollower {
+    /// The next status that differs from the last. None once the job has ended or is gone, or the server is stopping.
+    async fn next_status(&mut self) -> Option<JobStatus> {
+        let app = &self.site.app;
+        while !self.last.has_ended() {
+            let gap = MIN_EVENT_GAP * (1 + self.last.total / ROWS_PER_EVENT_GAP) as u32;
+            let is_time = async {
+                tokio::time::sleep(gap).await;
+                let _ = tokio::time::timeout(POLL_INTERVAL, until_set(&self.changed)).await;
+            };
+            tokio::select! {
+                () = is_time => {}
+                () = until_set(&app.stop) => return None,
+            }
+            self.changed = app.progress_changed.listen();
+            let account = self.account;
+            let id = self.last.id.clone();
+            let status = self.site.run(move |site| site.status(account, &id)).await.ok()?;
+            if status != self.last {
+                self.last = status.clone();
+                return Some(status);
+            }
+        }
+        None
+    }
 }
 
 /// Follow a job
@@ -122,22 +169,13 @@ pub(super) async fn get_job(
 )]
 pub(super) async fn follow_job(
     State(site): State<Site>,
-    Caller(account): Caller,
+    ApiCaller { account }: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse> {
+    let changed = site.app.progress_changed.listen();
     let first = site.run(move |site| site.status(account.id, &id)).await?;
-    let changes = stream::unfold((site, first.clone()), move |(site, last)| async move {
-        while !last.has_ended() && !site.app.stop.is_set() {
-            // Counting a job's rows takes a time that grows with them.
-            tokio::time::sleep(LOOK_EVERY * (1 + last.total / 50_000) as u32).await;
-            let id = last.id.clone();
-            let status = site.run(move |site| site.status(account.id, &id)).await.ok()?;
-            if status != last {
-                return Some((status.clone(), (site, status)));
-            }
-        }
-        None
-    });
+    let follower = JobFollower { site, account: account.id, last: first.clone(), changed };
+    let changes = stream::unfold(follower, async |mut follower| Some((follower.next_status().await?, follower)));
     let event = |status| Ok::<_, Infallible>(Event::default().data(serde_json::to_string(&status).unwrap_or_default()));
     // nginx would otherwise hold the events back.
     Ok((
@@ -152,15 +190,15 @@ pub(super) async fn follow_job(
 #[utoipa::path(
     post,
     path = "/api/v1/jobs/{id}/{action}",
-    params(("id" = String, Path), ("action" = Action, Path)),
+    params(("id" = String, Path), ("action" = JobAction, Path)),
     responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn act_on_job(
     State(site): State<Site>,
-    caller: Caller,
-    Path((id, action)): Path<(String, Action)>,
+    caller: ApiCaller,
+    Path((id, action)): Path<(String, JobAction)>,
 ) -> Result<Json<JobStatus>> {
-    site.run(move |site| site.act(caller.0.id, &id, action)).await.map(Json)
+    site.run(move |site| site.act(caller.account.id, &id, action)).await.map(Json)
 }
 
 /// Delete a job
@@ -172,6 +210,10 @@ pub(super) async fn act_on_job(
     params(("id" = String, Path)),
     responses((status = 204, description = "It is gone"))
 )]
-pub(super) async fn delete_job(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
-    site.run(move |site| site.delete(caller.0.id, &id)).await.map(|()| StatusCode::NO_CONTENT)
+pub(super) async fn delete_job(
+    State(site): State<Site>,
+    caller: ApiCaller,
+    Path(id): Path<String>,
+) -> Result<StatusCode> {
+    site.run(move |site| site.delete(caller.account.id, &id)).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -4,43 +4,31 @@ mod account;
 mod books;
 mod jobs;
 mod rows;
+mod schemas;
 
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::Deserialize;
+use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Site;
-use super::actions::Action;
-use super::form::BODY_LIMIT;
-use super::problem::Problem;
+use super::actions::JobAction;
+use super::list_form::BODY_LIMIT;
+use super::problem::ProblemDetails;
+use super::site::Site;
 use crate::store::rows::RowState;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "haul", description = "Imports of books and downloads of files. More fields may be added to any reply."),
     security(("token" = [])),
-    components(schemas(Problem, Action, RowState))
+    components(schemas(ProblemDetails, JobAction, RowState))
 )]
-struct Document;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Paging {
-    /// The `next` of the page before.
-    cursor: Option<String>,
-}
-
-/// The bytes of a file.
-#[derive(ToSchema)]
-#[schema(value_type = String, format = Binary)]
-struct Binary(#[expect(dead_code, reason = "it only describes")] Vec<u8>);
+struct ApiDocument;
 
 pub(super) fn routes() -> Router<Site> {
-    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+    let (router, mut document) = OpenApiRouter::with_openapi(ApiDocument::openapi())
         .routes(routes!(jobs::start_import))
         .routes(routes!(jobs::start_download))
         .layer(BODY_LIMIT)

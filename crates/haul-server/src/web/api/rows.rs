@@ -7,26 +7,30 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Binary, Paging};
+use super::schemas::{Binary, Paging};
+use crate::error::Error;
+use crate::export;
 use crate::store::jobs::{JobKind, StoredJob};
 use crate::store::rows::{self, JobRow, RowState};
-use crate::web::Site;
-use crate::web::auth::Caller;
+use crate::store::status::JobStatus;
+use crate::web::attachment::attachment;
+use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
-use crate::web::stream::attachment;
-use crate::{Error, JobStatus, export};
+use crate::web::site::Site;
 
-const ROWS_A_PAGE: usize = 500;
+/// Chosen, not measured.
+const ROWS_PER_PAGE: usize = 500;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Filter {
+pub(super) struct RowFilter {
     /// Only the rows in this state.
     state: Option<RowState>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Rows {
+#[schema(as = Rows)]
+pub(super) struct RowList {
     rows: Vec<JobRow>,
     /// The cursor of the next page.
     next: Option<String>,
@@ -47,20 +51,21 @@ fn stem(job: &StoredJob) -> &str {
 #[utoipa::path(
     get,
     path = "/api/v1/jobs/{id}/rows",
-    params(("id" = String, Path), Filter, Paging),
-    responses((status = 200, description = "A page of rows", body = Rows))
+    params(("id" = String, Path), RowFilter, Paging),
+    responses((status = 200, description = "A page of rows", body = RowList))
 )]
 pub(super) async fn list_rows(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(id): Path<String>,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<RowFilter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Rows>> {
+) -> Result<Json<RowList>> {
     let cursor = paging.cursor.unwrap_or_default();
-    let (rows, next) =
-        site.run(move |site| site.rows(&site.job(caller.0.id, &id)?, filter.state, &cursor, ROWS_A_PAGE)).await?;
-    Ok(Json(Rows { rows, next }))
+    let (rows, next) = site
+        .run(move |site| site.rows(&site.job(caller.account.id, &id)?, filter.state, &cursor, ROWS_PER_PAGE))
+        .await?;
+    Ok(Json(RowList { rows, next }))
 }
 
 /// Correct a failed row, and try it again
@@ -73,11 +78,11 @@ pub(super) async fn list_rows(
 )]
 pub(super) async fn correct_row(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path((id, number)): Path<(String, u64)>,
     Json(correction): Json<Correction>,
 ) -> Result<Json<JobStatus>> {
-    site.run(move |site| site.correct(caller.0.id, &id, number, &correction.value)).await.map(Json)
+    site.run(move |site| site.correct(caller.account.id, &id, number, &correction.value)).await.map(Json)
 }
 
 /// Get a row's file
@@ -89,15 +94,15 @@ pub(super) async fn correct_row(
 )]
 pub(super) async fn get_file(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path((id, number)): Path<(String, u64)>,
 ) -> Result<Response> {
     site.run(move |site| {
-        let job = site.job(caller.0.id, &id)?;
+        let job = site.job(caller.account.id, &id)?;
         let row = site.app.database.read(|tx| rows::get(tx, job.id, number))?.filter(|row| row.state == RowState::Done);
         let name = row.and_then(|row| row.name).ok_or(Error::Missing("file"))?;
         let (size, mut file) = site.files.of(job.id).read(&name).map_err(Error::from)?.ok_or(Error::Missing("file"))?;
-        let mut response = attachment(site, (&name, "application/octet-stream"), move |_, output| {
+        let mut response = attachment(site, &name, "application/octet-stream", move |_, output| {
             Ok(std::io::copy(&mut file, output).map(drop)?)
         });
         response.headers_mut().insert(header::CONTENT_LENGTH, size.into());
@@ -113,12 +118,17 @@ pub(super) async fn get_file(
     params(("id" = String, Path)),
     responses((status = 200, description = "The archive", body = Binary, content_type = "application/zip"))
 )]
-pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(id): Path<String>) -> Result<Response> {
-    let job = Some(site.run(move |site| site.job(caller.0.id, &id)).await?)
-        .filter(|job| job.kind == JobKind::Download)
-        .ok_or(Error::Missing("download"))?;
+pub(super) async fn get_archive(
+    State(site): State<Site>,
+    caller: ApiCaller,
+    Path(id): Path<String>,
+) -> Result<Response> {
+    let job = site.run(move |site| site.job(caller.account.id, &id)).await?;
+    if job.kind != JobKind::Download {
+        return Err(Error::Missing("download").into());
+    }
     let name = format!("{}.zip", stem(&job));
-    Ok(attachment(&site, (&name, "application/zip"), move |site, output| {
+    Ok(attachment(&site, &name, "application/zip", move |site, output| {
         export::archive(&site.app, &site.files, &job, output)
     }))
 }
@@ -129,18 +139,18 @@ pub(super) async fn get_archive(State(site): State<Site>, caller: Caller, Path(i
 #[utoipa::path(
     get,
     path = "/api/v1/jobs/{id}/report",
-    params(("id" = String, Path), Filter),
+    params(("id" = String, Path), RowFilter),
     responses((status = 200, description = "The report", body = String, content_type = "text/csv"))
 )]
 pub(super) async fn get_report(
     State(site): State<Site>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(id): Path<String>,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<RowFilter>,
 ) -> Result<Response> {
-    let job = site.run(move |site| site.job(caller.0.id, &id)).await?;
+    let job = site.run(move |site| site.job(caller.account.id, &id)).await?;
     let name = format!("{}-report.csv", stem(&job));
-    Ok(attachment(&site, (&name, "text/csv; charset=utf-8"), move |site, output| {
+    Ok(attachment(&site, &name, "text/csv; charset=utf-8", move |site, output| {
         export::report(&site.app, &job, filter.state, output)
     }))
 }

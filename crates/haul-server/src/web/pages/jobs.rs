@@ -1,4 +1,4 @@
-//! Uploading a list, watching its job, and mending its rows.
+//! Uploading a list, watching its job, and correcting its rows.
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
@@ -7,24 +7,27 @@ use haul_core::address::redact;
 use haul_core::text::{count, grouped, size};
 use serde::Deserialize;
 
-use super::{Frame, Posted, page};
+use super::form::CheckedForm;
+use super::layout::{PageFrame, page};
 use crate::store::jobs::JobKind;
-use crate::store::library::{self, Shelved};
+use crate::store::library::{self, LibraryBook};
 use crate::store::rows::{self, JobRow, RowState};
 use crate::store::status::{JobState, JobStatus};
 use crate::upload::LARGEST_UPLOAD;
-use crate::web::Site;
-use crate::web::actions::Action;
+use crate::web::actions::JobAction;
 use crate::web::auth::Visitor;
-use crate::web::form::Upload;
-use crate::web::problem::{Problem, Result};
+use crate::web::list_form::ListForm;
+use crate::web::problem::{ProblemDetails, Result};
+use crate::web::site::Site;
 
-const LATEST: u64 = 12;
-const ROWS_A_PAGE: usize = 50;
+/// The finished rows that a job's page has space for.
+const LATEST_ROWS: u64 = 12;
+/// Each failed row has a form of its own. Chosen, not measured.
+const ROWS_PER_PAGE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct View {
+pub(super) struct JobsQuery {
     /// Asks for the form for files in place of that for books.
     files: Option<String>,
     /// Asks to be sent on to the library when the import has finished.
@@ -35,34 +38,34 @@ pub(super) struct View {
 
 #[derive(Template)]
 #[template(path = "new.html")]
-struct New<'a> {
-    frame: Frame,
+struct NewJobPage<'a> {
+    frame: PageFrame,
     is_import: bool,
     text: String,
-    problem: Option<&'a Problem>,
+    problem: Option<&'a ProblemDetails>,
 }
 
 #[derive(Template)]
 #[template(path = "jobs.html")]
-struct Jobs {
-    frame: Frame,
+struct JobsPage {
+    frame: PageFrame,
     jobs: Vec<JobStatus>,
     next: Option<String>,
 }
 
 #[derive(Template)]
 #[template(path = "job.html")]
-struct Progress {
-    frame: Frame,
+struct JobPage {
+    frame: PageFrame,
     job: JobStatus,
-    books: Vec<Shelved>,
+    books: Vec<LibraryBook>,
     files: Vec<JobRow>,
 }
 
 #[derive(Template)]
 #[template(path = "rows.html")]
-struct Rows {
-    frame: Frame,
+struct RowsPage {
+    frame: PageFrame,
     job: JobStatus,
     are_failed: bool,
     rows: Vec<JobRow>,
@@ -72,7 +75,7 @@ struct Rows {
     refused: Option<(u64, String, String)>,
 }
 
-impl Rows {
+impl RowsPage {
     fn refusal(&self, row: &JobRow) -> Option<(&str, &str)> {
         self.refused.as_ref().filter(|refused| refused.0 == row.number).map(|(_, typed, why)| (&**typed, &**why))
     }
@@ -80,30 +83,35 @@ impl Rows {
 
 #[derive(Template)]
 #[template(path = "delete.html")]
-struct Delete {
-    frame: Frame,
+struct DeleteJobPage {
+    frame: PageFrame,
     job: JobStatus,
 }
 
-pub(super) async fn new(visitor: Visitor, Query(view): Query<View>) -> Result<Response> {
-    let is_import = view.files.is_none();
-    page(New { frame: Frame::of(&visitor, "new"), is_import, text: String::new(), problem: None }, None)
+pub(super) async fn new(visitor: Visitor, Query(query): Query<JobsQuery>) -> Result<Response> {
+    let is_import = query.files.is_none();
+    page(NewJobPage { frame: PageFrame::of(&visitor, "new"), is_import, text: String::new(), problem: None }, None)
 }
 
-async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<Upload>) -> Result<Response> {
+async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<ListForm>) -> Result<Response> {
     site.run(move |site| {
         let mut text = String::new();
         let started = upload.and_then(|mut upload| {
-            visitor.check_key(&upload.field("key").unwrap_or_default())?;
+            visitor.check_form_key(&upload.field("key").unwrap_or_default())?;
             text = upload.pasted();
             upload.into_job(site, visitor.account.id, kind)
         });
         match started {
             Ok(id) => Ok(Redirect::to(&format!("/jobs/{id}?follow")).into_response()),
             Err(problem) => {
-                let problem = Some(&problem.if_users()?);
+                let problem = Some(&problem.if_user_error()?);
                 page(
-                    New { frame: Frame::of(&visitor, "new"), is_import: kind == JobKind::Import, text, problem },
+                    NewJobPage {
+                        frame: PageFrame::of(&visitor, "new"),
+                        is_import: kind == JobKind::Import,
+                        text,
+                        problem,
+                    },
                     problem,
                 )
             }
@@ -115,7 +123,7 @@ async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<Uploa
 pub(super) async fn start_import(
     State(site): State<Site>,
     visitor: Visitor,
-    upload: Result<Upload>,
+    upload: Result<ListForm>,
 ) -> Result<Response> {
     start(site, visitor, JobKind::Import, upload).await
 }
@@ -123,51 +131,54 @@ pub(super) async fn start_import(
 pub(super) async fn start_download(
     State(site): State<Site>,
     visitor: Visitor,
-    upload: Result<Upload>,
+    upload: Result<ListForm>,
 ) -> Result<Response> {
     start(site, visitor, JobKind::Download, upload).await
 }
 
-pub(super) async fn list(State(site): State<Site>, visitor: Visitor, Query(view): Query<View>) -> Result<Response> {
-    let frame = Frame::of(&visitor, "jobs");
-    let (jobs, next) = site.run(move |site| site.jobs(visitor.account.id, &view.cursor)).await?;
-    page(Jobs { frame, jobs, next }, None)
+pub(super) async fn list(
+    State(site): State<Site>,
+    visitor: Visitor,
+    Query(query): Query<JobsQuery>,
+) -> Result<Response> {
+    let frame = PageFrame::of(&visitor, "jobs");
+    let (jobs, next) = site.run(move |site| site.jobs(visitor.account.id, &query.cursor)).await?;
+    page(JobsPage { frame, jobs, next }, None)
 }
 
 pub(super) async fn progress(
     State(site): State<Site>,
     visitor: Visitor,
     Path(id): Path<String>,
-    Query(view): Query<View>,
+    Query(query): Query<JobsQuery>,
 ) -> Result<Response> {
     site.run(move |site| {
-        let (account, job) = (visitor.account.id, site.status(visitor.account.id, &id)?);
-        if view.follow.is_some() && job.is_import() && job.state == JobState::Finished {
+        let account = visitor.account.id;
+        let job = site.status(account, &id)?;
+        if query.follow.is_some() && job.is_import() && job.state == JobState::Finished {
             return Ok(Redirect::to(&format!("/library?job={}", job.id)).into_response());
         }
-        let (id, mut books) = (id.parse()?, Vec::<Shelved>::new());
+        let id = id.parse()?;
+        let mut books = Vec::<LibraryBook>::new();
         let mut files = site.app.database.read(|tx| {
-            let latest = rows::latest_done(tx, id, LATEST)?;
+            let latest = rows::latest_done(tx, id, LATEST_ROWS)?;
             for isbn in latest.iter().filter_map(|row| row.isbn13.as_ref()?.parse().ok()) {
-                books.extend(
-                    library::get(tx, account, isbn)?
-                        .filter(|_| books.iter().all(|book| book.isbn != isbn))
-                        .into_iter()
-                        .collect::<Vec<_>>(),
-                );
+                if books.iter().all(|book| book.isbn != isbn) {
+                    books.extend(library::get(tx, account, isbn)?);
+                }
             }
             Ok(latest)
         })?;
         files.retain(|row| row.name.is_some());
-        page(Progress { frame: Frame::of(&visitor, "jobs"), job, books, files }, None)
+        page(JobPage { frame: PageFrame::of(&visitor, "jobs"), job, books, files }, None)
     })
     .await
 }
 
 pub(super) async fn act(
     State(site): State<Site>,
-    Path((id, action)): Path<(String, Action)>,
-    Posted(visitor, _): Posted,
+    Path((id, action)): Path<(String, JobAction)>,
+    CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {
     let job = site.run(move |site| site.act(visitor.account.id, &id, action)).await?;
     Ok(Redirect::to(&format!("/jobs/{}{}", job.id, if job.has_ended() { "" } else { "?follow" })))
@@ -178,48 +189,50 @@ pub(super) async fn ask_to_delete(
     visitor: Visitor,
     Path(id): Path<String>,
 ) -> Result<Response> {
-    let frame = Frame::of(&visitor, "jobs");
-    page(Delete { frame, job: site.run(move |site| site.status(visitor.account.id, &id)).await? }, None)
+    let frame = PageFrame::of(&visitor, "jobs");
+    page(DeleteJobPage { frame, job: site.run(move |site| site.status(visitor.account.id, &id)).await? }, None)
 }
 
 pub(super) async fn delete(
     State(site): State<Site>,
     Path(id): Path<String>,
-    Posted(visitor, _): Posted,
+    CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {
     site.run(move |site| site.delete(visitor.account.id, &id)).await.map(|()| Redirect::to("/jobs"))
 }
 
-fn rows_page(site: &Site, visitor: &Visitor, id: &str, view: View) -> Result<Rows> {
-    let (account, state) = (visitor.account.id, view.state.unwrap_or(RowState::Failed));
-    let (rows, next) = site.rows(&site.job(account, id)?, Some(state), &view.cursor, ROWS_A_PAGE)?;
-    let (frame, job) = (Frame::of(visitor, "jobs"), site.status(account, id)?);
-    Ok(Rows { frame, job, are_failed: state == RowState::Failed, rows, cursor: view.cursor, next, refused: None })
+fn rows_page(site: &Site, visitor: &Visitor, id: &str, query: JobsQuery) -> Result<RowsPage> {
+    let account = visitor.account.id;
+    let state = query.state.unwrap_or(RowState::Failed);
+    let (rows, next) = site.rows(&site.job(account, id)?, Some(state), &query.cursor, ROWS_PER_PAGE)?;
+    let frame = PageFrame::of(visitor, "jobs");
+    let job = site.status(account, id)?;
+    Ok(RowsPage { frame, job, are_failed: state == RowState::Failed, rows, cursor: query.cursor, next, refused: None })
 }
 
 pub(super) async fn rows(
     State(site): State<Site>,
     visitor: Visitor,
     Path(id): Path<String>,
-    Query(view): Query<View>,
+    Query(query): Query<JobsQuery>,
 ) -> Result<Response> {
-    page(site.run(move |site| rows_page(site, &visitor, &id, view)).await?, None)
+    page(site.run(move |site| rows_page(site, &visitor, &id, query)).await?, None)
 }
 
 /// Leads back to the other failed rows while there are any, and else to the job.
 pub(super) async fn correct(
     State(site): State<Site>,
     Path((id, number)): Path<(String, u64)>,
-    Query(view): Query<View>,
-    Posted(visitor, fields): Posted,
+    Query(query): Query<JobsQuery>,
+    CheckedForm(visitor, fields): CheckedForm,
 ) -> Result<Response> {
     site.run(move |site| match site.correct(visitor.account.id, &id, number, &fields.value) {
         Ok(job) if job.failed == 0 => Ok(Redirect::to(&format!("/jobs/{}?follow", job.id)).into_response()),
-        Ok(job) => Ok(Redirect::to(&format!("/jobs/{}/rows?cursor={}", job.id, view.cursor.parse().unwrap_or(0_u64)))
+        Ok(job) => Ok(Redirect::to(&format!("/jobs/{}/rows?cursor={}", job.id, query.cursor.parse().unwrap_or(0_u64)))
             .into_response()),
         Err(problem) if problem.status == 422 => {
             let refused = Some((number, fields.value, problem.detail.clone()));
-            page(Rows { refused, ..rows_page(site, &visitor, &id, view)? }, Some(&problem))
+            page(RowsPage { refused, ..rows_page(site, &visitor, &id, query)? }, Some(&problem))
         }
         Err(problem) => Err(problem),
     })

@@ -7,18 +7,21 @@ use haul_books::Isbn;
 use haul_core::text::{count, grouped};
 use serde::Deserialize;
 
-use super::{Frame, Posted, page};
-use crate::store::library::{self, Selection, Shelved};
-use crate::web::Site;
+use super::form::CheckedForm;
+use super::layout::{PageFrame, page};
+use crate::error::Error;
+use crate::store::library::{self, LibraryBook, LibraryFilter};
+use crate::store::status::JobStatus;
 use crate::web::auth::Visitor;
 use crate::web::problem::Result;
-use crate::{Error, JobStatus};
+use crate::web::site::Site;
 
-const BOOKS_A_PAGE: u64 = 60;
+/// Fills whole lines of two to six covers.
+const BOOKS_PER_PAGE: u64 = 60;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct View {
+pub(super) struct LibraryQuery {
     q: String,
     shelf: String,
     page: u64,
@@ -28,33 +31,38 @@ pub(super) struct View {
 
 #[derive(Template)]
 #[template(path = "library.html")]
-struct Library {
-    frame: Frame,
-    view: View,
+struct LibraryPage {
+    frame: PageFrame,
+    view: LibraryQuery,
     job: Option<JobStatus>,
     total: u64,
     pages: u64,
     shelves: Vec<(String, u64)>,
-    books: Vec<Shelved>,
+    books: Vec<LibraryBook>,
 }
 
 #[derive(Template)]
 #[template(path = "book.html")]
-struct Book {
-    frame: Frame,
-    shelved: Shelved,
+struct BookPage {
+    frame: PageFrame,
+    shelved: LibraryBook,
 }
 
-pub(super) async fn list(State(site): State<Site>, visitor: Visitor, Query(mut view): Query<View>) -> Result<Response> {
+pub(super) async fn list(
+    State(site): State<Site>,
+    visitor: Visitor,
+    Query(mut view): Query<LibraryQuery>,
+) -> Result<Response> {
     site.run(move |site| {
-        let selection = Selection { account: visitor.account.id, search: view.q.clone(), shelf: view.shelf.clone() };
-        let (frame, job) = (Frame::of(&visitor, "library"), site.status(selection.account, &view.job).ok());
+        let filter = LibraryFilter { account: visitor.account.id, search: view.q.clone(), shelf: view.shelf.clone() };
+        let frame = PageFrame::of(&visitor, "library");
+        let job = site.status(filter.account, &view.job).ok();
         let library = site.app.database.read(|tx| {
-            let total = selection.count(tx)?;
-            let pages = total.div_ceil(BOOKS_A_PAGE).max(1);
+            let total = filter.count(tx)?;
+            let pages = total.div_ceil(BOOKS_PER_PAGE).max(1);
             view.page = view.page.clamp(1, pages);
-            let books = selection.page(tx, u64::MAX, (view.page - 1) * BOOKS_A_PAGE, BOOKS_A_PAGE)?;
-            Ok(Library { frame, view, job, total, pages, shelves: library::shelves(tx, selection.account)?, books })
+            let books = filter.page(tx, u64::MAX, (view.page - 1) * BOOKS_PER_PAGE, BOOKS_PER_PAGE)?;
+            Ok(LibraryPage { frame, view, job, total, pages, shelves: library::shelves(tx, filter.account)?, books })
         })?;
         page(library, None)
     })
@@ -62,16 +70,17 @@ pub(super) async fn list(State(site): State<Site>, visitor: Visitor, Query(mut v
 }
 
 pub(super) async fn book(State(site): State<Site>, visitor: Visitor, Path(isbn): Path<String>) -> Result<Response> {
-    let (isbn, frame): (Isbn, _) = (isbn.parse().map_err(|_| Error::Missing("book"))?, Frame::of(&visitor, "library"));
+    let isbn: Isbn = isbn.parse().map_err(|_| Error::Missing("book"))?;
+    let frame = PageFrame::of(&visitor, "library");
     let shelved =
         site.read(move |tx| library::get(tx, visitor.account.id, isbn)).await?.ok_or(Error::Missing("book"))?;
-    page(Book { frame, shelved }, None)
+    page(BookPage { frame, shelved }, None)
 }
 
 pub(super) async fn remove(
     State(site): State<Site>,
     Path(isbn): Path<String>,
-    Posted(visitor, _): Posted,
+    CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {
     let isbn: Isbn = isbn.parse().map_err(|_| Error::Missing("book"))?;
     site.write(move |tx| library::remove(tx, visitor.account.id, isbn)).await.map(|_| Redirect::to("/library"))

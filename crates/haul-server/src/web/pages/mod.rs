@@ -1,23 +1,19 @@
 //! The pages. Each works as plain HTML and forms; the script only makes some of them live.
 
 mod account;
-mod entrance;
+mod display;
+mod form;
 mod jobs;
+pub(super) mod layout;
 mod library;
-mod words;
+mod sign_in;
 
-use askama::Template;
-use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::Router;
+use axum::http::header;
 use axum::routing::{get, post};
-use axum::{Form, Router};
-use serde::Deserialize;
 
-use super::Site;
-use super::auth::Visitor;
-use super::form::BODY_LIMIT;
-use super::problem::{Problem, Result};
+use super::list_form::BODY_LIMIT;
+use super::site::Site;
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/style.css", "text/css; charset=utf-8", include_str!("../../../assets/style.css")),
@@ -26,7 +22,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 ];
 
 pub(super) fn routes() -> Router<Site> {
-    let pages = Router::new()
+    let mut pages = Router::new()
         .route("/imports", post(jobs::start_import))
         .route("/downloads", post(jobs::start_download))
         .layer(BODY_LIMIT)
@@ -43,78 +39,12 @@ pub(super) fn routes() -> Router<Site> {
         .route("/account/password", post(account::change_password))
         .route("/account/tokens", post(account::make_token))
         .route("/account/tokens/{id}", post(account::revoke_token))
-        .route("/sign-in", get(entrance::ask).post(entrance::sign_in))
-        .route("/sign-out", post(entrance::sign_out))
-        .route("/welcome/{secret}", get(entrance::welcome).post(entrance::accept));
-    ASSETS.into_iter().fold(pages, |pages, (path, media_type, text)| {
-        pages.route(
-            path,
-            get(async move || ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")], text)),
-        )
-    })
-}
-
-/// What stands around every page.
-#[derive(Default)]
-struct Frame {
-    /// Who is signed in, if anybody.
-    name: Option<String>,
-    key: String,
-    /// The entry of the menu that the page belongs to.
-    section: &'static str,
-}
-
-impl Frame {
-    fn of(visitor: &Visitor, section: &'static str) -> Self {
-        Self { name: Some(visitor.account.name.clone()), key: visitor.form_key(), section }
+        .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/welcome/{secret}", get(sign_in::welcome).post(sign_in::choose_password));
+    for (path, media_type, text) in ASSETS {
+        let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")];
+        pages = pages.route(path, get(async move || (headers, text)));
     }
-
-    fn is_in(&self, section: &str) -> bool {
-        self.section == section
-    }
-}
-
-/// A page, under the status of the problem that it shows, if it shows one.
-fn page(template: impl Template, problem: Option<&Problem>) -> Result<Response> {
-    let html = template.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok((problem.map_or(StatusCode::OK, Problem::status), Html(html)).into_response())
-}
-
-#[derive(Template)]
-#[template(path = "trouble.html")]
-struct Trouble<'a> {
-    frame: Frame,
-    problem: &'a Problem,
-}
-
-pub(super) fn trouble(problem: &Problem) -> String {
-    Trouble { frame: Frame::default(), problem }.render().unwrap_or_default()
-}
-
-/// The fields of any form but an upload. Those that it does not have are empty.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    key: String,
-    name: String,
-    password: String,
-    current: String,
-    value: String,
-}
-
-/// A form from one of a visitor's own pages.
-struct Posted(Visitor, Fields);
-
-impl FromRequest<Site> for Posted {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, site: &Site) -> Result<Self> {
-        let (mut head, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut head, site).await?;
-        let fields = Form::<Fields>::from_request(Request::from_parts(head, body), site)
-            .await
-            .map(|form| form.0)
-            .unwrap_or_default();
-        visitor.check_key(&fields.key).map(|()| Self(visitor, fields))
-    }
+    pages
 }

@@ -9,12 +9,16 @@ use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::mpsc::{Sender, channel};
 
-use super::Site;
+use super::site::Site;
 
-/// The way from a thread that writes to the connection.
-struct Outlet(Sender<io::Result<Bytes>>);
+/// A reply's thread writes this many pieces of this size ahead of the client. Both are chosen, not measured.
+const PIECES_AHEAD: usize = 4;
+const PIECE_BYTES: usize = 64 << 10;
 
-impl Write for Outlet {
+/// Passes what a thread writes on to the reply's body.
+struct BodyWriter(Sender<io::Result<Bytes>>);
+
+impl Write for BodyWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0
             .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
@@ -28,7 +32,7 @@ impl Write for Outlet {
 }
 
 /// A plain form of the name for old clients, and the exact one for the others (RFC 6266, section 4.3).
-fn disposition(name: &str) -> String {
+fn content_disposition(name: &str) -> String {
     let name = name.rsplit('/').next().unwrap_or(name);
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !" .-_()".contains(c), "_");
     format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
@@ -38,12 +42,14 @@ fn disposition(name: &str) -> String {
 /// broken off, so that nobody takes the part for the whole.
 pub(super) fn attachment(
     site: &Site,
-    (name, media_type): (&str, &'static str),
+    name: &str,
+    media_type: &'static str,
     write: impl FnOnce(&Site, &mut dyn Write) -> crate::error::Result<()> + Send + 'static,
 ) -> Response {
-    let (site, (pieces, mut written)) = (site.clone(), channel(4));
+    let site = site.clone();
+    let (pieces, mut written) = channel(PIECES_AHEAD);
     std::thread::spawn(move || {
-        let mut output = BufWriter::with_capacity(64 << 10, Outlet(pieces.clone()));
+        let mut output = BufWriter::with_capacity(PIECE_BYTES, BodyWriter(pieces.clone()));
         if let Err(error) = write(&site, &mut output).and_then(|()| Ok(output.flush()?)) {
             // What is left may be the end of an archive, which its writer adds even when it is dropped.
             drop(output.into_parts());
@@ -55,5 +61,5 @@ pub(super) fn attachment(
     let headers =
         [(header::CONTENT_TYPE, media_type), (header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox")];
     let body = Body::from_stream(futures_util::stream::poll_fn(move |context| written.poll_recv(context)));
-    (headers, [(header::CONTENT_DISPOSITION, disposition(name))], body).into_response()
+    (headers, [(header::CONTENT_DISPOSITION, content_disposition(name))], body).into_response()
 }

@@ -10,37 +10,47 @@ use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use axum::http::{StatusCode, header};
 use haul_lists::{Input, ListSource, Options};
 use parking_lot::Mutex;
+use tracing::debug;
 
-use super::Site;
-use super::problem::{Problem, Result};
-use crate::Error;
+use super::problem::{ProblemDetails, Result};
+use super::site::Site;
+use crate::error::Error;
 use crate::store::JobId;
-use crate::store::jobs::{self, JobKind};
+use crate::store::jobs::{self, JobKind, NewJob};
 use crate::upload::{self, LARGEST_UPLOAD};
 
 /// With room for the form around the list.
 const LARGEST_BODY: usize = LARGEST_UPLOAD as usize + (64 << 10);
 pub(super) const BODY_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(LARGEST_BODY);
-const MOST_WARNINGS: usize = 10;
-const LONGEST_FIELD: usize = 1024;
+/// A client that is still sending may see a broken connection in place of the reply. So a body of up to this size is
+/// read to its end before it is refused. Chosen, not measured.
+const MAX_DRAINED_BYTES: usize = 4 * LARGEST_BODY;
+/// These bound what one upload stores or shows besides its rows. All are chosen, not measured.
+const MAX_WARNINGS: usize = 10;
+const MAX_FIELD_BYTES: usize = 1024;
+const MAX_LABEL_CHARS: usize = 200;
+const MAX_ECHOED_BYTES: u64 = 1 << 20;
 const FIELDS: [&str; 4] = ["key", "encoding", "url_column", "name_column"];
 pub(super) const PASTED: &str = "Pasted text";
 
-/// A list's rows are all in memory until they are stored, so lists take turns.
+/// A list's rows are all in memory until they are stored, so one list is read at a time.
 static READING: Mutex<()> = Mutex::new(());
 
 /// A form with a list in its field `file` or `text`.
-pub(super) struct Upload {
+pub(super) struct ListForm {
     /// Each list's name and bytes.
     lists: Vec<(String, File)>,
     fields: HashMap<&'static str, String>,
 }
 
-fn too_large() -> Problem {
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The list is over the limit of 64 MiB. Split it, or pack it with gzip.")
+fn too_large() -> ProblemDetails {
+    ProblemDetails::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        "The list is over the limit of 64 MiB. Split it, or pack it with gzip.",
+    )
 }
 
-impl From<MultipartError> for Problem {
+impl From<MultipartError> for ProblemDetails {
     fn from(error: MultipartError) -> Self {
         match error.status() {
             StatusCode::PAYLOAD_TOO_LARGE => too_large(),
@@ -49,47 +59,46 @@ impl From<MultipartError> for Problem {
     }
 }
 
-impl FromRequest<Site> for Upload {
-    type Rejection = Problem;
+impl FromRequest<Site> for ListForm {
+    type Rejection = ProblemDetails;
 
     async fn from_request(request: Request, site: &Site) -> Result<Self> {
         let length = request
             .headers()
             .get(header::CONTENT_LENGTH)
             .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-        // A client that is still sending may see no reply but a broken connection, so a little excess is read first.
-        let patience = if request.headers().contains_key(header::EXPECT) { 1 } else { 4 };
-        match length {
-            Some(length) if length > patience * LARGEST_BODY => return Err(too_large()),
-            Some(length) if length > LARGEST_BODY => {
+        if let Some(length) = length
+            && length > LARGEST_BODY
+        {
+            // A client that sent `Expect: 100-continue` has not begun to send.
+            if length <= MAX_DRAINED_BYTES && !request.headers().contains_key(header::EXPECT) {
                 futures_util::StreamExt::count(request.into_body().into_data_stream()).await;
-                return Err(too_large());
             }
-            _ => {}
+            return Err(too_large());
         }
         let no_form = |_| {
-            Problem::new(
+            ProblemDetails::new(
                 StatusCode::BAD_REQUEST,
                 "Send the list as the field `file` of a multipart form, as in curl -F file=@list.csv.",
             )
         };
-        let (mut form, mut upload) = (
-            Multipart::from_request(request, site).await.map_err(no_form)?,
-            Self { lists: Vec::new(), fields: HashMap::new() },
-        );
+        let mut form = Multipart::from_request(request, site).await.map_err(no_form)?;
+        let mut upload = Self { lists: Vec::new(), fields: HashMap::new() };
         while let Some(mut field) = form.next_field().await? {
             if let Some(name) = FIELDS.into_iter().find(|name| field.name() == Some(name)) {
                 let mut bytes = Vec::new();
                 while let Some(piece) = field.chunk().await? {
-                    bytes.extend(piece.iter().take(LONGEST_FIELD.saturating_sub(bytes.len())));
+                    bytes.extend(piece.iter().take(MAX_FIELD_BYTES.saturating_sub(bytes.len())));
                 }
                 upload.fields.insert(name, String::from_utf8_lossy(&bytes).trim().into());
             } else if matches!(field.name(), Some("file" | "text")) && upload.lists.len() < 2 {
                 let name =
                     field.file_name().and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
-                let name = name
-                    .map(|name| String::from_iter(name.chars().filter(|&c| !haul_core::text::is_control(c)).take(200)));
-                let (mut file, mut is_blank) = (tempfile::tempfile_in(&site.files.scratch).map_err(Error::from)?, true);
+                let name = name.map(|name| {
+                    String::from_iter(name.chars().filter(|&c| !haul_core::text::is_control(c)).take(MAX_LABEL_CHARS))
+                });
+                let mut file = tempfile::tempfile_in(&site.files.scratch).map_err(Error::from)?;
+                let mut is_blank = true;
                 while let Some(piece) = field.chunk().await? {
                     is_blank &= piece.trim_ascii().is_empty();
                     file.write_all(&piece).map_err(Error::from)?;
@@ -104,7 +113,7 @@ impl FromRequest<Site> for Upload {
     }
 }
 
-impl Upload {
+impl ListForm {
     pub(super) fn field(&self, name: &str) -> Option<String> {
         self.fields.get(name).filter(|value| !value.is_empty()).cloned()
     }
@@ -112,26 +121,23 @@ impl Upload {
     /// What was pasted, unless it is long, so that a form which is refused can show it again.
     pub(super) fn pasted(&mut self) -> String {
         let file = self.lists.iter_mut().find(|list| list.0 == PASTED).map(|list| &mut list.1);
-        let is_short = |file: &&mut File| file.metadata().is_ok_and(|file| file.len() < 1 << 20);
+        let is_short = |file: &&mut File| file.metadata().is_ok_and(|file| file.len() < MAX_ECHOED_BYTES);
         file.filter(is_short)
             .and_then(|file| file.rewind().and_then(|()| std::io::read_to_string(file)).ok())
             .unwrap_or_default()
     }
 
     pub(super) fn into_job(mut self, site: &Site, account: i64, kind: JobKind) -> Result<JobId> {
-        let (label, mut file) = match (self.lists.pop(), self.lists.is_empty()) {
-            (Some(list), true) => list,
-            (Some(_), false) => {
-                return Err(Error::Refused("Give one list at a time: a file or pasted text, not both.".into()).into());
-            }
-            (None, _) => {
-                return Err(Error::Refused("There is no list. Choose a file, or paste some text.".into()).into());
-            }
+        let Some((label, mut file)) = self.lists.pop() else {
+            return Err(Error::Refused("There is no list. Choose a file, or paste some text.".into()).into());
         };
+        if !self.lists.is_empty() {
+            return Err(Error::Refused("Give one list at a time: a file or pasted text, not both.".into()).into());
+        }
         file.rewind().map_err(Error::from)?;
         let encoding = self.field("encoding").filter(|_| label != PASTED).map(|name| name.parse()).transpose();
         let encoding = encoding.map_err(|why| Error::Refused(format!("The option “Encoding”: {why}")))?;
-        let (warner, warnings) = std::sync::mpsc::sync_channel(MOST_WARNINGS);
+        let (warner, warnings) = std::sync::mpsc::sync_channel(MAX_WARNINGS);
         let warn = Arc::new(move |warning: String| _ = warner.try_send(upload::without_flags(&warning)));
         let source = ListSource { encoding: encoding.unwrap_or_default(), warn, ..ListSource::new(&label) };
         let options = Options {
@@ -139,12 +145,15 @@ impl Upload {
             name_column: self.field("name_column"),
             ..Options::default()
         };
-        let _turn = READING.lock();
+        let _one_at_a_time = READING.lock();
         let rows = upload::read(kind, &source, Input::File(file), &options).map_err(|error| match error {
             Error::Refused(why) => Error::Refused(upload::without_flags(&why)),
             error => error,
         })?;
         let warnings = Vec::from_iter(warnings.try_iter());
-        Ok(site.app.change(|tx| jobs::create(tx, &site.app.services, (account, kind, &label), &warnings, &rows))?)
+        let job = NewJob { account, kind, label: &label, warnings: &warnings, rows: &rows };
+        let id = site.app.change(|tx| jobs::create(tx, site.app.services(), &job))?;
+        debug!(job = %id, ?kind, rows = rows.len(), "made a job");
+        Ok(id)
     }
 }

@@ -1,20 +1,21 @@
-//! How the pages put a job and a book into words.
+//! The text that the templates show for a job and for a book.
 
+use haul_books::progress::roughly;
 use haul_core::text::{count, grouped, size};
 
 use crate::store::jobs::JobKind;
-use crate::store::library::Shelved;
-use crate::store::status::{JobState, JobStatus, roughly};
+use crate::store::library::LibraryBook;
+use crate::store::status::{JobState, JobStatus};
 
 /// The colours that the style sheet has for books without a cover.
-const BINDINGS: u64 = 8;
+const COVER_COLOURS: u64 = 8;
 
 impl JobStatus {
     pub(super) fn is_import(&self) -> bool {
         self.kind == JobKind::Import
     }
 
-    pub(super) fn state_word(&self) -> &'static str {
+    pub(super) fn state_label(&self) -> &'static str {
         match self.state {
             JobState::Queued => "Queued",
             JobState::Running => "Running",
@@ -50,7 +51,7 @@ impl JobStatus {
     }
 }
 
-impl Shelved {
+impl LibraryBook {
     pub(super) fn title(&self) -> String {
         self.book.title.clone().unwrap_or_else(|| format!("ISBN {}", self.isbn))
     }
@@ -59,8 +60,9 @@ impl Shelved {
         self.book.authors.join(", ")
     }
 
-    pub(super) fn binding(&self) -> u64 {
-        self.isbn.number() / 10 * 3 % BINDINGS
+    /// Picks a colour from the ISBN without its check digit. The factor keeps books with neighbouring numbers apart.
+    pub(super) fn cover_colour(&self) -> u64 {
+        self.isbn.number() / 10 * 3 % COVER_COLOURS
     }
 
     /// The rating as stars, and as a number for those who cannot see them.

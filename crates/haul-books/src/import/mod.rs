@@ -1,0 +1,193 @@
+//! The import of one list in one process. Only the catalogue outlives it, which is all that a later run needs to go on.
+
+mod backlog;
+mod state_folder;
+mod workers;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use haul_lists::{Input, ListSource};
+use haul_queue::{Latch, Notifier};
+use parking_lot::Mutex;
+use tracing::debug;
+
+use self::backlog::Backlog;
+use self::state_folder::StateFolder;
+use self::workers::ImportWorkers;
+use crate::error::Error;
+use crate::export::ExportedBook;
+use crate::isbn::Isbn;
+use crate::list::{BookRow, read_book_rows};
+use crate::lookups::Lookups;
+use crate::progress::{ImportProgress, describe_outage};
+use crate::route::{NextStep, Route};
+use crate::services::Service;
+use crate::{catalogue, list_limits};
+
+/// Progress is reported at each change, and this often besides, since it has countdowns in whole seconds.
+const COUNTDOWN_INTERVAL: Duration = Duration::from_millis(500);
+/// A command must end. If a service is away and no row ends for this long, the rest fail. Chosen, not measured.
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// One list on its way to books.
+pub struct Import {
+    rows: Vec<BookRow>,
+    workers: Arc<ImportWorkers>,
+    state: StateFolder,
+}
+
+/// How a row ended.
+pub struct ImportedRow {
+    /// Its line in the list.
+    pub line: u64,
+    /// What the list has for an ISBN.
+    pub written: String,
+    /// Why it has no book, if it has none.
+    pub cause: Option<String>,
+    /// Its book, or what the list says about it.
+    pub book: ExportedBook,
+}
+
+impl Import {
+    /// Reads a list, and settles the rows that the catalogue in the folder `state` knows. This waits for any other
+    /// import that uses the folder. The services are tried in the order given, and there must be at least one.
+    pub fn open(
+        state: &Path,
+        services: Vec<Box<dyn Service>>,
+        source: &ListSource,
+        input: Input,
+    ) -> Result<Self, Error> {
+        let rows = read_book_rows(source, input)?.map(|row| row.map_err(Error::from));
+        let rows = list_limits::collect(&source.label, rows, Error::Refused)?;
+        let state = StateFolder::open(state, &*source.warn)?;
+        state.database.write(catalogue::remove_expired)?;
+        let backlog = Backlog::new(&rows, Route::start(&services));
+        let isbns = backlog.isbns().to_vec();
+        let workers = ImportWorkers {
+            database: state.database.clone(),
+            lookups: Lookups::new(state.database.clone(), services),
+            backlog: Mutex::new(backlog),
+            changes: Notifier::default(),
+            stop: Latch::default(),
+            error: Mutex::default(),
+        };
+        workers.advance(&isbns)?;
+        Ok(Self { rows, workers: Arc::new(workers), state })
+    }
+
+    /// Has the books that the catalogue knows as not found looked up again. Call this before [`Import::run`].
+    pub fn retry_failed(&self) -> Result<(), Error> {
+        let backlog = self.workers.backlog.lock();
+        let has_failed = |isbn: &Isbn| matches!(backlog.step(*isbn), NextStep::Fail(_));
+        let failed = Vec::from_iter(backlog.isbns().iter().copied().filter(has_failed));
+        drop(backlog);
+        self.state.database.write(|tx| catalogue::forget_misses(tx, &failed))?;
+        let start = Route::start(self.workers.lookups.services());
+        Ok(self.workers.reroute(&Vec::from_iter(failed.iter().map(|&isbn| (isbn, start))))?)
+    }
+
+    /// Looks the waiting rows up until all have ended or `stop` is set, and reports the progress on the way.
+    pub fn run(&self, stop: &Latch, on_progress: impl FnMut(&ImportProgress)) -> Result<ImportProgress, Error> {
+        self.workers.backlog.lock().start_clock();
+        self.workers.start();
+        let result = self.follow(stop, on_progress);
+        self.workers.stop.set();
+        result
+    }
+
+    fn follow(&self, stop: &Latch, mut on_progress: impl FnMut(&ImportProgress)) -> Result<ImportProgress, Error> {
+        let mut last_waiting = 0;
+        let mut moved_at = Instant::now();
+        loop {
+            let changed = self.workers.changes.listen_until(stop);
+            if let Some(error) = self.workers.error.lock().take() {
+                return Err(error.into());
+            }
+            let progress = self.progress()?;
+            if progress.has_ended() || stop.is_set() {
+                return Ok(progress);
+            }
+            on_progress(&progress);
+            if progress.waiting != last_waiting {
+                last_waiting = progress.waiting;
+                moved_at = Instant::now();
+            }
+            match progress.reason {
+                Some(reason) if moved_at.elapsed() > STALL_TIMEOUT => self.give_up(&reason),
+                _ => changed.wait_timeout(COUNTDOWN_INTERVAL),
+            }
+        }
+    }
+
+    /// Fails the waiting rows. The catalogue does not keep this, so the next run takes them up.
+    fn give_up(&self, reason: &str) {
+        debug!(reason, "no row has ended before the timeout; giving up");
+        self.workers.stop.set();
+        let first_sentence = reason.split(". ").next().unwrap_or_default();
+        self.workers.backlog.lock().fail_waiting(&format!("Not looked up: {first_sentence}."));
+    }
+
+    fn progress(&self) -> Result<ImportProgress, Error> {
+        let mut progress = self.workers.backlog.lock().progress();
+        for service in self.workers.lookups.services() {
+            let is_needed = self.workers.backlog.lock().waits_for(service.key());
+            if is_needed && let Some(outage) = self.state.database.read(|tx| describe_outage(tx, &**service))? {
+                progress.reason = Some(outage);
+                progress.eta_seconds = None;
+                break;
+            }
+        }
+        Ok(progress)
+    }
+
+    /// The rows in the list's order, once the import has ended.
+    pub fn rows(&self) -> impl Iterator<Item = Result<ImportedRow, Error>> {
+        let fullest = fullest_rows(&self.rows);
+        self.rows.iter().map(move |row| {
+            let mut imported = self.without_book(row);
+            if let Ok(isbn) = row.isbn
+                && imported.cause.is_none()
+                && let Some(book) = self.state.database.read(|tx| catalogue::get(tx, isbn))?
+            {
+                imported.book = ExportedBook::new(isbn, book, fullest[&isbn].shelf.clone(), fullest[&isbn].rating);
+            }
+            Ok(imported)
+        })
+    }
+
+    /// The rows that have failed, in the list's order.
+    pub fn failed_rows(&self) -> impl Iterator<Item = ImportedRow> {
+        self.rows.iter().map(|row| self.without_book(row)).filter(|row| row.cause.is_some())
+    }
+
+    /// A row with only what the list says about its book.
+    fn without_book(&self, row: &BookRow) -> ImportedRow {
+        let cause = match &row.isbn {
+            Ok(isbn) => match self.workers.backlog.lock().step(*isbn) {
+                NextStep::Fail(cause) => Some(cause.clone()),
+                NextStep::Found | NextStep::Ask(_) => None,
+            },
+            Err(cause) => Some(cause.clone()),
+        };
+        let isbn13 = row.isbn.as_ref().map(Isbn::to_string).unwrap_or_default();
+        let book = ExportedBook { isbn13, title: row.title.clone(), ..ExportedBook::default() };
+        ImportedRow { line: row.line, written: row.written.clone(), cause, book }
+    }
+}
+
+/// For each ISBN, the row whose shelf and rating count: one with a shelf, then one with a rating, then the last.
+fn fullest_rows(rows: &[BookRow]) -> HashMap<Isbn, &BookRow> {
+    let fullness = |row: &BookRow| (row.shelf.is_some(), row.rating.is_some());
+    let mut fullest = HashMap::new();
+    for row in rows {
+        let Ok(isbn) = row.isbn else { continue };
+        let best = fullest.entry(isbn).or_insert(row);
+        if fullness(row) >= fullness(best) {
+            *best = row;
+        }
+    }
+    fullest
+}

@@ -1,0 +1,35 @@
+//! The folder in which an import keeps its catalogue from run to run.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use haul_db::Database;
+
+use crate::error::Error;
+
+const MIGRATIONS: &[&str] = &[include_str!("001-books.sql")];
+
+/// An open state folder. Other imports wait until it is dropped.
+pub(super) struct StateFolder {
+    pub(super) database: Database,
+    _lock: File,
+}
+
+impl StateFolder {
+    pub(super) fn open(state: &Path, warn: &dyn Fn(String)) -> Result<Self, Error> {
+        // A folder of its own keeps the database apart from a server's, which has the same file name.
+        let folder = state.join("books");
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        made.map_err(|error| Error::Refused(format!("cannot make the folder {}: {error}", folder.display())))?;
+        let lock = File::create(folder.join("lock"))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            warn("another `haul books` is running; this one goes on after it".into());
+        }
+        lock.lock()?;
+        let unusable = |error: haul_db::Error| Error::Refused(error.to_string());
+        let database = Database::sqlite(&folder.join("haul.sqlite")).map_err(unusable)?;
+        database.migrate("books", MIGRATIONS).map_err(unusable)?;
+        Ok(Self { database, _lock: lock })
+    }
+}
