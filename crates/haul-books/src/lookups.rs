@@ -229,7 +229,7 @@ impl RateLimiter for DatabaseLimiter<'_> {
         admission
     }
 
-    fn setbacks(&self) -> u64 {
+    fn deferrals(&self) -> u64 {
         self.deferrals
     }
 }

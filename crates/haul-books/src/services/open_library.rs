@@ -28,7 +28,7 @@ const DEFAULT_CANARY: u64 = 978_014_032_872;
 /// A stand-in or mirror that has never shown a book may have none of those asked for, so it is waited for only this
 /// often. Chosen, not measured.
 const MAX_EMPTY_ROUNDS: u32 = 6;
-/// A batch that has been postponed this often may itself be why the service times out or fails. Chosen, not measured.
+/// A batch that has been deferred this often may itself be why the service times out or fails. Chosen, not measured.
 const SUSPECT_BATCH_AFTER: u64 = 3;
 
 /// Open Library, which needs no key.
@@ -70,7 +70,7 @@ impl OpenLibrary {
         let mut url = self.endpoint.url("/api/books.json");
         let keys: Vec<String> = isbns.iter().map(Isbn::to_string).collect();
         url.set_query(Some(&format!("bibkeys={}&jscmd=data&format=json", keys.join(","))));
-        let is_batch_suspect = limiter.setbacks() >= SUSPECT_BATCH_AFTER;
+        let is_batch_suspect = limiter.deferrals() >= SUSPECT_BATCH_AFTER;
         let reply = match self.endpoint.get(&url) {
             Err(unavailable) if is_batch_suspect => return Ok(BatchReply::Failed(unavailable)),
             reply => reply?,

@@ -33,8 +33,8 @@ pub trait RateLimiter {
     /// Blocks until one request may go, or says why none will for a while.
     fn pass(&self) -> Result<(), Unavailable>;
 
-    /// How often in a row the look-up of these ISBNs has been postponed.
-    fn setbacks(&self) -> u64 {
+    /// How often in a row the look-up of these ISBNs has been deferred.
+    fn deferrals(&self) -> u64 {
         0
     }
 }

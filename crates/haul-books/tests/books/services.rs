@@ -19,7 +19,7 @@ impl RateLimiter for Counting {
         Ok(())
     }
 
-    fn setbacks(&self) -> u64 {
+    fn deferrals(&self) -> u64 {
         self.1
     }
 }

@@ -137,3 +137,21 @@ fn every_route_is_documented_needs_a_token_and_refuses_in_json() {
     ];
     assert_eq!(mistakes.map(|(method, path)| refusal(&user, method, path)), [404, 405, 400, 400, 415, 404]);
 }
+
+#[test]
+fn the_log_tells_decisions_and_requests_and_no_secret() {
+    let library = books::open_library();
+    let mut server = Server::start(&library, &["-vv"], &[]);
+    let user = server.user("user");
+    let link = server.haul_user(&["link", "user"]).text().trim().to_owned();
+    let cookie = post(&link, &[], &[("password", PASSWORD)]).headers()["set-cookie"].to_str().unwrap().to_owned();
+    let cookie = cookie.split(';').next().unwrap();
+    client().get(format!("{}/account", server.url)).header("cookie", cookie).send().unwrap();
+    client().get(format!("{link}/mistyped")).send().unwrap();
+    user.finished(&user.upload("/imports", [books::isbn(0)]));
+
+    let mut log = server.kill().says("took a chunk").says(r#"method=POST route="/welcome/{secret}" status=303"#);
+    for secret in [PASSWORD, &user.token, cookie.split_once('=').unwrap().1, link.rsplit('/').next().unwrap()] {
+        log = log.never_says(secret);
+    }
+}

@@ -21,7 +21,8 @@ on_both_stores!(
     what_one_service_lacks_goes_to_the_next_without_holding_up_the_rest,
 );
 
-fn asked(library: &Origin) -> Vec<String> {
+/// The ISBNs that a service was asked about, sorted and with any repeats.
+pub(crate) fn asked(library: &Origin) -> Vec<String> {
     let mut asked = Vec::from_iter(books::lookups(library).iter().flat_map(books::asked).map(String::from));
     asked.sort();
     asked
@@ -251,4 +252,29 @@ fn the_command_goes_on_where_it_stopped_and_writes_every_row() {
     assert_eq!(library.requests(), asked);
     folder.write("notes.csv", "mine");
     finish(books(&["-o", "notes.csv"])).exits(2).says("--overwrite");
+}
+
+#[test]
+fn the_command_waits_for_a_busy_service_asks_once_for_a_repeated_book_and_retries_on_request() {
+    let library = Origin::answering(|request| match request.nth {
+        0 => Reply::status(429),
+        1 => books::answer(request, |known| known != isbn(1)),
+        _ => books::answer(request, |_| true),
+    })
+    .start();
+    let folder = haul_testkit::Folder::new();
+    folder.write("list.csv", format!("ISBN,Shelf,Rating\n{0},read,4\n{1},,\n{0},,", isbn(0), isbn(1)));
+    let url = library.url("");
+    let books =
+        |flags: &[&str]| folder.haul(&[&["books", "list.csv", "--jsonl", "--open-library", &url], flags].concat());
+
+    let rows = books(&["-v"]).exits(1).says("will retry a batch").json_lines();
+    assert_eq!(
+        [&rows[0]["shelf"], &rows[2]["shelf"], &rows[1]["cause"]],
+        ["read", "read", "Not found at Open Library."]
+    );
+    books(&[]).exits(1);
+    assert_eq!(asked(&library), [0, 0, 1, 1].map(isbn));
+    assert_eq!(books(&["--retry-failed"]).succeeds().json_lines()[1]["title"], format!("Book {}", isbn(1)));
+    assert_eq!(asked(&library), [0, 0, 1, 1, 1].map(isbn));
 }
