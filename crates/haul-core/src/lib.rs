@@ -13,6 +13,7 @@ pub mod headers;
 pub mod host;
 pub mod item;
 pub mod name;
+pub mod naming;
 pub mod page;
 pub mod ranges;
 pub mod request;

@@ -1,38 +1,38 @@
-//! The connections and limits that all jobs of one program share.
+//! The connections and limits that all jobs of one program share, and their settings.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use haul_core::host::HostOptions;
-use haul_core::schedule::Scheduler;
 use haul_net::site::{options_for_host, options_for_site};
-use haul_net::{AddressGuard, ConnectOptions, ConnectionLimits};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::runtime::Runtime;
+use haul_net::{ConnectOptions, Site, Transport};
 
-use crate::drive::{Dispatcher, Throttle};
-use crate::setup::Destination;
-use crate::{Error, JobBuilder, Site};
+use crate::dispatcher::{Dispatcher, DispatcherOptions};
+use crate::error::Error;
+use crate::job::builder::JobBuilder;
+use crate::job::settings::Destination;
+use crate::platform::disk::FileSystem;
+use crate::platform::executor::Executor;
+use crate::platform::file_limit::share_out_files;
+use crate::platform::os_disk::OsFileSystem;
+use crate::platform::os_executor;
+use crate::shared::Shared;
+use crate::sink::interface::Sink;
+use crate::sink::memory::MemorySink;
+use crate::sink::pipe::PipeSink;
 
-/// Descriptors for the ledger, the lists, look-ups and the rest of the program.
-const SPARE_FILES: u64 = 32;
-/// A request holds a socket, and either its file or a second socket while it connects. A third is for idle ones.
-const FILES_PER_REQUEST: u64 = 3;
+/// As good as endless, and small enough that sums of it do not overflow.
+const MOST_RETRIES: u32 = 1_000_000;
+/// On another platform the number of threads must not depend on this machine. With two, their work interleaves.
+const THREADS_ON_OTHER_PLATFORMS: usize = 2;
 
 /// Runs jobs. They share its connections and its limits, so a host is treated as politely by many jobs as by one.
 ///
 /// It has threads of its own, and is cheap to clone.
 #[derive(Clone)]
-pub struct Downloader(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    runtime: Option<Runtime>,
-    pub(crate) dispatcher: Arc<Dispatcher>,
-    pub(crate) slots: u32,
-    pub(crate) settings: Builder,
-}
+pub struct Downloader(Arc<Shared>);
 
 /// The settings of a [`Downloader`].
 #[derive(Clone)]
@@ -41,13 +41,21 @@ pub struct Builder {
     jobs: u32,
     per_host: u32,
     rate: Option<f64>,
-    pub(crate) retries: u32,
-    pub(crate) timeout: Duration,
+    retries: u32,
+    timeout: Duration,
     limit_rate: Option<u64>,
-    certificates: Vec<PathBuf>,
-    proxy: Option<String>,
-    guard: Option<AddressGuard>,
-    pub(crate) sites: Vec<Site>,
+    connect: ConnectOptions,
+    sites: Vec<Site>,
+}
+
+/// All that a downloader takes from the world.
+pub struct Platform {
+    /// The clock and the threads.
+    pub executor: Arc<dyn Executor>,
+    /// Where folders are.
+    pub file_system: Arc<dyn FileSystem>,
+    /// The network.
+    pub transport: Arc<dyn Transport>,
 }
 
 impl Downloader {
@@ -65,16 +73,14 @@ impl Downloader {
             retries: 5,
             timeout: Duration::from_secs(30),
             limit_rate: None,
-            certificates: Vec::new(),
-            proxy: None,
-            guard: None,
+            connect: ConnectOptions::default(),
             sites: Vec::new(),
         }
     }
 
     /// Sets up a job that saves into `folder`, which is made if it is missing.
     pub fn job(&self, folder: impl AsRef<Path>) -> JobBuilder {
-        JobBuilder::new(self.clone(), Destination::Folder(folder.as_ref().into()))
+        JobBuilder::new(self.0.clone(), Destination::Folder(folder_path(folder.as_ref())))
     }
 
     /// Sets up a job that writes its items to `output`, one after another, and keeps no ledger.
@@ -82,8 +88,49 @@ impl Downloader {
     /// Ranges are fetched side by side and written in order. Bytes cannot be taken back, so a file that changes on the
     /// way or has the wrong checksum fails after some of it was written, and the job ends with that item.
     pub fn stream(&self, output: impl std::io::Write + Send + 'static) -> JobBuilder {
-        JobBuilder::new(self.clone(), Destination::Stream(Box::new(output)))
+        self.job_into(Arc::new(PipeSink::new(Box::new(output))))
     }
+
+    /// Sets up a job that fetches into memory. Each file's bytes come with its [`Event::Done`](crate::Event::Done),
+    /// whole and checked. A repeated row is fetched again.
+    ///
+    /// Memory is bounded by the pace at which the [events](JobBuilder::events) are read, but for the size of a single
+    /// file: set [`max_size`](JobBuilder::max_size) for servers that you do not trust.
+    pub fn fetch(&self) -> JobBuilder {
+        self.job_into(Arc::new(MemorySink))
+    }
+
+    /// Sets up a job that saves into a sink of the program's own. It keeps no ledger, so a later run knows only what
+    /// the sink [tells](Sink::inspect) it.
+    pub fn job_into(&self, sink: Arc<dyn Sink>) -> JobBuilder {
+        JobBuilder::new(self.0.clone(), Destination::Sink(sink))
+    }
+
+    /// Sets up a job into a folder that many workers write to. It keeps no ledger. Its parts and its journal are
+    /// `.haul/parts-OWNER-*`, which the caller removes once it has recorded the job's results.
+    #[doc(hidden)]
+    pub fn shared_job(&self, folder: impl AsRef<Path>, owner: &str) -> JobBuilder {
+        JobBuilder::new(
+            self.0.clone(),
+            Destination::SharedFolder { path: folder_path(folder.as_ref()), owner: owner.into() },
+        )
+    }
+
+    /// The clock and the threads that its jobs use.
+    #[doc(hidden)]
+    pub fn executor(&self) -> &Arc<dyn Executor> {
+        &self.0.dispatcher.executor
+    }
+
+    /// The file system that its jobs use.
+    #[doc(hidden)]
+    pub fn file_system(&self) -> &Arc<dyn FileSystem> {
+        &self.0.file_system
+    }
+}
+
+fn folder_path(folder: &Path) -> PathBuf {
+    if folder.as_os_str().is_empty() { ".".into() } else { folder.into() }
 }
 
 impl Builder {
@@ -102,9 +149,9 @@ impl Builder {
         Self { rate: Some(a_second), ..self }
     }
 
-    /// How often an item is tried again after a passing failure, counted since it last made progress. The default is 5.
+    /// How often an item is tried again after a transient failure, counted since it last made progress. The default is 5.
     pub fn retries(self, retries: u32) -> Self {
-        Self { retries: retries.min(1_000_000), ..self }
+        Self { retries: retries.min(MOST_RETRIES), ..self }
     }
 
     /// How long a server may be silent. The default is 30 seconds.
@@ -119,16 +166,18 @@ impl Builder {
 
     /// Sends every request through an `http://`, `https://`, `socks5://` or `socks5h://` proxy, or with `""` through
     /// none. By default `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` decide, in either letter case.
-    pub fn proxy(self, url: impl Into<String>) -> Self {
-        Self { proxy: Some(url.into()), ..self }
+    pub fn proxy(mut self, url: impl Into<String>) -> Self {
+        self.connect.proxy = Some(url.into());
+        self
     }
 
     /// Connects only to the addresses that `is_allowed` accepts, as a program must that fetches other people's URLs.
     ///
     /// It is asked about each resolved address, after a redirect too. An item that has no allowed address fails with
     /// [`CauseKind::Barred`](crate::CauseKind::Barred). No proxy is used, since a proxy would resolve the name again.
-    pub fn guard(self, is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
-        Self { guard: Some(Arc::new(is_allowed)), ..self }
+    pub fn guard(mut self, is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
+        self.connect.guard = Some(Arc::new(is_allowed));
+        self
     }
 
     /// Gives some hosts settings of their own.
@@ -139,74 +188,68 @@ impl Builder {
 
     /// Trusts the certificates in a PEM file, beside the system's.
     pub fn cacert(mut self, file: impl Into<PathBuf>) -> Self {
-        self.certificates.push(file.into());
+        self.connect.ca_files.push(file.into());
         self
     }
 
     /// Starts the downloader. This raises the process's soft limit on open files as far as it needs and may.
-    pub fn build(self) -> Result<Downloader, Error> {
-        let is_void = |host: HostOptions| {
-            host.max_requests == 0 || host.max_rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0)
-        };
-        let has_void_limit = self.all_host_options().any(is_void);
-        if has_void_limit || self.jobs == 0 || self.limit_rate == Some(0) || self.timeout.is_zero() {
-            return Err(Error::Setting("the limits on requests, the rate and the time-out must be above zero".into()));
-        }
-        let files = raise_file_limit(u64::from(self.jobs) * FILES_PER_REQUEST + 1024).saturating_sub(SPARE_FILES);
-        let slots = (files / FILES_PER_REQUEST).clamp(1, self.jobs.into());
-        let idle = files.saturating_sub(2 * slots).clamp(1, (2 * slots).max(512));
-
-        let options = ConnectOptions {
-            proxy: self.proxy.clone(),
-            ca_files: self.certificates.clone(),
-            guard: self.guard.clone(),
-        };
-        let limits = ConnectionLimits { max_idle: idle as usize, max_lookups: (slots as usize / 4).clamp(2, 64) };
-        let client = haul_net::transport(&options, limits).map_err(|error| Error::Setting(error.to_string()))?;
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads((cores() / 2).clamp(2, 8).min(cores()))
-            .thread_name("haul-net")
-            .enable_all()
-            .build()
-            .map_err(Error::System)?;
-        let settings = self.clone();
-        let scheduler =
-            Scheduler::new(slots as u32, move |host| options_for_host(&settings.sites, host, settings.host_options()));
-        let throttle = self.limit_rate.map(Throttle::new);
-        let dispatcher = Dispatcher::start(runtime.handle().clone(), client, scheduler, throttle, cores().min(8));
-        Ok(Downloader(Arc::new(Shared { runtime: Some(runtime), dispatcher, slots: slots as u32, settings: self })))
+    pub fn build(mut self) -> Result<Downloader, Error> {
+        self.check_limits()?;
+        let (max_requests, connections) = share_out_files(self.jobs);
+        self.jobs = max_requests;
+        let transport =
+            haul_net::transport(&self.connect, connections).map_err(|error| Error::Setting(error.to_string()))?;
+        let (executor, threads) = os_executor::start().map_err(Error::System)?;
+        let platform = Platform { executor: Arc::new(executor), file_system: Arc::new(OsFileSystem), transport };
+        let shared = self.start(platform, os_executor::disk_threads(), os_executor::writer_threads());
+        Ok(Downloader(Arc::new(Shared { _threads: Some(threads), ..shared })))
     }
 
-    fn host_options(&self) -> HostOptions {
+    /// Starts a downloader that has a clock, a disk and a network of the caller's making.
+    #[doc(hidden)]
+    pub fn build_on(self, platform: Platform) -> Result<Downloader, Error> {
+        self.check_limits()?;
+        Ok(Downloader(Arc::new(self.start(platform, THREADS_ON_OTHER_PLATFORMS, THREADS_ON_OTHER_PLATFORMS))))
+    }
+
+    fn check_limits(&self) -> Result<(), Error> {
+        let is_zero = |host: HostOptions| {
+            host.max_requests == 0 || host.max_rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0)
+        };
+        if self.all_host_options().any(is_zero)
+            || self.jobs == 0
+            || self.limit_rate == Some(0)
+            || self.timeout.is_zero()
+        {
+            return Err(Error::Setting("the limits on requests, the rate and the timeout must be above zero".into()));
+        }
+        Ok(())
+    }
+
+    fn start(self, platform: Platform, disk_threads: usize, writer_threads: usize) -> Shared {
+        let options = DispatcherOptions { max_requests: self.jobs, bytes_a_second: self.limit_rate, disk_threads };
+        let defaults = self.default_host_options();
+        let sites = self.sites.clone();
+        let host_options = move |host: &_| options_for_host(&sites, host, defaults);
+        Shared {
+            dispatcher: Dispatcher::start(platform.executor, platform.transport, options, host_options),
+            file_system: platform.file_system,
+            max_requests: self.jobs,
+            max_requests_per_host: self.all_host_options().map(|host| host.max_requests).fold(0, u32::max),
+            retries: self.retries,
+            timeout: self.timeout,
+            writer_threads,
+            sites: self.sites,
+            _threads: None,
+        }
+    }
+
+    fn default_host_options(&self) -> HostOptions {
         HostOptions { max_requests: self.per_host, max_rate: self.rate, retries: self.retries }
     }
 
-    pub(crate) fn all_host_options(&self) -> impl Iterator<Item = HostOptions> {
-        self.sites.iter().map(|site| options_for_site(site, self.host_options())).chain([self.host_options()])
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // A look-up cannot be broken off and is not worth waiting for. This is also allowed inside another runtime.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
-
-/// Returns the limit that holds afterwards.
-fn raise_file_limit(wanted: u64) -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let (current, wanted) = (current.unwrap_or(u64::MAX), wanted.min(maximum.unwrap_or(u64::MAX)));
-    if wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok() {
-        wanted
-    } else {
-        current
+    fn all_host_options(&self) -> impl Iterator<Item = HostOptions> {
+        let defaults = self.default_host_options();
+        self.sites.iter().map(move |site| options_for_site(site, defaults)).chain([defaults])
     }
 }

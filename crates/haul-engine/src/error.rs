@@ -26,6 +26,9 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// A [sink](crate::sink::Sink) other than a folder or a pipe has failed. No item has failed for it.
+    #[error("{0}")]
+    Sink(Box<dyn std::error::Error + Send + Sync>),
     /// The ledger cannot be used.
     #[error("cannot use the ledger {}: {message}", path.display())]
     #[non_exhaustive]

@@ -40,38 +40,94 @@
 //!
 //! [`Job::monitor`] gives a handle for progress and cancellation, and [`Records`] reads what jobs have left in a folder.
 //!
-//! The engine runs on threads of its own. From async code, call [`download`], [`JobBuilder::start`] and [`Job::wait`]
-//! where blocking is allowed, such as in tokio's `spawn_blocking`.
+//! # Into memory, from async code, with items that come and go
+//!
+//! ```
+//! use haul_engine::{Downloader, Event, Item};
+//!
+//! # let origin = haul_testkit::Origin::serving(b"abc").start();
+//! # let url = origin.url("/a");
+//! # pollster::block_on(async {
+//! let mut builder = Downloader::new()?.fetch();
+//! let mut events = builder.events();
+//! let job = builder.open()?;
+//!
+//! let handle = job.handle();
+//! let first = handle.add(Item::new(url));
+//! handle.close();
+//!
+//! while let Some(event) = events.recv().await {
+//!     if let Event::Done { id, data: Some(data), .. } = event {
+//!         assert_eq!((Some(id), &data[..]), (first, &b"abc"[..]));
+//!     }
+//! }
+//! assert_eq!(job.await?.done, 1);
+//! # Ok::<(), haul_engine::Error>(())
+//! # })?;
+//! # Ok::<(), haul_engine::Error>(())
+//! ```
+//!
+//! The engine runs on threads of its own, so its futures work with any async runtime. Starting a job into a folder
+//! opens the ledger, which blocks for a moment; [`download`], [`Job::wait`] and dropping a [`Job`] block for longer.
+//!
+//! A program adds a destination of its own by implementing [`sink::Sink`]. The engine logs through `tracing`: its
+//! decisions at the level debug, and requests and replies at trace.
 
-mod clerk;
-mod disk;
+mod coordinator;
+mod dispatcher;
 mod downloader;
-mod drive;
 mod error;
+mod event;
+mod existing;
+mod hash;
+mod intake;
+mod item_id;
 mod job;
 mod ledger;
-mod pipe;
+mod mailbox;
+mod outcome;
+mod platform;
 mod progress;
-mod rehearsal;
-mod setup;
-mod task;
-mod verify;
+mod records;
+mod shared;
+pub mod sink;
+mod transfer;
+mod write;
 
 use std::path::Path;
 
 pub use downloader::{Builder, Downloader};
 pub use error::Error;
+pub use event::{Event, Events, Failure};
 pub use haul_core::cause::{Cause, CauseKind};
 pub use haul_core::checksum::{Algorithm, Checksum, ChecksumError};
 pub use haul_core::item::{Item, Place};
+use haul_core::name::SafeName;
 pub use haul_net::Site;
-pub use job::{Job, Monitor};
+pub use item_id::ItemId;
+pub use job::builder::JobBuilder;
+pub use job::handle::Handle;
+pub use job::running::{Job, Monitor};
 pub use ledger::ItemState;
-pub use ledger::records::{Record, Records, Status};
-pub use progress::{Event, Failure, Progress, Running, Wait};
-pub use rehearsal::{Prospect, Rehearsal};
-pub use setup::JobBuilder;
-pub use verify::Checked;
+pub use progress::{Progress, Running, Wait};
+pub use records::dry_run::{DryRun, Prediction};
+/// The names under which these were first released.
+#[doc(hidden)]
+pub use records::dry_run::{DryRun as Rehearsal, Prediction as Prospect};
+pub use records::status::{Record, Records, Status};
+pub use records::verify::Checked;
+
+/// What haul's other crates and its simulation use. None of it is promised to stay.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::coordinator::SharedNames;
+    pub use crate::downloader::Platform;
+    pub use crate::hash::{Checksums, compare, read_checksums};
+    pub use crate::intake::row::check_item;
+    pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
+    pub use crate::platform::executor::Executor;
+    pub use crate::platform::os_disk::OsFileSystem;
+}
 
 /// Downloads one file to `path`, and returns its size.
 ///
@@ -79,21 +135,17 @@ pub use verify::Checked;
 /// is an error.
 pub fn download(url: &str, path: impl AsRef<Path>) -> Result<u64, Error> {
     let path = path.as_ref();
-    let is_portable = |name: &&str| haul_core::name::SafeName::from_list(name).is_ok_and(|safe| safe.as_str() == *name);
-    let (Some(folder), Some(name)) =
-        (path.parent(), path.file_name().and_then(|name| name.to_str()).filter(is_portable))
-    else {
-        return Err(Error::Setting(format!(
-            "{} does not end in a file name that is valid on all systems",
-            path.display()
-        )));
+    let is_portable = |name: &&str| SafeName::from_list(name).is_ok_and(|safe| safe.as_str() == *name);
+    let name = path.file_name().and_then(|name| name.to_str()).filter(is_portable);
+    let (Some(folder), Some(name)) = (path.parent(), name) else {
+        let why = format!("{} does not end in a file name that is valid on all systems", path.display());
+        return Err(Error::Setting(why));
     };
-    let (failures, failed) = std::sync::mpsc::channel();
-    let job = Downloader::new()?.job(folder).keep_ledger(false).on_event(move |event| {
-        if let Event::Failed(failure) = event {
-            let _ = failures.send(failure.cause);
-        }
-    });
-    let progress = job.start([Item::new(url).named(name)])?.wait()?;
-    failed.try_recv().map_or(Ok(progress.bytes), |cause| Err(Error::Failed(cause)))
+    let mut builder = Downloader::new()?.job(folder).keep_ledger(false);
+    let events = builder.events();
+    let job = builder.start([Item::new(url).named(name)])?;
+    let failure =
+        events.filter_map(|event| if let Event::Failed(failure) = event { Some(failure) } else { None }).last();
+    let progress = job.wait()?;
+    failure.map_or(Ok(progress.bytes), |failure| Err(Error::Failed(failure.cause)))
 }

@@ -1,10 +1,11 @@
-//! What a job tells about itself.
+//! How far a job has come, and what it is waiting for.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use haul_core::cause::Cause;
-use haul_core::item::Place;
+
+use crate::item_id::ItemId;
 
 /// A job at one moment. `total` is always `done + failed + pending()`.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,8 @@ impl Progress {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Running {
+    /// Its item.
+    pub id: ItemId,
     /// Its name in the folder.
     pub name: String,
     /// The bytes that are there, those of earlier runs included.
@@ -122,74 +125,45 @@ impl std::fmt::Display for Wait {
     }
 }
 
-/// Something that happened in a job.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Event {
-    /// An item's file is whole and under its final name.
-    #[non_exhaustive]
-    Done {
-        /// Its name in the folder.
-        name: String,
-        /// Its size.
-        bytes: u64,
-        /// Whether it was already there.
-        kept: bool,
-    },
-    /// An item failed.
-    Failed(Failure),
-    /// Something that a person should know, but that fails nothing.
-    Warning(String),
-}
-
-/// An item that failed.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Failure {
-    /// Where in a list it came from.
-    pub place: Option<Place>,
-    /// Its URL, with any login, signature or token hidden.
-    pub url: String,
-    /// The name that it was given, if any.
-    pub name: Option<String>,
-    /// Why it failed.
-    pub cause: Cause,
-}
-
-impl Failure {
-    pub(crate) fn new(place: Option<Place>, url: &str, name: Option<String>, cause: Cause) -> Self {
-        Self { place, url: haul_core::address::redact(url), name, cause }
-    }
-}
-
 /// The numbers behind [`Progress`], shared between a job's threads.
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
-    pub(crate) tally: parking_lot::Mutex<Tally>,
-    pub(crate) received: AtomicU64,
-    pub(crate) checking: AtomicU64,
-    pub(crate) is_listed: AtomicBool,
+    pub(crate) items: parking_lot::Mutex<ItemCounts>,
+    pub(crate) bytes_received: AtomicU64,
+    pub(crate) files_being_checked: AtomicU64,
 }
 
 /// The counts that must add up, and so change under one lock.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct ItemCounts {
     pub(crate) total: u64,
     pub(crate) done: u64,
     pub(crate) kept: u64,
     pub(crate) failed: u64,
     pub(crate) repeated: u64,
     pub(crate) bytes: u64,
-    pub(crate) elsewhere: u64,
+    /// The pending items that another run is working on.
+    pub(crate) with_other_runs: u64,
+    pub(crate) has_list_ended: bool,
+}
+
+impl ItemCounts {
+    pub(crate) fn pending(&self) -> u64 {
+        self.total - self.done - self.failed
+    }
 }
 
 impl Counters {
     pub(crate) fn progress(&self, running: Vec<Running>, mut waits: Vec<Wait>) -> Progress {
-        let is_listing = !self.is_listed.load(Relaxed);
-        let Tally { total, done, kept, failed, repeated, bytes, elsewhere } = *self.tally.lock();
-        waits.extend((running.is_empty() && self.checking.load(Relaxed) > 0).then_some(Wait::Checking));
-        waits.extend((elsewhere > 0).then_some(Wait::OtherRun { items: elsewhere }));
-        let received = self.received.load(Relaxed);
-        Progress { total, done, kept, failed, repeated, bytes, received, is_listing, running, waits }
+        let ItemCounts { total, done, kept, failed, repeated, bytes, with_other_runs, has_list_ended } =
+            *self.items.lock();
+        if running.is_empty() && self.files_being_checked.load(Relaxed) > 0 {
+            waits.push(Wait::Checking);
+        }
+        if with_other_runs > 0 {
+            waits.push(Wait::OtherRun { items: with_other_runs });
+        }
+        let received = self.bytes_received.load(Relaxed);
+        Progress { total, done, kept, failed, repeated, bytes, received, is_listing: !has_list_ended, running, waits }
     }
 }

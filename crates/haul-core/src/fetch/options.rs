@@ -23,12 +23,14 @@ pub struct FetchOptions {
 
 /// How a destination takes a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum WriteOrder {
     /// At any offset, like a file on disk.
     ByPosition,
-    /// In order, but it can start the file again, like an upload or a buffer. Ranges stay within about
-    /// [`LOOKAHEAD`](crate::ranges::LOOKAHEAD) of the first missing byte, and the caller puts them in order.
+    /// Each file from its start to its end, like an upload or a buffer. Many files are open at once, and one may be
+    /// discarded and started again.
     InOrder,
-    /// In order, and it cannot take bytes back, like a pipe. What would restart the file fails the item.
+    /// One file at a time, in the order of the list, like a pipe. Bytes cannot be taken back, so what would restart a
+    /// file fails its item, and the job ends there.
     Stream,
 }

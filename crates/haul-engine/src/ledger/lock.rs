@@ -9,55 +9,56 @@ use std::time::SystemTime;
 const LOCK: &str = "haul.lock";
 const RUN_PREFIX: &str = "haul-run-";
 
-/// A hold on a state folder. The system lets go of it when the process ends, however that happens.
-pub(super) struct Hold {
+/// The lock on a state folder. The system lets go of it when the process ends, however that happens.
+pub(super) struct StateLock {
     folder: PathBuf,
     file: File,
 }
 
-/// The sign that a run is alive.
-pub(super) struct Presence {
+/// A lock that shows other runs that this one is alive.
+pub(super) struct RunLock {
     pub(super) number: i64,
     path: PathBuf,
     _file: File,
 }
 
-impl Hold {
+impl StateLock {
     /// Joins those who use `folder`. If there are none, `when_alone` runs first.
     pub(super) fn join<E>(
         folder: &Path,
-        fault: impl Fn(io::Error) -> E,
+        on_error: impl Fn(io::Error) -> E,
         mut when_alone: impl FnMut(&Self) -> Result<(), E>,
     ) -> Result<Self, E> {
         loop {
-            fs::create_dir_all(folder).map_err(&fault)?;
+            fs::create_dir_all(folder).map_err(&on_error)?;
             let file =
                 match OpenOptions::new().read(true).write(true).create(true).truncate(false).open(folder.join(LOCK)) {
                     Err(error) if error.kind() == ErrorKind::NotFound && !folder.exists() => continue,
-                    file => file.map_err(&fault)?,
+                    file => file.map_err(&on_error)?,
                 };
-            let hold = Self { folder: folder.into(), file };
-            if hold.try_alone() {
-                when_alone(&hold)?;
+            let lock = Self { folder: folder.into(), file };
+            if lock.try_alone() {
+                when_alone(&lock)?;
             }
-            hold.file.lock_shared().map_err(&fault)?;
+            lock.file.lock_shared().map_err(&on_error)?;
             // A run that ended meanwhile may have removed the folder.
-            if hold.is_linked() {
-                return Ok(hold);
+            if lock.is_linked() {
+                return Ok(lock);
             }
         }
     }
 
     /// Keeps runs from removing `folder` while it is read.
-    pub(super) fn visit(folder: &Path) -> io::Result<Self> {
+    pub(super) fn for_reading(folder: &Path) -> io::Result<Self> {
         let file = File::open(folder.join(LOCK))?;
         file.lock_shared()?;
         Ok(Self { folder: folder.into(), file })
     }
 
+    /// Whether the locked file is still the one in the folder.
     fn is_linked(&self) -> bool {
-        let (named, held) = (fs::metadata(self.folder.join(LOCK)), self.file.metadata());
-        named.is_ok_and(|named| held.is_ok_and(|held| held.ino() == named.ino()))
+        let Ok(named) = fs::metadata(self.folder.join(LOCK)) else { return false };
+        self.file.metadata().is_ok_and(|locked| locked.ino() == named.ino())
     }
 
     /// Takes the folder for this run alone, if nobody else holds it.
@@ -65,24 +66,25 @@ impl Hold {
         self.file.try_lock().is_ok() && self.is_linked()
     }
 
-    /// The note that the last run to leave wrote.
-    pub(super) fn note(&self) -> String {
+    /// What the last run to leave wrote in the lock file about the ledger.
+    pub(super) fn read_text(&self) -> String {
         fs::read_to_string(self.folder.join(LOCK)).unwrap_or_default()
     }
 
-    /// Leaves a note for the next run. One that is lost costs that run a check, and no more.
-    pub(super) fn set_note(&self, note: &str) {
-        let _ = self.file.set_len(0).and_then(|()| self.file.write_all_at(note.as_bytes(), 0));
+    /// Leaves a text for the next run. If it is lost, that run only checks the ledger.
+    pub(super) fn write_text(&self, text: &str) {
+        let _ = self.file.set_len(0).and_then(|()| self.file.write_all_at(text.as_bytes(), 0));
     }
 
-    pub(super) fn enter(&self) -> io::Result<Presence> {
+    /// Gives this run a number that no other has, and locks its file.
+    pub(super) fn start_run(&self) -> io::Result<RunLock> {
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let mut number = now.as_micros() as i64;
         loop {
             let path = self.run_path(number);
             match File::create_new(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-                file => return file.and_then(|file| file.lock().map(|()| Presence { number, path, _file: file })),
+                file => return file.and_then(|file| file.lock().map(|()| RunLock { number, path, _file: file })),
             }
         }
     }
@@ -91,20 +93,26 @@ impl Hold {
         self.folder.join(format!("{RUN_PREFIX}{number}.lock"))
     }
 
-    /// The runs that are alive. The signs of dead ones are removed if `tidy`, which takes being alone.
-    pub(super) fn live_runs(&self, tidy: bool) -> Vec<i64> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+    fn runs(&self) -> impl Iterator<Item = i64> {
         let number = |name: &str| name.strip_prefix(RUN_PREFIX)?.strip_suffix(".lock")?.parse().ok();
-        let mut runs: Vec<i64> = entries.filter_map(|entry| number(entry.file_name().to_str()?)).collect();
-        runs.retain(|&run| {
-            let is_locked = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-            let is_alive = File::open(self.run_path(run)).is_ok_and(is_locked);
-            if tidy && !is_alive {
-                let _ = fs::remove_file(self.run_path(run));
-            }
-            is_alive
-        });
-        runs
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter_map(move |entry| number(entry.file_name().to_str()?))
+    }
+
+    fn is_alive(&self, run: i64) -> bool {
+        let is_locked = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        File::open(self.run_path(run)).is_ok_and(is_locked)
+    }
+
+    pub(super) fn live_runs(&self) -> Vec<i64> {
+        self.runs().filter(|&run| self.is_alive(run)).collect()
+    }
+
+    /// Removes the lock files of runs that were killed, which takes being alone.
+    pub(super) fn remove_dead_runs(&self) {
+        for run in self.runs().filter(|&run| !self.is_alive(run)) {
+            let _ = fs::remove_file(self.run_path(run));
+        }
     }
 
     /// Removes the lock, which takes being alone.
@@ -113,7 +121,7 @@ impl Hold {
     }
 }
 
-impl Drop for Presence {
+impl Drop for RunLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -8,24 +8,31 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use crate::Error;
+use crate::error::Error;
 
 pub(super) const FILE: &str = "ledger.sqlite";
 /// "haul" in ASCII.
 const APPLICATION_ID: i64 = 0x6861_756c;
 /// A ledger's `user_version` is the number of these that it has been through.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/001-first.sql")];
+/// Runs take turns at the ledger many times a second, which SQLite's own back-off would keep missing. So a run that
+/// finds it busy tries again this often, and gives up after two minutes.
+pub(super) const BUSY_RETRY: Duration = Duration::from_millis(1);
+pub(super) const BUSY_TRIES: i32 = 120_000;
+/// More than the number of statements that a job uses.
+const CACHED_STATEMENTS: usize = 48;
+/// A version up to this one is taken for that of a later haul, and a higher one for damage.
+const HIGHEST_LIKELY_VERSION: i64 = 999;
 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // A relative path that starts with `file:` would be taken for a URI.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(Path::new(".").join(path), flags)?;
-    // Runs take turns many times a second, which SQLite's own back-off would keep missing.
     connection.busy_handler(Some(|tries| {
-        std::thread::sleep(Duration::from_millis(1));
-        tries < 120_000
+        std::thread::sleep(BUSY_RETRY);
+        tries < BUSY_TRIES
     }))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(connection)
 }
 
@@ -35,7 +42,7 @@ fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i64> {
 
 /// The ledger's format version, unless a later haul wrote it.
 pub(super) fn version(connection: &Connection, path: &Path) -> Result<usize, Error> {
-    let version = pragma(connection, "user_version").map_err(|error| fault(path, &error))? as usize;
+    let version = pragma(connection, "user_version").map_err(|error| explain(path, &error))? as usize;
     if version <= MIGRATIONS.len() {
         return Ok(version);
     }
@@ -43,12 +50,21 @@ pub(super) fn version(connection: &Connection, path: &Path) -> Result<usize, Err
     Err(Error::Ledger { path: path.into(), message })
 }
 
-pub(super) fn migrate(connection: &Connection, from: usize) -> rusqlite::Result<()> {
+fn migrate(connection: &Connection, from: usize) -> rusqlite::Result<()> {
     for (done, migration) in MIGRATIONS.iter().enumerate().skip(from) {
         let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {};", done + 1);
         connection.execute_batch(&format!("BEGIN IMMEDIATE; {migration} {marks} COMMIT;"))?;
     }
     Ok(())
+}
+
+/// A ledger that lasts as long as its connection. SQLite keeps it in its cache, and beyond that in a file without a name.
+pub(super) fn temporary() -> rusqlite::Result<Connection> {
+    let connection = Connection::open("")?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.execute_batch("PRAGMA journal_mode = OFF")?;
+    migrate(&connection, 0)?;
+    Ok(connection)
 }
 
 /// Opens the ledger at `path` in today's format, making it if there is none. No other run may be using it.
@@ -58,12 +74,12 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(Error::disk("create", path)(error)),
         _ => {}
     }
-    let connection = connect(path).map_err(|error| fault(path, &error))?;
+    let connection = connect(path).map_err(|error| explain(path, &error))?;
     let from = version(&connection, path)?;
     // An empty ledger has nothing to lose, so it is not worth a sync.
     let sync = if from == 0 { "OFF" } else { "FULL" };
     let prepared = connection.execute_batch(&format!("PRAGMA synchronous = {sync}; PRAGMA journal_mode = WAL;"));
-    prepared.and_then(|()| migrate(&connection, from)).map_err(|error| fault(path, &error))?;
+    prepared.and_then(|()| migrate(&connection, from)).map_err(|error| explain(path, &error))?;
     Ok(connection)
 }
 
@@ -71,22 +87,27 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
 pub(super) fn is_damaged(path: &Path) -> bool {
     let is_sound = || {
         let connection = connect(path)?;
-        let (version, owner) = (pragma(&connection, "user_version")?, pragma(&connection, "application_id")?);
+        let version = pragma(&connection, "user_version")?;
+        let owner = pragma(&connection, "application_id")?;
         if version == 0 {
             return connection.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0));
         }
         if owner != APPLICATION_ID || version > MIGRATIONS.len() as i64 {
-            return Ok(owner == APPLICATION_ID && version < 1000);
+            return Ok(owner == APPLICATION_ID && version <= HIGHEST_LIKELY_VERSION);
         }
         let model = Connection::open_in_memory()?;
         model.execute_batch(&MIGRATIONS[..version.max(0) as usize].concat())?;
         let tables = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema";
-        let [found, wanted] =
-            [&connection, &model].map(|of| of.query_row(tables, [], |row| row.get::<_, Option<String>>(0)));
-        Ok(found? == wanted?
-            && connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? == "ok")
+        let tables_of = |database: &Connection| database.query_row(tables, [], |row| row.get::<_, Option<String>>(0));
+        if tables_of(&connection)? != tables_of(&model)? {
+            return Ok(false);
+        }
+        Ok(connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? == "ok")
     };
-    is_sound().map_or_else(|error| is_damage(&error), |is_sound| !is_sound)
+    match is_sound() {
+        Ok(is_sound) => !is_sound,
+        Err(error) => is_damage(&error),
+    }
 }
 
 pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
@@ -96,7 +117,11 @@ pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
 
 /// The ledger's file and SQLite's two beside it.
 pub(super) fn files(path: &Path) -> [PathBuf; 3] {
-    ["sqlite", "sqlite-wal", "sqlite-shm"].map(|extension| path.with_extension(extension))
+    [path.into(), write_ahead_log(path), path.with_extension("sqlite-shm")]
+}
+
+pub(super) fn write_ahead_log(path: &Path) -> PathBuf {
+    path.with_extension("sqlite-wal")
 }
 
 pub(super) fn damaged_copy(path: &Path) -> PathBuf {
@@ -105,19 +130,22 @@ pub(super) fn damaged_copy(path: &Path) -> PathBuf {
 
 pub(super) fn set_aside(path: &Path) -> io::Result<()> {
     for file in &files(path)[1..] {
-        fs::remove_file(file)
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        match fs::remove_file(file) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
     }
     fs::rename(path, damaged_copy(path))
 }
 
 /// Text that changes whenever the ledger's files do. A ledger that is as a run left it needs no check.
-pub(super) fn seal(path: &Path) -> String {
+pub(super) fn fingerprint(path: &Path) -> String {
     let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()));
     format!("{:?}\n", files(path).each_ref().map(stamp))
 }
 
-pub(super) fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+/// Puts an error of SQLite into words, with what to do about it.
+pub(super) fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let message = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => return Error::disk("write to", path)(rustix::io::Errno::NOSPC.into()),
         Some(ErrorCode::SystemIoFailure) => {

@@ -1,0 +1,13 @@
+//! The one task of a job that owns its ledger: rows come in, transfers go out, and outcomes become records and events.
+
+mod commands;
+mod feed;
+mod other_runs;
+mod outcomes;
+mod rows;
+mod run_loop;
+mod server_names;
+mod state;
+
+pub use state::SharedNames;
+pub(crate) use state::{Coordinator, CoordinatorParts, JobEnd};

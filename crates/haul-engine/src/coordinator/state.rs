@@ -1,0 +1,149 @@
+//! What the coordinator holds.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use haul_core::name::SafeName;
+
+use super::feed::Feed;
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
+use crate::event::EventSender;
+use crate::intake::admit::Intake;
+use crate::intake::inbox::{Inbox, ListEnd};
+use crate::intake::row::IncomingRow;
+use crate::intake::row_set::RowSet;
+use crate::item_id::ItemId;
+use crate::ledger::{Ledger, RowId};
+use crate::mailbox::{Mailbox, Panic};
+use crate::progress::{Counters, ItemCounts};
+use crate::sink::interface::Sink;
+use crate::sink::options::SinkOptions;
+use crate::transfer::context::JobContext;
+use crate::transfer::state::Transfer;
+
+/// The names of a longer list, of which a job is one chunk. The job's items all come with their names.
+pub trait SharedNames: Send + Sync {
+    /// Whether the item's name comes from its URL, so that its server may still name it.
+    fn is_derived(&self, item: ItemId) -> bool;
+
+    /// Takes `name` for this job. It returns false if an item outside the job has it.
+    fn reserve(&self, item: ItemId, name: &SafeName) -> bool;
+}
+
+/// How a job has ended.
+pub(crate) enum JobEnd {
+    Returned(Result<(), Error>),
+    Panicked(Panic),
+}
+
+/// What a coordinator is made from.
+pub(crate) struct CoordinatorParts {
+    pub(crate) job: JobContext,
+    pub(crate) ledger: Ledger,
+    pub(crate) inbox: Arc<Inbox>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    pub(crate) events: EventSender,
+    pub(crate) max_requests: usize,
+    /// Whether a server may name an item that has no name.
+    pub(crate) servers_name_files: bool,
+    pub(crate) shared_names: Option<Arc<dyn SharedNames>>,
+}
+
+pub(crate) struct Coordinator {
+    /// Given up when the job stops, which winds its other threads down.
+    pub(super) job: Option<Arc<JobContext>>,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) sink: Arc<dyn Sink>,
+    pub(super) sink_options: SinkOptions,
+    pub(super) ledger: Ledger,
+    /// Set once the ledger has failed. It is left alone from then on.
+    pub(super) is_ledger_lost: bool,
+    pub(super) intake: Intake,
+    pub(super) rows: PendingRows,
+    pub(super) feed: Feed,
+    /// The hosts whose windows have room.
+    pub(super) windows_to_refill: VecDeque<Arc<str>>,
+    pub(super) transfers: BTreeMap<ItemId, Arc<Transfer>>,
+    /// The paused items that have no transfer.
+    pub(super) paused: BTreeMap<ItemId, RowId>,
+    pub(super) names: ServerNames,
+    /// When to look at the items that other runs have, if there are any.
+    pub(super) other_runs_due: Instant,
+    pub(super) counts: ItemCounts,
+    pub(super) counters: Arc<Counters>,
+    pub(super) events: EventSender,
+    pub(super) stopped_by: Option<JobEnd>,
+}
+
+/// The rows that have not been admitted yet.
+pub(super) struct PendingRows {
+    pub(super) inbox: Arc<Inbox>,
+    /// When to empty the inbox, if it has anything.
+    pub(super) inbox_due: Option<Instant>,
+    /// The inbox is not emptied again before this time.
+    pub(super) not_before: Instant,
+    pub(super) taken: VecDeque<IncomingRow>,
+    pub(super) end: Option<ListEnd>,
+}
+
+/// Replies come in any order, but of several items that are offered one name, the earliest in the list gets it.
+#[derive(Default)]
+pub(super) struct ServerNames {
+    pub(super) are_used: bool,
+    pub(super) shared: Option<Arc<dyn SharedNames>>,
+    /// The pending items that a server may yet name.
+    pub(super) unnamed: RowSet,
+    /// The items that servers have named in this run, until their events are sent. No other name ever moves.
+    pub(super) movable: RowSet,
+    /// The name that an item lost to a later one.
+    pub(super) lost: BTreeMap<RowId, SafeName>,
+    /// How many events wait in the ledger for their names to be final.
+    pub(super) held_events: u64,
+    /// Whether something has happened that may let the first of them go.
+    pub(super) may_release: bool,
+}
+
+impl Coordinator {
+    pub(crate) fn new(parts: CoordinatorParts) -> Self {
+        let job = parts.job;
+        let now = parts.dispatcher.executor.now();
+        Self {
+            mailbox: job.mailbox.clone(),
+            dispatcher: parts.dispatcher,
+            sink: job.sink.clone(),
+            sink_options: job.sink_options.clone(),
+            ledger: parts.ledger,
+            is_ledger_lost: false,
+            intake: Intake::new(Some(job.sink.clone()), job.policy),
+            rows: PendingRows {
+                inbox: parts.inbox,
+                inbox_due: None,
+                not_before: now,
+                taken: VecDeque::new(),
+                end: None,
+            },
+            feed: Feed::new(parts.max_requests, job.mailbox.clone()),
+            windows_to_refill: VecDeque::new(),
+            transfers: BTreeMap::new(),
+            paused: BTreeMap::new(),
+            names: ServerNames {
+                are_used: parts.servers_name_files,
+                shared: parts.shared_names,
+                ..ServerNames::default()
+            },
+            other_runs_due: now,
+            counts: ItemCounts::default(),
+            counters: job.counters.clone(),
+            events: parts.events,
+            stopped_by: None,
+            job: Some(Arc::new(job)),
+        }
+    }
+
+    pub(super) fn now(&self) -> Instant {
+        self.dispatcher.executor.now()
+    }
+}

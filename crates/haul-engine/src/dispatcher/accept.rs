@@ -1,0 +1,134 @@
+//! What must be settled between the head of a reply and its body: the file's name, and room in the sink.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haul_core::fetch::FetchEnd;
+use haul_core::name::SafeName;
+use haul_core::naming::names_for_suggestion;
+use tokio::sync::oneshot;
+use tracing::debug;
+
+use super::schedule::Dispatcher;
+use crate::mailbox::{NameClaim, ToCoordinator};
+use crate::sink::file::Existing;
+use crate::sink::options::{MemoryBudget, WriteOrder};
+use crate::transfer::state::{Inspection, MemoryShare, Transfer, TransferState};
+
+/// For a file above this size, one request to a remote sink is cheap beside an upload that may be refused.
+const WORTH_INSPECTING: u64 = 16 << 20;
+/// How long a request waits for memory. After that it is given up, since the files that hold the memory may need its
+/// place among the host's requests to finish.
+const MEMORY_WAIT: Duration = Duration::from_secs(2);
+
+impl Transfer {
+    fn is_worth_inspecting(&self, state: &TransferState) -> bool {
+        let length = state.fetch.content().and_then(|content| content.version.length);
+        let may_be_refused = matches!(state.existing, Inspection::Skipped) && !self.job.policy.overwrite;
+        may_be_refused && self.job.sink_options.is_remote && length > Some(WORTH_INSPECTING)
+    }
+
+    /// The name to ask the coordinator for, if the item's present one may not be its last.
+    fn name_to_claim(&self, state: &TransferState, suggested: Option<&SafeName>) -> Option<SafeName> {
+        self.unnamed_url.as_ref()?;
+        match state.existing.get() {
+            Some(Existing::OtherSource(_)) => Some(suggested.unwrap_or(&state.name).clone()),
+            _ => suggested.cloned(),
+        }
+    }
+
+    /// Whether [`Dispatcher::settle_name`] has anything to do.
+    pub(super) fn has_unsettled_name(&self, state: &TransferState, suggested: Option<&SafeName>) -> bool {
+        self.is_worth_inspecting(state) || self.name_to_claim(state, suggested).is_some()
+    }
+}
+
+impl Dispatcher {
+    /// Gives a transfer its name, and finds out what is under that. It may end the fetch. It returns `None` if the
+    /// job is stopping.
+    pub(super) async fn settle_name(&self, transfer: &Arc<Transfer>, suggested: Option<SafeName>) -> Option<()> {
+        if transfer.is_worth_inspecting(&transfer.state.lock())
+            && let Err(error) = self.on_pool(transfer, Transfer::inspect).await?
+        {
+            transfer.fail_for_sink(error);
+        }
+        let wanted = transfer.name_to_claim(&transfer.state.lock(), suggested.as_ref());
+        if let Some(wanted) = wanted {
+            self.claim_name(transfer, wanted).await?;
+        }
+        if transfer.must_hash_existing(&transfer.state.lock())
+            && self.on_pool(transfer, Transfer::existing_has_checksum).await?
+        {
+            transfer.state.lock().fetch.finish(FetchEnd::Kept);
+        }
+        if transfer.job.is_stopping() { None } else { Some(()) }
+    }
+
+    async fn claim_name(&self, transfer: &Arc<Transfer>, wanted: SafeName) -> Option<()> {
+        let names = names_for_suggestion(&wanted, transfer.unnamed_url.as_deref()?);
+        let options = &transfer.job.sink_options;
+        let mut inspected = None;
+        if options.is_remote && options.expects_free_names {
+            inspected = Some(vec![Existing::Nothing; names.len()]);
+        } else if options.is_remote {
+            let names = names.clone();
+            let inspect_all = move |transfer: &Transfer| {
+                names.iter().map(|name| transfer.job.sink.inspect(name.as_str(), Some(&transfer.source))).collect()
+            };
+            match self.on_pool(transfer, inspect_all).await? {
+                Ok(found) => inspected = Some(found),
+                Err(error) => {
+                    transfer.fail_for_sink(error);
+                    return Some(());
+                }
+            }
+        }
+        let (reply, answer) = oneshot::channel();
+        let claim = NameClaim { key: transfer.key, source: transfer.source.clone(), names, inspected, reply };
+        transfer.job.mailbox.send(ToCoordinator::ClaimName(Box::new(claim)));
+        let answer = answer.await.ok()?;
+        let mut state = transfer.state.lock();
+        match answer {
+            Ok((name, existing)) => {
+                state.name = name;
+                state.existing = Inspection::Done(existing);
+            }
+            Err(cause) => state.fetch.finish(FetchEnd::Failed(cause)),
+        }
+        Some(())
+    }
+
+    /// Gets a large file its share of `budget`, and returns whether its request may go on.
+    pub(super) async fn reserve_memory(self: &Arc<Self>, transfer: &Arc<Transfer>, budget: &MemoryBudget) -> bool {
+        let length = {
+            let mut state = transfer.state.lock();
+            if !matches!(state.memory, MemoryShare::None) {
+                return true;
+            }
+            state.memory = MemoryShare::Requested;
+            state.fetch.content().and_then(|content| content.version.length)
+        };
+        let mut reservation = Box::pin(budget.clone().reserve(length));
+        // A stream cannot start again, and has no other files to hold up.
+        let limit = if transfer.job.sink_options.order == WriteOrder::Stream { Duration::MAX } else { MEMORY_WAIT };
+        if let Some(permit) = self.executor.timeout(limit, &mut reservation).await {
+            transfer.state.lock().memory = MemoryShare::Held(permit);
+            return true;
+        }
+        self.change(transfer, |state| {
+            debug!(name = %state.name, "waiting for other large files to free memory");
+            state.memory = MemoryShare::Awaited;
+            state.fetch.interrupt();
+        });
+        let dispatcher = self.clone();
+        let transfer = Arc::downgrade(transfer);
+        self.executor.spawn(Box::pin(async move {
+            let permit = reservation.await;
+            let Some(transfer) = transfer.upgrade() else { return };
+            dispatcher.change(&transfer, |state| {
+                state.memory = if state.is_paused { MemoryShare::None } else { MemoryShare::Held(permit) };
+            });
+        }));
+        false
+    }
+}

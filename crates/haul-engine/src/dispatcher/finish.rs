@@ -1,0 +1,183 @@
+//! What follows the end of a fetch: the check of the whole part, and its way to the commit.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use haul_core::cause::{Cause, CauseKind};
+use haul_core::checksum::Checksum;
+use haul_core::fetch::FetchEnd;
+use tracing::debug;
+
+use super::schedule::Dispatcher;
+use crate::hash::compare;
+use crate::outcome::{EndedItem, Outcome};
+use crate::sink::file::{Commit, Existing, FileInfo};
+use crate::sink::interface::SinkError;
+use crate::sink::options::WriteOrder;
+use crate::transfer::state::{Transfer, TransferState};
+use crate::write::commit::{CommitRequest, WholeFile};
+use crate::write::open_part::OpenPart;
+
+impl Transfer {
+    /// The request that ends an item without a new file. It makes room for the next item.
+    fn end_with(&self, outcome: Outcome) -> CommitRequest {
+        let mut state = self.state.lock();
+        state.window = None;
+        state.memory.take();
+        CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
+    }
+
+    /// Hashes what is left of a part. It blocks, and returns false if the job stops first.
+    fn hash_rest(&self, part: &Arc<OpenPart>) -> Result<bool, SinkError> {
+        let Some(read_back) = part.read_back(&*self.job.sink)? else { return Ok(part.unhashed() == 0) };
+        match read_back.catch_up(&self.job.mailbox.is_stopping) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Compares a part with the list's checksum, or else with the server's.
+    fn compare_checksum(&self, part: &OpenPart, server_checksum: Option<&Checksum>) -> Result<(), Cause> {
+        match (part.checksum(), &self.source.checksum, server_checksum) {
+            (Some(found), Some(expected), _) => compare(&found, expected, "the list"),
+            (Some(found), None, Some(expected)) => compare(&found, expected, "the server"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Seals a part that has passed its checks, and makes room for the next item.
+    fn seal(&self, part: &OpenPart, size: u64) -> Result<Option<CommitRequest>, SinkError> {
+        let Some(mut sink_part) = part.take_whole(&*self.job.sink)? else { return Ok(None) };
+        let Some(crc32) = part.crc32(size) else {
+            sink_part.discard();
+            return Err(io::Error::other("not all that was received has been written").into());
+        };
+        let mut state = self.state.lock();
+        let file = FileInfo { name: state.name.clone(), ..part.file.clone() };
+        let commit = Commit { file, size, crc32, replace: self.job.policy.replace(state.existing.get()) };
+        let memory = state.memory.take();
+        state.part = None;
+        state.window = None;
+        drop(state);
+        if let Err(error) = sink_part.seal(&commit) {
+            if sink_part.suspend().is_none() {
+                sink_part.discard();
+            }
+            return Err(error);
+        }
+        Ok(Some(CommitRequest::File(Box::new(WholeFile { key: self.key, part: sink_part, commit, memory }))))
+    }
+}
+
+impl Dispatcher {
+    /// Acts on the end of a fetch, after all of the transfer's writes.
+    pub(super) fn finish(self: &Arc<Self>, transfer: &Arc<Transfer>, state: &mut TransferState, end: FetchEnd) {
+        let outcome = match end {
+            FetchEnd::Complete => return self.check_on_writer(transfer),
+            FetchEnd::Kept => {
+                transfer.discard_part(state);
+                Outcome::Kept {
+                    name: state.name.clone(),
+                    existing: state.existing.get().cloned().unwrap_or(Existing::Nothing),
+                    crc32: None,
+                    version: state.fetch.content().map(|content| content.version.clone()),
+                }
+            }
+            FetchEnd::Failed(cause) => {
+                // What came before the network failed is kept for the next run.
+                let is_useless = matches!(cause.kind(), CauseKind::Changed | CauseKind::Exists | CauseKind::TooLarge);
+                if is_useless || state.is_cancelled || !state.fetch.can_join() {
+                    transfer.discard_part(state);
+                } else {
+                    transfer.save_checkpoint(state);
+                }
+                Outcome::Failed(cause)
+            }
+        };
+        let ending = transfer.clone();
+        transfer.on_writer(move || Some(ending.end_with(outcome)));
+    }
+
+    /// Starts a thread that hashes a part while it is written, if hashing has fallen behind.
+    pub(super) fn hash_beside_writing(&self, transfer: &Transfer, part: &Arc<OpenPart>) -> Result<(), SinkError> {
+        if part.wants_hashing_thread()
+            && let Some(read_back) = part.read_back(&*transfer.job.sink)?
+        {
+            let mailbox = transfer.job.mailbox.clone();
+            // An error shows again when the rest is hashed.
+            let catch_up = move || drop(mailbox.catch_panic(|| read_back.catch_up(&mailbox.is_stopping)));
+            self.executor.spawn_blocking(Box::new(catch_up));
+        }
+        Ok(())
+    }
+
+    fn check_on_writer(self: &Arc<Self>, transfer: &Arc<Transfer>) {
+        let dispatcher = self.clone();
+        let checked = transfer.clone();
+        transfer.on_writer(move || match dispatcher.check(&checked) {
+            Ok(request) => request,
+            Err(error) => {
+                let cause = checked.job.mailbox.item_cause(error)?;
+                checked.discard_part(&mut checked.state.lock());
+                Some(checked.end_with(Outcome::Failed(cause)))
+            }
+        });
+    }
+
+    /// Checks a complete part. It returns no request if the item goes on elsewhere, or the job is stopping.
+    fn check(self: &Arc<Self>, transfer: &Arc<Transfer>) -> Result<Option<CommitRequest>, SinkError> {
+        let job = &transfer.job;
+        let mut state = transfer.state.lock();
+        if let Some(cause) = state.sink_failure.take() {
+            return Err(cause.into());
+        }
+        // A stopping job may have aborted the request before it had a part, or have dropped some of its writes.
+        let (Some(part), Some(content)) = (state.part.clone(), state.fetch.content()) else { return Ok(None) };
+        if job.is_stopping() && job.sink_options.order != WriteOrder::ByPosition {
+            return Ok(None);
+        }
+        let size = content.received();
+        let server_checksum = content.offered.clone();
+        drop(state);
+
+        if part.has_much_to_hash() {
+            part.suspend();
+            self.hash_on_pool(transfer, part);
+            return Ok(None);
+        }
+        if !transfer.hash_rest(&part)? {
+            transfer.save_checkpoint(&transfer.state.lock());
+            return Ok(None);
+        }
+        let Err(cause) = transfer.compare_checksum(&part, server_checksum.as_ref()) else {
+            return transfer.seal(&part, size);
+        };
+        self.change(transfer, |state| {
+            debug!(name = %state.name, %cause, "the file has the wrong checksum");
+            transfer.discard_part(state);
+            state.fetch.handle_mismatch(cause);
+            transfer.is_over.store(false, SeqCst);
+        });
+        Ok(None)
+    }
+
+    /// Hashes a large part where it does not hold up the writer, and then has it checked again.
+    fn hash_on_pool(self: &Arc<Self>, transfer: &Arc<Transfer>, part: Arc<OpenPart>) {
+        let dispatcher = self.clone();
+        let transfer = transfer.clone();
+        self.executor.spawn(Box::pin(async move {
+            match dispatcher.on_pool(&transfer, move |transfer| transfer.hash_rest(&part)).await {
+                Some(Ok(true)) => return dispatcher.check_on_writer(&transfer),
+                Some(Err(error)) => transfer.fail_for_sink(error),
+                Some(Ok(false)) | None => {}
+            }
+            if transfer.job.is_stopping() {
+                transfer.save_checkpoint(&transfer.state.lock());
+            } else {
+                dispatcher.check_on_writer(&transfer);
+            }
+        }));
+    }
+}

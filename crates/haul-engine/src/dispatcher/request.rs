@@ -1,0 +1,310 @@
+//! One request, from its permit to the last byte that it hands to the writer.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::{AbortHandle, Abortable};
+use haul_core::fetch::{BodyUse, QueuedRequest};
+use haul_core::name::SafeName;
+use haul_core::page::is_misnamed_page;
+use haul_core::request::{ConnectionUse, FetchRequest, ReplyHead, RequestError};
+use haul_core::schedule::Permit;
+use haul_net::{ReplyBody, TransportReply};
+
+use super::schedule::Dispatcher;
+use crate::mailbox::ToCoordinator;
+use crate::sink::options::WriteOrder;
+use crate::transfer::state::Transfer;
+use crate::write::buffers::CAPACITY;
+use crate::write::open_part::OpenPart;
+use crate::write::writer::WritePermit;
+
+/// Buffered bytes are in no checkpoint, so they do not wait for long.
+const LONGEST_IN_BUFFER: Duration = Duration::from_millis(100);
+/// A reply gets a buffer from the pool once it has brought this much. A small file's buffer has just its size.
+const POOLED_BUFFER_FROM: u64 = CAPACITY as u64 / 4;
+/// A file up to this size needs no share of its sink's memory budget: the limit on requests bounds all of them together.
+const SMALL_FILE: u64 = 256 << 10;
+
+/// A request that is in flight.
+struct Exchange<'a> {
+    dispatcher: &'a Arc<Dispatcher>,
+    transfer: &'a Arc<Transfer>,
+    permit: &'a Permit,
+    request: FetchRequest,
+    part: Option<Arc<OpenPart>>,
+    /// Bytes that the fetch has counted and the writer has not been given.
+    buffer: Vec<u8>,
+    /// Where in the file they go.
+    buffer_offset: u64,
+    buffered_at: Instant,
+    body_bytes: u64,
+}
+
+impl Dispatcher {
+    /// Runs a request that the scheduler has granted, if it is still wanted, and gives the permit back.
+    pub(super) async fn run_request(self: &Arc<Self>, transfer: &Arc<Transfer>, queued: QueuedRequest, permit: Permit) {
+        let (abort_handle, abort_registration) = AbortHandle::new_pair();
+        let now = self.executor.now();
+        let Some(request) = self.start_request(transfer, queued, abort_handle, now) else {
+            return self.queues.lock().scheduler.release(permit, 0);
+        };
+        // A file that is being split may want yet another connection.
+        if request.connection == ConnectionUse::Exclusive {
+            self.start_all();
+        }
+
+        let id = request.id;
+        let mut exchange = Exchange {
+            dispatcher: self,
+            transfer,
+            permit: &permit,
+            request,
+            part: None,
+            buffer: Vec::new(),
+            buffer_offset: 0,
+            buffered_at: now,
+            body_bytes: 0,
+        };
+        let result = transfer.job.mailbox.catch_panic_in(Abortable::new(exchange.run(), abort_registration)).await;
+        exchange.flush().await;
+        let body_bytes = exchange.body_bytes;
+
+        let mut state = transfer.state.lock();
+        state.requests.retain(|(other, _)| *other != id);
+        let error = match result {
+            Some(Ok(ended)) => ended.err(),
+            // The fetch has aborted it, and knows why.
+            Some(Err(_)) => None,
+            // A panic must not pass for the end of a body.
+            None => {
+                state.fetch.cancel_request(id);
+                None
+            }
+        };
+        let now = self.executor.now();
+        let host = self.queues.lock().scheduler.view(&permit);
+        let feedback = state.fetch.handle_end(now, id, error, host);
+        let mut queues = self.queues.lock();
+        queues.scheduler.report(now, &permit, feedback);
+        queues.scheduler.release(permit, body_bytes);
+        drop(queues);
+        if state.fetch.is_idle() && !state.fetch.is_over() {
+            transfer.save_checkpoint(&state);
+        }
+        self.advance(transfer, &mut state);
+    }
+
+    fn start_request(
+        self: &Arc<Self>,
+        transfer: &Arc<Transfer>,
+        queued: QueuedRequest,
+        abort_handle: AbortHandle,
+        now: Instant,
+    ) -> Option<FetchRequest> {
+        let mut state = transfer.state.lock();
+        if transfer.job.is_stopping() || state.is_paused {
+            state.fetch.withdraw(queued);
+            return None;
+        }
+        let request = state.fetch.start(now, queued);
+        if let Some(request) = &request {
+            state.requests.push((request.id, abort_handle));
+        }
+        self.advance(transfer, &mut state);
+        request
+    }
+}
+
+impl Exchange<'_> {
+    async fn run(&mut self) -> Result<(), RequestError> {
+        let transfer = self.transfer;
+        let opened = self.dispatcher.transport.open(&self.request, &transfer.job.access, &transfer.access);
+        let TransportReply { head, mut body } = opened.await?;
+        let body_use = self.handle_head(&head);
+        if body_use != BodyUse::Discard && !self.accept(&head).await {
+            return Ok(());
+        }
+        if matches!(body_use, BodyUse::Empty | BodyUse::Discard) {
+            body.discard().await;
+        } else if self.reopens(&*body) || self.receive(&mut *body).await? {
+            body.finish();
+        }
+        Ok(())
+    }
+
+    fn handle_head(&self, head: &ReplyHead) -> BodyUse {
+        let mut body_use = BodyUse::Discard;
+        self.dispatcher.change(self.transfer, |state| {
+            let now = self.dispatcher.executor.now();
+            let decision = state.fetch.handle_head(now, self.request.id, head);
+            if matches!(decision.body, BodyUse::Begin | BodyUse::Empty) {
+                self.transfer.discard_part(state);
+                state.is_accepted = false;
+            }
+            self.dispatcher.queues.lock().scheduler.report(now, self.permit, decision.feedback);
+            body_use = decision.body;
+        });
+        body_use
+    }
+
+    /// Settles the file's name and takes its part. Returns whether the file's bytes are wanted.
+    async fn accept(&mut self, head: &ReplyHead) -> bool {
+        let transfer = self.transfer;
+        let suggested =
+            head.suggested_name().filter(|_| transfer.unnamed_url.is_some()).and_then(SafeName::from_server);
+        let has_unsettled_name = {
+            let state = transfer.state.lock();
+            !state.is_accepted && transfer.has_unsettled_name(&state, suggested.as_ref())
+        };
+        if has_unsettled_name
+            && self.blocked_on(Box::pin(self.dispatcher.settle_name(transfer, suggested))).await.is_none()
+        {
+            transfer.state.lock().fetch.cancel_request(self.request.id);
+            return false;
+        }
+        let mut state = transfer.state.lock();
+        if !state.is_accepted {
+            transfer.judge_existing(&mut state);
+        }
+        if state.fetch.is_over() {
+            return false;
+        }
+        state.is_accepted = true;
+        self.part = transfer.part(&mut state);
+        true
+    }
+
+    /// Gives a big reply up if the transport has a faster way to ask for it.
+    fn reopens(&self, body: &dyn ReplyBody) -> bool {
+        let Some(threshold) = body.reopen_threshold() else { return false };
+        let fetch = &mut self.transfer.state.lock().fetch;
+        let reopens = fetch.can_replace_request(self.request.id, threshold) && body.prepare_reopen();
+        if reopens {
+            fetch.cancel_request(self.request.id);
+        }
+        reopens
+    }
+
+    /// Reads the body as far as it is wanted, and returns whether that was to its end.
+    async fn receive(&mut self, body: &mut dyn ReplyBody) -> Result<bool, RequestError> {
+        let transfer = self.transfer;
+        let length = self.part.as_ref().and_then(|part| part.file.length());
+        let mut unreserved_budget = transfer.job.sink_options.memory.as_ref();
+        while let Some(piece) = body.piece().await? {
+            if piece.is_empty() {
+                continue;
+            }
+            // From the moment the fetch counts a piece there must be no wait until it is in the buffer, or aborting
+            // the request could lose it. So all room is made first.
+            let is_large = length.unwrap_or(self.body_bytes + piece.len() as u64) > SMALL_FILE;
+            if let Some(budget) = unreserved_budget.take_if(|_| is_large)
+                && !self.blocked_on(Box::pin(self.dispatcher.reserve_memory(transfer, budget))).await
+            {
+                return Ok(false);
+            }
+            if self.buffer.len() + piece.len() > CAPACITY {
+                self.flush().await;
+            }
+            let now = self.dispatcher.executor.now();
+            let resume_at =
+                self.dispatcher.throttle.as_ref().and_then(|throttle| throttle.handle_bytes(now, piece.len()));
+            let wants_more = self.take_piece(piece, now);
+            if resume_at.is_some() || self.is_flush_due(now) {
+                self.flush().await;
+            }
+            if let Some(resume_at) = resume_at {
+                self.blocked_on(self.dispatcher.executor.sleep_until(resume_at)).await;
+            }
+            if !wants_more {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Copies a piece to the buffer, so that the connection can read into the same memory again. Returns whether more
+    /// of the body is wanted.
+    fn take_piece(&mut self, piece: Bytes, now: Instant) -> bool {
+        let placement = self.transfer.state.lock().fetch.handle_data(now, self.request.id, piece.len());
+        if placement.offset == 0 && !placement.keep.is_empty() {
+            self.warn_of_page(&piece);
+        }
+        self.body_bytes += piece.len() as u64;
+        if self.buffer.is_empty() {
+            self.buffer_offset = placement.offset;
+            self.buffered_at = now;
+            if self.body_bytes > POOLED_BUFFER_FROM && !self.is_stream() {
+                self.buffer = self.transfer.job.writer.buffers.take();
+            }
+        }
+        self.buffer.extend_from_slice(&piece[placement.keep]);
+        placement.more
+    }
+
+    fn is_stream(&self) -> bool {
+        self.transfer.job.sink_options.order == WriteOrder::Stream
+    }
+
+    fn is_flush_due(&self, now: Instant) -> bool {
+        // A stream's reader may be waiting for these very bytes.
+        self.buffer.len() >= CAPACITY || now - self.buffered_at >= LONGEST_IN_BUFFER || self.is_stream()
+    }
+
+    fn warn_of_page(&self, start: &[u8]) {
+        let Some(name) = self.part.as_ref().map(|part| part.file.name()) else { return };
+        if self.transfer.source.checksum.is_none() && is_misnamed_page(name, start) {
+            let url = &self.request.address;
+            let warning = format!("{name} is a web page, perhaps a login or an error; it came from {url}");
+            self.transfer.job.mailbox.send(ToCoordinator::Warning(warning));
+        }
+    }
+
+    /// Waits for something on this side, which must not look like a slow or silent server.
+    async fn blocked_on<T>(&self, wait: impl Future<Output = T>) -> T {
+        let executor = &self.dispatcher.executor;
+        self.transfer.state.lock().fetch.handle_blocked(executor.now(), self.request.id);
+        let result = wait.await;
+        self.transfer.state.lock().fetch.handle_unblocked(executor.now(), self.request.id);
+        result
+    }
+
+    async fn flush(&mut self) {
+        if self.buffer.is_empty() {
+            return;
+        }
+        let writer = &self.transfer.job.writer;
+        let permit = match writer.try_reserve(self.buffer.capacity()) {
+            Some(permit) => permit,
+            None => self.blocked_on(writer.reserve(self.buffer.capacity())).await,
+        };
+        let bytes = writer.buffers.freeze(std::mem::take(&mut self.buffer));
+        self.write(bytes, permit);
+    }
+
+    fn write(&self, bytes: Bytes, permit: WritePermit) {
+        let Some(part) = self.part.clone() else { return };
+        self.transfer.job.counters.bytes_received.fetch_add(bytes.len() as u64, Relaxed);
+        // Here the bytes are still in the processor's cache.
+        let crc = crc32fast::hash(&bytes);
+        let offset = self.buffer_offset;
+        let dispatcher = self.dispatcher.clone();
+        let transfer = self.transfer.clone();
+        self.transfer.on_writer(move || {
+            let job = &transfer.job;
+            // What a stopping job writes is of use only in a part that can be resumed.
+            if job.is_stopping() && job.sink_options.order != WriteOrder::ByPosition {
+                return None;
+            }
+            let written = part.write(&*job.sink, offset, &bytes, crc);
+            drop(permit);
+            if let Err(error) = written.and_then(|()| dispatcher.hash_beside_writing(&transfer, &part)) {
+                transfer.fail_for_sink(error);
+                dispatcher.change(&transfer, |_| {});
+            }
+            None
+        });
+    }
+}

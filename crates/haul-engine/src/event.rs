@@ -1,0 +1,191 @@
+//! What happens in a job, and the stream on which a program reads it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use bytes::Bytes;
+use haul_core::cause::Cause;
+use haul_core::item::Place;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::item_id::ItemId;
+
+/// A job starts no more items while its unread events hold this many bytes.
+const MOST_UNREAD_BYTES: usize = 8 << 20;
+/// What an event counts for beside its data. With the limit above, it allows 8,192 unread events.
+const BYTES_PER_EVENT: usize = 1 << 10;
+
+/// Something that happened in a job. Each item ends with exactly one of `Done`, `Failed` and `Repeated`, unless the job
+/// stops first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// An item's file is whole and under its final name.
+    ///
+    /// If the server named the file, this waits for the unnamed items before it, since the first of them to be offered
+    /// that name gets it.
+    #[non_exhaustive]
+    Done {
+        /// The item.
+        id: ItemId,
+        /// Its name in the folder.
+        name: String,
+        /// Its size.
+        bytes: u64,
+        /// Whether it was already there.
+        kept: bool,
+        /// Its CRC-32, if haul has seen its bytes.
+        crc32: Option<u32>,
+        /// Its bytes, in a job that [fetches into memory](crate::Downloader::fetch).
+        data: Option<Bytes>,
+    },
+    /// An item failed.
+    Failed(Failure),
+    /// Something that a person should know, but that fails nothing.
+    Warning(String),
+    /// An item is the same as an earlier one, whose event speaks for both.
+    #[non_exhaustive]
+    Repeated {
+        /// The later item.
+        id: ItemId,
+    },
+}
+
+/// An item that failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The item.
+    pub id: ItemId,
+    /// Where in a list it came from.
+    pub place: Option<Place>,
+    /// Its URL, with any login, signature or token hidden.
+    pub url: String,
+    /// The name that it was given, if any.
+    pub name: Option<String>,
+    /// Why it failed.
+    pub cause: Cause,
+}
+
+/// The events of one job, in order. It ends when the job has.
+///
+/// A thread reads it as an iterator, and a task with [`recv`](Self::recv). The job starts no more items while a few
+/// thousand events are unread, so read it to its end, or drop it, before waiting for the job.
+pub struct Events {
+    batches: UnboundedReceiver<Vec<QueuedEvent>>,
+    batch: VecDeque<QueuedEvent>,
+    unread_bytes: Arc<AtomicUsize>,
+    on_caught_up: Box<dyn Fn() + Send + Sync>,
+}
+
+/// The job's end of [`Events`].
+pub(crate) struct EventSender {
+    /// `None` if the program did not ask for events.
+    batches: Option<UnboundedSender<Vec<QueuedEvent>>>,
+    /// Events are sent in batches, so that the reader is not woken for each.
+    batch: Vec<QueuedEvent>,
+    unread_bytes: Arc<AtomicUsize>,
+}
+
+struct QueuedEvent {
+    event: Event,
+    /// The file's share of its sink's memory budget, which is in use until the program has the data.
+    _memory: Option<OwnedSemaphorePermit>,
+}
+
+impl QueuedEvent {
+    fn bytes(&self) -> usize {
+        match &self.event {
+            Event::Done { data: Some(data), .. } => BYTES_PER_EVENT + data.len(),
+            _ => BYTES_PER_EVENT,
+        }
+    }
+}
+
+/// `on_caught_up` is called when a job that was held back by unread events may go on.
+pub(crate) fn event_stream(on_caught_up: impl Fn() + Send + Sync + 'static) -> (EventSender, Events) {
+    let (sender, batches) = unbounded_channel();
+    let unread_bytes = Arc::<AtomicUsize>::default();
+    let sender = EventSender { batches: Some(sender), batch: Vec::new(), unread_bytes: unread_bytes.clone() };
+    (sender, Events { batches, batch: VecDeque::new(), unread_bytes, on_caught_up: Box::new(on_caught_up) })
+}
+
+impl Events {
+    /// Waits for the next event. It can be used with any async runtime, and loses no event if it is cancelled.
+    pub async fn recv(&mut self) -> Option<Event> {
+        if self.batch.is_empty() {
+            self.batch = self.batches.recv().await?.into();
+        }
+        self.pop()
+    }
+
+    /// The next event, if there is one now.
+    pub fn try_recv(&mut self) -> Option<Event> {
+        if self.batch.is_empty() {
+            self.batch = self.batches.try_recv().ok()?.into();
+        }
+        self.pop()
+    }
+
+    fn pop(&mut self) -> Option<Event> {
+        let queued = self.batch.pop_front()?;
+        let before = self.unread_bytes.fetch_sub(queued.bytes(), SeqCst);
+        if before >= MOST_UNREAD_BYTES && before - queued.bytes() < MOST_UNREAD_BYTES {
+            (self.on_caught_up)();
+        }
+        Some(queued.event)
+    }
+}
+
+impl Iterator for Events {
+    type Item = Event;
+
+    /// Blocks until the next event.
+    fn next(&mut self) -> Option<Event> {
+        self.try_recv().or_else(|| pollster::block_on(tokio::task::unconstrained(self.recv())))
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.batches.close();
+        (self.on_caught_up)();
+    }
+}
+
+impl EventSender {
+    /// A sender for a job whose events nobody reads.
+    pub(crate) fn unread() -> Self {
+        Self { batches: None, batch: Vec::new(), unread_bytes: Arc::default() }
+    }
+
+    fn has_reader(&self) -> bool {
+        self.batches.as_ref().is_some_and(|batches| !batches.is_closed())
+    }
+
+    pub(crate) fn push(&mut self, event: Event) {
+        self.push_with_memory(event, None);
+    }
+
+    pub(crate) fn push_with_memory(&mut self, event: Event, memory: Option<OwnedSemaphorePermit>) {
+        if self.has_reader() {
+            let queued = QueuedEvent { event, _memory: memory };
+            self.unread_bytes.fetch_add(queued.bytes(), SeqCst);
+            self.batch.push(queued);
+        }
+    }
+
+    /// Lets the reader have the events that were pushed.
+    pub(crate) fn flush(&mut self) {
+        if let Some(batches) = self.batches.as_ref().filter(|_| !self.batch.is_empty()) {
+            let _ = batches.send(std::mem::take(&mut self.batch));
+        }
+    }
+
+    /// Whether the job should wait for its reader.
+    pub(crate) fn is_reader_behind(&self) -> bool {
+        self.unread_bytes.load(SeqCst) >= MOST_UNREAD_BYTES && self.has_reader()
+    }
+}

@@ -1,0 +1,325 @@
+//! Matches each row of a list with the ledger. [`place_row`] says which item a row is; this says whether that is done.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use haul_core::address::Address;
+use haul_core::cause::{Cause, CauseKind};
+use haul_core::name::SafeName;
+use haul_core::naming::{Candidate, ListedBy, NameIndex, Placement, place_row};
+use rusqlite::Result;
+
+use super::read_ahead::ReadAhead;
+use super::row::{Download, IncomingRow, RowOrigin};
+use super::row_set::RowSet;
+use crate::event::Failure;
+use crate::existing::{ExistingPolicy, Purpose};
+use crate::ledger::{ItemState, Ledger, LedgerItem, ListId, ListRow, RowId};
+use crate::sink::file::Existing;
+use crate::sink::interface::Sink;
+
+/// A file above this size is worth a conditional request when its URL may only have been signed anew.
+const WORTH_ASKING_ABOUT: u64 = 1 << 20;
+
+/// What became of a row.
+pub(crate) enum Admission {
+    /// An earlier row of this run was the same item.
+    Repeated(LedgerItem),
+    Rejected(Failure),
+    /// Its file is there.
+    Kept(LedgerItem),
+    /// Another run is working on it.
+    WithOtherRun(RowId),
+    /// It is this run's to fetch.
+    Pending(LedgerItem, Download),
+}
+
+struct ListState {
+    id: ListId,
+    /// Whether it has an item that the ledger knew, and so is a later state of the same list and not just a namesake.
+    is_known: bool,
+}
+
+pub(crate) struct Intake {
+    /// `None` in a dry run, which takes the destination for empty.
+    sink: Option<Arc<dyn Sink>>,
+    policy: ExistingPolicy,
+    /// The items that this run has met.
+    seen: RowSet,
+    /// By label. Rows from no list have the empty one.
+    lists: BTreeMap<Arc<str>, ListState>,
+    read_ahead: ReadAhead,
+}
+
+/// The ledger as an index of names, for one row of a list.
+struct LedgerNames<'a> {
+    intake: &'a Intake,
+    ledger: &'a Ledger,
+    origin: &'a RowOrigin,
+}
+
+impl NameIndex for LedgerNames<'_> {
+    type Holder = LedgerItem;
+    type Error = rusqlite::Error;
+
+    fn holders(&self, name: &SafeName) -> Result<Vec<LedgerItem>> {
+        self.ledger.holders(name)
+    }
+
+    fn holder_of_source(&self, key: &str) -> Result<Option<LedgerItem>> {
+        match self.ledger.holder_of_source(key)? {
+            Some(damaged) if SafeName::from_list(&damaged.name).is_err() => {
+                self.ledger.delete(damaged.row).map(|()| None)
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn listed_by(&self, holder: &LedgerItem) -> ListedBy {
+        self.intake.listed_by(self.ledger, holder)
+    }
+
+    fn has_file(&self, holder: &LedgerItem) -> bool {
+        self.intake.existing(&holder.name) != Existing::Nothing
+    }
+
+    fn was_rejected(&self, _: Candidate<'_>) -> Result<bool> {
+        self.ledger.was_rejected_elsewhere(self.origin.given_name.as_deref(), &self.origin.listed)
+    }
+}
+
+fn may_be_resigned(item: &LedgerItem, download: &Download) -> bool {
+    Address::parse(&item.listed.url).is_ok_and(|earlier| earlier.may_be_resigned(&download.row.sources[0]))
+}
+
+fn reject(ledger: &Ledger, origin: RowOrigin, cause: Cause) -> Result<Admission> {
+    ledger.reject(origin.given_name.as_deref(), &origin.listed, &cause)?;
+    Ok(Admission::Rejected(origin.into_failure(cause)))
+}
+
+fn insert(ledger: &Ledger, listed: ListRow, download: &Download, source_key: Option<&str>) -> Result<LedgerItem> {
+    let mut item = LedgerItem::new(&download.row, listed);
+    ledger.insert(&mut item, &download.row.name, source_key)?;
+    Ok(item)
+}
+
+/// Makes an item of an earlier run this run's own, in `state`, with what the list now says about it.
+fn take_over(
+    ledger: &Ledger,
+    mut item: LedgerItem,
+    listed: ListRow,
+    mut download: Download,
+    state: ItemState,
+) -> Result<Admission> {
+    item.is_derived &= download.row.is_derived;
+    item.listed = listed;
+    ledger.update_listed(item.row, &item.listed)?;
+    ledger.take(&item, state)?;
+    if item.name != download.row.name.as_str() {
+        download.row.name = SafeName::from_list(&item.name).unwrap_or(download.row.name);
+    }
+    Ok(Admission::Pending(item, download))
+}
+
+impl Intake {
+    pub(crate) fn new(sink: Option<Arc<dyn Sink>>, policy: ExistingPolicy) -> Self {
+        Self { sink, policy, seen: RowSet::default(), lists: BTreeMap::new(), read_ahead: ReadAhead::default() }
+    }
+
+    /// Admits a row for a sink that stores files under their names.
+    pub(crate) fn admit(&mut self, ledger: &Ledger, row: IncomingRow) -> Result<Admission> {
+        if self.policy.purpose == Purpose::Repair {
+            return self.admit_for_repair(ledger, row);
+        }
+        let mut origin = row.origin;
+        origin.listed.list = self.list_of(ledger, &origin)?.id;
+        let mut download = match row.download {
+            Ok(download) => download,
+            Err(cause) => return reject(ledger, origin, cause),
+        };
+        match self.place(ledger, &origin, &download)? {
+            Placement::New { name, source_key } => {
+                download.row.name = name;
+                let item = insert(ledger, origin.listed, &download, source_key.as_deref())?;
+                self.seen.insert(item.row);
+                Ok(Admission::Pending(item, download))
+            }
+            Placement::Repeat(item) => Ok(Admission::Repeated(item)),
+            Placement::Known(item) => self.admit_known(ledger, origin, download, item),
+            Placement::NewUrl(item) => self.admit_new_url(ledger, origin, download, item),
+            Placement::Rejected(cause) => reject(ledger, origin, cause),
+        }
+    }
+
+    /// Admits a row for a sink without names, where every row is an item of its own.
+    pub(crate) fn admit_as_new(&mut self, ledger: &Ledger, row: IncomingRow) -> Result<Admission> {
+        let mut origin = row.origin;
+        origin.listed.list = self.list_of(ledger, &origin)?.id;
+        match row.download {
+            Ok(download) => Ok(Admission::Pending(insert(ledger, origin.listed, &download, None)?, download)),
+            Err(cause) => Ok(Admission::Rejected(origin.into_failure(cause))),
+        }
+    }
+
+    fn place(&mut self, ledger: &Ledger, origin: &RowOrigin, download: &Download) -> Result<Placement<LedgerItem>> {
+        let checked = &download.row;
+        let listed = &origin.listed;
+        // An item that an earlier run made from this very row needs no search.
+        let is_this_row = |item: &LedgerItem| {
+            let has_same_name = item.name == checked.name.as_str() && item.is_derived == checked.is_derived;
+            has_same_name && item.listed.url == listed.url && !self.seen.contains(item.row) && !ledger.is_taken(item)
+        };
+        if let Some(item) = self.read_ahead.next_if(ledger, is_this_row) {
+            return Ok(Placement::Known(item));
+        }
+        let candidate = Candidate { checked, url: &listed.url, checksum: listed.checksum.as_deref() };
+        place_row(&LedgerNames { intake: self, ledger, origin }, candidate)
+    }
+
+    /// Notes that a row has matched an item that the ledger had before this run.
+    fn handle_match(&mut self, ledger: &Ledger, origin: &RowOrigin, item: &LedgerItem) -> Result<()> {
+        self.seen.insert(item.row);
+        self.list_of(ledger, origin)?.is_known = true;
+        self.read_ahead.handle_match(ledger, item.row)
+    }
+
+    fn admit_known(
+        &mut self,
+        ledger: &Ledger,
+        origin: RowOrigin,
+        download: Download,
+        item: LedgerItem,
+    ) -> Result<Admission> {
+        self.handle_match(ledger, &origin, &item)?;
+        if ledger.is_taken(&item) {
+            return Ok(Admission::WithOtherRun(item.row));
+        }
+        let listed = origin.listed;
+        let has_same_checksum = listed.checksum.is_none() || listed.checksum == item.listed.checksum;
+        if !has_same_checksum || !self.is_done(&item) {
+            return take_over(ledger, item, listed, download, ItemState::Pending);
+        }
+        if self.policy.purpose == Purpose::Update {
+            return take_over(ledger, item, listed, download, ItemState::Done);
+        }
+        let has_new_details = listed.details.is_some() && listed.details != item.listed.details;
+        if listed.url != item.listed.url || has_new_details {
+            ledger.update_listed(item.row, &ListRow { checksum: item.listed.checksum.clone(), ..listed })?;
+        }
+        Ok(Admission::Kept(item))
+    }
+
+    /// A list may replace its own file with that of a new URL, but not another list's.
+    fn admit_new_url(
+        &mut self,
+        ledger: &Ledger,
+        origin: RowOrigin,
+        download: Download,
+        mut item: LedgerItem,
+    ) -> Result<Admission> {
+        let may_be_resigned = may_be_resigned(&item, &download);
+        let is_other_lists = !self.policy.overwrite
+            && item.listed.list != origin.listed.list
+            && !may_be_resigned
+            && item.size.is_some()
+            && self.existing(&item.name) != Existing::Nothing;
+        if is_other_lists {
+            // Only a checksum can show that the file is the right one. Its length could match by chance.
+            if download.checksum.is_none() {
+                let why = "another list saved a different URL under this name; use --overwrite to replace it";
+                return reject(ledger, origin, Cause::new(CauseKind::Exists, why));
+            }
+            item.modified = None;
+        }
+        self.handle_match(ledger, &origin, &item)?;
+        let has_etag = item.version().is_some_and(|version| version.etag.is_some());
+        if !(may_be_resigned && has_etag && item.size > Some(WORTH_ASKING_ABOUT)) {
+            item.version = None;
+        }
+        take_over(ledger, item, origin.listed, download, ItemState::Pending)
+    }
+
+    fn admit_for_repair(&mut self, ledger: &Ledger, row: IncomingRow) -> Result<Admission> {
+        let download = match row.download {
+            Ok(download) => download,
+            Err(cause) => return Ok(Admission::Rejected(row.origin.into_failure(cause))),
+        };
+        let holders = ledger.holders(&download.row.name)?;
+        let Some(mut item) = holders.into_iter().find(|holder| Some(&holder.name) == row.origin.given_name.as_ref())
+        else {
+            let cause = Cause::new(CauseKind::BadRow, "the folder has no record of this file");
+            return Ok(Admission::Rejected(row.origin.into_failure(cause)));
+        };
+        match self.listed_by(ledger, &item) {
+            ListedBy::ThisRun => Ok(Admission::Repeated(item)),
+            ListedBy::OtherRun => Ok(Admission::WithOtherRun(item.row)),
+            ListedBy::EarlierRun => {
+                self.seen.insert(item.row);
+                item.version = None;
+                ledger.take(&item, ItemState::Pending)?;
+                Ok(Admission::Pending(item, download))
+            }
+        }
+    }
+
+    fn list_of(&mut self, ledger: &Ledger, origin: &RowOrigin) -> Result<&mut ListState> {
+        let label = origin.place.as_ref().map_or("", |place| &place.list);
+        if !self.lists.contains_key(label) {
+            self.lists.insert(label.into(), ListState { id: ledger.begin_list(label)?, is_known: false });
+        }
+        Ok(self.lists.get_mut(label).expect("the list has just been added"))
+    }
+
+    fn listed_by(&self, ledger: &Ledger, item: &LedgerItem) -> ListedBy {
+        if self.seen.contains(item.row) {
+            ListedBy::ThisRun
+        } else if ledger.is_taken(item) {
+            ListedBy::OtherRun
+        } else {
+            ListedBy::EarlierRun
+        }
+    }
+
+    /// What is under the name of an earlier run's item. Only a folder has such items, and it is cheap to inspect.
+    fn existing(&self, name: &str) -> Existing {
+        self.sink.as_ref().and_then(|sink| sink.inspect(name, None).ok()).unwrap_or(Existing::Nothing)
+    }
+
+    /// Whether an item is done and its file still there. One that was touched is not trusted to have its checksum.
+    pub(crate) fn is_done(&self, item: &LedgerItem) -> bool {
+        if item.state != ItemState::Done {
+            return false;
+        }
+        let Some(stamp) = self.existing(&item.name).stamp() else { return false };
+        let is_untouched = item.saved_stamp() == Some(stamp) || item.found == Some(stamp.modified);
+        item.size == Some(stamp.size) && (is_untouched || item.listed.checksum.is_none())
+    }
+
+    /// Whether an item holds a name that nobody is using.
+    pub(crate) fn is_stale(&self, ledger: &Ledger, item: &LedgerItem) -> bool {
+        self.listed_by(ledger, item) == ListedBy::EarlierRun && self.existing(&item.name) == Existing::Nothing
+    }
+
+    /// Notes that the lists have been read to their ends, and forgets unfinished items that have left them.
+    pub(crate) fn complete_lists(&self, ledger: &Ledger) -> Result<()> {
+        for list in self.lists.values() {
+            ledger.complete_list(list.id)?;
+            if list.is_known {
+                self.forget_unlisted(ledger, list.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn forget_unlisted(&self, ledger: &Ledger, list: ListId) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let page = ledger.unfinished(list, after)?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.row;
+            for item in page.iter().filter(|item| self.listed_by(ledger, item) == ListedBy::EarlierRun) {
+                ledger.delete(item.row)?;
+            }
+        }
+    }
+}

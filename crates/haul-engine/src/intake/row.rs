@@ -1,0 +1,100 @@
+//! An item once its URLs, name and headers have been checked.
+
+use haul_core::cause::{Cause, CauseKind};
+use haul_core::checksum::Checksum;
+use haul_core::item::{Item, Place};
+use haul_core::name::SafeName;
+use haul_core::naming::{CheckedRow, DerivedName, check_row, usable_sources};
+
+use crate::event::Failure;
+use crate::item_id::ItemId;
+use crate::ledger::{Details, LedgerItem, ListRow};
+
+/// An item on its way to the ledger.
+pub(crate) struct IncomingRow {
+    pub(crate) origin: RowOrigin,
+    pub(crate) download: Result<Download, Cause>,
+    pub(crate) start: Start,
+}
+
+/// Where a row comes from, and what the list says in it.
+pub(crate) struct RowOrigin {
+    pub(crate) id: ItemId,
+    pub(super) place: Option<Place>,
+    pub(super) given_name: Option<String>,
+    pub(super) listed: ListRow,
+}
+
+/// When a pending item should start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    InTurn,
+    First,
+    WhenResumed,
+    /// Never: it fails as soon as it is admitted.
+    Cancelled,
+}
+
+/// What to fetch for an item, and under which name.
+pub(crate) struct Download {
+    pub(crate) row: CheckedRow,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) checksum: Option<Checksum>,
+}
+
+/// Checks an item as every job does: its URLs, its name and its headers.
+pub fn check_item(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
+    let checked = check_row(item, derived)?;
+    for (name, value) in &item.headers {
+        haul_net::check_header(name, value).map_err(|why| Cause::new(CauseKind::BadRow, why.to_string()))?;
+    }
+    Ok(checked)
+}
+
+impl IncomingRow {
+    pub(crate) fn new(id: ItemId, item: Item, derived: DerivedName) -> Self {
+        let checked = check_item(&item, derived);
+        let columns = item.columns.into_iter().map(|(name, value)| (name.to_string(), value)).collect();
+        let details = Details { mirrors: item.mirrors, headers: item.headers, columns };
+        let listed = ListRow {
+            url: item.url,
+            checksum: item.checksum.as_ref().map(Checksum::to_string),
+            details: details.encode(),
+            list: 0,
+            line: item.place.as_ref().map_or(0, |place| place.line),
+        };
+        Self {
+            origin: RowOrigin { id, place: item.place, given_name: item.name.filter(|name| !name.is_empty()), listed },
+            download: checked.map(|row| Download { row, headers: details.headers, checksum: item.checksum }),
+            start: Start::InTurn,
+        }
+    }
+
+    /// Roughly the memory that it takes beyond a short row's.
+    pub(super) fn bytes(&self) -> usize {
+        let listed = &self.origin.listed;
+        listed.url.len() + listed.details.as_ref().map_or(0, String::len)
+    }
+}
+
+impl RowOrigin {
+    pub(super) fn into_failure(self, cause: Cause) -> Failure {
+        let url = haul_core::address::redact(&self.listed.url);
+        Failure { id: self.id, place: self.place, url, name: self.given_name, cause }
+    }
+}
+
+impl Download {
+    /// The download of an item that has waited in the ledger. It fails only if the ledger is damaged.
+    pub(crate) fn of_item(item: &LedgerItem) -> Result<Self, Cause> {
+        let checksum = item.listed.checksum.as_deref().map(str::parse::<Checksum>).transpose();
+        let checksum = checksum.map_err(|error| Cause::new(CauseKind::BadRow, error.to_string()))?;
+        let details = Details::decode(item.listed.details.as_deref());
+        let row = CheckedRow {
+            sources: usable_sources(&item.listed.url, &details.mirrors)?,
+            name: SafeName::from_list(&item.name)?,
+            is_derived: item.is_derived,
+        };
+        Ok(Self { row, headers: details.headers, checksum })
+    }
+}

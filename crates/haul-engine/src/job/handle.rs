@@ -1,0 +1,53 @@
+//! Changes what a job does while it runs.
+
+use std::sync::Arc;
+
+use haul_core::item::Item;
+
+use crate::intake::inbox::Inbox;
+use crate::item_id::ItemId;
+use crate::mailbox::{ItemCommand, Mailbox, ToCoordinator};
+
+/// Adds, pauses, resumes, reorders and cancels a job's items, from any thread or task.
+///
+/// No method blocks, and the calls on one handle take effect in their order. A call for an item that has ended, or that
+/// the job has not read from its list yet, does nothing.
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+impl Handle {
+    /// Adds an item after those that the job has, and returns its id. It returns `None` if the job has ended.
+    pub fn add(&self, item: Item) -> Option<ItemId> {
+        self.inbox.add(item)
+    }
+
+    /// Stops an item's requests until it is resumed. Its bytes so far are kept if the server allows resuming.
+    ///
+    /// The job does not end while an item is paused.
+    pub fn pause(&self, item: ItemId) {
+        self.mailbox.send(ToCoordinator::Command(item, ItemCommand::Pause));
+    }
+
+    /// Lets a paused item go on.
+    pub fn resume(&self, item: ItemId) {
+        self.mailbox.send(ToCoordinator::Command(item, ItemCommand::Resume));
+    }
+
+    /// Has a waiting item start before the others of its host.
+    pub fn move_to_front(&self, item: ItemId) {
+        self.mailbox.send(ToCoordinator::Command(item, ItemCommand::MoveToFront));
+    }
+
+    /// Fails an item as [`Abandoned`](crate::CauseKind::Abandoned), and discards its bytes.
+    pub fn cancel(&self, item: ItemId) {
+        self.mailbox.send(ToCoordinator::Command(item, ItemCommand::Cancel));
+    }
+
+    /// Lets a job that was [opened](crate::JobBuilder::open) end once it has no pending items.
+    pub fn close(&self) {
+        self.inbox.close_list();
+    }
+}

@@ -1,0 +1,52 @@
+//! What a program has chosen for a job.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use haul_core::naming::DerivedName;
+use haul_net::AccessOptions;
+
+use crate::coordinator::SharedNames;
+use crate::existing::Purpose;
+use crate::sink::interface::Sink;
+
+pub(crate) enum Destination {
+    /// A folder with its own ledger.
+    Folder(PathBuf),
+    /// A folder that many workers write to, each for one `owner` at a time. The caller keeps the records.
+    SharedFolder {
+        path: PathBuf,
+        owner: String,
+    },
+    Sink(Arc<dyn Sink>),
+}
+
+pub(super) struct JobSettings {
+    pub(super) access: AccessOptions,
+    pub(super) state: Option<PathBuf>,
+    pub(super) purpose: Purpose,
+    pub(super) overwrite: bool,
+    pub(super) assume_unchanged: bool,
+    pub(super) derived_name: DerivedName,
+    pub(super) max_size: Option<u64>,
+    pub(super) sync: bool,
+    pub(super) keep_ledger: bool,
+    pub(super) shared_names: Option<Arc<dyn SharedNames>>,
+}
+
+impl Default for JobSettings {
+    fn default() -> Self {
+        Self {
+            access: AccessOptions::default(),
+            state: None,
+            purpose: Purpose::Fetch,
+            overwrite: false,
+            assume_unchanged: false,
+            derived_name: DerivedName::FileName,
+            max_size: None,
+            sync: true,
+            keep_ledger: true,
+            shared_names: None,
+        }
+    }
+}

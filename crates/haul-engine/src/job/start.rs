@@ -1,0 +1,203 @@
+//! Opens a job's destination, and starts the stages of its pipeline.
+
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use haul_core::fetch::FetchOptions;
+use haul_core::name::STATE_FOLDER;
+use haul_core::naming::DerivedName;
+use haul_net::JobAccess;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::handle::Handle;
+use super::running::{Completion, Job, Monitor};
+use super::settings::{Destination, JobSettings};
+use crate::coordinator::{Coordinator, CoordinatorParts, JobEnd};
+use crate::error::Error;
+use crate::event::{Event, EventSender, Events};
+use crate::existing::{ExistingPolicy, Purpose};
+use crate::intake::inbox::{Inbox, InboxEnd};
+use crate::ledger::{Ledger, StateFolder, StateOptions};
+use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
+use crate::platform::disk::{Disk, FileSystem};
+use crate::platform::os_disk::OsFileSystem;
+use crate::shared::Shared;
+use crate::sink::folder::{FolderOptions, FolderSink, Workspace};
+use crate::sink::interface::Sink;
+use crate::sink::options::WriteOrder;
+use crate::transfer::context::JobContext;
+use crate::write::commit::CommitQueue;
+use crate::write::writer::{Writer, WriterMode};
+
+pub(super) type Listener = Box<dyn FnMut(Event) + Send>;
+
+/// All that a job starts from, but for its items.
+pub(super) struct JobSetup {
+    pub(super) shared: Arc<Shared>,
+    pub(super) destination: Destination,
+    pub(super) settings: JobSettings,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) messages: UnboundedReceiver<ToCoordinator>,
+    pub(super) events: EventSender,
+    pub(super) listener: Option<(Events, Listener)>,
+}
+
+impl JobSetup {
+    pub(super) fn access(&self) -> Result<JobAccess, Error> {
+        JobAccess::new(&self.settings.access, &self.shared.sites).map_err(|error| Error::Setting(error.to_string()))
+    }
+
+    /// Starts a job whose rows come through its inbox.
+    pub(super) fn start(mut self, end: InboxEnd) -> Result<Job, Error> {
+        let access = self.access()?;
+        let (sink, ledger) = self.open_destination()?;
+        let context = self.start_stages(sink, access)?;
+        let Self { shared, settings, mailbox, messages, events, listener, .. } = self;
+
+        let inbox = Arc::new(Inbox::new(settings.derived_name, end, mailbox.clone()));
+        let completion = Arc::<Completion>::default();
+        let counters = context.counters.clone();
+        let monitor = Monitor { shared: shared.clone(), counters, mailbox: mailbox.clone(), completion };
+        let coordinator = Coordinator::new(CoordinatorParts {
+            servers_name_files: context.sink_options.has_names && settings.derived_name == DerivedName::FileName,
+            job: context,
+            ledger,
+            inbox: inbox.clone(),
+            dispatcher: shared.dispatcher.clone(),
+            events,
+            max_requests: shared.max_requests as usize,
+            shared_names: settings.shared_names,
+        });
+        spawn(&monitor, "haul-ledger", async move { Some(coordinator.run(messages).await) })?;
+        let job = Job { monitor, handle: Handle { inbox, mailbox }, waits_on_drop: true };
+        if let Some((events, listener)) = listener {
+            spawn(&job.monitor, "haul-events", call_listener(events, listener))?;
+        }
+        Ok(job)
+    }
+
+    fn open_destination(&mut self) -> Result<(Arc<dyn Sink>, Ledger), Error> {
+        match &self.destination {
+            Destination::Sink(sink) => Ok((sink.clone(), Ledger::temporary()?)),
+            Destination::SharedFolder { path, owner } => {
+                let disk = self.open_folder(path)?;
+                let workspace = Workspace::create_for_owner(disk.clone(), owner);
+                let workspace = workspace.map_err(Error::disk("create", path.join(STATE_FOLDER)))?;
+                let options = FolderOptions {
+                    run: 0,
+                    syncs: self.settings.sync,
+                    writes_attributes: false,
+                    reads_attributes: false,
+                };
+                Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::temporary()?))
+            }
+            Destination::Folder(path) => self.open_folder_with_ledger(&path.clone()),
+        }
+    }
+
+    fn open_folder(&self, path: &Path) -> Result<Arc<dyn Disk>, Error> {
+        let file_system = &self.shared.file_system;
+        if let Err(error) = file_system.create_folder(path) {
+            let action = if path.is_dir() { "write to the folder" } else { "create the folder" };
+            return Err(Error::disk(action, path)(error));
+        }
+        file_system.open_folder(path).map_err(Error::disk("open the folder", path))
+    }
+
+    fn open_folder_with_ledger(&mut self, path: &Path) -> Result<(Arc<dyn Sink>, Ledger), Error> {
+        let settings = &self.settings;
+        let disk = self.open_folder(path)?;
+        // SQLite opens its own files, so the ledger is always on the real file system.
+        if let Some(state) = &settings.state {
+            OsFileSystem.create_folder(state).map_err(Error::disk("create the folder", state))?;
+        }
+        let workspace = Workspace::of_ledger(disk.clone(), settings.state.as_deref());
+        let state_path = settings.state.clone().unwrap_or_else(|| path.join(STATE_FOLDER));
+        let options = StateOptions { syncs: settings.sync, is_kept: settings.keep_ledger };
+        let mut state = StateFolder::open(&state_path, workspace.clone(), self.shared.file_system.clone(), options)?;
+        if let Some(warning) = state.warning.take() {
+            self.events.push(Event::Warning(warning));
+        }
+        workspace.create().map_err(Error::disk("create", path.join(&workspace.parts)))?;
+        let options = FolderOptions {
+            run: state.run(),
+            syncs: settings.sync,
+            writes_attributes: !settings.keep_ledger,
+            reads_attributes: settings.purpose == Purpose::Update,
+        };
+        Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state)?))
+    }
+
+    /// Starts the writer and the committer.
+    fn start_stages(&self, sink: Arc<dyn Sink>, access: JobAccess) -> Result<JobContext, Error> {
+        let Self { shared, settings, mailbox, .. } = self;
+        let executor = &shared.dispatcher.executor;
+        let sink_options = sink.options();
+        let drain = Arc::new(DrainGuard(mailbox.clone()));
+        let commits = CommitQueue::start(sink.clone(), sink_options.commits, executor.clone(), drain.clone())?;
+        let writer_mode = match sink_options.order {
+            WriteOrder::Stream => WriterMode::Sequential,
+            _ => WriterMode::Parallel { threads: shared.writer_threads },
+        };
+        Ok(JobContext {
+            fetch_options: FetchOptions {
+                retries: shared.retries,
+                timeout: shared.timeout,
+                max_connections: shared.max_requests_per_host.min(shared.max_requests),
+                assume_unchanged: settings.assume_unchanged,
+                has_checksum: false,
+                order: sink_options.order,
+                max_size: settings.max_size.or(sink_options.largest_file),
+            },
+            policy: ExistingPolicy {
+                purpose: settings.purpose,
+                overwrite: settings.overwrite,
+                trusts_length: sink_options.trusts_length,
+            },
+            access,
+            sink,
+            sink_options,
+            writer: Writer::start(writer_mode, &commits, executor, mailbox)?,
+            commits,
+            mailbox: mailbox.clone(),
+            counters: Arc::default(),
+            outside_windows: 0.into(),
+            _drain: drain,
+        })
+    }
+}
+
+/// Runs a task that the job's end waits for. If it panics, the job is cancelled and ends with that panic.
+fn spawn(
+    monitor: &Monitor,
+    name: &str,
+    task: impl Future<Output = Option<JobEnd>> + Send + 'static,
+) -> Result<(), Error> {
+    let thread = monitor.completion.add_thread();
+    // The task's monitor keeps the downloader's threads alive, even if the program drops all of its own.
+    let tasks_monitor = monitor.clone();
+    let task = async move {
+        let end = AssertUnwindSafe(task).catch_unwind().await.unwrap_or_else(|panic| {
+            tasks_monitor.cancel();
+            tasks_monitor.shared.dispatcher.stop_jobs();
+            Some(JobEnd::Panicked(panic))
+        });
+        if let Some(end) = end {
+            tasks_monitor.completion.set(end);
+        }
+        drop(thread);
+    };
+    monitor.shared.dispatcher.executor.spawn_thread(name, Box::pin(task)).map_err(Error::System)
+}
+
+async fn call_listener(mut events: Events, mut listener: Listener) -> Option<JobEnd> {
+    while let Some(event) = events.recv().await {
+        // Programs count a listener's calls as items, which a repeated row is not.
+        if !matches!(event, Event::Repeated { .. }) {
+            listener(event);
+        }
+    }
+    None
+}

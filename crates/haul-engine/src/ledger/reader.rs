@@ -1,0 +1,111 @@
+//! Reads a folder's ledger from outside, also while a job is running.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::Connection;
+
+use super::item::{LedgerItem, ListId, select_items};
+use super::lock::StateLock;
+use super::schema;
+use crate::error::Error;
+
+/// Each query reads a page, so that a slow reader holds no transaction open under a running job.
+const ITEMS: &str = select_items!("WHERE id > ? ORDER BY id LIMIT 1024");
+const FAILED_ITEMS: &str = select_items!("WHERE id > ? AND state = 2 ORDER BY id LIMIT 1024");
+/// Rejected rows, in the shape of failed items.
+const REJECTED_ROWS: &str = "
+    SELECT rowid, name, 0, url, checksum, details, list, line, 0, 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+    cause_kind, cause FROM rejected WHERE rowid > ? ORDER BY rowid LIMIT 1024";
+
+pub(crate) struct LedgerReader {
+    connection: Connection,
+    path: PathBuf,
+    lock: Option<StateLock>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Selection {
+    All,
+    Failed,
+}
+
+pub(crate) struct LedgerTotals {
+    pub(crate) items: u64,
+    pub(crate) done: u64,
+    pub(crate) failed: u64,
+    pub(crate) bytes: u64,
+    pub(crate) rejected_rows: u64,
+}
+
+impl LedgerReader {
+    /// Opens the ledger in a state folder, if there is one.
+    pub(crate) fn open(state: &Path) -> Result<Option<Self>, Error> {
+        let lock = StateLock::for_reading(state).ok();
+        let path = state.join(schema::FILE);
+        if !path.try_exists().map_err(Error::disk("read", &path))? {
+            return Ok(None);
+        }
+        let connection = schema::connect(&path).map_err(|error| schema::explain(&path, &error))?;
+        if schema::version(&connection, &path)? == 0 {
+            return Ok(None);
+        }
+        Ok(Some(Self { connection, path, lock }))
+    }
+
+    fn explain(&self, error: rusqlite::Error) -> Error {
+        schema::explain(&self.path, &error)
+    }
+
+    pub(crate) fn has_live_run(&self) -> bool {
+        self.lock.as_ref().is_some_and(|lock| !lock.live_runs().is_empty())
+    }
+
+    pub(crate) fn totals(&self) -> Result<LedgerTotals, Error> {
+        let sql = "SELECT count(*), count(*) FILTER (WHERE state = 1), count(*) FILTER (WHERE state = 2),
+                   coalesce(sum(size) FILTER (WHERE state = 1), 0), (SELECT count(*) FROM rejected) FROM item";
+        let totals = self.connection.query_row(sql, [], |row| row.try_into());
+        let (items, done, failed, bytes, rejected_rows) = totals.map_err(|error| self.explain(error))?;
+        Ok(LedgerTotals { items, done, failed, bytes, rejected_rows })
+    }
+
+    /// The labels of the lists that have not been read to their end, in order.
+    pub(crate) fn unread_lists(&self) -> Result<Vec<String>, Error> {
+        let sql = "SELECT label FROM list WHERE NOT is_complete ORDER BY label";
+        let read = || self.connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>();
+        read().map_err(|error| self.explain(error))
+    }
+
+    pub(crate) fn list_labels(&self) -> Result<HashMap<ListId, Arc<str>>, Error> {
+        let sql = "SELECT id, label FROM list WHERE label != ''";
+        let read =
+            || self.connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>();
+        read().map_err(|error| self.explain(error))
+    }
+
+    /// The selected items in the order in which they were first listed, and then the rows that never became items.
+    pub(crate) fn items(&self, selection: Selection) -> impl Iterator<Item = Result<LedgerItem, Error>> {
+        let sql = match selection {
+            Selection::All => ITEMS,
+            Selection::Failed => FAILED_ITEMS,
+        };
+        self.pages(sql).chain(self.pages(REJECTED_ROWS))
+    }
+
+    fn pages(&self, sql: &'static str) -> impl Iterator<Item = Result<LedgerItem, Error>> {
+        let mut after = Some(0);
+        let next_page = move || {
+            let read = |after| self.connection.prepare_cached(sql)?.query_map([after], LedgerItem::read)?.collect();
+            let page: rusqlite::Result<Vec<LedgerItem>> = read(after.take()?);
+            Some(match page {
+                Ok(page) => {
+                    after = page.last().map(|last| last.row);
+                    page.into_iter().map(Ok).collect()
+                }
+                Err(error) => vec![Err(self.explain(error))],
+            })
+        };
+        std::iter::from_fn(next_page).flatten()
+    }
+}

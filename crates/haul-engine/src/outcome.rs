@@ -1,0 +1,39 @@
+//! How an item ends.
+
+use haul_core::cause::Cause;
+use haul_core::name::SafeName;
+use haul_core::version::Version;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::ledger::ItemKey;
+use crate::sink::file::{Committed, Existing, Receipt};
+
+pub(crate) enum Outcome {
+    /// haul has written the file.
+    Saved {
+        name: SafeName,
+        receipt: Receipt,
+        committed: Committed,
+    },
+    /// The file that was there stays. What has been learned about it comes along.
+    Kept {
+        name: SafeName,
+        existing: Existing,
+        crc32: Option<u32>,
+        version: Option<Version>,
+    },
+    Failed(Cause),
+}
+
+pub(crate) struct EndedItem {
+    pub(crate) key: ItemKey,
+    pub(crate) outcome: Outcome,
+    /// The file's share of its sink's memory budget.
+    pub(crate) memory: Option<OwnedSemaphorePermit>,
+}
+
+impl EndedItem {
+    pub(crate) fn new(key: ItemKey, outcome: Outcome) -> Self {
+        Self { key, outcome, memory: None }
+    }
+}

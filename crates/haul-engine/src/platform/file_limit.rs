@@ -1,0 +1,39 @@
+//! Shares the process's limit on open files out among requests, idle connections and the rest.
+
+use haul_net::ConnectionLimits;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Descriptors for the ledger, the lists, look-ups and the rest of the program.
+const SPARE_FILES: u64 = 32;
+/// A request holds a socket, and either its file or a second socket while it connects.
+const FILES_PER_REQUEST: u64 = 2;
+/// Each request leaves room for one idle connection at least, and for this many where the limit allows.
+const MOST_IDLE_PER_REQUEST: u64 = 2;
+/// With few requests at once, a list of many hosts may still keep this many connections.
+const IDLE_FOR_MANY_HOSTS: u64 = 512;
+/// The usual soft limit, which the rest of the program may count on.
+const USUAL_LIMIT: u64 = 1024;
+/// A DNS look-up takes a thread and a socket. There is one for every few requests, within these bounds.
+const REQUESTS_PER_LOOKUP: u64 = 4;
+const FEWEST_LOOKUPS: u64 = 2;
+const MOST_LOOKUPS: u64 = 64;
+
+/// Raises the soft limit for `wanted` requests at once, and returns how many fit and what the transport may hold.
+pub(crate) fn share_out_files(wanted: u32) -> (u32, ConnectionLimits) {
+    let with_idle = FILES_PER_REQUEST + 1;
+    let files = raise_limit(u64::from(wanted) * with_idle + USUAL_LIMIT).saturating_sub(SPARE_FILES);
+    let requests = (files / with_idle).clamp(1, wanted.into());
+    let most_idle = IDLE_FOR_MANY_HOSTS.max(MOST_IDLE_PER_REQUEST * requests);
+    let idle = files.saturating_sub(FILES_PER_REQUEST * requests).clamp(1, most_idle);
+    let lookups = (requests / REQUESTS_PER_LOOKUP).clamp(FEWEST_LOOKUPS, MOST_LOOKUPS);
+    (requests as u32, ConnectionLimits { max_idle: idle as usize, max_lookups: lookups as usize })
+}
+
+/// Returns the limit that holds afterwards.
+fn raise_limit(wanted: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(u64::MAX);
+    let wanted = wanted.min(maximum.unwrap_or(u64::MAX));
+    let is_raised = wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
+    if is_raised { wanted } else { current }
+}

@@ -1,0 +1,110 @@
+//! A folder's ledger, as a program sees it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use haul_core::cause::Cause;
+use haul_core::item::{Item, Place};
+use haul_core::name::STATE_FOLDER;
+
+use crate::error::Error;
+use crate::ledger::{Details, ItemState, LedgerItem, LedgerReader, ListId, Selection};
+
+/// What the jobs in one folder have recorded. It can be read while a job is running.
+pub struct Records {
+    ledger: LedgerReader,
+    pub(super) folder: PathBuf,
+}
+
+/// The sum of a folder's records. `total` is always `done + failed + pending`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The items of all lists that were run into the folder.
+    pub total: u64,
+    /// Items whose file was whole and under its final name when a job last looked.
+    pub done: u64,
+    /// Items that failed in the last run that tried them.
+    pub failed: u64,
+    /// Items that wait for a run.
+    pub pending: u64,
+    /// The size of the done items.
+    pub bytes: u64,
+    /// The lists that have not been read to their end, so that they may hold items that are not counted.
+    pub unread_lists: Vec<String>,
+    /// Whether a job is at work.
+    pub is_running: bool,
+}
+
+/// One item, and where it stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Record {
+    /// The item, which a job can take again. It has no name if the server may yet give it one.
+    pub item: Item,
+    /// Where it stands.
+    pub state: ItemState,
+    /// The size of its file, if it is done.
+    pub bytes: Option<u64>,
+    /// Why it failed, if it did.
+    pub cause: Option<Cause>,
+    pub(super) crc32: Option<u32>,
+}
+
+impl Records {
+    /// Opens the records of `folder`. `state` is the job's [state folder](crate::JobBuilder::state), if it had one.
+    pub fn open(folder: impl AsRef<Path>, state: Option<&Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref();
+        match LedgerReader::open(state.unwrap_or(&folder.join(STATE_FOLDER)))? {
+            Some(ledger) => Ok(Self { ledger, folder: folder.into() }),
+            None => Err(Error::NoRecords(state.unwrap_or(folder).into())),
+        }
+    }
+
+    /// Counts the items.
+    pub fn status(&self) -> Result<Status, Error> {
+        let totals = self.ledger.totals()?;
+        Ok(Status {
+            total: totals.items + totals.rejected_rows,
+            done: totals.done,
+            failed: totals.failed + totals.rejected_rows,
+            pending: totals.items - totals.done - totals.failed,
+            bytes: totals.bytes,
+            unread_lists: self.ledger.unread_lists()?,
+            is_running: self.ledger.has_live_run(),
+        })
+    }
+
+    /// All items in the order in which they were first listed, and then the rows that never became items.
+    pub fn all(&self) -> impl Iterator<Item = Result<Record, Error>> {
+        self.select(Selection::All)
+    }
+
+    /// Those of [`all`](Self::all) that failed.
+    pub fn failed(&self) -> impl Iterator<Item = Result<Record, Error>> {
+        self.select(Selection::Failed)
+    }
+
+    fn select(&self, selection: Selection) -> impl Iterator<Item = Result<Record, Error>> {
+        let labels = self.ledger.list_labels().unwrap_or_default();
+        self.ledger.items(selection).map(move |item| Ok(record(item?, &labels)))
+    }
+}
+
+fn record(stored: LedgerItem, labels: &HashMap<ListId, Arc<str>>) -> Record {
+    let is_done = stored.state == ItemState::Done;
+    let listed = stored.listed;
+    let details = Details::decode(listed.details.as_deref());
+    let mut item = Item::new(listed.url);
+    if !stored.name.is_empty() && (is_done || !stored.is_derived) {
+        item.name = Some(stored.name);
+    }
+    item.checksum = listed.checksum.and_then(|checksum| checksum.parse().ok());
+    item.place = labels.get(&listed.list).map(|label| Place::new(label.clone(), listed.line));
+    item.columns = details.columns.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    item.mirrors = details.mirrors;
+    item.headers = details.headers;
+    let bytes = if is_done { stored.size } else { None };
+    Record { item, state: stored.state, bytes, cause: stored.cause, crc32: stored.crc32 }
+}

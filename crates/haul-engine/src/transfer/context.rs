@@ -1,0 +1,38 @@
+//! What the transfers of one job share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use haul_core::fetch::FetchOptions;
+use haul_net::JobAccess;
+
+use crate::existing::ExistingPolicy;
+use crate::mailbox::{DrainGuard, Mailbox};
+use crate::progress::Counters;
+use crate::sink::interface::Sink;
+use crate::sink::options::SinkOptions;
+use crate::write::commit::CommitQueue;
+use crate::write::writer::Writer;
+
+/// When the coordinator and the last transfer have dropped it, the job's writer and committer wind down.
+pub(crate) struct JobContext {
+    pub(crate) fetch_options: FetchOptions,
+    pub(crate) policy: ExistingPolicy,
+    pub(crate) access: JobAccess,
+    pub(crate) sink: Arc<dyn Sink>,
+    pub(crate) sink_options: SinkOptions,
+    pub(crate) writer: Writer,
+    pub(crate) commits: CommitQueue,
+    pub(crate) mailbox: Arc<Mailbox>,
+    pub(crate) counters: Arc<Counters>,
+    /// The transfers that have left their windows to wait for a retry.
+    pub(crate) outside_windows: AtomicUsize,
+    /// The last field, so that the sink is dropped before the job is told that all has ended.
+    pub(crate) _drain: Arc<DrainGuard>,
+}
+
+impl JobContext {
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.mailbox.is_stopping()
+    }
+}

@@ -1,0 +1,6 @@
+//! The items that are in memory, and what they share with the others of their job.
+
+pub(crate) mod context;
+mod prepare;
+pub(crate) mod state;
+pub(crate) mod window;
