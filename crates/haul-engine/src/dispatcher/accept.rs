@@ -17,8 +17,8 @@ use crate::transfer::state::{Inspection, MemoryShare, Transfer, TransferState};
 
 /// For a file above this size, one request to a remote sink is cheap beside an upload that may be refused.
 const WORTH_INSPECTING: u64 = 16 << 20;
-/// How long a request waits for memory. After that it is given up, since the files that hold the memory may need its
-/// place among the host's requests to finish.
+/// A request that waits for memory keeps its place among its host's requests, so that the file is asked for once. It
+/// gives the place up if, after this long or a multiple of it, a file that holds memory is waiting for one.
 const MEMORY_WAIT: Duration = Duration::from_secs(2);
 
 impl Transfer {
@@ -109,11 +109,16 @@ impl Dispatcher {
             state.fetch.content().and_then(|content| content.version.length)
         };
         let mut reservation = Box::pin(budget.clone().reserve(length));
-        // A stream cannot start again, and has no other files to hold up.
-        let limit = if transfer.job.sink_options.order == WriteOrder::Stream { Duration::MAX } else { MEMORY_WAIT };
-        if let Some(permit) = self.executor.timeout(limit, &mut reservation).await {
-            transfer.state.lock().memory = MemoryShare::Held(permit);
-            return true;
+        // A stream cannot start again.
+        let may_give_way = transfer.job.sink_options.order != WriteOrder::Stream;
+        loop {
+            if let Some(permit) = self.executor.timeout(MEMORY_WAIT, &mut reservation).await {
+                transfer.state.lock().memory = MemoryShare::Held(permit);
+                return true;
+            }
+            if may_give_way && self.is_memory_holder_queued() {
+                break;
+            }
         }
         self.change(transfer, |state| {
             debug!(name = %state.name, "waiting for other large files to free memory");

@@ -38,6 +38,8 @@ pub(crate) struct Dispatcher {
     pub(super) throttle: Option<Throttle>,
     disk_turns: Semaphore,
     remote_turns: Semaphore,
+    /// Has a clone for each queued request of a transfer that holds a share of a memory budget.
+    queued_with_memory: Arc<()>,
     /// It is locked after a transfer's state, and never before.
     pub(super) queues: Mutex<Queues>,
     /// Wakes the clock task before `alarm_at`.
@@ -58,11 +60,14 @@ pub(super) struct Queues {
 pub(super) struct Waiting {
     pub(super) transfer: Arc<Transfer>,
     pub(super) request: QueuedRequest,
+    /// A clone of [`Dispatcher::queued_with_memory`], if the transfer holds a share of a memory budget.
+    _holds_memory: Option<Arc<()>>,
 }
 
 /// A request that may start.
 struct Granted {
-    waiting: Waiting,
+    transfer: Arc<Transfer>,
+    request: QueuedRequest,
     permit: Permit,
     in_flight_key: usize,
 }
@@ -95,6 +100,7 @@ impl Dispatcher {
             throttle: options.bytes_a_second.map(|rate| Throttle::new(now, rate)),
             disk_turns: Semaphore::new(options.disk_threads),
             remote_turns: Semaphore::new(REMOTE_INSPECTIONS_AT_ONCE),
+            queued_with_memory: Arc::default(),
             queues: Queues { scheduler, in_flight: Slab::new(), alarm_at: now, tick_at: None }.into(),
             alarm: Notify::new(),
         });
@@ -188,9 +194,21 @@ impl Dispatcher {
             let mut queues = self.queues.lock();
             if !transfer.job.is_stopping() {
                 let host = request.host().clone();
-                queues.scheduler.push(now, &host, priority, Waiting { transfer: transfer.clone(), request });
+                let _holds_memory =
+                    matches!(state.memory, MemoryShare::Held(_)).then(|| self.queued_with_memory.clone());
+                queues.scheduler.push(
+                    now,
+                    &host,
+                    priority,
+                    Waiting { transfer: transfer.clone(), request, _holds_memory },
+                );
             }
         }
+    }
+
+    /// Whether a transfer that holds memory is waiting for a request, without which it cannot finish and free that.
+    pub(super) fn is_memory_holder_queued(&self) -> bool {
+        Arc::strong_count(&self.queued_with_memory) > 1
     }
 
     /// Starts every request that the scheduler has room for.
@@ -205,12 +223,12 @@ impl Dispatcher {
             let mut queues = self.queues.lock();
             let now = self.executor.now();
             match queues.scheduler.poll_action(now) {
-                Some(Action::Start(waiting, permit)) => {
-                    let in_flight_key = queues.in_flight.insert(waiting.transfer.clone());
+                Some(Action::Start(Waiting { transfer, request, .. }, permit)) => {
+                    let in_flight_key = queues.in_flight.insert(transfer.clone());
                     queues.tick_at.get_or_insert(now + Queues::TICK);
-                    return Some(Granted { waiting, permit, in_flight_key });
+                    return Some(Granted { transfer, request, permit, in_flight_key });
                 }
-                Some(Action::Fail(Waiting { transfer, request }, cause)) => {
+                Some(Action::Fail(Waiting { transfer, request, .. }, cause)) => {
                     drop(queues);
                     let mut state = transfer.state.lock();
                     state.fetch.handle_host_failed(request, cause);
@@ -230,10 +248,10 @@ impl Dispatcher {
     /// Runs one request after another for as long as any are granted, which saves a new task for each.
     async fn run_requests(self: Arc<Self>, first: Granted) {
         let mut next = Some(first);
-        while let Some(Granted { waiting, permit, in_flight_key }) = next {
-            self.run_request(&waiting.transfer, waiting.request, permit).await;
+        while let Some(Granted { transfer, request, permit, in_flight_key }) = next {
+            self.run_request(&transfer, request, permit).await;
             self.queues.lock().in_flight.remove(in_flight_key);
-            drop(waiting.transfer);
+            drop(transfer);
             next = self.next_granted();
             self.start_all();
         }

@@ -1,17 +1,11 @@
-//! The engine as a program uses it. The `haul` crate's tests cover the promises through the command.
+//! Jobs into a folder, through the API as it was first released.
 
-#![allow(clippy::unwrap_used)]
-
-use std::io::Write;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use haul_engine::{CauseKind, Downloader, Error, Item, Records, download};
+use haul_engine::{CauseKind, Downloader, Error, Item, Prospect, Records, Rehearsal, download};
 use haul_testkit::{Folder, MIB, Origin, Reply, content, wait_until};
 
-fn items(origin: &Origin, count: usize) -> Vec<Item> {
-    (0..count).map(|n| Item::new(origin.url(&format!("/{n}")))).collect()
-}
+use crate::items;
 
 #[test]
 fn one_call_gives_a_file_or_the_cause() {
@@ -75,25 +69,12 @@ fn items_before_a_break_are_finished_and_the_break_is_the_result() {
 }
 
 #[test]
-#[ignore = "needs the examples, which only a whole `cargo test` builds; scripts/test runs it"]
-fn the_examples_run() {
-    let (origin, folder) = (Origin::serving(b"abc").start(), Folder::new());
-    let run = |name: &str, arguments: [&str; 2], input: String| {
-        let example = std::env::current_exe().unwrap().with_file_name(format!("../examples/{name}"));
-        let mut child = Command::new(example)
-            .args(arguments)
-            .current_dir(folder.path())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
-    };
-    assert_eq!(run("one_file", [&origin.url("/f"), "f"], String::new()), "f has 3 bytes\n");
+fn a_dry_run_keeps_the_names_under_which_it_was_released() {
+    let mut rehearsal: Rehearsal = Downloader::new().unwrap().job("unused").rehearse().unwrap();
+    let item = Item::new("http://a.test/x.csv");
     assert!(
-        run("long_list", ["out", "60"], format!("{}\njunk\n", origin.url("/g")))
-            .ends_with("finished: 1 done, 1 failed\n")
+        matches!(rehearsal.take(item.clone()), Ok(Prospect::Fetched(item)) if item.name.as_deref() == Some("x.csv"))
     );
-    assert_eq!([folder.read("f"), folder.read("out/g")], [b"abc"; 2]);
+    assert!(matches!(rehearsal.take(item), Ok(Prospect::Repeated)));
+    assert!(matches!(rehearsal.take(Item::new("junk")), Ok(Prospect::Failed(_))));
 }
