@@ -70,12 +70,15 @@ fn scientific(text: &str) -> Option<Result<String, IsbnError>> {
     let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
     let exponent: usize = exponent.parse().ok().filter(|_| whole.len() == 1)?;
     let all = format!("{whole}{fraction}");
-    all.bytes().all(|byte| byte.is_ascii_digit()).then(|| {
-        // Zeros in place of the lost digits would pass the check one time in ten. Zeros that are there may be such.
-        let is_whole = fraction.len() >= exponent && fraction[exponent..].bytes().all(|byte| byte == b'0');
-        let number = all.get(..=exponent).filter(|number| is_whole && !number.ends_with("0000"));
-        number.map(str::to_owned).ok_or(IsbnError::Rounded)
-    })
+    if !all.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    // Zeros in place of the lost digits would pass the check one time in ten. Zeros that are there may be such.
+    let is_whole = fraction.len() >= exponent && fraction[exponent..].bytes().all(|byte| byte == b'0');
+    match all.get(..=exponent) {
+        Some(number) if is_whole && !number.ends_with("0000") => Some(Ok(number.to_owned())),
+        _ => Some(Err(IsbnError::Rounded)),
+    }
 }
 
 impl FromStr for Isbn {

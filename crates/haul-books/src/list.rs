@@ -206,7 +206,8 @@ fn text(cell: &str) -> Option<String> {
 /// Goodreads writes 0 for a book that has not been rated.
 fn rating(cell: &str) -> Option<u64> {
     let stars = cell.split(['/', ' ']).next()?.replace(',', ".").parse().unwrap_or(cell.matches('★').count() as f64);
-    (stars > 0.0 && stars <= 5.0 && !cell.ends_with("/10")).then(|| (stars * 100.0).round() as u64)
+    let is_out_of_five = stars > 0.0 && stars <= 5.0 && !cell.ends_with("/10");
+    if is_out_of_five { Some((stars * 100.0).round() as u64) } else { None }
 }
 
 /// The column with the most ISBNs. Among any numbers, such as IDs, one in eleven passes for one, which is too few.

@@ -10,7 +10,7 @@ use tracing::debug;
 
 use crate::catalogue;
 use crate::isbn::Isbn;
-use crate::rate_limit::{self, Admission};
+use crate::rate_limit::{self, RateDecision};
 use crate::services::{Answer, LookupResult, RateLimiter, Service, Unavailable};
 
 /// The batches that one service has in flight. A slow service needs several to reach its rate. Chosen, not measured.
@@ -206,10 +206,10 @@ impl DatabaseLimiter<'_> {
         let _first_in_queue = self.lock.lock();
         while !self.cancel.is_set() {
             let wait = match self.database.write(|tx| rate_limit::admit(tx, service, limits)) {
-                Ok(Admission::Granted) => return Ok(()),
-                Ok(Admission::TooSoon(wait)) => wait,
-                Ok(Admission::Paused(Unavailable { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => wait,
-                Ok(Admission::Paused(deferral)) => return Err(deferral),
+                Ok(RateDecision::Granted) => return Ok(()),
+                Ok(RateDecision::TooSoon(wait)) => wait,
+                Ok(RateDecision::Paused(Unavailable { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => wait,
+                Ok(RateDecision::Paused(deferral)) => return Err(deferral),
                 Err(error) => return Err(Unavailable { reason: error.to_string(), wait: Some(SHORT_PAUSE) }),
             };
             debug!(service, ?wait, "waiting for the rate limit");

@@ -17,7 +17,7 @@ const MAX_BACKOFF: i64 = 60_000;
 
 /// Whether a request may go.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum RateDecision {
     /// It may, and it has been counted.
     Granted,
     /// The gap after the last request ends after this long.
@@ -42,7 +42,7 @@ fn ensure_row(tx: &mut Tx, service: &str) -> Result<()> {
 }
 
 /// Asks to send one request now to the service with the key `service`.
-pub fn admit(tx: &mut Tx, service: &str, limits: ServiceLimits) -> Result<Admission> {
+pub fn admit(tx: &mut Tx, service: &str, limits: ServiceLimits) -> Result<RateDecision> {
     ensure_row(tx, service)?;
     let sql = "SELECT next_request_at, day_began_at, requests_today, paused_until, reason FROM service WHERE name = $1";
     let (next_request_at, mut day_began_at, mut requests_today, paused_until, reason) =
@@ -51,11 +51,11 @@ pub fn admit(tx: &mut Tx, service: &str, limits: ServiceLimits) -> Result<Admiss
     let gap = limits.gap.as_millis() as i64;
     if now < paused_until {
         let wait = Some(duration(paused_until - now));
-        return Ok(Admission::Paused(Unavailable { reason: reason.unwrap_or_default(), wait }));
+        return Ok(RateDecision::Paused(Unavailable { reason: reason.unwrap_or_default(), wait }));
     }
     // A time that is more than a gap away was set before the clock was put back, and is ignored.
     if now < next_request_at && next_request_at <= now + gap {
-        return Ok(Admission::TooSoon(duration(next_request_at - now)));
+        return Ok(RateDecision::TooSoon(duration(next_request_at - now)));
     }
     if now >= day_began_at + DAY {
         day_began_at = now;
@@ -65,7 +65,7 @@ pub fn admit(tx: &mut Tx, service: &str, limits: ServiceLimits) -> Result<Admiss
         let wait = Some(duration(day_began_at + DAY - now));
         let deferral = Unavailable { reason: "has had all its requests for today".into(), wait };
         back_off(tx, service, &deferral)?;
-        return Ok(Admission::Paused(deferral));
+        return Ok(RateDecision::Paused(deferral));
     }
     let is_on_schedule = (now - LATENESS_FORGIVEN..=now).contains(&next_request_at);
     let counted_at = if is_on_schedule { next_request_at } else { now };
@@ -73,7 +73,7 @@ pub fn admit(tx: &mut Tx, service: &str, limits: ServiceLimits) -> Result<Admiss
         "UPDATE service SET next_request_at = $2, day_began_at = $3, requests_today = $4 WHERE name = $1",
         params![service, counted_at + gap, day_began_at, requests_today + 1],
     )?;
-    Ok(Admission::Granted)
+    Ok(RateDecision::Granted)
 }
 
 /// Pauses a service for as long as it asks, up to a day, and at least for a time that doubles with each failure.

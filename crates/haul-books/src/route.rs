@@ -27,7 +27,7 @@ impl Route {
 
 /// What comes next for an ISBN.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NextStep {
+pub enum LookupStep {
     /// The catalogue has its book.
     Found,
     /// A service is to be asked.
@@ -44,7 +44,7 @@ struct Miss {
 }
 
 /// The next step of each ISBN, in the same order, by what the catalogue knows.
-pub fn next_steps(tx: &mut Tx, services: &[Box<dyn Service>], waiting: &[(Isbn, Route)]) -> Result<Vec<NextStep>> {
+pub fn next_steps(tx: &mut Tx, services: &[Box<dyn Service>], waiting: &[(Isbn, Route)]) -> Result<Vec<LookupStep>> {
     let numbers = Vec::from_iter(waiting.iter().map(|(isbn, _)| Value::from(isbn.number())));
     let found = HashSet::<u64>::from_iter(tx.all_in("SELECT isbn FROM book WHERE isbn IN", &numbers)?);
     let mut misses = HashMap::<u64, Vec<Miss>>::new();
@@ -56,30 +56,30 @@ pub fn next_steps(tx: &mut Tx, services: &[Box<dyn Service>], waiting: &[(Isbn, 
     }
     let next_step = |&(isbn, route): &(Isbn, Route)| {
         if found.contains(&isbn.number()) {
-            return NextStep::Found;
+            return LookupStep::Found;
         }
         match misses.get(&isbn.number()) {
             Some(misses) => after_misses(services, route, misses),
-            None => NextStep::Ask(route),
+            None => LookupStep::Ask(route),
         }
     };
     Ok(waiting.iter().map(next_step).collect())
 }
 
 /// Passes over the services that have missed the ISBN already.
-fn after_misses(services: &[Box<dyn Service>], route: Route, misses: &[Miss]) -> NextStep {
+fn after_misses(services: &[Box<dyn Service>], route: Route, misses: &[Miss]) -> LookupStep {
     let has_missed = |key: &str| misses.iter().any(|miss| miss.service == key);
     if !has_missed(route.service) {
-        return NextStep::Ask(route);
+        return LookupStep::Ask(route);
     }
     let is_in_doubt = route.is_in_doubt || misses.iter().any(|miss| !miss.is_clear);
     let mut remaining = services.iter().map(|service| service.key()).skip_while(|&key| key != route.service);
     if let Some(service) = remaining.find(|key| !has_missed(key)) {
-        return NextStep::Ask(Route { service, is_in_doubt });
+        return LookupStep::Ask(Route { service, is_in_doubt });
     }
     if is_in_doubt {
-        return NextStep::Fail(IN_DOUBT.into());
+        return LookupStep::Fail(IN_DOUBT.into());
     }
     let names = Vec::from_iter(services.iter().map(|service| service.name()));
-    NextStep::Fail(format!("Not found at {}.", names.join(" or ")))
+    LookupStep::Fail(format!("Not found at {}.", names.join(" or ")))
 }

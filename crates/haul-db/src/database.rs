@@ -23,7 +23,8 @@ const SQLITE_WRITERS: u32 = 1;
 const POOL_TIMEOUT: Duration = Duration::from_secs(10);
 /// A write that has collided this often runs alone next, so that it cannot lose for ever. Chosen, not measured.
 const MAX_CONFLICTS: u32 = 8;
-/// So does one that has been colliding for this long: a long transaction loses to every short one. Chosen, not measured.
+/// So does one whose lost tries have taken this long, since a long transaction loses to every short one. Chosen, not
+/// measured.
 const MAX_CONFLICT_TIME: Duration = Duration::from_secs(1);
 /// The longest delay before the first retry, about the time of a short transaction. It doubles with each retry.
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(2);
@@ -85,19 +86,31 @@ impl Database {
     /// If it collides with another writer, it is rolled back and run again. So `work` must have no effect outside the
     /// transaction: let it return what is to be done, and do that afterwards.
     pub fn write<T>(&self, work: impl Fn(&mut Tx) -> Result<T>) -> Result<T> {
-        let started_at = Instant::now();
+        let mut time_spent = Duration::ZERO;
         for conflicts in 0..MAX_CONFLICTS {
-            match self.transaction(TxMode::Write, &work) {
+            // Waiting for a connection, or for a write that runs alone, does not count as time spent.
+            let timed_work = |tx: &mut Tx| {
+                let started_at = Instant::now();
+                let result = work(tx);
+                time_spent += started_at.elapsed();
+                result
+            };
+            match self.transaction(TxMode::Write, timed_work) {
                 Err(Error::Conflict(reason)) => debug!(%reason, "a write collided with another; will retry"),
                 result => return result,
             }
-            if started_at.elapsed() > MAX_CONFLICT_TIME {
+            if time_spent > MAX_CONFLICT_TIME {
                 break;
             }
             std::thread::sleep((FIRST_RETRY_DELAY * (1 << conflicts)).mul_f64(fastrand::f64()));
         }
-        debug!("a write keeps colliding, so it runs alone");
-        self.transaction(TxMode::WriteAlone, &work)
+        debug!(?time_spent, "a write keeps colliding, so it runs alone");
+        self.write_alone(work)
+    }
+
+    /// Runs `work` once, while all other writers wait. This is for a write so long that it would be sure to collide.
+    pub fn write_alone<T>(&self, work: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
+        self.transaction(TxMode::WriteAlone, work)
     }
 
     fn transaction<T>(&self, mode: TxMode, work: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {

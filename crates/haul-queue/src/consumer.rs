@@ -38,7 +38,7 @@ pub struct Consumer {
 }
 
 /// A message that is being worked on.
-struct InFlight {
+struct MessageInFlight {
     lease: Arc<Lease>,
     settled: Latch,
 }
@@ -52,7 +52,7 @@ impl Consumer {
             let changes = changes.clone();
             latch.on_set(move || changes.notify())
         });
-        let mut in_flight = Vec::<InFlight>::new();
+        let mut in_flight = Vec::<MessageInFlight>::new();
         let mut empty_checks = 0;
         let mut failures = 0;
         let mut last_came_empty = false;
@@ -98,7 +98,7 @@ impl Consumer {
                     debug!(deliveries = delivery.count, "took a message from the queue");
                     let lease = Arc::new(Lease::new(delivery, asked_at + self.lease, self.capacity, changes.clone()));
                     let settled = Latch::default();
-                    in_flight.push(InFlight { lease: lease.clone(), settled: settled.clone() });
+                    in_flight.push(MessageInFlight { lease: lease.clone(), settled: settled.clone() });
                     let work = work.clone();
                     let changes = &changes;
                     scope.spawn(move || {
@@ -121,7 +121,7 @@ impl Consumer {
     }
 
     /// Waits until one of the messages is settled, the consumer is stopped, or `timeout` has passed.
-    fn wait_for_any(&self, in_flight: &[InFlight], timeout: Duration) {
+    fn wait_for_any(&self, in_flight: &[MessageInFlight], timeout: Duration) {
         let woken = Latch::default();
         let latches = in_flight.iter().map(|message| &message.settled).chain([&self.stop]);
         let _subscriptions = Vec::from_iter(latches.map(|latch| latch.forward_to(&woken)));

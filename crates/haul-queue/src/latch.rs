@@ -116,19 +116,19 @@ impl Notifier {
     }
 
     /// Like [`Notifier::listen`], but the wait also ends when `cancel` is set.
-    pub fn listen_until(&self, cancel: &Latch) -> Listener {
+    pub fn listen_until(&self, cancel: &Latch) -> CancellableWait {
         let woken = Latch::default();
-        Listener { _subscriptions: [self.listen().forward_to(&woken), cancel.forward_to(&woken)], woken }
+        CancellableWait { _subscriptions: [self.listen().forward_to(&woken), cancel.forward_to(&woken)], woken }
     }
 }
 
 /// One wait for a [`Notifier`], which can be cancelled.
-pub struct Listener {
+pub struct CancellableWait {
     woken: Latch,
     _subscriptions: [Subscription; 2],
 }
 
-impl Listener {
+impl CancellableWait {
     /// Waits for the notification, the cancellation or the timeout, whichever comes first.
     pub fn wait_timeout(self, timeout: Duration) {
         self.woken.wait_timeout(timeout);

@@ -13,7 +13,7 @@ mod table;
 
 pub use consumer::Consumer;
 pub use error::{Error, Result};
-pub use latch::{Latch, Listener, Notifier, Subscription};
+pub use latch::{CancellableWait, Latch, Notifier, Subscription};
 pub use lease::{Disposition, Lease};
 pub use queue::{Delivery, Message, Queue};
 pub use sqs::SqsQueue;

@@ -6,10 +6,10 @@ use std::time::Instant;
 use crate::isbn::Isbn;
 use crate::list::BookRow;
 use crate::progress::{self, ImportProgress, RATE_WINDOW};
-use crate::route::{NextStep, Route};
+use crate::route::{LookupStep, Route};
 
 struct TrackedIsbn {
-    step: NextStep,
+    step: LookupStep,
     /// The rows that have this ISBN.
     rows: u64,
 }
@@ -38,7 +38,7 @@ impl Backlog {
         for &isbn in rows.iter().flat_map(|row| &row.isbn) {
             let tracked = isbns.entry(isbn).or_insert_with(|| {
                 order.push(isbn);
-                TrackedIsbn { step: NextStep::Ask(start), rows: 0 }
+                TrackedIsbn { step: LookupStep::Ask(start), rows: 0 }
             });
             tracked.rows += 1;
             waiting += 1;
@@ -59,36 +59,36 @@ impl Backlog {
         &self.order
     }
 
-    pub(super) fn step(&self, isbn: Isbn) -> &NextStep {
+    pub(super) fn step(&self, isbn: Isbn) -> &LookupStep {
         &self.isbns[&isbn].step
     }
 
     /// Those of `isbns` that still wait, with their routes.
     pub(super) fn routes(&self, isbns: &[Isbn]) -> Vec<(Isbn, Route)> {
         let route = |&isbn: &Isbn| match self.isbns.get(&isbn)?.step {
-            NextStep::Ask(route) => Some((isbn, route)),
+            LookupStep::Ask(route) => Some((isbn, route)),
             _ => None,
         };
         isbns.iter().filter_map(route).collect()
     }
 
     /// Moves on an ISBN that is not waiting for a batch.
-    pub(super) fn set_step(&mut self, isbn: Isbn, step: NextStep) {
+    pub(super) fn set_step(&mut self, isbn: Isbn, step: LookupStep) {
         let Some(tracked) = self.isbns.get_mut(&isbn) else { return };
         match tracked.step {
-            NextStep::Ask(route) => *self.waiting.entry(route.service).or_default() -= tracked.rows,
-            NextStep::Fail(_) => {}
-            NextStep::Found => return,
+            LookupStep::Ask(route) => *self.waiting.entry(route.service).or_default() -= tracked.rows,
+            LookupStep::Fail(_) => {}
+            LookupStep::Found => return,
         }
         match step {
-            NextStep::Ask(route) => {
+            LookupStep::Ask(route) => {
                 *self.waiting.entry(route.service).or_default() += tracked.rows;
                 self.unbatched.entry(route.service).or_default().push_back(isbn);
             }
-            NextStep::Found => self.done += tracked.rows,
-            NextStep::Fail(_) => {}
+            LookupStep::Found => self.done += tracked.rows,
+            LookupStep::Fail(_) => {}
         }
-        if !matches!(step, NextStep::Ask(_)) {
+        if !matches!(step, LookupStep::Ask(_)) {
             self.recent.push_back((Instant::now(), tracked.rows));
         }
         tracked.step = step;
@@ -98,7 +98,7 @@ impl Backlog {
     pub(super) fn fail_waiting(&mut self, cause: &str) {
         self.unbatched.clear();
         for (isbn, _) in self.routes(&self.order) {
-            self.set_step(isbn, NextStep::Fail(cause.into()));
+            self.set_step(isbn, LookupStep::Fail(cause.into()));
         }
     }
 

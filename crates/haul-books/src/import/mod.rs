@@ -1,7 +1,7 @@
 //! The import of one list in one process. Only the catalogue outlives it, which is all that a later run needs to go on.
 
 mod backlog;
-mod state_folder;
+mod catalogue_folder;
 mod workers;
 
 use std::collections::HashMap;
@@ -10,20 +10,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use haul_lists::{Input, ListSource};
-use haul_queue::{Latch, Notifier};
-use parking_lot::Mutex;
+use haul_queue::Latch;
 use tracing::debug;
 
 use self::backlog::Backlog;
-use self::state_folder::StateFolder;
+use self::catalogue_folder::CatalogueFolder;
 use self::workers::ImportWorkers;
 use crate::error::Error;
 use crate::export::ExportedBook;
 use crate::isbn::Isbn;
 use crate::list::{BookRow, read_book_rows};
-use crate::lookups::Lookups;
 use crate::progress::{ImportProgress, describe_outage};
-use crate::route::{NextStep, Route};
+use crate::route::{LookupStep, Route};
 use crate::services::Service;
 use crate::{catalogue, list_limits};
 
@@ -36,7 +34,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Import {
     rows: Vec<BookRow>,
     workers: Arc<ImportWorkers>,
-    state: StateFolder,
+    state: CatalogueFolder,
 }
 
 /// How a row ended.
@@ -62,18 +60,11 @@ impl Import {
     ) -> Result<Self, Error> {
         let rows = read_book_rows(source, input)?.map(|row| row.map_err(Error::from));
         let rows = list_limits::collect(&source.label, rows, Error::Refused)?;
-        let state = StateFolder::open(state, &*source.warn)?;
+        let state = CatalogueFolder::open(state, &*source.warn)?;
         state.database.write(catalogue::remove_expired)?;
         let backlog = Backlog::new(&rows, Route::start(&services));
         let isbns = backlog.isbns().to_vec();
-        let workers = ImportWorkers {
-            database: state.database.clone(),
-            lookups: Lookups::new(state.database.clone(), services),
-            backlog: Mutex::new(backlog),
-            changes: Notifier::default(),
-            stop: Latch::default(),
-            error: Mutex::default(),
-        };
+        let workers = ImportWorkers::new(state.database.clone(), services, backlog);
         workers.advance(&isbns)?;
         Ok(Self { rows, workers: Arc::new(workers), state })
     }
@@ -81,7 +72,7 @@ impl Import {
     /// Has the books that the catalogue knows as not found looked up again. Call this before [`Import::run`].
     pub fn retry_failed(&self) -> Result<(), Error> {
         let backlog = self.workers.backlog.lock();
-        let has_failed = |isbn: &Isbn| matches!(backlog.step(*isbn), NextStep::Fail(_));
+        let has_failed = |isbn: &Isbn| matches!(backlog.step(*isbn), LookupStep::Fail(_));
         let failed = Vec::from_iter(backlog.isbns().iter().copied().filter(has_failed));
         drop(backlog);
         self.state.database.write(|tx| catalogue::forget_misses(tx, &failed))?;
@@ -103,9 +94,7 @@ impl Import {
         let mut moved_at = Instant::now();
         loop {
             let changed = self.workers.changes.listen_until(stop);
-            if let Some(error) = self.workers.error.lock().take() {
-                return Err(error.into());
-            }
+            self.workers.check()?;
             let progress = self.progress()?;
             if progress.has_ended() || stop.is_set() {
                 return Ok(progress);
@@ -167,8 +156,8 @@ impl Import {
     fn without_book(&self, row: &BookRow) -> ImportedRow {
         let cause = match &row.isbn {
             Ok(isbn) => match self.workers.backlog.lock().step(*isbn) {
-                NextStep::Fail(cause) => Some(cause.clone()),
-                NextStep::Found | NextStep::Ask(_) => None,
+                LookupStep::Fail(cause) => Some(cause.clone()),
+                LookupStep::Found | LookupStep::Ask(_) => None,
             },
             Err(cause) => Some(cause.clone()),
         };

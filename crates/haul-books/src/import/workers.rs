@@ -1,5 +1,6 @@
 //! The threads that take an import's batches to the services.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread;
 
@@ -11,22 +12,42 @@ use tracing::debug;
 use super::backlog::Backlog;
 use crate::isbn::Isbn;
 use crate::lookups::{Batch, CONCURRENT_BATCHES, Lookups};
-use crate::route::{self, NextStep, Route};
+use crate::route::{self, LookupStep, Route};
 use crate::services::Service;
 
 /// What an import shares with its threads.
 pub(super) struct ImportWorkers {
-    pub(super) database: Database,
+    database: Database,
     pub(super) lookups: Lookups,
     pub(super) backlog: Mutex<Backlog>,
-    /// Announces a change to the backlog, to a service's state, to `error` or to `stop`.
+    /// Announces a change to the backlog, to a service's state, to `failure` or to `stop`.
     pub(super) changes: Notifier,
     pub(super) stop: Latch,
-    /// What has ended a thread.
-    pub(super) error: Mutex<Option<haul_db::Error>>,
+    /// The error or panic that has ended a thread, and so left its batch unfinished.
+    failure: Mutex<Option<thread::Result<Result<()>>>>,
 }
 
 impl ImportWorkers {
+    pub(super) fn new(database: Database, services: Vec<Box<dyn Service>>, backlog: Backlog) -> Self {
+        Self {
+            lookups: Lookups::new(database.clone(), services),
+            database,
+            backlog: Mutex::new(backlog),
+            changes: Notifier::default(),
+            stop: Latch::default(),
+            failure: Mutex::default(),
+        }
+    }
+
+    /// Passes on the error or the panic that has ended a thread, if any has.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.failure.lock().take() {
+            Some(Ok(result)) => result,
+            Some(Err(panic)) => resume_unwind(panic),
+            None => Ok(()),
+        }
+    }
+
     /// The threads are never joined, so that a request in flight does not delay a stop.
     pub(super) fn start(self: &Arc<Self>) {
         let changes = self.changes.clone();
@@ -35,8 +56,10 @@ impl ImportWorkers {
             for _ in 0..CONCURRENT_BATCHES {
                 let workers = self.clone();
                 thread::spawn(move || {
-                    if let Err(error) = workers.serve(&*workers.lookups.services()[position]) {
-                        *workers.error.lock() = Some(error);
+                    let service = &*workers.lookups.services()[position];
+                    let result = catch_unwind(AssertUnwindSafe(|| workers.serve(service)));
+                    if !matches!(result, Ok(Ok(()))) {
+                        *workers.failure.lock() = Some(result);
                         workers.changes.notify();
                     }
                 });
@@ -52,7 +75,7 @@ impl ImportWorkers {
 
     /// Gives each ISBN the step that the catalogue has for it on this route.
     pub(super) fn reroute(&self, routes: &[(Isbn, Route)]) -> Result<()> {
-        let steps: Vec<NextStep> = self.database.read(|tx| route::next_steps(tx, self.lookups.services(), routes))?;
+        let steps: Vec<LookupStep> = self.database.read(|tx| route::next_steps(tx, self.lookups.services(), routes))?;
         let mut backlog = self.backlog.lock();
         // After a stop the rows are being written out, and must stay as they were counted.
         if !self.stop.is_set() {

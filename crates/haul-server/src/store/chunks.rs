@@ -4,7 +4,7 @@ use haul_books::Isbn;
 use haul_db::{Result, Tx, params};
 
 use super::job_id::JobId;
-use super::task::ChunkTask;
+use super::task::JobTask;
 use super::time::MINUTE;
 
 /// A message that nobody has taken for this long is sent again, in case its queue was purged or replaced. SQS drops a
@@ -14,7 +14,7 @@ const RESEND_AFTER: i64 = 5 * MINUTE;
 /// A chunk that this process has leased.
 pub(crate) struct LeasedChunk {
     pub(crate) id: i64,
-    pub(crate) task: ChunkTask,
+    pub(crate) task: JobTask,
     pub(crate) job: JobId,
     /// A download's rows lie between these two. A look-up's ISBNs are its claims.
     pub(crate) first_row: u64,
@@ -38,7 +38,7 @@ pub(crate) struct UnsentChunk {
 
 pub(crate) fn unsent(tx: &mut Tx) -> Result<Vec<UnsentChunk>> {
     let sql = "SELECT id, account_id, service, lane, send_at FROM chunk WHERE send_at <= $1 ORDER BY id";
-    let unsent = |(id, account, task, slot, send_at): (i64, i64, ChunkTask, i64, i64)| UnsentChunk {
+    let unsent = |(id, account, task, slot, send_at): (i64, i64, JobTask, i64, i64)| UnsentChunk {
         id,
         group: format!("{}-{account}-{slot}", task.as_stored()),
         send_at,
@@ -110,11 +110,11 @@ impl LeasedChunk {
     pub(crate) fn fail_rows(&self, tx: &mut Tx, cause: &str) -> Result<()> {
         let fail = "UPDATE job_row SET state = 2, settled_at = $1, cause = $2 WHERE state = 0 AND";
         match self.task {
-            ChunkTask::Download => {
+            JobTask::Download => {
                 let sql = format!("{fail} job_id = $3 AND number BETWEEN $4 AND $5 AND chunk_id = $6");
                 tx.execute(&sql, params![tx.now(), cause, self.job, self.first_row, self.last_row, self.id])?;
             }
-            ChunkTask::Lookup(_) => {
+            JobTask::Lookup(_) => {
                 for isbn in self.wanted_isbns(tx)? {
                     tx.execute(&format!("{fail} isbn = $3"), params![tx.now(), cause, isbn.number()])?;
                 }

@@ -1,6 +1,6 @@
 //! Moves the waiting rows of imports on, as the catalogue learns about their ISBNs.
 
-use haul_books::route::{self, NextStep, Route};
+use haul_books::route::{self, LookupStep, Route};
 use haul_books::{Isbn, Service};
 use haul_db::{Result, Tx, Value, params};
 
@@ -74,16 +74,16 @@ fn route_missed(tx: &mut Tx, services: &[Box<dyn Service>], scope: RowScope) -> 
     let steps = route::next_steps(tx, services, &routes)?;
     for (((job, number), (_, route)), step) in rows.into_iter().zip(routes).zip(steps) {
         match step {
-            NextStep::Ask(next) if next != route => {
+            LookupStep::Ask(next) if next != route => {
                 let sql = "UPDATE job_row SET service = $3, is_in_doubt = $4 WHERE job_id = $1 AND number = $2";
                 tx.execute(sql, params![job, number, next.service, next.is_in_doubt])?;
             }
-            NextStep::Fail(cause) => {
+            LookupStep::Fail(cause) => {
                 let sql = "UPDATE job_row SET state = 2, settled_at = $3, cause = $4 WHERE job_id = $1 AND number = $2";
                 tx.execute(sql, params![job, number, tx.now(), &*cause])?;
             }
             // The row stays with its service. Those that are found have been shelved already.
-            NextStep::Ask(_) | NextStep::Found => {}
+            LookupStep::Ask(_) | LookupStep::Found => {}
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::imports::{self, RowScope};
 use super::job_id::JobId;
 use super::rows::RowState;
-use super::task::ChunkTask;
+use super::task::JobTask;
 
 /// What a job does with its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -33,10 +33,10 @@ impl JobKind {
         }
     }
 
-    fn first_task(self, services: &[Box<dyn Service>]) -> ChunkTask {
+    fn first_task(self, services: &[Box<dyn Service>]) -> JobTask {
         match self {
-            Self::Import => ChunkTask::Lookup(Route::start(services).service.into()),
-            Self::Download => ChunkTask::Download,
+            Self::Import => JobTask::Lookup(Route::start(services).service.into()),
+            Self::Download => JobTask::Download,
         }
     }
 }
@@ -185,7 +185,7 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
     // What a download's worker still fetches must not settle a row that has been corrected since.
     tx.execute(
         "UPDATE chunk SET lease = lease + 1, lost_leases = 0 WHERE job_id = $1 AND service = $2",
-        params![id, &ChunkTask::Download],
+        params![id, &JobTask::Download],
     )?;
     let sql = "UPDATE job_row SET state = 2, settled_at = $2, cause = $3 WHERE job_id = $1 AND state = 0";
     if tx.execute(sql, params![id, tx.now(), cause])? > 0 {

@@ -11,7 +11,7 @@ use haul_db::{Result, Tx, params};
 
 use super::job_id::JobId;
 use super::jobs::{self, JobKind, StoredJob};
-use super::task::ChunkTask;
+use super::task::JobTask;
 
 /// Two for one job, so that its next chunk runs while the last files of one end, and one for the user's other jobs.
 const DOWNLOAD_SLOTS: u64 = 3;
@@ -24,7 +24,7 @@ const ROWS_READ_PER_ISBN: u64 = 4;
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct UserSlot {
     account: i64,
-    task: ChunkTask,
+    task: JobTask,
     number: u64,
 }
 
@@ -55,7 +55,7 @@ fn fill_download_slots(tx: &mut Tx, job: &StoredJob, taken: &mut HashSet<UserSlo
     let is_free =
         "job_id = $1 AND service = $2 AND state = 0 AND NOT EXISTS (SELECT 1 FROM chunk WHERE chunk.id = chunk_id)";
     for number in 0..DOWNLOAD_SLOTS {
-        let slot = UserSlot { account: job.account, task: ChunkTask::Download, number };
+        let slot = UserSlot { account: job.account, task: JobTask::Download, number };
         // A job leaves the last slot to its owner's other jobs, since a download can hold a slot for hours.
         if taken.contains(&slot) || (number == DOWNLOAD_SLOTS - 1 && has_chunk(tx, job.id)?) {
             continue;
@@ -80,7 +80,7 @@ fn fill_lookup_slots(
 ) -> Result<()> {
     let batch_size = service.limits().batch;
     for number in 0..slots {
-        let slot = UserSlot { account: job.account, task: ChunkTask::Lookup(service.key().into()), number };
+        let slot = UserSlot { account: job.account, task: JobTask::Lookup(service.key().into()), number };
         if taken.contains(&slot) {
             continue;
         }

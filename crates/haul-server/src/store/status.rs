@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::jobs::{JobKind, StoredJob};
 use super::rows::RowState;
-use super::task::ChunkTask;
+use super::task::JobTask;
 use super::time::{SECOND, timestamp};
 
 /// A download reports its activity twice a second, so a report older than this is from a worker that has moved on.
@@ -127,7 +127,7 @@ fn explain_download(tx: &mut Tx, job: &StoredJob, status: &mut JobStatus) -> Res
         status.receiving = receiving;
     }
     let sql = "SELECT count(*), count(*) FILTER (WHERE job_id = $2) FROM chunk WHERE account_id = $1 AND service = $3";
-    let (owners_chunks, own_chunks): (u64, u64) = tx.one(sql, params![job.account, job.id, &ChunkTask::Download])?;
+    let (owners_chunks, own_chunks): (u64, u64) = tx.one(sql, params![job.account, job.id, &JobTask::Download])?;
     if owners_chunks > 0 && own_chunks == 0 {
         status.reason = Some("This waits for its turn among your other downloads.".into());
     }

@@ -7,7 +7,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use haul_books::rate_limit::{Admission, admit};
+use haul_books::rate_limit::{RateDecision, admit};
 use haul_books::{Answer, ApiClient, Book, ConnectOptions, Isbn, OpenLibrary, Service, ServiceLimits, catalogue};
 use haul_db::{Database, Result, Tx};
 use haul_testkit::{Folder, Postgres, books};
@@ -75,11 +75,11 @@ fn a_service_gets_its_gap_and_its_daily_limit(tx: &mut Tx) -> Result<()> {
     let paced = ServiceLimits { gap: HOUR, daily: None, batch: 1 };
     assert_eq!(
         [admit(tx, "paced", paced)?, admit(tx, "paced", paced)?],
-        [Admission::Granted, Admission::TooSoon(HOUR)]
+        [RateDecision::Granted, RateDecision::TooSoon(HOUR)]
     );
     let mut ask = || admit(tx, "rationed", ServiceLimits { gap: Duration::ZERO, daily: Some(2), batch: 1 });
-    assert_eq!([ask()?, ask()?], [Admission::Granted, Admission::Granted]);
-    assert!(matches!(ask()?, Admission::Paused(deferral) if deferral.wait == Some(24 * HOUR)));
+    assert_eq!([ask()?, ask()?], [RateDecision::Granted, RateDecision::Granted]);
+    assert!(matches!(ask()?, RateDecision::Paused(deferral) if deferral.wait == Some(24 * HOUR)));
     Ok(())
 }
 
@@ -151,9 +151,9 @@ fn every_try_at_a_password_counts(database: &Database) {
 
 fn one_request_passes_the_rate_limit(database: &Database) {
     let paced = ServiceLimits { gap: HOUR, daily: None, batch: 1 };
-    assert_eq!(count_true(race(database, |tx, _| Ok(admit(tx, "paced", paced)? == Admission::Granted))), 1);
+    assert_eq!(count_true(race(database, |tx, _| Ok(admit(tx, "paced", paced)? == RateDecision::Granted))), 1);
     let rationed = ServiceLimits { gap: Duration::ZERO, daily: Some(2), batch: 1 };
-    assert_eq!(count_true(race(database, |tx, _| Ok(admit(tx, "rationed", rationed)? == Admission::Granted))), 2);
+    assert_eq!(count_true(race(database, |tx, _| Ok(admit(tx, "rationed", rationed)? == RateDecision::Granted))), 2);
 }
 
 fn files_of_different_jobs_stay_within_one_quota(database: &Database, account: i64) {

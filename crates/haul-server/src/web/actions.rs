@@ -9,7 +9,7 @@ use tracing::debug;
 use utoipa::ToSchema;
 
 use super::problem::{ProblemDetails, Result};
-use super::site::Site;
+use super::site::WebApp;
 use crate::error::Error;
 use crate::store::jobs::{self, JobKind, StoredJob};
 use crate::store::rows::{self, JobRow, RowState};
@@ -62,7 +62,7 @@ impl RowValue {
     }
 }
 
-impl Site {
+impl WebApp {
     /// Someone else's job is as missing as one that never was.
     pub(super) fn job(&self, account: i64, id: &str) -> Result<StoredJob> {
         let id = id.parse()?;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::mpsc::{Sender, channel};
 
-use super::site::Site;
+use super::site::WebApp;
 
 /// A reply's thread writes this many pieces of this size ahead of the client. Both are chosen, not measured.
 const PIECES_AHEAD: usize = 4;
@@ -41,10 +41,10 @@ fn content_disposition(name: &str) -> String {
 /// Runs `write` on a thread of its own, since a slow reader would hold a shared one. If it fails, the connection is
 /// broken off, so that nobody takes the part for the whole.
 pub(super) fn attachment(
-    site: &Site,
+    site: &WebApp,
     name: &str,
     media_type: &'static str,
-    write: impl FnOnce(&Site, &mut dyn Write) -> crate::error::Result<()> + Send + 'static,
+    write: impl FnOnce(&WebApp, &mut dyn Write) -> crate::error::Result<()> + Send + 'static,
 ) -> Response {
     let site = site.clone();
     let (pieces, mut written) = channel(PIECES_AHEAD);

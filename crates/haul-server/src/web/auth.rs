@@ -9,7 +9,7 @@ use cookie::{Cookie, SameSite};
 use tracing::debug;
 
 use super::problem::{ProblemDetails, Result};
-use super::site::Site;
+use super::site::WebApp;
 use crate::secrets;
 use crate::store::accounts::{self, Account, SESSION_DAYS, SecretKind};
 
@@ -39,17 +39,17 @@ fn session_of(headers: &HeaderMap) -> Option<String> {
     cookies.flatten().find(|cookie| cookie.name() == COOKIE).map(|cookie| cookie.value().into())
 }
 
-async fn holder(site: &Site, secret: Option<(SecretKind, String)>) -> Result<Account> {
+async fn holder(site: &WebApp, secret: Option<(SecretKind, String)>) -> Result<Account> {
     let unknown =
         || ProblemDetails::new(StatusCode::UNAUTHORIZED, "Send a valid API token, as `Authorization: Bearer TOKEN`.");
     let (kind, secret) = secret.ok_or_else(unknown)?;
     site.read(move |tx| accounts::holder(tx, kind, &secret)).await?.ok_or_else(unknown)
 }
 
-impl FromRequestParts<Site> for ApiCaller {
+impl FromRequestParts<WebApp> for ApiCaller {
     type Rejection = ProblemDetails;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, site: &WebApp) -> Result<Self> {
         let bearer = header_text(&parts.headers, "authorization").and_then(|value| value.split_once(' '));
         let token = bearer
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -61,10 +61,10 @@ impl FromRequestParts<Site> for ApiCaller {
     }
 }
 
-impl FromRequestParts<Site> for Visitor {
+impl FromRequestParts<WebApp> for Visitor {
     type Rejection = ProblemDetails;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, site: &WebApp) -> Result<Self> {
         let session = session_of(&parts.headers);
         let account = holder(site, session.clone().map(|session| (SecretKind::Session, session))).await?;
         Ok(Self { account, session: session.unwrap_or_default() })
@@ -93,7 +93,7 @@ impl Visitor {
 }
 
 /// Refuses a form that a browser says is from another site. This covers signing in too, where there is no form key yet.
-pub(super) async fn refuse_other_sites(State(site): State<Site>, request: Request, next: Next) -> Result<Response> {
+pub(super) async fn refuse_other_sites(State(site): State<WebApp>, request: Request, next: Next) -> Result<Response> {
     let headers = request.headers();
     let is_ours = match (header_text(headers, "sec-fetch-site"), header_text(headers, "origin")) {
         (Some(relation), _) => matches!(relation, "same-origin" | "none"),
@@ -107,7 +107,7 @@ pub(super) async fn refuse_other_sites(State(site): State<Site>, request: Reques
 }
 
 /// The header that starts a session, or with none ends it.
-pub(super) fn session_cookie(site: &Site, headers: &HeaderMap, session: Option<String>) -> [(HeaderName, String); 1] {
+pub(super) fn session_cookie(site: &WebApp, headers: &HeaderMap, session: Option<String>) -> [(HeaderName, String); 1] {
     let is_secure = site.url.starts_with("https:") || header_text(headers, "x-forwarded-proto") == Some("https");
     let life = cookie::time::Duration::days(if session.is_some() { SESSION_DAYS } else { 0 });
     let cookie =
@@ -115,7 +115,7 @@ pub(super) fn session_cookie(site: &Site, headers: &HeaderMap, session: Option<S
     [(header::SET_COOKIE, cookie.secure(is_secure).max_age(life).to_string())]
 }
 
-impl Site {
+impl WebApp {
     /// The account of a name and password. Tries at a name are rate limited once several were wrong.
     pub(super) fn check_password(&self, name: &str, password: &str) -> Result<Account> {
         let (wait, found) =

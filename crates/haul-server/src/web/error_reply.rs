@@ -7,12 +7,12 @@ use axum::response::{IntoResponse, Redirect, Response};
 
 use super::pages::layout::error_page;
 use super::problem::ProblemDetails;
-use super::site::Site;
+use super::site::WebApp;
 
 /// axum's own rejections are a sentence of plain text. A longer body is not passed on.
 const MAX_REJECTION_BYTES: usize = 4096;
 
-pub(super) async fn add_body(State(site): State<Site>, request: Request, next: Next) -> Response {
+pub(super) async fn add_body(State(site): State<WebApp>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
     let is_for_program = path.starts_with("/api/") || path == "/healthz" || path == "/metrics";
     let response = next.run(request).await;

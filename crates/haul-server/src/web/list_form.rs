@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tracing::debug;
 
 use super::problem::{ProblemDetails, Result};
-use super::site::Site;
+use super::site::WebApp;
 use crate::error::Error;
 use crate::store::JobId;
 use crate::store::jobs::{self, JobKind, NewJob};
@@ -30,6 +30,9 @@ const MAX_WARNINGS: usize = 10;
 const MAX_FIELD_BYTES: usize = 1024;
 const MAX_LABEL_CHARS: usize = 200;
 const MAX_ECHOED_BYTES: u64 = 1 << 20;
+/// Storing this many rows takes about a second, in which a busy server's other writes are sure to collide with it. So
+/// they wait, which is quicker than storing the rows twice.
+const ROWS_STORED_ALONE: usize = 20_000;
 const FIELDS: [&str; 4] = ["key", "encoding", "url_column", "name_column"];
 pub(super) const PASTED: &str = "Pasted text";
 
@@ -59,10 +62,10 @@ impl From<MultipartError> for ProblemDetails {
     }
 }
 
-impl FromRequest<Site> for ListForm {
+impl FromRequest<WebApp> for ListForm {
     type Rejection = ProblemDetails;
 
-    async fn from_request(request: Request, site: &Site) -> Result<Self> {
+    async fn from_request(request: Request, site: &WebApp) -> Result<Self> {
         let length = request
             .headers()
             .get(header::CONTENT_LENGTH)
@@ -127,7 +130,7 @@ impl ListForm {
             .unwrap_or_default()
     }
 
-    pub(super) fn into_job(mut self, site: &Site, account: i64, kind: JobKind) -> Result<JobId> {
+    pub(super) fn into_job(mut self, site: &WebApp, account: i64, kind: JobKind) -> Result<JobId> {
         let Some((label, mut file)) = self.lists.pop() else {
             return Err(Error::Refused("There is no list. Choose a file, or paste some text.".into()).into());
         };
@@ -152,7 +155,10 @@ impl ListForm {
         })?;
         let warnings = Vec::from_iter(warnings.try_iter());
         let job = NewJob { account, kind, label: &label, warnings: &warnings, rows: &rows };
-        let id = site.app.change(|tx| jobs::create(tx, site.app.services(), &job))?;
+        let create = |tx: &mut haul_db::Tx| jobs::create(tx, site.app.services(), &job);
+        let database = &site.app.database;
+        let id = if rows.len() < ROWS_STORED_ALONE { database.write(create)? } else { database.write_alone(create)? };
+        site.app.work_changed.notify();
         debug!(job = %id, ?kind, rows = rows.len(), "made a job");
         Ok(id)
     }

@@ -12,7 +12,7 @@ use axum::routing::get;
 use tracing::trace;
 
 use super::problem::{ProblemDetails, Result};
-use super::site::Site;
+use super::site::WebApp;
 use super::{api, auth, error_reply, pages};
 use crate::app::{App, Files};
 use crate::store::{chunks, settings};
@@ -22,7 +22,7 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(crate) fn router(app: Arc<App>, files: Arc<Files>, url: String) -> Router {
-    let site = Site { app, files, url: url.into() };
+    let site = WebApp { app, files, url: url.into() };
     Router::new()
         .merge(api::routes())
         .merge(pages::routes().layer(from_fn_with_state(site.clone(), auth::refuse_other_sites)))
@@ -49,7 +49,7 @@ async fn add_security_headers(request: Request, next: Next) -> Response {
 }
 
 /// The log has the route and not the path, since the path of a sign-in link is a secret.
-async fn measure(State(site): State<Site>, request: Request, next: Next) -> Response {
+async fn measure(State(site): State<WebApp>, request: Request, next: Next) -> Response {
     let began = Instant::now();
     let method = request.method().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();
@@ -62,11 +62,11 @@ async fn measure(State(site): State<Site>, request: Request, next: Next) -> Resp
     response
 }
 
-async fn health(State(site): State<Site>) -> Result<&'static str> {
+async fn health(State(site): State<WebApp>) -> Result<&'static str> {
     site.read(settings::public_url).await.map(|_| "ok\n")
 }
 
-async fn metrics(State(site): State<Site>) -> Result<impl IntoResponse> {
+async fn metrics(State(site): State<WebApp>) -> Result<impl IntoResponse> {
     let (rows, chunks) = site.read(chunks::backlog).await?;
     let metrics = &site.app.metrics;
     let mut text = String::new();

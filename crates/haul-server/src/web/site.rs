@@ -10,18 +10,18 @@ use crate::app::{App, Files};
 
 /// What every handler is given.
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct WebApp {
     pub(super) app: Arc<App>,
     pub(super) files: Arc<Files>,
     /// Where people reach the server.
     pub(super) url: Arc<str>,
 }
 
-impl Site {
+impl WebApp {
     /// Runs work that blocks.
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Site) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&WebApp) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let site = self.clone();
         let ended = tokio::task::spawn_blocking(move || work(&site)).await;

@@ -11,7 +11,7 @@ use super::{chunk_message, lookups};
 use crate::app::{App, Files};
 use crate::error::Result;
 use crate::store::chunks::{self, LeasedChunk};
-use crate::store::task::ChunkTask;
+use crate::store::task::JobTask;
 
 /// How long the chunks of a server that was killed stay untouched. The docs promise a takeover within ten seconds.
 const LEASE: Duration = Duration::from_secs(9);
@@ -67,8 +67,8 @@ impl ChunkWorker {
             return Ok(Disposition::Done);
         }
         match &chunk.task {
-            ChunkTask::Download => self.downloads.work(&self.app, chunk, lease),
-            ChunkTask::Lookup(service) => lookups::work(&self.app, chunk, service, lease),
+            JobTask::Download => self.downloads.work(&self.app, chunk, lease),
+            JobTask::Lookup(service) => lookups::work(&self.app, chunk, service, lease),
         }
     }
 }

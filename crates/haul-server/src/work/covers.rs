@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haul_books::ServiceLimits;
-use haul_books::rate_limit::{self, Admission};
+use haul_books::rate_limit::{self, RateDecision};
 use haul_engine::{CauseKind, Downloader, Event, Item};
 use parking_lot::Mutex;
 use tracing::debug;
@@ -63,7 +63,7 @@ fn fetch_next(app: &App, downloader: &Downloader, admission: &Mutex<()>) -> Resu
     if !app.database.read(covers::is_any_due)? {
         return Ok(idle);
     }
-    while let Admission::TooSoon(wait) = app.database.write(|tx| rate_limit::admit(tx, RATE_LIMIT_KEY, LIMITS))? {
+    while let RateDecision::TooSoon(wait) = app.database.write(|tx| rate_limit::admit(tx, RATE_LIMIT_KEY, LIMITS))? {
         if app.stop.wait_timeout(wait) {
             return Ok(idle);
         }

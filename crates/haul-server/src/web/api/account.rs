@@ -12,7 +12,7 @@ use crate::store::jobs;
 use crate::store::time::timestamp;
 use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Account)]
@@ -55,7 +55,7 @@ pub(super) struct TokenList {
 /// See your account
 #[utoipa::path(get, path = "/api/v1/account", responses((status = 200, description = "The account", body = AccountReply)))]
 pub(super) async fn get_account(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     ApiCaller { account }: ApiCaller,
 ) -> Result<Json<AccountReply>> {
     let bytes = site.read(move |tx| jobs::bytes_kept(tx, account.id)).await?;
@@ -70,7 +70,7 @@ pub(super) async fn get_account(
     responses((status = 204, description = "It is changed"))
 )]
 pub(super) async fn change_password(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Json(change): Json<PasswordChange>,
 ) -> Result<StatusCode> {
@@ -81,7 +81,7 @@ pub(super) async fn change_password(
 
 /// List your API tokens
 #[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, description = "The tokens", body = TokenList)))]
-pub(super) async fn list_tokens(State(site): State<Site>, caller: ApiCaller) -> Result<Json<TokenList>> {
+pub(super) async fn list_tokens(State(site): State<WebApp>, caller: ApiCaller) -> Result<Json<TokenList>> {
     let tokens = site.read(move |tx| accounts::tokens(tx, caller.account.id)).await?.into_iter();
     Ok(Json(TokenList {
         tokens: tokens
@@ -98,7 +98,7 @@ pub(super) async fn list_tokens(State(site): State<Site>, caller: ApiCaller) -> 
     responses((status = 201, description = "The token", body = TokenReply))
 )]
 pub(super) async fn make_token(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Json(NewToken { label }): Json<NewToken>,
 ) -> Result<(StatusCode, Json<TokenReply>)> {
@@ -117,7 +117,7 @@ pub(super) async fn make_token(
     responses((status = 204, description = "It no longer works"))
 )]
 pub(super) async fn revoke_token(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {

@@ -17,7 +17,7 @@ use crate::web::actions::{bad_cursor, into_page};
 use crate::web::attachment::attachment;
 use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// Chosen, not measured.
 const BOOKS_PER_PAGE: usize = 200;
@@ -61,7 +61,7 @@ fn parse(isbn: &str) -> Result<Isbn> {
     responses((status = 200, description = "A page of books", body = BookList))
 )]
 pub(super) async fn list_books(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Query(search): Query<SearchQuery>,
     Query(paging): Query<Paging>,
@@ -84,7 +84,7 @@ pub(super) async fn list_books(
     responses((status = 200, description = "The books", body = String, content_type = "text/csv"))
 )]
 pub(super) async fn export_books(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Query(search): Query<SearchQuery>,
 ) -> Response {
@@ -101,7 +101,7 @@ pub(super) async fn export_books(
     responses((status = 204, description = "It is gone"))
 )]
 pub(super) async fn remove_book(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<StatusCode> {
@@ -118,7 +118,7 @@ pub(super) async fn remove_book(
     responses((status = 200, description = "The picture", body = Binary, content_type = "image/*"))
 )]
 pub(super) async fn get_cover(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<impl IntoResponse> {

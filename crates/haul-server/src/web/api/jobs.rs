@@ -21,7 +21,7 @@ use crate::web::actions::JobAction;
 use crate::web::auth::ApiCaller;
 use crate::web::list_form::ListForm;
 use crate::web::problem::Result;
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// A job's events are at least this far apart, however fast it changes. Chosen, not measured.
 const MIN_EVENT_GAP: Duration = Duration::from_millis(250);
@@ -54,7 +54,7 @@ pub(super) struct JobList {
     next: Option<String>,
 }
 
-async fn start(site: Site, caller: ApiCaller, kind: JobKind, upload: ListForm) -> Result<impl IntoResponse> {
+async fn start(site: WebApp, caller: ApiCaller, kind: JobKind, upload: ListForm) -> Result<impl IntoResponse> {
     let job = site
         .run(move |site| site.status(caller.account.id, &upload.into_job(site, caller.account.id, kind)?.to_string()))
         .await?;
@@ -69,7 +69,7 @@ async fn start(site: Site, caller: ApiCaller, kind: JobKind, upload: ListForm) -
     responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_import(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     upload: ListForm,
 ) -> Result<impl IntoResponse> {
@@ -84,7 +84,7 @@ pub(super) async fn start_import(
     responses((status = 202, description = "The job", body = JobStatus))
 )]
 pub(super) async fn start_download(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     upload: ListForm,
 ) -> Result<impl IntoResponse> {
@@ -99,7 +99,7 @@ pub(super) async fn start_download(
     responses((status = 200, description = "A page of jobs", body = JobList))
 )]
 pub(super) async fn list_jobs(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Query(paging): Query<Paging>,
 ) -> Result<Json<JobList>> {
@@ -115,7 +115,7 @@ pub(super) async fn list_jobs(
     responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn get_job(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<Json<JobStatus>> {
@@ -124,7 +124,7 @@ pub(super) async fn get_job(
 
 /// Follows one job for one client.
 struct JobFollower {
-    site: Site,
+    site: WebApp,
     account: i64,
     last: JobStatus,
     /// Set when this process has changed any job since `last` was read.
@@ -168,7 +168,7 @@ impl JobFollower {
     responses((status = 200, description = "The events", body = String, content_type = "text/event-stream"))
 )]
 pub(super) async fn follow_job(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     ApiCaller { account }: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse> {
@@ -194,7 +194,7 @@ pub(super) async fn follow_job(
     responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn act_on_job(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path((id, action)): Path<(String, JobAction)>,
 ) -> Result<Json<JobStatus>> {
@@ -211,7 +211,7 @@ pub(super) async fn act_on_job(
     responses((status = 204, description = "It is gone"))
 )]
 pub(super) async fn delete_job(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::actions::JobAction;
 use super::list_form::BODY_LIMIT;
 use super::problem::ProblemDetails;
-use super::site::Site;
+use super::site::WebApp;
 use crate::store::rows::RowState;
 
 #[derive(OpenApi)]
@@ -27,7 +27,7 @@ use crate::store::rows::RowState;
 )]
 struct ApiDocument;
 
-pub(super) fn routes() -> Router<Site> {
+pub(super) fn routes() -> Router<WebApp> {
     let (router, mut document) = OpenApiRouter::with_openapi(ApiDocument::openapi())
         .routes(routes!(jobs::start_import))
         .routes(routes!(jobs::start_download))

@@ -16,7 +16,7 @@ use crate::store::status::JobStatus;
 use crate::web::attachment::attachment;
 use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// Chosen, not measured.
 const ROWS_PER_PAGE: usize = 500;
@@ -55,7 +55,7 @@ fn stem(job: &StoredJob) -> &str {
     responses((status = 200, description = "A page of rows", body = RowList))
 )]
 pub(super) async fn list_rows(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<String>,
     Query(filter): Query<RowFilter>,
@@ -77,7 +77,7 @@ pub(super) async fn list_rows(
     responses((status = 200, description = "The job", body = JobStatus))
 )]
 pub(super) async fn correct_row(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path((id, number)): Path<(String, u64)>,
     Json(correction): Json<Correction>,
@@ -93,7 +93,7 @@ pub(super) async fn correct_row(
     responses((status = 200, description = "The file", body = Binary, content_type = "application/octet-stream"))
 )]
 pub(super) async fn get_file(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path((id, number)): Path<(String, u64)>,
 ) -> Result<Response> {
@@ -119,7 +119,7 @@ pub(super) async fn get_file(
     responses((status = 200, description = "The archive", body = Binary, content_type = "application/zip"))
 )]
 pub(super) async fn get_archive(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<Response> {
@@ -143,7 +143,7 @@ pub(super) async fn get_archive(
     responses((status = 200, description = "The report", body = String, content_type = "text/csv"))
 )]
 pub(super) async fn get_report(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     caller: ApiCaller,
     Path(id): Path<String>,
     Query(filter): Query<RowFilter>,

@@ -15,7 +15,7 @@ use crate::store::jobs;
 use crate::store::time::timestamp;
 use crate::web::auth::Visitor;
 use crate::web::problem::{ProblemDetails, Result};
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// What has just happened.
 #[derive(Default)]
@@ -37,7 +37,7 @@ struct AccountPage<'a> {
     notice: &'a AccountNotice,
 }
 
-async fn render(site: &Site, visitor: &Visitor, notice: AccountNotice) -> Result<Response> {
+async fn render(site: &WebApp, visitor: &Visitor, notice: AccountNotice) -> Result<Response> {
     let account = visitor.account.id;
     let (bytes, tokens) =
         site.read(move |tx| Ok((jobs::bytes_kept(tx, account)?, accounts::tokens(tx, account)?))).await?;
@@ -49,7 +49,7 @@ async fn render(site: &Site, visitor: &Visitor, notice: AccountNotice) -> Result
     )
 }
 
-pub(super) async fn show(State(site): State<Site>, visitor: Visitor, RawQuery(query): RawQuery) -> Result<Response> {
+pub(super) async fn show(State(site): State<WebApp>, visitor: Visitor, RawQuery(query): RawQuery) -> Result<Response> {
     render(
         &site,
         &visitor,
@@ -59,7 +59,7 @@ pub(super) async fn show(State(site): State<Site>, visitor: Visitor, RawQuery(qu
 }
 
 pub(super) async fn change_password(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     headers: HeaderMap,
     CheckedForm(visitor, fields): CheckedForm,
 ) -> Result<Response> {
@@ -78,7 +78,7 @@ pub(super) async fn change_password(
 }
 
 pub(super) async fn make_token(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     CheckedForm(visitor, fields): CheckedForm,
 ) -> Result<Response> {
     let account = visitor.account.id;
@@ -87,7 +87,7 @@ pub(super) async fn make_token(
 }
 
 pub(super) async fn revoke_token(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path(id): Path<i64>,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::web::auth::Visitor;
 use crate::web::problem::{ProblemDetails, Result};
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// The fields of any form but an upload. Those that it does not have are empty.
 #[derive(Default, Deserialize)]
@@ -22,10 +22,10 @@ pub(super) struct FormFields {
 /// A form from one of a visitor's own pages.
 pub(super) struct CheckedForm(pub(super) Visitor, pub(super) FormFields);
 
-impl FromRequest<Site> for CheckedForm {
+impl FromRequest<WebApp> for CheckedForm {
     type Rejection = ProblemDetails;
 
-    async fn from_request(request: Request, site: &Site) -> Result<Self> {
+    async fn from_request(request: Request, site: &WebApp) -> Result<Self> {
         let (mut head, body) = request.into_parts();
         let visitor = Visitor::from_request_parts(&mut head, site).await?;
         let fields = Form::<FormFields>::from_request(Request::from_parts(head, body), site)

@@ -18,7 +18,7 @@ use crate::web::actions::JobAction;
 use crate::web::auth::Visitor;
 use crate::web::list_form::ListForm;
 use crate::web::problem::{ProblemDetails, Result};
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// The finished rows that a job's page has space for.
 const LATEST_ROWS: u64 = 12;
@@ -93,7 +93,7 @@ pub(super) async fn new(visitor: Visitor, Query(query): Query<JobsQuery>) -> Res
     page(NewJobPage { frame: PageFrame::of(&visitor, "new"), is_import, text: String::new(), problem: None }, None)
 }
 
-async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<ListForm>) -> Result<Response> {
+async fn start(site: WebApp, visitor: Visitor, kind: JobKind, upload: Result<ListForm>) -> Result<Response> {
     site.run(move |site| {
         let mut text = String::new();
         let started = upload.and_then(|mut upload| {
@@ -121,7 +121,7 @@ async fn start(site: Site, visitor: Visitor, kind: JobKind, upload: Result<ListF
 }
 
 pub(super) async fn start_import(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     upload: Result<ListForm>,
 ) -> Result<Response> {
@@ -129,7 +129,7 @@ pub(super) async fn start_import(
 }
 
 pub(super) async fn start_download(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     upload: Result<ListForm>,
 ) -> Result<Response> {
@@ -137,7 +137,7 @@ pub(super) async fn start_download(
 }
 
 pub(super) async fn list(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     Query(query): Query<JobsQuery>,
 ) -> Result<Response> {
@@ -147,7 +147,7 @@ pub(super) async fn list(
 }
 
 pub(super) async fn progress(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     Path(id): Path<String>,
     Query(query): Query<JobsQuery>,
@@ -176,7 +176,7 @@ pub(super) async fn progress(
 }
 
 pub(super) async fn act(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path((id, action)): Path<(String, JobAction)>,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {
@@ -185,7 +185,7 @@ pub(super) async fn act(
 }
 
 pub(super) async fn ask_to_delete(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     Path(id): Path<String>,
 ) -> Result<Response> {
@@ -194,14 +194,14 @@ pub(super) async fn ask_to_delete(
 }
 
 pub(super) async fn delete(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path(id): Path<String>,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {
     site.run(move |site| site.delete(visitor.account.id, &id)).await.map(|()| Redirect::to("/jobs"))
 }
 
-fn rows_page(site: &Site, visitor: &Visitor, id: &str, query: JobsQuery) -> Result<RowsPage> {
+fn rows_page(site: &WebApp, visitor: &Visitor, id: &str, query: JobsQuery) -> Result<RowsPage> {
     let account = visitor.account.id;
     let state = query.state.unwrap_or(RowState::Failed);
     let (rows, next) = site.rows(&site.job(account, id)?, Some(state), &query.cursor, ROWS_PER_PAGE)?;
@@ -211,7 +211,7 @@ fn rows_page(site: &Site, visitor: &Visitor, id: &str, query: JobsQuery) -> Resu
 }
 
 pub(super) async fn rows(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     Path(id): Path<String>,
     Query(query): Query<JobsQuery>,
@@ -221,7 +221,7 @@ pub(super) async fn rows(
 
 /// Leads back to the other failed rows while there are any, and else to the job.
 pub(super) async fn correct(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path((id, number)): Path<(String, u64)>,
     Query(query): Query<JobsQuery>,
     CheckedForm(visitor, fields): CheckedForm,

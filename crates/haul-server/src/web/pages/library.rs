@@ -14,7 +14,7 @@ use crate::store::library::{self, LibraryBook, LibraryFilter};
 use crate::store::status::JobStatus;
 use crate::web::auth::Visitor;
 use crate::web::problem::Result;
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 /// Fills whole lines of two to six covers.
 const BOOKS_PER_PAGE: u64 = 60;
@@ -49,7 +49,7 @@ struct BookPage {
 }
 
 pub(super) async fn list(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     visitor: Visitor,
     Query(mut view): Query<LibraryQuery>,
 ) -> Result<Response> {
@@ -69,7 +69,7 @@ pub(super) async fn list(
     .await
 }
 
-pub(super) async fn book(State(site): State<Site>, visitor: Visitor, Path(isbn): Path<String>) -> Result<Response> {
+pub(super) async fn book(State(site): State<WebApp>, visitor: Visitor, Path(isbn): Path<String>) -> Result<Response> {
     let isbn: Isbn = isbn.parse().map_err(|_| Error::Missing("book"))?;
     let frame = PageFrame::of(&visitor, "library");
     let shelved =
@@ -78,7 +78,7 @@ pub(super) async fn book(State(site): State<Site>, visitor: Visitor, Path(isbn):
 }
 
 pub(super) async fn remove(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path(isbn): Path<String>,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Redirect> {

@@ -13,7 +13,7 @@ use axum::http::header;
 use axum::routing::{get, post};
 
 use super::list_form::BODY_LIMIT;
-use super::site::Site;
+use super::site::WebApp;
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/style.css", "text/css; charset=utf-8", include_str!("../../../assets/style.css")),
@@ -21,7 +21,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/icon.svg", "image/svg+xml", include_str!("../../../assets/icon.svg")),
 ];
 
-pub(super) fn routes() -> Router<Site> {
+pub(super) fn routes() -> Router<WebApp> {
     let mut pages = Router::new()
         .route("/imports", post(jobs::start_import))
         .route("/downloads", post(jobs::start_download))

@@ -13,7 +13,7 @@ use crate::secrets::{self, SHORTEST_PASSWORD};
 use crate::store::accounts::{self, Account, SecretKind};
 use crate::web::auth::session_cookie;
 use crate::web::problem::{ProblemDetails, Result};
-use crate::web::site::Site;
+use crate::web::site::WebApp;
 
 #[derive(Template)]
 #[template(path = "sign-in.html")]
@@ -35,12 +35,12 @@ struct WelcomePage<'a> {
 }
 
 /// Signs a browser in, and sends it on.
-pub(super) async fn start_session(site: &Site, headers: &HeaderMap, account: i64, to: &str) -> Result<Response> {
+pub(super) async fn start_session(site: &WebApp, headers: &HeaderMap, account: i64, to: &str) -> Result<Response> {
     let (_, session) = site.write(move |tx| accounts::issue(tx, SecretKind::Session, Some(account), "")).await?;
     Ok((session_cookie(site, headers, Some(session)), Redirect::to(to)).into_response())
 }
 
-pub(super) async fn show(State(site): State<Site>) -> Result<Response> {
+pub(super) async fn show(State(site): State<WebApp>) -> Result<Response> {
     page(
         SignInPage {
             frame: PageFrame::default(),
@@ -53,7 +53,7 @@ pub(super) async fn show(State(site): State<Site>) -> Result<Response> {
 }
 
 pub(super) async fn sign_in(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     headers: HeaderMap,
     Form(fields): Form<FormFields>,
 ) -> Result<Response> {
@@ -68,7 +68,7 @@ pub(super) async fn sign_in(
 }
 
 pub(super) async fn sign_out(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     headers: HeaderMap,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<Response> {
@@ -86,19 +86,19 @@ fn account_of_link(tx: &mut Tx, secret: &str) -> haul_db::Result<Result<Option<A
     Ok(Err(ProblemDetails::new(StatusCode::GONE, spent)))
 }
 
-async fn show_welcome(site: &Site, secret: String, name: &str, problem: Option<&ProblemDetails>) -> Result<Response> {
+async fn show_welcome(site: &WebApp, secret: String, name: &str, problem: Option<&ProblemDetails>) -> Result<Response> {
     let account = site.read(move |tx| account_of_link(tx, &secret)).await??;
     let name = account.as_ref().map_or(name, |account| &account.name);
     page(WelcomePage { frame: PageFrame::default(), is_first: account.is_none(), name, problem }, problem)
 }
 
 /// Opening a link does not spend it, since chat and mail programs open links by themselves.
-pub(super) async fn welcome(State(site): State<Site>, Path(secret): Path<String>) -> Result<Response> {
+pub(super) async fn welcome(State(site): State<WebApp>, Path(secret): Path<String>) -> Result<Response> {
     show_welcome(&site, secret, "", None).await
 }
 
 pub(super) async fn choose_password(
-    State(site): State<Site>,
+    State(site): State<WebApp>,
     Path(secret): Path<String>,
     headers: HeaderMap,
     Form(fields): Form<FormFields>,

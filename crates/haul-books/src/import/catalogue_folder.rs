@@ -11,12 +11,12 @@ use crate::error::Error;
 const MIGRATIONS: &[&str] = &[include_str!("001-books.sql")];
 
 /// An open state folder. Other imports wait until it is dropped.
-pub(super) struct StateFolder {
+pub(super) struct CatalogueFolder {
     pub(super) database: Database,
     _lock: File,
 }
 
-impl StateFolder {
+impl CatalogueFolder {
     pub(super) fn open(state: &Path, warn: &dyn Fn(String)) -> Result<Self, Error> {
         // A folder of its own keeps the database apart from a server's, which has the same file name.
         let folder = state.join("books");
