@@ -92,7 +92,8 @@ impl Seaweed {
             -volume.minFreeSpace=0";
         const PORTS: &str =
             "filer.port filer.port.grpc master.port master.port.grpc volume.port volume.port.grpc s3.port.grpc";
-        let (home, ports) = (Folder::new(), [(); 7].map(|()| free_port()));
+        let home = Folder::new();
+        let ports = [(); 7].map(|()| free_port());
         let keys = json!({"accessKey": KEY, "secretKey": SECRET});
         let identity = json!({"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]});
         home.write("s3.json", json!({"identities": [identity]}).to_string());
@@ -107,14 +108,14 @@ impl Seaweed {
     }
 }
 
-enum Store {
+enum S3Server {
     Seaweed(Seaweed),
     Moto(Moto),
 }
 
 /// An S3 server with one bucket, called `bucket`. It is SeaweedFS, which checks signatures, unless `HAUL_TEST_S3` is
 /// `moto`. Its methods share no code with the client under test.
-pub struct S3(Store);
+pub struct S3(S3Server);
 
 impl S3 {
     /// Starts it, and waits until it stores files.
@@ -122,9 +123,9 @@ impl S3 {
         let s3 = if std::env::var("HAUL_TEST_S3").is_ok_and(|name| name == "moto") {
             let moto = Moto::start();
             moto.request("s3", Method::PUT, url(moto.port(), "bucket")).send().unwrap().error_for_status().unwrap();
-            Self(Store::Moto(moto))
+            Self(S3Server::Moto(moto))
         } else {
-            Self(Store::Seaweed(Seaweed::start()))
+            Self(S3Server::Seaweed(Seaweed::start()))
         };
         wait_until("the bucket stores files", || s3.try_put("ready", vec![0; 1 << 16]));
         s3
@@ -133,15 +134,17 @@ impl S3 {
     /// The port of its S3 interface.
     pub fn port(&self) -> u16 {
         match &self.0 {
-            Store::Seaweed(seaweed) => seaweed.service.port,
-            Store::Moto(moto) => moto.port(),
+            S3Server::Seaweed(seaweed) => seaweed.service.port,
+            S3Server::Moto(moto) => moto.port(),
         }
     }
 
     fn request(&self, method: Method, key: &str) -> RequestBuilder {
         match &self.0 {
-            Store::Seaweed(seaweed) => client().request(method, url(seaweed.filer, &format!("buckets/bucket/{key}"))),
-            Store::Moto(moto) => moto.request("s3", method, url(moto.port(), &format!("bucket/{key}"))),
+            S3Server::Seaweed(seaweed) => {
+                client().request(method, url(seaweed.filer, &format!("buckets/bucket/{key}")))
+            }
+            S3Server::Moto(moto) => moto.request("s3", method, url(moto.port(), &format!("bucket/{key}"))),
         }
     }
 
@@ -162,8 +165,8 @@ impl S3 {
     /// How many multipart uploads have been neither completed nor aborted.
     pub fn open_uploads(&self) -> usize {
         let (listing, mark) = match &self.0 {
-            Store::Seaweed(_) => (self.request(Method::GET, ".uploads/"), "\"FullPath\""),
-            Store::Moto(moto) => {
+            S3Server::Seaweed(_) => (self.request(Method::GET, ".uploads/"), "\"FullPath\""),
+            S3Server::Moto(moto) => {
                 (moto.request("s3", Method::GET, url(moto.port(), "bucket").join("?uploads").unwrap()), "<Upload>")
             }
         };

@@ -53,11 +53,14 @@ impl Folder {
         let mut names = Vec::new();
         for entry in fs::read_dir(self.join(subfolder)).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                _ if name.starts_with('.') => {}
-                true => names
-                    .extend(self.names(&format!("./{subfolder}/{name}")).iter().map(|inner| format!("{name}/{inner}"))),
-                false => names.push(name),
+            if name.starts_with('.') {
+                continue;
+            }
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                names
+                    .extend(self.names(&format!("./{subfolder}/{name}")).iter().map(|inner| format!("{name}/{inner}")));
+            } else {
+                names.push(name);
             }
         }
         names.sort();

@@ -12,16 +12,18 @@ mod origin;
 mod postgres;
 mod relay;
 mod reply;
+mod request;
 mod services;
 
 pub use certificate::Authority;
 pub use cloud::{Moto, S3, aws_variables};
 pub use folder::Folder;
 pub use http2::Http2Origin;
-pub use origin::{Origin, OriginBuilder, Request};
+pub use origin::{Origin, OriginBuilder};
 pub use postgres::Postgres;
 pub use relay::Relay;
 pub use reply::{Body, Reply};
+pub use request::Request;
 pub use services::{Nginx, Service, UnusedPort, free_port};
 
 /// A kibibyte.
@@ -32,6 +34,7 @@ pub const MIB: usize = 1 << 20;
 /// Bytes that look random and are the same for the same seed.
 pub fn content(seed: &str, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
+    // FNV-1a, which unlike the standard hasher is the same in every version of Rust.
     let seed = seed
         .bytes()
         .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));

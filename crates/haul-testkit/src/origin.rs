@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
@@ -12,50 +11,15 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::{Authority, KIB, Reply};
+use crate::{Authority, KIB, Reply, Request};
 
-/// A request, and the state of the origin when it came.
-#[derive(Clone, Debug)]
-pub struct Request {
-    /// The method.
-    pub method: String,
-    /// The path and the query.
-    pub target: String,
-    /// The headers, with their names in lower case.
-    pub headers: Vec<(String, String)>,
-    /// The body.
-    pub body: Vec<u8>,
-    /// Which of the origin's hosts it came to.
-    pub host: usize,
-    /// How many requests came before it.
-    pub nth: usize,
-    /// How many connections were opened before its own.
-    pub connection: usize,
-    /// The requests that its host is working on, itself included.
-    pub active: usize,
-    /// The bytes of bodies that the origin had sent.
-    pub sent: usize,
-    /// When it came.
-    pub at: Instant,
-}
-
-impl Request {
-    /// The target without its query.
-    pub fn path(&self) -> &str {
-        self.target.split('?').next().unwrap_or_default()
-    }
-
-    /// A header's value.
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|header| header.0 == name).map(|header| header.1.as_str())
-    }
-
-    /// The bytes that it asks for.
-    pub fn range(&self) -> Option<Range<u64>> {
-        let (first, last) = self.header("range")?.strip_prefix("bytes=")?.split_once('-')?;
-        Some(first.parse().ok()?..last.parse::<u64>().map_or(u64::MAX, |last| last + 1))
-    }
-}
+/// Room for all of haul's connections at once, so that none is dropped and retried.
+const BACKLOG: i32 = 1024;
+/// Bounds the memory that a reply of any length takes.
+const LARGEST_WRITE: usize = 256 * KIB;
+/// A reply at a set rate is written in small and frequent pieces, so that it looks like a steady stream.
+const PACED_WRITES_A_SECOND: usize = 50;
+const LARGEST_PACED_WRITE: usize = 64 * KIB;
 
 type Handler = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
 
@@ -70,11 +34,11 @@ pub struct OriginBuilder {
 
 /// A running server. Each of its hosts is a port of its own.
 pub struct Origin {
-    shared: Arc<Shared>,
+    state: Arc<OriginState>,
     addresses: Vec<SocketAddr>,
 }
 
-struct Shared {
+struct OriginState {
     handler: Handler,
     tls: Option<Arc<ServerConfig>>,
     log: Mutex<Vec<(Request, u16)>>,
@@ -103,7 +67,7 @@ impl OriginBuilder {
 
     /// Starts listening.
     pub fn start(self) -> Origin {
-        let shared = Arc::new(Shared {
+        let state = Arc::new(OriginState {
             handler: self.handler,
             tls: self.tls,
             log: Mutex::default(),
@@ -114,18 +78,19 @@ impl OriginBuilder {
             is_stopped: false.into(),
         });
         let listen = |host| {
-            let (listener, shared) = (TcpListener::bind((self.ip, 0)).unwrap(), shared.clone());
-            rustix::net::listen(&listener, 1024).unwrap();
+            let listener = TcpListener::bind((self.ip, 0)).unwrap();
+            let state = state.clone();
+            rustix::net::listen(&listener, BACKLOG).unwrap();
             let address = listener.local_addr().unwrap();
             thread::spawn(move || {
-                for stream in listener.incoming().flatten().take_while(|_| !shared.is_stopped.load(SeqCst)) {
-                    let shared = shared.clone();
-                    thread::spawn(move || shared.accept(stream, host));
+                for stream in listener.incoming().flatten().take_while(|_| !state.is_stopped.load(SeqCst)) {
+                    let state = state.clone();
+                    thread::spawn(move || state.accept(stream, host));
                 }
             });
             address
         };
-        Origin { addresses: (0..self.hosts).map(listen).collect(), shared }
+        Origin { addresses: (0..self.hosts).map(listen).collect(), state }
     }
 }
 
@@ -148,53 +113,56 @@ impl Origin {
 
     /// The URL of `target` at one of the hosts.
     pub fn url_at(&self, host: usize, target: &str) -> String {
-        format!("{}://{}{target}", if self.shared.tls.is_some() { "https" } else { "http" }, self.addresses[host])
+        format!("{}://{}{target}", if self.state.tls.is_some() { "https" } else { "http" }, self.addresses[host])
     }
 
     /// The requests so far.
     pub fn log(&self) -> Vec<Request> {
-        self.shared.log.lock().iter().map(|entry| entry.0.clone()).collect()
+        self.state.log.lock().iter().map(|entry| entry.0.clone()).collect()
     }
 
     /// How many requests there have been.
     pub fn requests(&self) -> usize {
-        self.shared.requests.load(SeqCst)
+        self.state.requests.load(SeqCst)
     }
 
     /// How many replies had this status.
     pub fn count(&self, status: u16) -> usize {
-        self.shared.log.lock().iter().filter(|entry| entry.1 == status).count()
+        self.state.log.lock().iter().filter(|entry| entry.1 == status).count()
     }
 
     /// The bytes of bodies sent so far.
     pub fn sent(&self) -> usize {
-        self.shared.sent.load(SeqCst)
+        self.state.sent.load(SeqCst)
     }
 
     /// The most requests that one host has had at once.
     pub fn peak(&self) -> usize {
-        self.shared.log.lock().iter().map(|entry| entry.0.active).max().unwrap_or_default()
+        self.state.log.lock().iter().map(|entry| entry.0.active).max().unwrap_or_default()
     }
 }
 
 impl Drop for Origin {
     fn drop(&mut self) {
-        self.shared.is_stopped.store(true, SeqCst);
-        self.addresses.iter().for_each(|address| drop(TcpStream::connect(address)));
+        self.state.is_stopped.store(true, SeqCst);
+        // A connection wakes each listener, which then sees the flag.
+        for address in &self.addresses {
+            let _ = TcpStream::connect(address);
+        }
     }
 }
 
 /// A request's place among the active ones. It is given up before the last bytes leave, since the client may send its
 /// next request as soon as it has them.
-struct Active<'a>(&'a AtomicUsize);
+struct ActiveRequest<'a>(&'a AtomicUsize);
 
-impl Drop for Active<'_> {
+impl Drop for ActiveRequest<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
     }
 }
 
-impl Shared {
+impl OriginState {
     fn accept(&self, stream: TcpStream, host: usize) -> io::Result<()> {
         stream.set_nodelay(true)?;
         match &self.tls {
@@ -207,7 +175,8 @@ impl Shared {
     }
 
     fn serve(&self, stream: impl Read + Write, host: usize) -> io::Result<()> {
-        let (mut stream, connection) = (BufReader::new(stream), self.connections.fetch_add(1, SeqCst));
+        let mut stream = BufReader::new(stream);
+        let connection = self.connections.fetch_add(1, SeqCst);
         loop {
             let head: Vec<String> =
                 stream.by_ref().lines().map_while(|line| line.ok().filter(|line| !line.is_empty())).collect();
@@ -228,7 +197,7 @@ impl Shared {
                 sent: self.sent.load(SeqCst),
                 at: Instant::now(),
             };
-            let active = Active(&self.active[host]);
+            let active = ActiveRequest(&self.active[host]);
             request.body =
                 vec![0; request.header("content-length").and_then(|length| length.parse().ok()).unwrap_or_default()];
             stream.read_exact(&mut request.body)?;
@@ -238,7 +207,12 @@ impl Shared {
         }
     }
 
-    fn send(&self, stream: &mut BufReader<impl Read + Write>, reply: &Reply, active: Active<'_>) -> io::Result<()> {
+    fn send(
+        &self,
+        stream: &mut BufReader<impl Read + Write>,
+        reply: &Reply,
+        active: ActiveRequest<'_>,
+    ) -> io::Result<()> {
         thread::sleep(reply.delay);
         let length = reply.range.end - reply.range.start;
         let framing =
@@ -249,14 +223,18 @@ impl Shared {
             .into_iter()
             .flatten()
             .fold(length, |most, limit| most.min(limit as u64));
-        let step = reply.rate.map_or(256 * KIB, |rate| (rate / 50).clamp(1, 64 * KIB)) as u64;
-        let (began, mut active, mut done) = (Instant::now(), Some(active), 0);
+        let step = reply.rate.map_or(LARGEST_WRITE, |rate| (rate / PACED_WRITES_A_SECOND).clamp(1, LARGEST_PACED_WRITE))
+            as u64;
+        let began = Instant::now();
+        let mut active = Some(active);
+        let mut done = 0;
         loop {
             let piece = reply.body.slice(reply.range.start + done..reply.range.start + allowed.min(done + step));
             done += piece.len() as u64;
-            match reply.is_chunked && !piece.is_empty() {
-                true => out.extend([format!("{:x}\r\n", piece.len()).as_bytes(), &piece, b"\r\n"].concat()),
-                false => out.extend_from_slice(&piece),
+            if reply.is_chunked && !piece.is_empty() {
+                out.extend([format!("{:x}\r\n", piece.len()).as_bytes(), &piece, b"\r\n"].concat());
+            } else {
+                out.extend_from_slice(&piece);
             }
             if reply.is_chunked && done == length {
                 out.extend(b"0\r\n\r\n");
@@ -264,7 +242,9 @@ impl Shared {
             if let Some(rate) = reply.rate {
                 thread::sleep(Duration::from_secs_f64(done as f64 / rate as f64).saturating_sub(began.elapsed()));
             }
-            active.take_if(|_| done == length);
+            if done == length {
+                drop(active.take());
+            }
             self.sent.fetch_add(piece.len(), SeqCst);
             stream.get_mut().write_all(&out).and_then(|()| stream.get_mut().flush())?;
             out.clear();
@@ -273,7 +253,9 @@ impl Shared {
             }
             if done == allowed {
                 // A client that has given up closes the connection, which ends this read.
-                let _ = reply.hang_after.map(|_| stream.fill_buf());
+                if reply.hang_after.is_some() {
+                    let _ = stream.fill_buf();
+                }
                 return Err(io::ErrorKind::ConnectionAborted.into());
             }
         }

@@ -41,13 +41,16 @@ fn server(home: &Folder, port: u16) -> Command {
 impl Postgres {
     /// Makes a cluster and starts it.
     pub fn start() -> Self {
-        let (home, authority) = (Folder::new(), Authority::new());
+        let home = Folder::new();
+        let authority = Authority::new();
         for name in ["cert.pem", "key.pem"] {
             std::fs::copy(authority.file(name), home.join(name)).unwrap();
             std::fs::set_permissions(home.join(name), Permissions::from_mode(0o600)).unwrap();
         }
-        for name in ["", "cert.pem", "key.pem"].into_iter().filter(|_| getuid().is_root()) {
-            chown(home.join(name), Some(NOBODY), Some(NOBODY)).unwrap();
+        if getuid().is_root() {
+            for name in ["", "cert.pem", "key.pem"] {
+                chown(home.join(name), Some(NOBODY), Some(NOBODY)).unwrap();
+            }
         }
         let made = program("initdb", &home).args(["-D", "data", "-U", "haul", "-E", "UTF8", "--no-sync"]).status();
         assert!(made.expect("scripts/test installs PostgreSQL").success());

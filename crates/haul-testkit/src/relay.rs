@@ -26,7 +26,8 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay =
             Self { address: listener.local_addr().unwrap(), is_stopped: Arc::default(), is_cut: Arc::default() };
-        let (is_stopped, is_cut) = (relay.is_stopped.clone(), relay.is_cut.clone());
+        let is_stopped = relay.is_stopped.clone();
+        let is_cut = relay.is_cut.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !is_stopped.load(SeqCst)) {
                 let is_cut = is_cut.clone();

@@ -98,7 +98,8 @@ impl Reply {
 
     /// The same, with the ETag and date of the file's `number`th version, from 1 to 7.
     pub fn version(request: &Request, body: impl Into<Body>, number: usize) -> Self {
-        let (etag, day) = (format!("\"v{number}\""), ["Wed", "Thu", "Fri", "Sat", "Sun", "Mon", "Tue"][number - 1]);
+        let etag = format!("\"v{number}\"");
+        let day = ["Wed", "Thu", "Fri", "Sat", "Sun", "Mon", "Tue"][number - 1];
         let reply = if request.header("if-none-match") == Some(&etag) {
             Self::status(304)
         } else {

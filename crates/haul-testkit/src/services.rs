@@ -99,7 +99,10 @@ impl Nginx {
 
     /// The same, with the plain port also open on the first `hosts` addresses of [`host`](Self::host).
     pub fn on_hosts(root: &Path, hosts: usize) -> Self {
-        let (home, authority, tls_port, http2_port) = (Folder::new(), Authority::new(), free_port(), free_port());
+        let home = Folder::new();
+        let authority = Authority::new();
+        let tls_port = free_port();
+        let http2_port = free_port();
         let service = Service::start(|port| {
             let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
                 .map(|kind| format!("{kind}_temp_path tmp;"))

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use haul_books::ConnectOptions;
 use haul_engine::{Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
@@ -16,42 +16,42 @@ use crate::flags::{LookupFlags, NetworkFlags, values};
 /// A value that may be written as a number or as text with a unit.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a number, or text such as \"10M\"")]
-enum Amount {
+enum NumberOrText {
     Number(f64),
     Text(String),
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct File {
+struct ConfigFile {
     jobs: Option<u32>,
     per_host: Option<u32>,
-    rate: Option<Amount>,
-    limit_rate: Option<Amount>,
+    rate: Option<NumberOrText>,
+    limit_rate: Option<NumberOrText>,
     retries: Option<u32>,
-    timeout: Option<Amount>,
+    timeout: Option<NumberOrText>,
     user_agent: Option<String>,
     netrc: bool,
     cookies: Option<PathBuf>,
     proxy: Option<String>,
     cacert: Option<PathBuf>,
-    host: BTreeMap<String, Host>,
+    host: BTreeMap<String, HostSection>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Host {
+struct HostSection {
     per_host: Option<u32>,
-    rate: Option<Amount>,
+    rate: Option<NumberOrText>,
     headers: Vec<String>,
     user: Option<String>,
 }
 
-/// A downloader, and how its jobs get access.
+/// A downloader, with the headers and credentials that its jobs get.
 #[derive(Clone)]
 pub(crate) struct DownloadClient {
     pub(crate) downloader: Downloader,
-    /// The flags, with what the file says where they are silent on the limits and the user agent.
+    /// The flags, with the file's limits and user agent where the flags give none.
     pub(crate) limits: NetworkFlags,
     headers: Vec<(String, String)>,
     login: Option<(String, String)>,
@@ -59,35 +59,43 @@ pub(crate) struct DownloadClient {
     cookies: Option<PathBuf>,
 }
 
+/// A path from an environment variable, unless that is unset or empty.
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// A file in the user's home folder.
+fn in_home(name: &str) -> Option<PathBuf> {
+    Some(variable("HOME")?.join(name))
+}
+
 /// The settings in the `named` file, or else in the usual one, and the path that they came from.
-fn load(named: Option<&Path>) -> Result<(File, PathBuf)> {
-    let usual = || {
-        Some(variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")))?.join("haul/config.toml"))
-    };
-    let Some(path) = named.map(Path::to_owned).or_else(usual) else {
-        return Ok(Default::default());
-    };
+fn load(named: Option<&Path>) -> Result<(ConfigFile, PathBuf)> {
+    let usual = || Some(variable("XDG_CONFIG_HOME").or_else(|| in_home(".config"))?.join("haul/config.toml"));
+    let Some(path) = named.map(Path::to_owned).or_else(usual) else { return Ok(Default::default()) };
     let text = match std::fs::read_to_string(&path) {
+        Ok(text) => text,
         Err(error) if named.is_none() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(Default::default());
         }
-        text => text.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?,
+        Err(error) => bail!("cannot read {}: {error}", path.display()),
     };
-    // The parser's own message would show the line, and with it any password.
-    let file = toml::from_str(&text).map_err(|error| {
-        let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        let message = error.message().split_once(", expected").filter(|(found, _)| found.starts_with("invalid"));
-        anyhow!(
-            "{}:{line}: {}",
-            path.display(),
-            message.map_or(error.message().into(), |(_, wanted)| format!("expected{wanted}"))
-        )
-    })?;
-    Ok((file, path))
+    match toml::from_str(&text) {
+        Ok(file) => Ok((file, path)),
+        // The parser's whole message would show the line, and with it any password.
+        Err(error) => {
+            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+            bail!("{}:{line}: {}", path.display(), without_value(error.message()))
+        }
+    }
+}
+
+/// Leaves the value out of a message such as `invalid type: string "…", expected u32`.
+fn without_value(message: &str) -> String {
+    match message.split_once(", expected") {
+        Some((found, wanted)) if found.starts_with("invalid") => format!("expected{wanted}"),
+        _ => message.into(),
+    }
 }
 
 /// Resolves a path that the settings file at `settings` gives.
@@ -106,16 +114,23 @@ pub(crate) fn lookup_connections(flags: &LookupFlags) -> Result<ConnectOptions> 
     Ok(ConnectOptions { proxy: flags.proxy.clone().or(file.proxy), ca_files, guard: None })
 }
 
-fn read<T>(amount: &Option<Amount>, parse: fn(&str) -> Result<T, String>, place: (&Path, &str)) -> Result<Option<T>> {
-    let value = amount.as_ref().map(|amount| match amount {
-        Amount::Number(number) => parse(&number.to_string()),
-        Amount::Text(text) => parse(text),
-    });
-    value.transpose().map_err(|why| anyhow!("{}: {}: {why}", place.0.display(), place.1))
+/// Reads the setting `key` of the file at `path` as its flag would be read.
+fn parse_setting<T>(
+    path: &Path,
+    key: &str,
+    value: &Option<NumberOrText>,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
+    let parsed = match value {
+        Some(NumberOrText::Number(number)) => parse(&number.to_string()),
+        Some(NumberOrText::Text(text)) => parse(text),
+        None => return Ok(None),
+    };
+    parsed.map(Some).map_err(|why| anyhow!("{}: {key}: {why}", path.display()))
 }
 
 /// A flag is a ceiling for every host, also for one that the file allows more.
-fn site(pattern: &str, host: &Host, flags: &NetworkFlags, path: &Path) -> Result<Site> {
+fn site(pattern: &str, host: &HostSection, flags: &NetworkFlags, path: &Path) -> Result<Site> {
     let at_host = |why| anyhow!("{}: host {pattern}: {why}", path.display());
     if pattern.contains('/') {
         return Err(at_host("write a host's name, such as example.org, and no URL"));
@@ -124,7 +139,7 @@ fn site(pattern: &str, host: &Host, flags: &NetworkFlags, path: &Path) -> Result
     if let Some(per_host) = host.per_host {
         site = site.per_host(per_host.min(flags.per_host.unwrap_or(u32::MAX)));
     }
-    if let Some(rate) = read(&host.rate, values::rate, (path, "rate"))? {
+    if let Some(rate) = parse_setting(path, "rate", &host.rate, values::rate)? {
         site = site.rate(rate.min(flags.rate.unwrap_or(f64::MAX)));
     }
     for header in &host.headers {
@@ -138,62 +153,89 @@ fn site(pattern: &str, host: &Host, flags: &NetworkFlags, path: &Path) -> Result
     Ok(site)
 }
 
+/// The headers of `-H`, and the user agent unless one of them sets it.
+fn headers(flags: &NetworkFlags) -> Result<Vec<(String, String)>> {
+    let mut headers = Vec::new();
+    for header in &flags.headers {
+        let (name, value) = values::header(header).map_err(|why| anyhow!("-H: {why}"))?;
+        headers.push((name.trim().to_owned(), value.to_owned()));
+    }
+    if let Some(agent) = &flags.user_agent
+        && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("user-agent"))
+    {
+        headers.push(("user-agent".into(), agent.clone()));
+    }
+    Ok(headers)
+}
+
+fn login(flags: &NetworkFlags) -> Result<Option<(String, String)>> {
+    let Some(login) = &flags.user else { return Ok(None) };
+    let (user, password) = values::login(login).map_err(|why| anyhow!("--user: {why}"))?;
+    Ok(Some((user.trim().to_owned(), password.to_owned())))
+}
+
+/// A netrc file that a flag asks for must be there. One that the settings ask for need not.
+fn netrc(flags: &NetworkFlags, file: &ConfigFile) -> Option<PathBuf> {
+    if flags.netrc_file.is_some() {
+        return flags.netrc_file.clone();
+    }
+    let usual = variable("NETRC").or_else(|| in_home(".netrc"))?;
+    (flags.netrc || (file.netrc && usual.exists())).then_some(usual)
+}
+
 impl DownloadClient {
     pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
         let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
-        let beside = |other| path_in_settings(&path, other);
-        fn set<B, T>(builder: B, value: Option<T>, setter: fn(B, T) -> B) -> B {
-            value.into_iter().fold(builder, setter)
-        }
-        type Builder = haul_engine::Builder;
-        let mut builder = Downloader::builder();
         let limits = NetworkFlags {
             jobs: flags.jobs.or(file.jobs),
             per_host: flags.per_host.or(file.per_host),
             retries: flags.retries.or(file.retries),
-            rate: flags.rate.or(read(&file.rate, values::rate, (&path, "rate"))?),
-            timeout: flags.timeout.or(read(&file.timeout, values::time, (&path, "timeout"))?),
-            user_agent: flags.user_agent.clone().or(file.user_agent),
+            rate: flags.rate.or(parse_setting(&path, "rate", &file.rate, values::rate)?),
+            timeout: flags.timeout.or(parse_setting(&path, "timeout", &file.timeout, values::time)?),
+            user_agent: flags.user_agent.clone().or(file.user_agent.clone()),
             ..flags.clone()
         };
-        builder = set(builder, limits.jobs, Builder::jobs);
-        builder = set(builder, limits.per_host, Builder::per_host);
-        builder = set(builder, limits.retries, Builder::retries);
-        builder = set(builder, limits.rate, Builder::rate);
-        builder = set(builder, limits.timeout, Builder::timeout);
-        builder = set(
-            builder,
-            flags.limit_rate.or(read(&file.limit_rate, values::speed, (&path, "limit-rate"))?),
-            Builder::limit_rate,
-        );
-        builder = set(builder, flags.proxy.clone().or(file.proxy), Builder::proxy);
-        builder = flags.cacert.iter().cloned().chain(file.cacert.map(beside)).fold(builder, Builder::cacert);
+        let limit_rate = flags.limit_rate.or(parse_setting(&path, "limit-rate", &file.limit_rate, values::speed)?);
+
+        let mut builder = Downloader::builder();
+        if let Some(jobs) = limits.jobs {
+            builder = builder.jobs(jobs);
+        }
+        if let Some(per_host) = limits.per_host {
+            builder = builder.per_host(per_host);
+        }
+        if let Some(retries) = limits.retries {
+            builder = builder.retries(retries);
+        }
+        if let Some(rate) = limits.rate {
+            builder = builder.rate(rate);
+        }
+        if let Some(timeout) = limits.timeout {
+            builder = builder.timeout(timeout);
+        }
+        if let Some(limit_rate) = limit_rate {
+            builder = builder.limit_rate(limit_rate);
+        }
+        if let Some(proxy) = flags.proxy.clone().or(file.proxy.clone()) {
+            builder = builder.proxy(proxy);
+        }
+        for cacert in &flags.cacert {
+            builder = builder.cacert(cacert);
+        }
+        if let Some(cacert) = file.cacert.clone() {
+            builder = builder.cacert(path_in_settings(&path, cacert));
+        }
         for (pattern, host) in &file.host {
             builder = builder.site(site(pattern, host, flags, &path)?);
         }
 
-        let owned = |(first, second): (&str, &str)| (first.trim().to_owned(), second.to_owned());
-        let headers =
-            flags.headers.iter().map(|header| values::header(header).map(owned).map_err(|why| anyhow!("-H: {why}")));
-        let mut headers: Vec<_> = headers.collect::<Result<_>>()?;
-        if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("user-agent")) {
-            headers.extend(limits.user_agent.clone().map(|agent| ("user-agent".into(), agent)));
-        }
-        let usual_netrc = variable("NETRC").or_else(|| Some(variable("HOME")?.join(".netrc")));
-        let usual_netrc = usual_netrc.filter(|netrc| flags.netrc || file.netrc && netrc.exists());
         Ok(Self {
+            headers: headers(&limits)?,
             downloader: builder.build()?,
             limits,
-            headers,
-            login: flags
-                .user
-                .as_deref()
-                .map(values::login)
-                .transpose()
-                .map_err(|why| anyhow!("--user: {why}"))?
-                .map(owned),
-            netrc: flags.netrc_file.clone().or(usual_netrc),
-            cookies: flags.cookies.clone().or(file.cookies.map(beside)),
+            login: login(flags)?,
+            netrc: netrc(flags, &file),
+            cookies: flags.cookies.clone().or(file.cookies.map(|cookies| path_in_settings(&path, cookies))),
         })
     }
 
@@ -203,9 +245,18 @@ impl DownloadClient {
 
     /// Gives a job the user's headers and credentials.
     pub(crate) fn authorize(&self, mut job: JobBuilder) -> JobBuilder {
-        job = self.headers.iter().fold(job, |job, (name, value)| job.header(name, value));
-        job = self.login.iter().fold(job, |job, (user, password)| job.login(user, password));
-        job = self.netrc.iter().fold(job, JobBuilder::netrc);
-        self.cookies.iter().fold(job, JobBuilder::cookies)
+        for (name, value) in &self.headers {
+            job = job.header(name, value);
+        }
+        if let Some((user, password)) = &self.login {
+            job = job.login(user, password);
+        }
+        if let Some(netrc) = &self.netrc {
+            job = job.netrc(netrc);
+        }
+        if let Some(cookies) = &self.cookies {
+            job = job.cookies(cookies);
+        }
+        job
     }
 }

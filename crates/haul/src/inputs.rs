@@ -12,24 +12,28 @@ use haul_engine::{Event, Item, Job};
 use haul_lists::pattern::Pattern;
 use haul_lists::{Input, Items, ListSource, Options, Sums};
 
+use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
 
 pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
-/// A download as it arrives. Its end is an error unless the download was whole.
-struct Download {
+/// A list at a URL, read while it downloads. Its end is an error unless the download was whole.
+struct RemoteList {
     bytes: PipeReader,
     job: Option<Job>,
     failures: mpsc::Receiver<String>,
 }
 
-impl Read for Download {
+impl Read for RemoteList {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.bytes.read(buffer)?;
-        if let Some(job) = self.job.take_if(|_| count == 0 && !buffer.is_empty()) {
+        let is_at_end = count == 0 && !buffer.is_empty();
+        if is_at_end && let Some(job) = self.job.take() {
             job.wait().map_err(io::Error::other)?;
-            return self.failures.try_recv().map_or(Ok(0), |cause| Err(io::Error::other(cause)));
+            if let Ok(cause) = self.failures.try_recv() {
+                return Err(io::Error::other(cause));
+            }
         }
         Ok(count)
     }
@@ -51,14 +55,15 @@ pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Inpu
         }
         return Ok((name.into(), Input::File(file)));
     }
-    let ((bytes, output), (failed, failures)) = (io::pipe()?, mpsc::channel());
+    let (bytes, output) = io::pipe()?;
+    let (failed, failures) = mpsc::channel();
     let job = client.authorize(client.downloader.stream(output)).on_event(move |event| {
         if let Event::Failed(failure) = event {
             let _ = failed.send(failure.cause.to_string());
         }
     });
     let job = Some(job.start([Item::new(name.clone())])?);
-    Ok((redact(&name), Input::Stream(Box::new(Download { bytes, job, failures }))))
+    Ok((redact(&name), Input::Stream(Box::new(RemoteList { bytes, job, failures }))))
 }
 
 pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSource {
@@ -71,20 +76,15 @@ pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSourc
 }
 
 fn options(listing: &ListFlags) -> Result<Options> {
-    if listing
-        .template
-        .as_ref()
-        .is_some_and(|url| !url.starts_with('{') && !url.to_ascii_lowercase().starts_with("http"))
-    {
-        bail!("--template must start with http:// or https://");
+    let mut template = None;
+    if let Some(url) = &listing.template {
+        if !url.starts_with('{') && !url.to_ascii_lowercase().starts_with("http") {
+            bail!("--template must start with http:// or https://");
+        }
+        template = Some(url.parse().map_err(|why| anyhow!("--template: {why}"))?);
     }
     Ok(Options {
-        template: listing
-            .template
-            .as_deref()
-            .map(str::parse)
-            .transpose()
-            .map_err(|why| anyhow!("--template: {why}"))?,
+        template,
         name: listing.name.clone(),
         url_column: listing.url_column.clone(),
         name_column: listing.name_column.clone(),
@@ -98,18 +98,25 @@ fn pattern(url: &str, flags: &GetFlags) -> Result<Pattern> {
     } else {
         Pattern::parse(url).map_err(|why| anyhow!("{shown}: {why}"))?
     };
-    match pattern.clone().expand().next().map(|(first, _)| Address::parse(&first)) {
-        Some(Err(_)) if Path::new(url).is_file() => {
-            bail!("{shown} is a file; to download what it lists, use -i {shown}")
-        }
-        Some(Err(_))
-            if ["get", "status", "report", "verify", "books", "serve", "user", "submit", "worker"].contains(&url) =>
-        {
-            bail!("put the command first: haul {url} …")
-        }
-        Some(Err(cause)) => bail!("{shown}: {cause}"),
-        _ => Ok(pattern),
+    let first = pattern.clone().expand().next();
+    let Some(Err(cause)) = first.map(|(url, _)| Address::parse(&url)) else { return Ok(pattern) };
+    if Path::new(url).is_file() {
+        bail!("{shown} is a file; to download what it lists, use -i {shown}");
     }
+    if ["get", "status", "report", "verify", "books", "serve", "user", "submit", "worker"].contains(&url) {
+        bail!("put the command first: haul {url} …");
+    }
+    bail!("{shown}: {cause}")
+}
+
+/// Replaces `#1`, `#2` and so on with the values of a URL's ranges and sets.
+fn fill_name(name: &str, values: &[String]) -> String {
+    let mut name = name.to_owned();
+    // From the highest number down, so that `#1` does not match the start of `#10`.
+    for (index, value) in values.iter().enumerate().rev() {
+        name = name.replace(&format!("#{}", index + 1), value);
+    }
+    name
 }
 
 /// The items of a `get`, under `name` if `-o` gave one.
@@ -136,73 +143,30 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
     let checksum = flags.checksum.clone();
     let mut items: Items = Box::new(patterns.into_iter().flat_map(Pattern::expand).map(move |(url, values)| {
         let mut item = Item::new(url);
-        let fill = |name: String, (at, value): (usize, &String)| name.replace(&format!("#{}", at + 1), value);
-        (item.name, item.checksum) =
-            (name.clone().map(|name| values.iter().enumerate().rev().fold(name, fill)), checksum.clone());
+        item.name = name.as_deref().map(|name| fill_name(name, &values));
+        item.checksum = checksum.clone();
         Ok(item)
     }));
-    // The checksums come first, since a list that is being fetched may hold the only connection.
-    let sums = flags.checksums.as_ref().map(|path| {
+    // The checksums are read first, since a list that is being fetched may hold the only connection.
+    let mut checksums = None;
+    if let Some(path) = &flags.checksums {
         let (label, input) = open(path, client)?;
-        anyhow::Ok((Sums::read(&ListSource { format: None, ..source(&label, &flags.listing, warn) }, input)?, label))
-    });
-    let sums = sums.transpose()?;
+        let sums = Sums::read(&ListSource { format: None, ..source(&label, &flags.listing, warn) }, input)?;
+        checksums = Some(ChecksumFile { sums, label, is_for_one_url: is_one });
+    }
     for (index, list) in flags.lists.iter().enumerate() {
-        // For that reason too, a list that is not read straight through is fetched outside the job's limits.
-        let is_held_up = index + 1 < flags.lists.len() || flags.output.is_some();
-        let own = (is_held_up && Address::parse(&list.to_string_lossy()).is_ok())
-            .then(|| DownloadClient::new(&flags.network))
-            .transpose()?;
-        let (label, input) = open(list, own.as_ref().unwrap_or(client))?;
+        // For the same reason, a list that may wait to be read is fetched by a downloader of its own.
+        let may_wait = index + 1 < flags.lists.len() || flags.output.is_some();
+        let (label, input) = if may_wait && Address::parse(&list.to_string_lossy()).is_ok() {
+            open(list, &DownloadClient::new(&flags.network)?)?
+        } else {
+            open(list, client)?
+        };
         items = Box::new(items.chain(haul_lists::read_items(&source(&label, &flags.listing, warn), input, &options)?));
     }
-    Ok(match sums {
-        Some((sums, label)) => with_sums(items, sums, label, is_one, warn.clone()),
-        None => items,
-    })
-}
-
-/// Gives each item its checksum from `sums`, and says at the end how many have none.
-fn with_sums(mut items: Items, sums: Sums, label: String, is_one: bool, warn: Warn) -> Items {
-    let mut unchecked = (0, String::new());
-    Box::new(std::iter::from_fn(move || {
-        let mut next = items.next();
-        match &mut next {
-            Some(Ok(item)) if item.problem.is_none() => {
-                let path =
-                    || Some(haul_core::name::SafeName::from_url_path(&Address::parse(&item.url).ok()?).to_string());
-                let listed = (item.name.as_ref().and_then(|name| sums.of_name(name)))
-                    .or_else(|| sums.of_path(&path()?))
-                    .or_else(|| sums.of_path(item.name.as_ref()?))
-                    .or_else(|| sums.only().filter(|_| is_one));
-                match (listed, &item.checksum) {
-                    (Some(listed), Some(own)) if listed.algorithm() == own.algorithm() && listed != *own => {
-                        item.problem = Some(format!("the list and {label} give different checksums"));
-                    }
-                    (Some(listed), own)
-                        if own.as_ref().is_none_or(|own| own.digest().len() < listed.digest().len()) =>
-                    {
-                        item.checksum = Some(listed)
-                    }
-                    // With one file, the user plainly meant it to be checked.
-                    (None, None) if is_one => item.problem = Some(format!("{label} has no checksum for this file")),
-                    (None, None) if unchecked.0 == 0 => {
-                        unchecked = (1, item.name.clone().unwrap_or_else(|| redact(&item.url)))
-                    }
-                    (None, None) => unchecked.0 += 1,
-                    _ => {}
-                }
-            }
-            None if unchecked.0 > 0 => {
-                let (count, first) = std::mem::take(&mut unchecked);
-                warn(format!(
-                    "{label} has no checksum for {}, such as {}",
-                    crate::show::count(count, "item"),
-                    excerpt(&first)
-                ));
-            }
-            _ => {}
-        }
-        next
-    }))
+    if let Some(checksums) = checksums {
+        let warn = warn.clone();
+        items = checksums.apply(items, move |warning| warn(warning));
+    }
+    Ok(items)
 }

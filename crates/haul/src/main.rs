@@ -1,5 +1,6 @@
 //! The `haul` command: flags in, progress and messages out.
 
+mod checksums;
 mod commands;
 mod config;
 mod exit;

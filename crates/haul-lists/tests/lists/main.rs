@@ -40,7 +40,8 @@ fn read_as(source: ListSource, bytes: impl AsRef<[u8]>, options: &Options) -> Re
     let warnings = Arc::new(Mutex::new(Vec::new()));
     let gathered = warnings.clone();
     let source = ListSource { warn: Arc::new(move |warning| gathered.lock().unwrap().push(warning)), ..source };
-    let (mut items, mut error) = (Vec::new(), None);
+    let mut items = Vec::new();
+    let mut error = None;
     let input = Input::Stream(Box::new(Cursor::new(bytes.as_ref().to_vec())));
     for item in read_items(&source, input, options).unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
         match item {

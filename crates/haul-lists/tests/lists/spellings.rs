@@ -120,7 +120,8 @@ fn aria2_gives_mirrors_checksums_and_headers_and_one_warning_for_the_rest() {
 
 #[test]
 fn metalink_gives_its_urls_by_priority_and_its_best_whole_hash() {
-    let (md5, sha) = ("1".repeat(32), "2".repeat(64));
+    let md5 = "1".repeat(32);
+    let sha = "2".repeat(64);
     let text = format!(
         "<metalink><file name='f'><hash type='md5'>{md5}</hash><hash type='sha-256'>{sha}</hash>
          <pieces type='sha-256'><hash>{}</hash></pieces><url priority='1'>ftp://h.test/f</url><url>http://h.test/?a&amp;b</url>

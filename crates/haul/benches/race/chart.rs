@@ -27,7 +27,8 @@ pub(crate) fn render(races: &[Race]) -> String {
         // Each case has its own scale, so that its slowest tool fills the width.
         let slowest = (0..3).filter_map(|tool| race.median(tool)).fold(0.0, f64::max);
         for (tool, (_, colour)) in TOOLS.iter().enumerate() {
-            let (y, seconds) = (top + 12 * tool, race.median(tool));
+            let y = top + 12 * tool;
+            let seconds = race.median(tool);
             let width = seconds.map_or(1.0, |seconds| seconds / slowest * LONGEST_BAR);
             let label = seconds.map_or("did not finish".into(), |seconds| format!("{seconds:.2} s"));
             svg += &format!("<rect x='{LEFT}' y='{y}' width='{width:.0}' height='10' fill='{colour}'/>");

@@ -9,11 +9,11 @@ use haul_testkit::{Folder, KIB, Nginx, Origin, Relay, Reply, aws_variables, cont
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::lap::{Lap, memory, timed};
 use crate::run::Haul;
-use crate::scale::{Case, Rows, told};
+use crate::scale::{ResultRows, ScaleCase, describe};
+use crate::trial::{Trial, ram_disk, timed};
 
-pub(crate) const ALL: &[Case] = &[("fleet-submit", submit), ("fleet-worker", worker)];
+pub(crate) const ALL: &[ScaleCase] = &[("fleet-submit", submit), ("fleet-worker", worker)];
 
 /// Hands each message out once, in order. An emulator of all of SQS would take the cores from haul.
 fn queue() -> Origin {
@@ -39,7 +39,7 @@ fn queue() -> Origin {
     .start()
 }
 
-fn on_queue(folder: &Folder, queue: &Origin, arguments: &str) -> Lap {
+fn on_queue(folder: &Folder, queue: &Origin, arguments: &str) -> Trial {
     let url = reqwest::Url::parse(&queue.url("/0/haul.fifo")).unwrap();
     let variables = aws_variables(url.port().unwrap()).into_iter().map(|(name, value)| format!("{name}={value} "));
     let command = format!("exec env {} \"$0\" {arguments}", String::from_iter(variables));
@@ -56,29 +56,31 @@ fn status(folder: &Folder) -> Value {
     folder.haul(&["status", "--to", "out", "--json"]).succeeds().json_lines().remove(0)
 }
 
-fn submit() -> Rows {
+fn submit() -> ResultRows {
     const ROWS: usize = 10_000_000;
-    let (folder, queue) = (Folder::inside(&memory()), queue());
+    let folder = Folder::inside(&ram_disk());
+    let queue = queue();
     write_list(&folder, ROWS, |row| format!("http://{}/pictures/{row}.jpg", Nginx::host(row % 10_000)));
-    let lap = on_queue(&folder, &queue, "submit -i list --to out");
+    let trial = on_queue(&folder, &queue, "submit -i list --to out");
     assert_eq!(status(&folder)["pending"], ROWS);
-    vec![("`submit` of 10,000,000 rows on 10,000 hosts", told(lap))]
+    vec![("`submit` of 10,000,000 rows on 10,000 hosts", describe(trial))]
 }
 
-fn worker() -> Rows {
+fn worker() -> ResultRows {
     const FILES: usize = 100_000;
     const FILE: usize = 32 * KIB;
-    let (folder, queue) = (Folder::inside(&memory()), queue());
+    let folder = Folder::inside(&ram_disk());
+    let queue = queue();
     folder.write("site/file", content("picture", FILE));
     let nginx = Nginx::start(&folder.join("site"));
     let hosts = [(); 16].map(|()| Relay::start(nginx.port(), Duration::from_millis(50)));
     write_list(&folder, FILES, |row| format!("http://127.0.0.1:{}/same/file/{row}.jpg", hosts[row % 16].port()));
     on_queue(&folder, &queue, "submit -i list --to out --shards");
-    let lap = on_queue(&folder, &queue, "worker --exit-when-idle");
+    let trial = on_queue(&folder, &queue, "worker --exit-when-idle");
     let status = status(&folder);
     assert_eq!([&status["done"], &status["bytes"]], [FILES, FILES * FILE]);
     vec![(
         "One worker packs 100,000 files of 32 KiB into shards, from 16 hosts 50 ms away",
-        format!("{}; {:.0} files a second, {:.1} CPU s", told(lap), FILES as f64 / lap.seconds, lap.cpu),
+        format!("{}; {:.0} files a second, {:.1} CPU s", describe(trial), FILES as f64 / trial.seconds, trial.cpu),
     )]
 }

@@ -1,17 +1,17 @@
 //! Races haul against curl and aria2 on the same work in one run. `scripts/bench` starts it.
 //!
-//! `race [--laps N] [--write] [CASE]...` runs the cases whose keys start with any `CASE`. `--write` puts the results of
+//! `race [--trials N] [--write] [CASE]...` runs the cases whose keys start with any `CASE`. `--write` puts the results of
 //! a whole run into the docs.
 
 #![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
 
 mod cases;
 mod chart;
-mod crowd;
 mod fleet;
-mod lap;
 mod scale;
+mod server_load;
 mod table;
+mod trial;
 
 // The tests' ways to run the command and its server, of which the benchmark needs a few.
 #[allow(dead_code)]
@@ -23,15 +23,19 @@ mod server;
 
 use std::path::Path;
 
-use lap::Tool;
 use table::Race;
+use trial::Tool;
 
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
-    let (mut laps, mut writes, mut chosen) = (5, false, Vec::new());
+    let mut trials = 5;
+    let mut writes = false;
+    let mut chosen = Vec::new();
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
-            "--laps" => laps = arguments.next().and_then(|laps| laps.parse().ok()).expect("--laps takes a number"),
+            "--trials" | "--laps" => {
+                trials = arguments.next().and_then(|trials| trials.parse().ok()).expect("--trials takes a number")
+            }
             "--write" => writes = true,
             _ => chosen.push(argument),
         }
@@ -42,20 +46,21 @@ fn main() {
     let mut races = Vec::new();
     for (key, title, prepare) in cases::ALL.iter().filter(|case| is_chosen(case.0)) {
         eprintln!("{key}");
-        let (work, mut race) = (prepare(), Race { title, laps: Default::default() });
+        let work = prepare();
+        let mut race = Race { title, trials: Default::default() };
         // The tools take turns, and take turns to go first, so that a noisy minute hits them alike.
-        for round in 0..laps {
+        for round in 0..trials {
             for index in (0..Tool::ALL.len()).map(|turn| (turn + round) % Tool::ALL.len()) {
-                if race.laps[index].iter().all(Result::is_ok) {
-                    race.laps[index].push(lap::run(Tool::ALL[index], &work));
+                if race.trials[index].iter().all(Result::is_ok) {
+                    race.trials[index].push(trial::run(Tool::ALL[index], &work));
                 }
             }
         }
         races.push(race);
     }
-    let alone = [scale::ALL, crowd::ALL, fleet::ALL].concat().into_iter().filter(|case| is_chosen(case.0));
+    let alone = [scale::ALL, server_load::ALL, fleet::ALL].concat().into_iter().filter(|case| is_chosen(case.0));
     let alone = alone.inspect(|case| eprintln!("{}", case.0)).flat_map(|case| case.1());
-    let results = table::render(&races, &alone.collect(), laps);
+    let results = table::render(&races, &alone.collect(), trials);
     println!("{results}");
 
     if writes {
@@ -71,6 +76,7 @@ fn main() {
         .unwrap();
         std::fs::write(docs.join("performance.svg"), chart::render(&races)).unwrap();
     }
-    let failures = Vec::from_iter(races.iter().flat_map(|race| &race.laps[0]).filter_map(|lap| lap.as_ref().err()));
+    let failures =
+        Vec::from_iter(races.iter().flat_map(|race| &race.trials[0]).filter_map(|trial| trial.as_ref().err()));
     assert!(failures.is_empty(), "haul failed: {failures:?}");
 }

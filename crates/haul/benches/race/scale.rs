@@ -6,23 +6,23 @@ use haul_testkit::{Folder, Nginx};
 use parquet::data_type::{ByteArray, ByteArrayType};
 use parquet::file::writer::SerializedFileWriter;
 
-use crate::lap::{Lap, memory, timed};
+use crate::trial::{Trial, ram_disk, timed};
 
-pub(crate) type Rows = Vec<(&'static str, String)>;
-pub(crate) type Case = (&'static str, fn() -> Rows);
+pub(crate) type ResultRows = Vec<(&'static str, String)>;
+pub(crate) type ScaleCase = (&'static str, fn() -> ResultRows);
 
-pub(crate) const ALL: &[Case] = &[("scale-rerun", rerun), ("scale-hosts", many_hosts), ("scale-parquet", parquet)];
+pub(crate) const ALL: &[ScaleCase] = &[("scale-rerun", rerun), ("scale-hosts", many_hosts), ("scale-parquet", parquet)];
 
 const ITEMS: usize = 1_000_000;
 const GET: &str = "exec \"$0\" -i list -d out";
 
-pub(crate) fn told(lap: Lap) -> String {
-    format!("{:.1} s, {:.0} MiB", lap.seconds, lap.peak_mib)
+pub(crate) fn describe(trial: Trial) -> String {
+    format!("{:.1} s, {:.0} MiB", trial.seconds, trial.peak_mib)
 }
 
 /// A folder with a list of a million one-byte files, and the nginx that has them.
 fn million(hosts: usize) -> (Folder, Nginx) {
-    let folder = Folder::inside(&memory());
+    let folder = Folder::inside(&ram_disk());
     folder.write("site/file", "x");
     let nginx = Nginx::on_hosts(&folder.join("site"), hosts);
     let row = |n: usize| format!("{}/{n},http://{}:{}/same/file/{n}\n", n % 1000, Nginx::host(n % hosts), nginx.port());
@@ -34,7 +34,7 @@ fn assert_all_there(folder: &Folder) {
     assert!((0..ITEMS).all(|n| folder.read(&format!("out/{}/{n}", n % 1000)) == b"x"));
 }
 
-fn rerun() -> Rows {
+fn rerun() -> ResultRows {
     let (folder, nginx) = million(1);
     let first = timed(&folder, GET, 900).unwrap();
     assert_all_there(&folder);
@@ -43,20 +43,20 @@ fn rerun() -> Rows {
     let second = timed(&folder, &format!("{GET} --retries 0"), 900).unwrap();
     let share = 100.0 * second.seconds / first.seconds;
     vec![
-        ("1,000,000 files of one byte", told(first)),
-        ("The same list again", format!("{}; {share:.0}% of the first run, no request", told(second))),
+        ("1,000,000 files of one byte", describe(first)),
+        ("The same list again", format!("{}; {share:.0}% of the first run, no request", describe(second))),
     ]
 }
 
-fn many_hosts() -> Rows {
+fn many_hosts() -> ResultRows {
     let (folder, _nginx) = million(10_000);
-    let lap = timed(&folder, &format!("ulimit -n 1024; {GET}"), 900).unwrap();
+    let trial = timed(&folder, &format!("ulimit -n 1024; {GET}"), 900).unwrap();
     assert_all_there(&folder);
-    vec![("1,000,000 files on 10,000 hosts, with 1,024 open files allowed", told(lap))]
+    vec![("1,000,000 files on 10,000 hosts, with 1,024 open files allowed", describe(trial))]
 }
 
-fn parquet() -> Rows {
-    let folder = Folder::inside(&memory());
+fn parquet() -> ResultRows {
+    let folder = Folder::inside(&ram_disk());
     let schema = parquet::schema::parser::parse_message_type(
         "message list { required binary url (UTF8); required binary name (UTF8); }",
     );
@@ -78,6 +78,6 @@ fn parquet() -> Rows {
     let whole = timed(&folder, "\"$0\" -i list --dry-run | wc -l | grep 5000000", 900).unwrap();
     vec![(
         "A dry run of 5,000,000 rows of Parquet",
-        format!("{}; the first row after {:.2} s", told(whole), first.seconds),
+        format!("{}; the first row after {:.2} s", describe(whole), first.seconds),
     )]
 }

@@ -1,33 +1,35 @@
 //! The results as Markdown.
 
-use crate::lap::{Lap, Tool};
-use crate::scale::Rows;
+use crate::scale::ResultRows;
+use crate::trial::{Tool, Trial};
 
-/// One case's laps, for each tool.
+/// One case's trials, for each tool.
 pub(crate) struct Race {
     pub(crate) title: &'static str,
-    pub(crate) laps: [Vec<Result<Lap, String>>; 3],
+    pub(crate) trials: [Vec<Result<Trial, String>>; 3],
 }
 
 impl Race {
-    /// A tool's laps, fastest first, or why one of them did not count.
-    fn sorted(&self, tool: usize) -> Result<Vec<Lap>, String> {
-        let mut laps: Vec<Lap> = self.laps[tool].iter().cloned().collect::<Result<_, _>>()?;
-        laps.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Ok(laps)
+    /// A tool's trials, fastest first, or why one of them did not count.
+    fn sorted(&self, tool: usize) -> Result<Vec<Trial>, String> {
+        let mut trials: Vec<Trial> = self.trials[tool].iter().cloned().collect::<Result<_, _>>()?;
+        trials.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Ok(trials)
     }
 
     pub(crate) fn median(&self, tool: usize) -> Option<f64> {
-        self.sorted(tool).ok().map(|laps| laps[laps.len() / 2].seconds)
+        self.sorted(tool).ok().map(|trials| trials[trials.len() / 2].seconds)
     }
 
     fn cell(&self, tool: usize) -> String {
-        let told = |laps: Vec<Lap>| {
-            let (Lap { seconds, cpu, peak_mib }, least, most) =
-                (laps[laps.len() / 2], laps[0].seconds, laps[laps.len() - 1].seconds);
-            format!("{seconds:.2} s ({least:.2}–{most:.2}), {cpu:.1} CPU s, {peak_mib:.0} MiB")
+        let trials = match self.sorted(tool) {
+            Ok(trials) => trials,
+            Err(why) => return why,
         };
-        self.sorted(tool).map_or_else(|why| why, told)
+        let Trial { seconds, cpu, peak_mib } = trials[trials.len() / 2];
+        let least = trials[0].seconds;
+        let most = trials[trials.len() - 1].seconds;
+        format!("{seconds:.2} s ({least:.2}–{most:.2}), {cpu:.1} CPU s, {peak_mib:.0} MiB")
     }
 }
 
@@ -41,14 +43,14 @@ fn machine() -> String {
     let memory =
         field("/proc/meminfo", "MemTotal").trim_end_matches(" kB").parse::<f64>().unwrap() / f64::from(1 << 20);
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let (cores, kernel) =
-        (std::thread::available_parallelism().unwrap(), kernel.trim().split('-').next().unwrap().to_owned());
+    let cores = std::thread::available_parallelism().unwrap();
+    let kernel = kernel.trim().split('-').next().unwrap().to_owned();
     format!("{cores} cores of {}, {memory:.0} GiB, Linux {kernel}", field("/proc/cpuinfo", "model name"))
 }
 
-pub(crate) fn render(races: &[Race], scale: &Rows, laps: usize) -> String {
+pub(crate) fn render(races: &[Race], scale: &ResultRows, trials: usize) -> String {
     let mut text = format!(
-        "Measured on {}. Each cell is the median of {laps} laps, with the fastest and the slowest.\n\n",
+        "Measured on {}. Each cell is the median of {trials} trials, with the fastest and the slowest.\n\n",
         machine()
     );
     text += &format!("| Work | haul's lead | {} |\n|---|---|---|---|---|\n", Tool::ALL.map(Tool::version).join(" | "));

@@ -21,13 +21,15 @@ pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitStatus> {
 pub(crate) fn man() -> Result<ExitStatus> {
     let mut haul = Cli::command().disable_help_subcommand(true);
     haul.build();
-    let (page, mut output) = (Man::new(haul.clone()), std::io::stdout().lock());
+    let page = Man::new(haul.clone());
+    let mut output = std::io::stdout().lock();
     page.render_title(&mut output)?;
     page.render_name_section(&mut output)?;
     page.render_synopsis_section(&mut output)?;
     writeln!(output, ".SH DESCRIPTION\n{}", verbatim(haul.get_after_help()))?;
     for command in haul.get_subcommands() {
-        let (part, mut text) = (Man::new(command.clone().after_help(None)), Vec::new());
+        let part = Man::new(command.clone().after_help(None));
+        let mut text = Vec::new();
         part.render_synopsis_section(&mut text)?;
         part.render_options_section(&mut text)?;
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();

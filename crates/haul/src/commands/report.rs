@@ -24,7 +24,7 @@ pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {
-        ReportFormat::Csv => table(chosen()?, chosen()?, &mut output)?,
+        ReportFormat::Csv => write_csv(chosen()?, chosen()?, &mut output)?,
         ReportFormat::Jsonl => {
             for record in chosen()? {
                 output.write_all(json::line(&fields(record?).into()).as_bytes())?;
@@ -62,15 +62,19 @@ fn fields(record: ReportRow) -> Map<String, Value> {
         _ => "pending",
     };
     // Text that was no checksum stays in its column, so that the row is not fetched unchecked when it is fed back.
-    let bad_checksum =
-        item.columns.iter().position(|column| &*column.0 == "checksum").filter(|_| item.checksum.is_none());
-    let checksum =
-        item.checksum.map(|checksum| checksum.to_string()).or(bad_checksum.map(|at| item.columns.remove(at).1));
+    let checksum = match &item.checksum {
+        Some(checksum) => Some(checksum.to_string()),
+        None => {
+            let column = item.columns.iter().position(|(heading, _)| &**heading == "checksum");
+            column.map(|column| item.columns.remove(column).1)
+        }
+    };
+    let mirrors = if item.mirrors.is_empty() { None } else { Some(item.mirrors.join(" ")) };
     let own: [Value; REPORT_HEADER.len()] = [
         item.name.into(),
         item.url.into(),
         checksum.into(),
-        Some(item.mirrors.join(" ")).filter(|mirrors| !mirrors.is_empty()).into(),
+        mirrors.into(),
         status.into(),
         bytes.into(),
         cause.as_ref().map(|cause| cause.kind().code()).into(),
@@ -92,30 +96,32 @@ fn fields(record: ReportRow) -> Map<String, Value> {
     fields
 }
 
-/// Writes CSV. The first pass finds the columns.
-fn table(
+/// Takes the same rows twice: a first pass finds the columns, and the second writes them.
+fn write_csv(
     first: impl Iterator<Item = Result<ReportRow>>,
     second: impl Iterator<Item = Result<ReportRow>>,
     output: impl Write,
 ) -> Result<()> {
     let mut header: Vec<Arc<str>> = REPORT_HEADER.map(Arc::from).into();
     let mut places: HashMap<Arc<str>, usize> = header.iter().cloned().zip(0..).collect();
-    for record in first.filter(|record| !record.as_ref().is_ok_and(|record| record.item.columns.is_empty())) {
-        for heading in fields(record?)
-            .keys()
-            .filter(|heading| !places.contains_key(heading.as_str()))
-            .map(|heading| Arc::from(&**heading))
-            .collect::<Vec<Arc<str>>>()
-        {
-            places.insert(heading.clone(), header.len());
-            header.push(heading);
+    for record in first {
+        let record = record?;
+        if record.item.columns.is_empty() {
+            continue;
+        }
+        for heading in fields(record).keys() {
+            if !places.contains_key(heading.as_str()) {
+                let heading = Arc::<str>::from(heading.as_str());
+                places.insert(heading.clone(), header.len());
+                header.push(heading);
+            }
         }
         if header.len() > MOST_COLUMNS {
             bail!("the lists have over 2,048 different columns; use --format jsonl");
         }
     }
-    let mut sheet = CsvWriter::new(output, CsvTarget::of(&std::io::stdout()));
-    sheet.write(&header)?;
+    let mut csv = CsvWriter::new(output, CsvTarget::of(&std::io::stdout()));
+    csv.write(&header)?;
     for record in second {
         let mut cells = vec![String::new(); header.len()];
         for (heading, value) in fields(record?) {
@@ -125,7 +131,7 @@ fn table(
                 (Some(&at), other) => cells[at] = other.to_string(),
             }
         }
-        sheet.write(cells)?;
+        csv.write(cells)?;
     }
-    Ok(sheet.flush()?)
+    Ok(csv.flush()?)
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// Longer times count as this one, a year, so that adding one to the clock cannot overflow.
+const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
+
 fn positive(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0)
 }
@@ -23,13 +26,12 @@ pub(crate) fn speed(text: &str) -> Result<u64, String> {
 
 /// A time, in seconds if it has no unit.
 pub(crate) fn time(text: &str) -> Result<Duration, String> {
-    let time = positive(text).map_or_else(
-        || humantime::parse_duration(text.trim()).ok(),
-        |seconds| Duration::try_from_secs_f64(seconds).ok(),
-    );
-    let year = Duration::from_secs(365 * 86_400);
+    let time = match positive(text) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => humantime::parse_duration(text.trim()).ok(),
+    };
     time.filter(|time| !time.is_zero())
-        .map(|time| time.min(year))
+        .map(|time| time.min(LONGEST_TIME))
         .ok_or_else(|| "write a time such as 30s, 500ms or 2m".into())
 }
 

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use haul_testkit::books::{self, isbn};
 use reqwest::blocking::Client;
 
-use crate::scale::{Case, Rows};
+use crate::scale::{ResultRows, ScaleCase};
 use crate::server::{Api, Server, client};
 
-pub(crate) const ALL: &[Case] = &[("serve-crowd", crowd), ("serve-upload", upload)];
+pub(crate) const ALL: &[ScaleCase] = &[("serve-load", server_load), ("serve-upload", upload)];
 
 const USERS: usize = 50;
 const BOOKS: usize = 1000;
@@ -43,20 +43,25 @@ fn keep_page_open(client: &Client, url: &str, cookie: &str, job: &str, is_over: 
     count
 }
 
-fn crowd() -> Rows {
+fn server_load() -> ResultRows {
     let library = books::open_library();
     let mut server = Server::start(&library, &[], &[]);
     let users = Vec::from_iter((0..USERS).map(|user| sign_up(&server, &format!("user{user}"))));
     let import = |user: usize| users[user].0.upload("/imports", (user * BOOKS..).take(BOOKS).map(isbn));
-    let (jobs, is_over) = (Vec::from_iter((0..USERS).map(import)), AtomicBool::new(false));
+    let jobs = Vec::from_iter((0..USERS).map(import));
+    let is_over = AtomicBool::new(false);
     let client = Client::builder().no_proxy().timeout(None).build().unwrap();
 
     let (mut times, peak, refreshes) = std::thread::scope(|scope| {
         let pages = Vec::from_iter((0..USERS * PAGES_A_USER).map(|page| {
-            let (client, is_over, (api, cookie), job) = (&client, &is_over, &users[page % USERS], &jobs[page % USERS]);
+            let client = &client;
+            let is_over = &is_over;
+            let (api, cookie) = &users[page % USERS];
+            let job = &jobs[page % USERS];
             scope.spawn(move || keep_page_open(client, &api.url, cookie, job, is_over))
         }));
-        let (began, mut times) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut times = Vec::new();
         for ((api, _), job) in users.iter().zip(&jobs).cycle().take_while(|_| began.elapsed() < MEASURED) {
             let asked = Instant::now();
             let reply = client.get(format!("{}/api/v1{job}", api.url)).bearer_auth(&api.token).send().unwrap();
@@ -82,10 +87,11 @@ fn crowd() -> Rows {
     )]
 }
 
-fn upload() -> Rows {
+fn upload() -> ResultRows {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
-    let (user, list) = (server.user("user"), Vec::from_iter((0..100_000).map(isbn)));
+    let user = server.user("user");
+    let list = Vec::from_iter((0..100_000).map(isbn));
     let began = Instant::now();
     let job = user.upload("/imports", list);
     let seconds = began.elapsed().as_secs_f64();

@@ -1,4 +1,4 @@
-//! One tool's go at one piece of work: its command, its time, and the check of its bytes.
+//! One run of one tool on one workload: its command, its time, and the check of its bytes.
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use haul_testkit::Folder;
+
+/// A trial that takes longer is stopped, so that one slow peer does not hold up the whole benchmark.
+const MOST_SECONDS: u32 = 60;
 
 pub(crate) const HAUL: &str = env!("CARGO_BIN_EXE_haul");
 
@@ -32,7 +35,7 @@ impl Tool {
 }
 
 /// The same file under many names, or one big one.
-pub(crate) struct Work {
+pub(crate) struct Workload {
     /// Each file's URL is this and its number, which is also its name.
     pub(crate) site: String,
     pub(crate) count: usize,
@@ -40,26 +43,26 @@ pub(crate) struct Work {
     pub(crate) file: (Bytes, usize),
     pub(crate) sha256: Option<String>,
     pub(crate) cacert: Option<String>,
-    /// How many files the peers fetch at once. haul is never told.
-    pub(crate) at_once: u32,
+    /// How many files the peers fetch at once. haul is never describe.
+    pub(crate) parallel: u32,
     pub(crate) is_on_disk: bool,
-    /// The servers, which must outlive the laps.
+    /// The servers, which must outlive the trials.
     pub(crate) servers: Vec<Box<dyn Any>>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Lap {
+pub(crate) struct Trial {
     pub(crate) seconds: f64,
     pub(crate) cpu: f64,
     pub(crate) peak_mib: f64,
 }
 
-pub(crate) fn memory() -> PathBuf {
+pub(crate) fn ram_disk() -> PathBuf {
     "/dev/shm".into()
 }
 
 /// Runs a shell script in `folder` under GNU time, for `limit` seconds at most. `$0` is haul.
-pub(crate) fn timed(folder: &Folder, script: &str, limit: u32) -> Result<Lap, String> {
+pub(crate) fn timed(folder: &Folder, script: &str, limit: u32) -> Result<Trial, String> {
     let mut command = Command::new("time");
     command.args(["-o", "usage", "-f", "%U %S %M", "timeout", &limit.to_string(), "sh", "-c", script, HAUL]);
     command.current_dir(folder.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
@@ -69,15 +72,16 @@ pub(crate) fn timed(folder: &Folder, script: &str, limit: u32) -> Result<Lap, St
     let usage = String::from_utf8(folder.read("usage")).unwrap();
     let usage: Vec<f64> = usage.lines().last().unwrap().split(' ').map(|number| number.parse().unwrap()).collect();
     match status.code() {
-        Some(0) => Ok(Lap { seconds, cpu: usage[0] + usage[1], peak_mib: usage[2] / 1024.0 }),
+        Some(0) => Ok(Trial { seconds, cpu: usage[0] + usage[1], peak_mib: usage[2] / 1024.0 }),
+        // The status of `timeout` when the limit is reached.
         Some(124) => Err(format!("over {limit} s")),
         _ => Err("failed".into()),
     }
 }
 
 /// The list, and the command that a user who has read the manual would type.
-fn instructions(tool: Tool, work: &Work) -> (String, String) {
-    let Work { site, at_once, .. } = work;
+fn list_and_command(tool: Tool, work: &Workload) -> (String, String) {
+    let Workload { site, parallel, .. } = work;
     let rows = |row: &dyn Fn(usize) -> String| (0..work.count).map(row).collect::<String>();
     let trust = |flag: &str| work.cacert.as_ref().map(|file| format!("{flag}{file}"));
     let sum = |before: &str| work.sha256.as_ref().map(|sum| format!("{before}{sum}")).unwrap_or_default();
@@ -93,7 +97,7 @@ fn instructions(tool: Tool, work: &Work) -> (String, String) {
             let mode = trust("--cacert ").unwrap_or("--parallel-immediate".into());
             let check = if work.sha256.is_some() { "&& openssl sha256 out/*" } else { "" };
             let flags =
-                format!("--silent --fail --retry 10 --retry-delay 1 --parallel --parallel-max {at_once} {mode}");
+                format!("--silent --fail --retry 10 --retry-delay 1 --parallel --parallel-max {parallel} {mode}");
             (
                 rows(&|n| format!("url = {site}/{n}\noutput = out/{n}\n")),
                 format!("curl --disable {flags} --config list {check} {sync}"),
@@ -102,7 +106,7 @@ fn instructions(tool: Tool, work: &Work) -> (String, String) {
         Tool::Aria2 => {
             let split = "--split=16 --max-connection-per-server=16 --min-split-size=1M --file-allocation=none";
             let flags = format!(
-                "--quiet --max-tries=10 --retry-wait=1 -j {at_once} {split} {}",
+                "--quiet --max-tries=10 --retry-wait=1 -j {parallel} {split} {}",
                 trust("--ca-certificate=").unwrap_or_default()
             );
             (
@@ -115,23 +119,24 @@ fn instructions(tool: Tool, work: &Work) -> (String, String) {
 
 fn is_whole(path: &Path, (block, repeats): &(Bytes, usize)) -> bool {
     use std::io::Read;
-    let (Ok(mut file), mut read) = (std::fs::File::open(path), vec![0; block.len()]) else { return false };
+    let Ok(mut file) = std::fs::File::open(path) else { return false };
+    let mut read = vec![0; block.len()];
     (0..*repeats).all(|_| file.read_exact(&mut read).is_ok() && read == *block)
         && file.read(&mut [0]).is_ok_and(|more| more == 0)
 }
 
-pub(crate) fn run(tool: Tool, work: &Work) -> Result<Lap, String> {
-    let folder = Folder::inside(&if work.is_on_disk { env!("CARGO_TARGET_TMPDIR").into() } else { memory() });
-    let (list, script) = instructions(tool, work);
+pub(crate) fn run(tool: Tool, work: &Workload) -> Result<Trial, String> {
+    let folder = Folder::inside(&if work.is_on_disk { env!("CARGO_TARGET_TMPDIR").into() } else { ram_disk() });
+    let (list, script) = list_and_command(tool, work);
     folder.write("list", list);
     std::fs::create_dir(folder.join("out")).unwrap();
-    // What the last lap left to be written or deleted is not this one's to pay for.
+    // What the last trial left to be written or deleted is not this one's to pay for.
     rustix::fs::sync();
-    let lap = timed(&folder, &script, 60);
+    let trial = timed(&folder, &script, MOST_SECONDS);
     let wrong = (0..work.count).filter(|n| !is_whole(&folder.join(&format!("out/{n}")), &work.file)).count();
-    match lap {
+    match trial {
         Err(why) if why.starts_with("over") => Err(why),
         _ if wrong > 0 => Err(format!("lost {wrong} of {}", work.count)),
-        lap => lap,
+        trial => trial,
     }
 }

@@ -1,0 +1,60 @@
+//! `haul get --dry-run`.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use haul_core::text::excerpt;
+use haul_engine::{JobBuilder, Prospect};
+use haul_lists::Items;
+use serde_json::json;
+
+use crate::exit::ExitStatus;
+use crate::show::{self, Reporter, count, say};
+
+/// This many lines are flushed one by one, so that a slow pipe's rows show as they come. The rest of a long list is
+/// written in blocks. Chosen, not measured.
+const UNBUFFERED_LINES: u64 = 1000;
+
+/// Prints what `job` would do with each item.
+pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<ExitStatus> {
+    let mut plan = job.rehearse()?;
+    let mut output = BufWriter::new(std::io::stdout().lock());
+    let mut to_fetch = 0;
+    let mut failed = 0;
+    let mut repeated = 0;
+    for item in items {
+        match plan.take(item?)? {
+            Prospect::Fetched(item) => {
+                let mut line = json!({"name": item.name, "url": item.url});
+                if let Some(checksum) = item.checksum {
+                    line["checksum"] = checksum.to_string().into();
+                }
+                if !item.mirrors.is_empty() {
+                    line["mirrors"] = item.mirrors.into();
+                }
+                output.write_all(show::json::line(&line).as_bytes())?;
+                to_fetch += 1;
+                if to_fetch < UNBUFFERED_LINES {
+                    output.flush()?;
+                }
+            }
+            Prospect::Failed(failure) => {
+                let place = failure.place.map(|place| format!("{place}  ")).unwrap_or_default();
+                say(&format!("error: {place}{}  {}", excerpt(&failure.url), failure.cause));
+                failed += 1;
+            }
+            _ => repeated += 1,
+        }
+    }
+    output.flush()?;
+    reporter.close();
+    let mut line = format!("{} to download", count(to_fetch, "item"));
+    if failed > 0 {
+        line += &format!(", {}", count(failed, "bad row"));
+    }
+    if repeated > 0 {
+        line += &format!(", {}", count(repeated, "repeated row"));
+    }
+    reporter.note(&(line + "."));
+    Ok(ExitStatus::unless_failed(failed))
+}
