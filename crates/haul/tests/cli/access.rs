@@ -37,11 +37,13 @@ fn credentials_stay_with_their_origin_and_escapes_go_out_unchanged() {
 
 #[test]
 fn netrc_and_cookies_go_to_the_hosts_that_they_name() {
-    let ((front, target), folder) = (redirecting(), Folder::new());
+    let (front, target) = redirecting();
+    let folder = Folder::new();
     folder.write(".netrc", "machine localhost login ann password pw");
     folder.write("cookies.txt", "127.0.0.1\tFALSE\t/\tFALSE\t0\tsession\ts1\n");
     folder.haul(&[&front.url("/next"), "--netrc", "--cookies", "cookies.txt"]).succeeds();
-    let (first, second) = (&front.log()[0], &target.log()[0]);
+    let first = &front.log()[0];
+    let second = &target.log()[0];
     assert_eq!([first.header("cookie"), first.header("authorization")], [Some("session=s1"), None]);
     assert_eq!([second.header("cookie"), second.header("authorization")], [None, Some(ANN)]);
 }
@@ -85,7 +87,8 @@ fn an_untrusted_certificate_gets_its_advice_once_and_can_be_trusted() {
 #[test]
 #[ignore = "needs IPv6 on loopback; scripts/test runs it"]
 fn an_ipv6_address_is_no_pattern() {
-    let (origin, folder) = (Origin::answering(small).on_ipv6().start(), Folder::new());
+    let origin = Origin::answering(small).on_ipv6().start();
+    let folder = Folder::new();
     folder.haul(&[&origin.url("/f")]).succeeds();
     assert_eq!(folder.read("f"), small_file("/f"));
 }
@@ -117,8 +120,9 @@ fn the_settings_file_gives_a_host_its_own_limit_and_headers() {
 
 #[test]
 fn the_proxy_variables_are_followed_and_a_dead_proxy_is_named() {
-    let (origin, proxy, dead) =
-        (Origin::answering(small).start(), Origin::serving(b"proxied").start(), UnusedPort::reserve());
+    let origin = Origin::answering(small).start();
+    let proxy = Origin::serving(b"proxied").start();
+    let dead = UnusedPort::reserve();
     let fetch = |variables: &[(&str, &str)], flags: &[&str]| {
         Folder::new().haul_with(variables, &[&[&origin.url("/f"), "-o", "-"], flags].concat())
     };

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
 use haul_testkit::{Authority, Body, Folder, Http2Origin, KIB, MIB, Origin, Reply, Request, content, sha256};
+use rustix::process::Signal;
 
 use crate::run::*;
 
@@ -20,7 +21,8 @@ pub(crate) fn slow(request: &Request) -> Reply {
 
 #[track_caller]
 fn fetches(expected: &[u8], flags: &[&str], handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Origin {
-    let (origin, folder) = (Origin::answering(handler).hosts(2).start(), Folder::new());
+    let origin = Origin::answering(handler).hosts(2).start();
+    let folder = Folder::new();
     folder.haul(&[&["get", &origin.url("/f")], flags].concat()).succeeds();
     assert!(folder.read("f") == expected, "wrong bytes");
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1, "something was left behind");
@@ -148,14 +150,28 @@ fn a_file_over_the_size_limit_fails_alone_even_if_it_has_no_end() {
 
 #[test]
 fn the_speed_limit_holds_over_all_connections() {
-    let began = std::time::Instant::now();
-    fetches(&OLD, &["--limit-rate", "6M"], |request| Reply::file(request, OLD.clone()));
-    assert!(began.elapsed().as_millis() > 900);
+    const LIMIT: f64 = MIB as f64;
+    // Each of the eight connections may be one read ahead of the limit.
+    const AHEAD: f64 = (8 * 256 * KIB) as f64;
+    let origin = Origin::answering(|request| Reply::file(request, Body::Sparse(1 << 30))).hosts(8).start();
+    let folder = with_rows((0..8).map(|host| format!("f{host},{},", origin.url_at(host, "/f"))));
+    let run = folder.spawn_with_events(&[GET_LIST, &["--limit-rate", "1M", "--per-host", "1"]].concat());
+    // Both numbers are haul's own, from one moment, so a slow machine cannot fail this. Without the limit, or with one
+    // for each connection, these bytes come several times sooner than is allowed.
+    let event = folder.wait_for_event("5 MiB have come", |event| event["received"].as_f64() >= Some(5.0 * LIMIT));
+    signal(&run, Signal::INT);
+    finish(run).exits(130);
+    assert!(event["received"].as_f64().unwrap() <= AHEAD + LIMIT * event["seconds"].as_f64().unwrap(), "{event}");
+    assert!((0..8).all(|host| origin.log().iter().any(|request| request.host == host)));
+
+    fetches(&OLD, &["--limit-rate", "12M"], |request| Reply::file(request, OLD.clone()));
 }
 
 #[test]
 fn a_big_file_comes_from_a_host_that_speaks_only_http2() {
-    let (authority, folder, file) = (Authority::new(), Folder::new(), Bytes::from(content("h2", 65 * MIB)));
+    let authority = Authority::new();
+    let folder = Folder::new();
+    let file = Bytes::from(content("h2", 65 * MIB));
     let served = file.clone();
     let origin = Http2Origin::start(&authority, usize::MAX, move |request| Reply::file(request, served.clone()));
     folder.haul(&[&origin.url("/f"), "--cacert", &authority.cacert(), "--retries", "0"]).succeeds();
@@ -165,7 +181,8 @@ fn a_big_file_comes_from_a_host_that_speaks_only_http2() {
 #[test]
 #[ignore = "writes over 4 GiB; scripts/test runs it"]
 fn a_file_over_4_gib_is_resumed_past_that_mark() {
-    let (length, mib) = ((4 << 30) + 40 * MIB as u64 + 5, MIB as u64);
+    let length = (4 << 30) + 40 * MIB as u64 + 5;
+    let mib = MIB as u64;
     let origin = Origin::answering(move |request| {
         let reply = Reply::file(request, Body::Sparse(length));
         let to_break = ((4 << 30) + 3 * mib + 1).checked_sub(request.range().unwrap().start).filter(|&bytes| bytes > 0);
@@ -175,7 +192,8 @@ fn a_file_over_4_gib_is_resumed_past_that_mark() {
     let folder = Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
     folder.haul(&[&origin.url("/f"), "--no-sync"]).succeeds();
     assert!(origin.log().iter().any(|request| request.range().unwrap().start > 1 << 32));
-    let (file, mut block) = (std::fs::File::open(folder.join("f")).unwrap(), vec![0; MIB]);
+    let file = std::fs::File::open(folder.join("f")).unwrap();
+    let mut block = vec![0; MIB];
     assert_eq!(file.metadata().unwrap().len(), length);
     for at in (0..length).step_by(MIB) {
         let block = &mut block[..mib.min(length - at) as usize];

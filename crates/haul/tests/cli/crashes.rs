@@ -1,6 +1,7 @@
 //! Kills, interruptions, full disks and damaged state.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -21,9 +22,11 @@ fn random_faults_and_kills_never_leave_a_wrong_file_and_a_rerun_finishes() {
         let files: Arc<Vec<Bytes>> = Arc::new(
             (0..80).map(|n| content(&format!("{seed}/{n}"), sizes[random.usize(..sizes.len())]).into()).collect(),
         );
-        let (served, faults) = (files.clone(), Mutex::new(random.fork()));
+        let served = files.clone();
+        let faults = Mutex::new(random.fork());
         let origin = Origin::answering(move |request| {
-            let (file, mut random) = (served[request.path()[1..].parse::<usize>().unwrap()].clone(), faults.lock());
+            let file = served[request.path()[1..].parse::<usize>().unwrap()].clone();
+            let mut random = faults.lock();
             let somewhere = random.usize(..=file.len());
             let reply = Reply::file(request, file.clone()).at_rate(4 * MIB);
             match random.u8(..40) {
@@ -118,23 +121,44 @@ fn a_part_that_was_damaged_cut_or_deleted_is_fetched_again() {
 
 #[test]
 fn a_damaged_ledger_costs_requests_and_no_file() {
-    let origin = Origin::answering(small).start();
-    let damages: [fn(&mut Vec<u8>); 5] = [
-        |ledger| *ledger = content("noise", ledger.len()),
-        |ledger| ledger.truncate(ledger.len() / 2),
-        |ledger| ledger[8192..].fill(0),
-        |ledger| ledger.iter_mut().skip(200).step_by(997).for_each(|byte| *byte ^= 0x55),
-        Vec::clear,
+    type Damage = fn(&mut Vec<u8>);
+    // Each with the exit status and the words of `haul status`, where SQLite is certain to come upon the damage.
+    let damages: [(Damage, Option<(i32, &str)>); 5] = [
+        (|ledger| *ledger = content("noise", ledger.len()), Some((3, "it is damaged"))),
+        (|ledger| ledger.truncate(ledger.len() / 2), Some((3, "it is damaged"))),
+        (|ledger| ledger[8192..].fill(0), Some((3, "it is damaged"))),
+        (|ledger| ledger.iter_mut().skip(200).step_by(997).for_each(|byte| *byte ^= 0x55), None),
+        (Vec::clear, Some((2, "has no records"))),
     ];
-    for damage in damages {
+    for (damage, expected) in damages {
+        let origin = Origin::answering(small).start();
         let folder = with_list(&origin, 300);
         folder.get_list(&[]).succeeds();
         let mut ledger = folder.read("out/.haul/ledger.sqlite");
         damage(&mut ledger);
-        folder.write("out/.haul/ledger.sqlite", ledger);
+        folder.write("out/.haul/ledger.sqlite", &ledger);
         fs::remove_file(folder.join("out/f7")).unwrap();
-        assert_ne!(folder.haul(&["status", "-d", "out"]).code, Some(101));
-        folder.get_list(&[]).succeeds();
+        let inodes = || {
+            let kept = (0..300).filter(|&n| n != 7);
+            Vec::from_iter(kept.map(|n| folder.join(&format!("out/f{n}")).metadata().unwrap().ino()))
+        };
+        let inodes_before = inodes();
+
+        let status = folder.haul(&["status", "-d", "out"]);
+        match expected {
+            Some((code, words)) => status.exits(code).says(words),
+            // Flipped bits may all miss what `status` reads.
+            None if status.code == Some(0) => status.succeeds(),
+            None => status.exits(3).says("it is damaged"),
+        };
+
+        let rerun = folder.get_list(&[]).succeeds().says("Saved 1 file").says("299 already there");
+        if !ledger.is_empty() {
+            rerun.says("the ledger was damaged");
+            assert!(folder.join("out/.haul/ledger.damaged").exists());
+        }
+        assert_eq!(origin.requests(), 600, "each file is asked about once more");
+        assert!(inodes() == inodes_before, "a whole file was replaced");
         assert_has_small_files(&folder, 0..300);
         assert_eq!(folder.counts(), [300, 300, 0, 0]);
     }
@@ -207,10 +231,12 @@ fn a_run_takes_over_the_items_of_one_that_was_killed() {
     wait_until("the first run has the items", || {
         folder.haul(&["status", "-d", "out", "--json"]).text().contains("\"pending\":20")
     });
-    let second = folder.spawn(GET_LIST);
-    std::thread::sleep(Duration::from_millis(500));
-    assert!(origin.requests() <= 1);
+    wait_until("the first run's request hangs", || origin.requests() == 1);
+    let second = folder.spawn_with_events(GET_LIST);
+    folder.wait_until_held_up("another run in this folder is working on 20 items");
+    assert_eq!(origin.requests(), 1, "the second run took an item of the first");
     first.kill().and_then(|()| first.wait()).unwrap();
     finish(second).succeeds();
     assert_has_small_files(&folder, 0..20);
+    assert_eq!(origin.requests(), 21);
 }

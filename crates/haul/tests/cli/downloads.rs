@@ -16,9 +16,11 @@ fn files_come_back_singly_as_an_archive_and_in_a_report(store: Store) {
     let origin =
         Origin::answering(|request| if request.path() == "/gone" { Reply::status(404) } else { small(request) })
             .start();
-    let (library, at) = (books::open_library(), |path: &str| origin.url(path));
+    let library = books::open_library();
+    let at = |path: &str| origin.url(path);
     let server = Server::start(&library, &LOOPBACK, store);
-    let (user, other) = (server.user("user"), server.user("other"));
+    let user = server.user("user");
+    let other = server.user("other");
     let odd = [
         format!("a/pägë.html,{},=1+1", at("/page")),
         format!("b,{},", at("/gone")),
@@ -74,7 +76,8 @@ fn a_user_keeps_no_more_than_the_quota(store: Store) {
 
 #[test]
 fn a_paused_file_goes_on_from_its_bytes() {
-    let (library, file) = (books::open_library(), bytes::Bytes::from(content("big", 24 * MIB)));
+    let library = books::open_library();
+    let file = bytes::Bytes::from(content("big", 24 * MIB));
     let served = file.clone();
     let origin = Origin::answering(move |request| Reply::file(request, served.clone()).at_rate(6 * MIB)).start();
     let server = Server::start(&library, &[&LOOPBACK[..], &["--per-host", "1"]].concat(), &[]);
@@ -107,7 +110,8 @@ fn a_row_that_is_corrected_while_its_old_url_is_arriving_gets_the_new_file() {
 
 #[test]
 fn loopback_is_refused_by_name_and_behind_a_redirect_unless_it_is_allowed() {
-    let (library, hidden) = (books::open_library(), Origin::answering(small).on_ipv6().start());
+    let library = books::open_library();
+    let hidden = Origin::answering(small).on_ipv6().start();
     let target = hidden.url("/secret");
     let open = Origin::answering(
         move |request| if request.path() == "/away" { Reply::redirect(&target) } else { small(request) },

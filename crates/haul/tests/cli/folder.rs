@@ -113,7 +113,8 @@ fn the_ledger_can_lie_elsewhere_and_only_its_owner_reads_it() {
 
 #[test]
 fn a_folder_that_cannot_be_made_gets_one_message_and_no_request() {
-    let (origin, folder) = (Origin::answering(small).start(), Folder::new());
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
     folder.write("file", "");
     let ended = folder
         .haul(&[&origin.url("/f"), "-d", "file/out"])
@@ -129,7 +130,8 @@ fn a_url_that_was_fetched_without_a_ledger_can_be_updated() {
         if request.nth < 2 { Reply::file(request, "old") } else { Reply::version(request, "new", 2) }
     })
     .start();
-    let (folder, url) = (Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref()), origin.url("/f"));
+    let folder = Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
+    let url = origin.url("/f");
     folder.haul(&[&url]).succeeds();
     let has_attributes =
         rustix::fs::setxattr(folder.join("f"), "user.test", b"", rustix::fs::XattrFlags::empty()).is_ok();

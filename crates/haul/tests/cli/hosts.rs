@@ -1,29 +1,54 @@
 //! Lists against hosts that are busy, broken or gone.
+//!
+//! These tests assert on what the origin saw and in which order, and never on a clock. How long haul waits is tested in
+//! haul-core, on made-up time.
 
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use haul_testkit::{Authority, Http2Origin, Origin, Reply, UnusedPort, wait_until};
+use haul_testkit::{Authority, Folder, Http2Origin, Origin, Reply, Request, UnusedPort, wait_until};
 use rustix::process::Signal;
 
 use crate::run::*;
 
+/// A delay that makes requests overlap. No assertion needs it to be of any length.
 const MOMENT: Duration = Duration::from_millis(10);
+
+/// Holds each reply back until `count` requests have come, so that those are certain to be active together.
+fn after_requests(count: usize, handler: impl Fn(&Request) -> Reply) -> impl Fn(&Request) -> Reply {
+    let arrived = AtomicUsize::new(0);
+    move |request| {
+        arrived.fetch_add(1, SeqCst);
+        wait_until("the first requests have all come", || arrived.load(SeqCst) >= count);
+        handler(request)
+    }
+}
+
+/// A list with `each` files on each of the origin's first two hosts.
+fn on_two_hosts(origin: &Origin, each: usize) -> Folder {
+    with_rows((0..2 * each).map(|n| format!("f{n},{},", origin.url_at(n / each, &format!("/{n}")))))
+}
+
+/// How many requests each of the first two hosts has had.
+fn requests_by_host(origin: &Origin) -> [usize; 2] {
+    [0, 1].map(|host| origin.log().iter().filter(|request| request.host == host).count())
+}
 
 #[test]
 fn a_small_file_costs_one_request_and_the_window_is_never_passed() {
-    let origin = Origin::answering(|request| small(request).after(MOMENT)).start();
+    let origin = Origin::answering(after_requests(3, |request| small(request).after(MOMENT))).start();
     let folder = with_list(&origin, 301);
-    folder.get_list(&["-j", "5"]).succeeds().says("Saved 301 files");
+    folder.get_list(&["-j", "3"]).succeeds().says("Saved 301 files");
     assert_has_small_files(&folder, 0..301);
-    assert_eq!((origin.requests(), origin.peak()), (301, 5));
+    assert_eq!((origin.requests(), origin.peak()), (301, 3));
 }
 
 #[test]
 fn a_cap_that_nobody_states_is_found_and_costs_no_attempts() {
-    let origin =
-        Origin::answering(|request| if request.active > 6 { Reply::status(503) } else { small(request).after(MOMENT) })
-            .start();
+    // haul starts with four requests to a host, so one is certain to be refused.
+    let capped = |request: &Request| if request.active > 3 { Reply::status(503) } else { small(request).after(MOMENT) };
+    let origin = Origin::answering(after_requests(4, capped)).start();
     let folder = with_list(&origin, 400);
     folder.get_list(&["--retries", "0"]).succeeds();
     assert_has_small_files(&folder, 0..400);
@@ -31,37 +56,76 @@ fn a_cap_that_nobody_states_is_found_and_costs_no_attempts() {
 }
 
 #[test]
-fn retry_after_pauses_the_whole_host() {
+fn retry_after_pauses_the_whole_host_and_no_other() {
     let origin = Origin::answering(|request| {
-        if request.nth == 3 { Reply::status(429).header("Retry-After", "2") } else { small(request) }
+        if request.path() == "/3" { Reply::status(429).header("Retry-After", "1800") } else { small(request) }
     })
+    .hosts(2)
     .start();
-    with_list(&origin, 10).get_list(&["-j", "1"]).succeeds().says("asked for a pause");
-    let log = origin.log();
-    assert!(log[4].at - log[3].at >= Duration::from_secs(2));
+    let folder = on_two_hosts(&origin, 50);
+    let run = folder.spawn_with_events(&[GET_LIST, &["--per-host", "1"]].concat());
+    folder.wait_until_held_up("asked for a pause");
+    folder.wait_for_event("the other host's files are done", |event| event["done"] == 53);
+    signal(&run, Signal::INT);
+    finish(run).exits(130);
+    assert_eq!(requests_by_host(&origin), [4, 50]);
 }
 
 #[test]
-fn the_users_rate_is_kept_to() {
-    let origin = Origin::answering(small).start();
-    let began = Instant::now();
-    with_list(&origin, 11).get_list(&["--rate", "20/s"]).succeeds();
-    assert!(origin.log()[10].at - began >= Duration::from_millis(490));
+fn a_host_is_asked_again_once_its_pause_is_over() {
+    let origin = Origin::answering(|request| {
+        if request.nth == 3 { Reply::status(429).header("Retry-After", "1") } else { small(request) }
+    })
+    .start();
+    let folder = with_list(&origin, 10);
+    folder.get_list(&["-j", "1"]).succeeds();
+    assert_has_small_files(&folder, 0..10);
+    assert_eq!(origin.requests(), 11);
+}
+
+#[test]
+fn the_users_rate_is_kept_to_on_each_host() {
+    let origin = Origin::answering(small).hosts(2).start();
+    let folder = on_two_hosts(&origin, 50);
+    let run = folder.spawn_with_events(&[GET_LIST, &["--rate", "1/h"]].concat());
+    folder.wait_for_event("each host has given a file", |event| event["done"].as_u64() >= Some(2));
+    signal(&run, Signal::INT);
+    finish(run).exits(130);
+    assert_eq!(requests_by_host(&origin), [1, 1]);
+}
+
+/// Fetches 300 files from an origin that is down from its 40th request until haul has said that it waits for it. While it
+/// is down, `handler` is given the reply with `status`.
+fn fetch_through_an_outage(status: u16, handler: fn(&Request, Option<Reply>) -> Reply) {
+    let is_back = Arc::new(AtomicBool::new(false));
+    let origin = Origin::answering({
+        let is_back = is_back.clone();
+        move |request| {
+            let is_down = request.nth >= 40 && !is_back.load(SeqCst);
+            handler(request, is_down.then(|| Reply::status(status)))
+        }
+    })
+    .start();
+    let folder = with_list(&origin, 300);
+    let run = folder.spawn_with_events(GET_LIST);
+    folder.wait_until_held_up(&format!(": {status} "));
+    is_back.store(true, SeqCst);
+    finish(run).succeeds();
+    assert_has_small_files(&folder, 0..300);
+    assert!((1..150).contains(&origin.count(status)), "{} refused", origin.count(status));
 }
 
 #[test]
 fn an_outage_is_waited_out_and_fails_nothing() {
-    let began = OnceLock::new();
-    let is_down = move |at: Instant| at - *began.get_or_init(|| at) < Duration::from_secs(1);
-    let origin =
-        Origin::answering(
-            move |request| if request.nth > 20 && is_down(request.at) { Reply::status(503) } else { small(request) },
-        )
-        .start();
-    let folder = with_list(&origin, 300);
-    folder.get_list(&[]).succeeds();
-    assert_has_small_files(&folder, 0..300);
-    assert!(origin.count(503) < 150, "{} refused", origin.count(503));
+    fetch_through_an_outage(503, |request, failure| failure.unwrap_or_else(|| small(request)));
+}
+
+#[test]
+fn a_redirect_within_a_host_does_not_hide_its_outage() {
+    fetch_through_an_outage(502, |request, failure| match request.path().strip_prefix("/files") {
+        None => Reply::redirect(&format!("/files{}", request.path())),
+        Some(path) => failure.unwrap_or_else(|| Reply::file(request, small_file(path))),
+    });
 }
 
 #[test]
@@ -155,20 +219,4 @@ fn a_run_of_items_that_are_always_refused_does_not_starve_the_rest() {
     wait_until("the sound items are there", || folder.names("out").len() == 300);
     signal(&run, Signal::INT);
     finish(run).exits(130);
-}
-
-#[test]
-fn a_redirect_within_a_host_does_not_hide_its_outage() {
-    let began = OnceLock::new();
-    let origin = Origin::answering(move |request| match request.path().strip_prefix("/files") {
-        None => Reply::redirect(&format!("/files{}", request.path())),
-        Some(_) if request.nth > 40 && request.at - *began.get_or_init(|| request.at) < Duration::from_secs(2) => {
-            Reply::status(502)
-        }
-        Some(path) => Reply::file(request, small_file(path)),
-    })
-    .start();
-    let folder = with_list(&origin, 300);
-    folder.get_list(&[]).succeeds();
-    assert!(origin.count(502) < 150, "{} failed requests", origin.count(502));
 }

@@ -37,7 +37,8 @@ fn installed_from(source: &str) -> String {
 #[test]
 #[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
 fn each_installed_build_downloads_and_serves_its_pages() {
-    let (origin, library) = (Origin::answering(small).start(), books::open_library());
+    let origin = Origin::answering(small).start();
+    let library = books::open_library();
     for haul in ["git", "package"].map(installed_from) {
         let folder = with_list(&origin, 3);
         finish(folder.command(&haul, GET_LIST).spawn().unwrap()).succeeds();
@@ -65,7 +66,8 @@ fn an_installed_build_mirrors_real_files_through_a_kill() {
     let haul = installed_from("git");
     let sysroot =
         String::from_utf8(Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout).unwrap();
-    let (mut small, mut libraries) = (Vec::new(), Vec::new());
+    let mut small = Vec::new();
+    let mut libraries = Vec::new();
     ["/usr/share/doc", "/usr/include", "/usr/share", "/usr/lib"]
         .iter()
         .for_each(|root| files_under(root.as_ref(), &mut small));
@@ -74,7 +76,8 @@ fn an_installed_build_mirrors_real_files_through_a_kill() {
     let big = libraries.into_iter().max_by_key(|file| file.1).unwrap();
     assert!(big.1 > 100_000_000, "the toolchain has no library over 100 MB");
 
-    let (folder, mut names) = (Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref()), std::collections::BTreeSet::new());
+    let folder = Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
+    let mut names = std::collections::BTreeSet::new();
     for (path, _) in std::iter::once(&big).chain(&small) {
         let name = path.strip_prefix("/").unwrap().to_str().unwrap();
         if names.len() <= FILES && names.insert(name) {

@@ -76,7 +76,8 @@ fn a_web_page_under_another_kind_of_name_gets_a_warning() {
 }
 
 fn from_mirrors(origin: &Origin, hosts: usize) {
-    let (folder, urls) = (Folder::new(), Vec::from_iter((0..hosts).map(|host| origin.url_at(host, "/f"))));
+    let folder = Folder::new();
+    let urls = Vec::from_iter((0..hosts).map(|host| origin.url_at(host, "/f")));
     folder.write("list.csv", format!("{}\n  out=f\n  checksum=sha-256={}\n", urls.join("\t"), sha256(&OLD)));
     folder.get_list(&[]).succeeds();
     assert!(folder.read("out/f") == *OLD);

@@ -73,7 +73,8 @@ fn a_list_that_cannot_be_used_gets_one_message_and_leaves_nothing() {
 #[test]
 fn a_dry_run_shows_the_plan_and_every_problem_and_touches_nothing() {
     let origin = Origin::answering(small).start();
-    let (first, second) = (origin.url("/a/f.txt"), origin.url("/b/f.txt"));
+    let first = origin.url("/a/f.txt");
+    let second = origin.url("/b/f.txt");
     let folder = with_rows(
         [format!(",{first},"), format!(",{second},"), format!(",{first},")]
             .into_iter()
@@ -93,7 +94,8 @@ fn a_dry_run_shows_the_plan_and_every_problem_and_touches_nothing() {
 
 #[test]
 fn ids_become_urls_and_names() {
-    let (origin, folder) = (Origin::answering(small).start(), Folder::new());
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
     folder.write("list.csv", "Shelf;ID\na;007\nb;x y\n");
     folder.get_list(&["--template", &origin.url("/{id}"), "--name", "{shelf}/{id}.bin"]).succeeds();
     assert_eq!(

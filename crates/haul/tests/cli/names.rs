@@ -24,8 +24,8 @@ fn saved(origin: &Origin, targets: &[&str], flags: &[&str]) -> Vec<(String, Stri
 
 #[test]
 fn urls_that_end_in_one_name_all_survive_under_the_same_names_every_time() {
-    let (origin, targets) =
-        (echo(), ["/a/data.csv", "/b/data.csv", "/DATA.csv", "/data.csv?page=2", "/get?token=1", "/get?token=2"]);
+    let origin = echo();
+    let targets = ["/a/data.csv", "/b/data.csv", "/DATA.csv", "/data.csv?page=2", "/get?token=1", "/get?token=2"];
     let files = saved(&origin, &targets, &[]);
     assert!(targets.iter().all(|target| files.iter().any(|file| file.1 == *target)), "{files:?}");
     assert!(files.contains(&("data.csv".into(), "/a/data.csv".into())));
@@ -99,7 +99,8 @@ fn a_corrected_url_gets_the_name_that_the_mistyped_one_held() {
 
 #[test]
 fn patterns_stand_for_many_urls_unless_that_is_turned_off() {
-    let (origin, folder) = (echo(), Folder::new());
+    let origin = echo();
+    let folder = Folder::new();
     folder.haul(&[&origin.url("/{a,b}/[08-10:2]"), "-o", "out/#1-#2.txt"]).succeeds();
     assert_eq!(folder.names("out"), ["a-08.txt", "a-10.txt", "b-08.txt", "b-10.txt"]);
     assert_eq!(folder.read("out/b-10.txt"), b"/b/10");

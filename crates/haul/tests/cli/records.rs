@@ -29,7 +29,8 @@ fn the_report_of_failures_is_a_list_that_fails_and_succeeds_as_the_first_would()
 
 #[test]
 fn other_columns_travel_to_the_report_and_stay_text() {
-    let (origin, folder) = (Origin::answering(small).start(), Folder::new());
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
     let url = origin.url("/0");
     folder.write("list.csv", format!("Caption,name,url,status,score\n\"=1+1, \"\"sum\"\"\",@f,{url},new,-3\n"));
     folder.get_list(&[]).succeeds();

@@ -1,12 +1,22 @@
 //! Runs haul in a scratch folder, and the lists and servers that many tests share.
 
+use std::fs::File;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
-use haul_testkit::{Folder, KIB, Origin, Reply, Request, content};
+use haul_testkit::{Folder, KIB, Origin, Reply, Request, content, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub(crate) const HAUL: &str = env!("CARGO_BIN_EXE_haul");
 pub(crate) const GET_LIST: &[&str] = &["get", "-i", "list.csv", "-d", "out"];
+
+/// How long `finish` waits before it takes a command for hung. It only has to be far above the slowest test.
+const DEADLINE: Duration = Duration::from_secs(300);
+/// How long a killed command's output is waited for. A child of it may still hold the pipes.
+const OUTPUT_GRACE: Duration = Duration::from_secs(5);
+/// Where `spawn_with_events` sends standard output.
+const EVENTS_FILE: &str = ".events.jsonl";
 
 pub(crate) struct Ended {
     pub(crate) code: Option<i32>,
@@ -48,8 +58,22 @@ impl Ended {
     }
 }
 
+/// Waits for a command to end. One that hangs is killed, and fails the test with what it has said.
+#[track_caller]
 pub(crate) fn finish(child: Child) -> Ended {
-    let output = child.wait_with_output().unwrap();
+    finish_within(child, DEADLINE)
+}
+
+#[track_caller]
+pub(crate) fn finish_within(child: Child, deadline: Duration) -> Ended {
+    let pid = Pid::from_child(&child);
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    let Ok(output) = ended.recv_timeout(deadline) else {
+        let _ = kill_process(pid, Signal::KILL);
+        let stderr = ended.recv_timeout(OUTPUT_GRACE).map(|output| output.stderr).unwrap_or_default();
+        panic!("the command did not end within {deadline:?}; it said:\n{}", String::from_utf8_lossy(&stderr));
+    };
     Ended { code: output.status.code(), stdout: output.stdout, stderr: String::from_utf8_lossy(&output.stderr).into() }
 }
 
@@ -63,6 +87,19 @@ pub(crate) trait Haul {
 
     fn spawn(&self, arguments: &[&str]) -> Child {
         self.command(HAUL, arguments).spawn().unwrap()
+    }
+
+    /// Starts haul with `--json`, for `wait_for_event`.
+    fn spawn_with_events(&self, arguments: &[&str]) -> Child;
+
+    /// The first event of `spawn_with_events` that passes `test`, once there is one.
+    fn wait_for_event(&self, what: &str, test: impl Fn(&serde_json::Value) -> bool) -> serde_json::Value;
+
+    /// Waits until haul gives a reason with these words for being held up.
+    fn wait_until_held_up(&self, words: &str) {
+        self.wait_for_event(&format!("haul says `{words}`"), |event| {
+            event["waiting"].as_str().is_some_and(|reason| reason.contains(words))
+        });
     }
 
     fn haul(&self, arguments: &[&str]) -> Ended {
@@ -101,6 +138,22 @@ impl Haul for Folder {
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    fn spawn_with_events(&self, arguments: &[&str]) -> Child {
+        let events = File::create(self.join(EVENTS_FILE)).unwrap();
+        self.command(HAUL, arguments).arg("--json").stdout(events).spawn().unwrap()
+    }
+
+    fn wait_for_event(&self, what: &str, test: impl Fn(&serde_json::Value) -> bool) -> serde_json::Value {
+        let mut found = None;
+        wait_until(what, || {
+            let lines = self.read(EVENTS_FILE);
+            // The last line may be half written.
+            found = serde_json::Deserializer::from_slice(&lines).into_iter().map_while(Result::ok).find(&test);
+            found.is_some()
+        });
+        found.unwrap()
     }
 }
 

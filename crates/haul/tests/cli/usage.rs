@@ -6,7 +6,8 @@ use crate::run::*;
 
 #[test]
 fn a_url_alone_is_a_get_and_quiet_prints_nothing() {
-    let (origin, folder) = (Origin::answering(small).start(), Folder::new());
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
     let ended = folder.haul(&["-q", &origin.url("/f"), "-o", "sub/name"]).succeeds();
     assert_eq!((ended.stdout.len(), ended.stderr.len(), folder.read("sub/name")), (0, 0, small_file("/f")));
     folder.haul(&[&origin.url("/f"), "-o", "sub/name"]).succeeds().says("sub/name (2.00 KiB) is already there");
@@ -16,7 +17,8 @@ fn a_url_alone_is_a_get_and_quiet_prints_nothing() {
 #[test]
 fn bad_usage_says_what_to_do_and_asks_for_nothing() {
     let origin = Origin::answering(small).start();
-    let (folder, url) = (with_list(&origin, 2), origin.url("/f"));
+    let folder = with_list(&origin, 2);
+    let url = origin.url("/f");
     let cases: [(&[&str], &str); 10] = [
         (&["get", "-d", "out"], "give a URL"),
         (&["statsu"], "status"),
@@ -45,4 +47,12 @@ fn help_completions_and_the_man_page_know_the_same_flags() {
             "{arguments:?}"
         );
     }
+}
+
+#[test]
+#[should_panic(expected = "did not end within")]
+fn a_command_that_hangs_fails_its_test() {
+    let origin = Origin::answering(|request| small(request).hang_after(0)).start();
+    let folder = Folder::new();
+    finish_within(folder.spawn(&[&origin.url("/f"), "--timeout", "1h"]), std::time::Duration::ZERO);
 }
