@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use haul_core::text::excerpt;
-use haul_lists::{Error, Header, Input, KeyColumn, ListProblem, ListRow, ListSource, heading_key, read_table};
+use haul_lists::{Error, Header, Input, KeyColumn, ListProblem, ListSource, TableRow, heading_key, read_table};
 
 use crate::isbn::{Isbn, IsbnError};
 use crate::list_limits::LimitedRow;
@@ -132,7 +132,7 @@ impl BookColumns {
 
     /// The books of a row. In a table with a column of ISBNs it has one, and elsewhere one for each ISBN in it.
     /// `usual` is the column in which the first rows had their ISBNs.
-    fn books(&self, row: &ListRow, usual: Option<usize>) -> Vec<BookRow> {
+    fn books(&self, row: &TableRow, usual: Option<usize>) -> Vec<BookRow> {
         let cell = |column: Option<usize>| column.map(|column| row.cell(column)).and_then(text);
         let is_words = |cell: &&String| cell.chars().filter(|c| c.is_alphabetic()).count() > 1 && !is_numeric(cell);
         let title = match self.title {
@@ -211,7 +211,7 @@ fn rating(cell: &str) -> Option<u64> {
 }
 
 /// The column with the most ISBNs. Among any numbers, such as IDs, one in eleven passes for one, which is too few.
-fn usual_column(sample: &[ListRow]) -> Option<usize> {
+fn usual_column(sample: &[TableRow]) -> Option<usize> {
     let score = |column: usize| {
         let cells = || sample.iter().map(|row| row.cell(column));
         let good = cells().filter(|cell| IsbnColumn.is_value(cell));

@@ -8,7 +8,7 @@ use haul_core::text::excerpt;
 use crate::cells::{is_file_name, is_url, is_url_or_url_array};
 use crate::key_column::{LOWEST_URL_RANK, url_rank};
 use crate::options::Options;
-use crate::row::{Header, ListRow, find_column, heading_key};
+use crate::row::{Header, TableRow, find_column, heading_key};
 
 /// The first columns of haul's report. Those from `status` on describe one run, and are dropped when it is read back.
 pub const REPORT_HEADER: [&str; 9] =
@@ -76,7 +76,7 @@ pub(crate) struct ColumnSample<'a> {
     header: Option<&'a Header>,
     /// Each heading's `heading_key`.
     keys: Vec<String>,
-    rows: &'a [&'a ListRow],
+    rows: &'a [&'a TableRow],
     options: &'a Options,
     /// The number of columns in the header or in the widest row.
     pub(crate) width: usize,
@@ -166,7 +166,7 @@ impl ColumnRoles {
 }
 
 impl<'a> ColumnSample<'a> {
-    pub(crate) fn new(header: Option<&'a Header>, rows: &'a [&'a ListRow], options: &'a Options) -> Self {
+    pub(crate) fn new(header: Option<&'a Header>, rows: &'a [&'a TableRow], options: &'a Options) -> Self {
         let keys: Vec<String> = header.iter().flat_map(|header| header.iter()).map(|name| heading_key(name)).collect();
         let width = rows.iter().map(|row| row.width()).max().unwrap_or_default().max(keys.len());
         Self { header, keys, rows, options, width }

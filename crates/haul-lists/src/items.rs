@@ -11,7 +11,7 @@ use crate::checks::{check_text, set_checksum};
 use crate::columns::{ColumnRoles, ColumnSample};
 use crate::error::Error;
 use crate::options::Options;
-use crate::row::{Header, ListRow};
+use crate::row::{Header, TableRow};
 use crate::source::ListSource;
 use crate::table::Table;
 use crate::template::{Template, TemplateUse};
@@ -27,7 +27,7 @@ pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options
         .find(|row| row.cells.iter().any(|cell| is_url(cell)))
         .or(sample.iter().find(|row| row.problem.is_none()));
     let header = typical.and_then(|row| row.header.clone());
-    let alike: Vec<&ListRow> = sample.iter().filter(|row| row.problem.is_none() && row.header == header).collect();
+    let alike: Vec<&TableRow> = sample.iter().filter(|row| row.problem.is_none() && row.header == header).collect();
     let layout = RowLayout::new(header, &alike, &options)?;
 
     for warning in table.warnings.drain(..) {
@@ -77,7 +77,7 @@ impl Iterator for TableItems {
 }
 
 impl TableItems {
-    fn item(&self, row: ListRow) -> Item {
+    fn item(&self, row: TableRow) -> Item {
         if let Some(problem) = row.problem {
             return bad_item(row.cells.concat(), problem);
         }
@@ -110,7 +110,7 @@ struct RowLayout {
 }
 
 impl RowLayout {
-    fn new(header: Option<Header>, rows: &[&ListRow], options: &Options) -> Result<Self, String> {
+    fn new(header: Option<Header>, rows: &[&TableRow], options: &Options) -> Result<Self, String> {
         let sample = ColumnSample::new(header.as_ref(), rows, options);
         let roles = ColumnRoles::infer(&sample)?;
         let columns = |template: &Option<Template>| match template {
@@ -122,7 +122,7 @@ impl RowLayout {
         Ok(Self { header, roles, url_template_columns, name_template_columns })
     }
 
-    fn item(&self, mut row: ListRow, options: &Options) -> Item {
+    fn item(&self, mut row: TableRow, options: &Options) -> Item {
         let mut item = match self.rejoin_url(&mut row).and_then(|()| self.with_urls(&row, options)) {
             Ok(item) => item,
             Err(problem) => {
@@ -157,7 +157,7 @@ impl RowLayout {
     }
 
     /// An item with the row's URL and mirrors, and nothing else yet.
-    fn with_urls(&self, row: &ListRow, options: &Options) -> Result<Item, String> {
+    fn with_urls(&self, row: &TableRow, options: &Options) -> Result<Item, String> {
         let mut item = Item::default();
         let url_cell = self.roles.url.map_or("", |column| row.cell(column));
         if let Some(template) = &options.template {
@@ -184,7 +184,7 @@ impl RowLayout {
 
     /// Mends a row whose URL was cut at an unquoted separator, where there is only one way to do that: when the URL is
     /// in the last column.
-    fn rejoin_url(&self, row: &mut ListRow) -> Result<(), String> {
+    fn rejoin_url(&self, row: &mut TableRow) -> Result<(), String> {
         let width = row.width();
         let expected = self.roles.width;
         let Some(separator) = row.separator else { return Ok(()) };

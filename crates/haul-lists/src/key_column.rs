@@ -1,7 +1,7 @@
 //! The column that a list is read for, such as its URLs or its ISBNs.
 
 use crate::cells::{is_file_name, is_url_or_url_array};
-use crate::row::{ListRow, heading_key};
+use crate::row::{TableRow, heading_key};
 
 /// Recognises the column that a list is read for. That tells the rows from the header and from any title above it.
 pub trait KeyColumn: Send + Sync {
@@ -24,7 +24,7 @@ pub trait KeyColumn: Send + Sync {
 }
 
 /// Whether any cell of `row` is a value for the key column.
-pub(crate) fn has_value(row: &ListRow, key: &dyn KeyColumn) -> bool {
+pub(crate) fn has_value(row: &TableRow, key: &dyn KeyColumn) -> bool {
     row.cells.iter().any(|cell| key.is_value(cell))
 }
 

@@ -33,7 +33,7 @@ pub use key_column::KeyColumn;
 pub use options::Options;
 pub use parser_thread::PARSER_THREAD;
 pub use read::{read_items, read_table};
-pub use row::{Header, ListRow, heading_key};
+pub use row::{Header, TableRow, heading_key};
 pub use source::{Format, ListSource};
 pub use sums::Sums;
 pub use table::Table;

@@ -10,11 +10,11 @@ use crate::error::Result;
 pub type Header = Arc<[Arc<str>]>;
 
 /// What a format's reader yields.
-pub(crate) type RowStream = Box<dyn Iterator<Item = Result<ListRow>> + Send>;
+pub(crate) type RowStream = Box<dyn Iterator<Item = Result<TableRow>> + Send>;
 
 /// One row of a list.
 #[derive(Clone, Debug, Default)]
-pub struct ListRow {
+pub struct TableRow {
     /// The line or row where it starts, counted from 1.
     pub line: u64,
     /// Its cells, as text.
@@ -27,7 +27,7 @@ pub struct ListRow {
     pub separator: Option<char>,
 }
 
-impl ListRow {
+impl TableRow {
     /// The cell in `column`, which is empty if the row is shorter.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)

@@ -1,4 +1,4 @@
-//! Files of checksums, as `sha256sum` and its kin write them in GNU or BSD style.
+//! Files of checksums, as `sha256sum` and the like write them in GNU or BSD style.
 
 use haul_core::checksum::{Algorithm, Checksum, ChecksumError};
 

@@ -9,7 +9,7 @@ use haul_core::text::excerpt;
 use crate::cells::is_file_name;
 use crate::error::{Error, ListProblem, Result};
 use crate::key_column::{KeyColumn, has_value};
-use crate::row::{Header, ListRow, RowStream, heading_key};
+use crate::row::{Header, RowStream, TableRow, heading_key};
 
 /// A title, a header and the first value come within this many rows. docs/lists.md gives it as a limit.
 pub(crate) const MOST_SAMPLE_ROWS: usize = 1000;
@@ -27,7 +27,7 @@ const SHORTEST_ID_LABEL: usize = 7;
 /// A list's rows, without its title, its header and its empty rows.
 pub struct Table {
     /// The first rows, by which the columns can be told. They are also the first that the table yields.
-    pub sample: Vec<ListRow>,
+    pub sample: Vec<TableRow>,
     /// Things that a person should know about how the list was read.
     pub warnings: Vec<String>,
     rows: RowStream,
@@ -35,7 +35,7 @@ pub struct Table {
 }
 
 impl Iterator for Table {
-    type Item = std::result::Result<ListRow, Error>;
+    type Item = std::result::Result<TableRow, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let row = self.rows.next()?;
@@ -49,7 +49,7 @@ impl Iterator for Table {
 /// The first rows of a list, title and header included.
 #[derive(Default)]
 struct TopRows {
-    rows: Vec<ListRow>,
+    rows: Vec<TableRow>,
     /// Whether one of them has a value for the key column.
     has_value: bool,
     /// What ended the list right after them.
@@ -96,8 +96,8 @@ impl TopRows {
         if !self.has_value || key.accepts_any_text() {
             return Preamble::None;
         }
-        let width = self.rows.iter().find(|row| has_value(row, key)).map_or(0, ListRow::filled);
-        let is_title = |row: &&ListRow| is_only_words(row, key) && (row.filled() == 1 || row.filled() < width);
+        let width = self.rows.iter().find(|row| has_value(row, key)).map_or(0, TableRow::filled);
+        let is_title = |row: &&TableRow| is_only_words(row, key) && (row.filled() == 1 || row.filled() < width);
         match self.rows.iter().take_while(is_title).count() {
             0 => Preamble::None,
             count => Preamble::Titles { last: count - 1 },
@@ -131,7 +131,7 @@ impl Preamble {
         }
     }
 
-    fn header(self, rows: &[ListRow]) -> Option<Header> {
+    fn header(self, rows: &[TableRow]) -> Option<Header> {
         match self {
             Self::KnownHeader { at } | Self::GuessedHeader { at } => {
                 Some(rows[at].cells.iter().map(|cell| cell.as_str().into()).collect())
@@ -141,7 +141,7 @@ impl Preamble {
     }
 
     /// Says which row was left out on a guess.
-    fn warning(self, label: &str, rows: &[ListRow]) -> Option<String> {
+    fn warning(self, label: &str, rows: &[TableRow]) -> Option<String> {
         let (row, kind) = match self {
             Self::GuessedHeader { at } => (&rows[at], "the header"),
             Self::Titles { last } => (&rows[last], "a title"),
@@ -174,7 +174,7 @@ impl Table {
 
         let header = preamble.header(&top.rows);
         let warnings = Vec::from_iter(preamble.warning(label, &top.rows));
-        let sample: Vec<ListRow> = data.iter().filter_map(|row| under_header(row.clone(), header.as_ref())).collect();
+        let sample: Vec<TableRow> = data.iter().filter_map(|row| under_header(row.clone(), header.as_ref())).collect();
         let rest: RowStream = match top.error {
             Some(problem) => Box::new(std::iter::once(Err(problem))),
             None => Box::new(rows.filter_map(move |row| row.map(|row| under_header(row, header.as_ref())).transpose())),
@@ -185,7 +185,7 @@ impl Table {
 }
 
 /// Gives a row the table's header, or drops it if it repeats the header, as happens when files are joined.
-fn under_header(mut row: ListRow, header: Option<&Header>) -> Option<ListRow> {
+fn under_header(mut row: TableRow, header: Option<&Header>) -> Option<TableRow> {
     if let Some(header) = header {
         if row.cells.iter().map(String::as_str).eq(header.iter().map(|name| &**name)) {
             return None;
@@ -197,14 +197,14 @@ fn under_header(mut row: ListRow, header: Option<&Header>) -> Option<ListRow> {
 
 /// The row that has a heading for the key column, above the first value. A title may have such a word too, but has
 /// fewer cells.
-pub(crate) fn known_header(rows: &[ListRow], key: &dyn KeyColumn) -> Option<usize> {
+pub(crate) fn known_header(rows: &[TableRow], key: &dyn KeyColumn) -> Option<usize> {
     let above_values = rows.iter().enumerate().take_while(|(_, row)| !has_value(row, key)).take(HEADER_SEARCH_ROWS);
     let with_heading = above_values.filter(|(_, row)| row.cells.iter().any(|cell| key.is_heading(cell)));
     with_heading.min_by_key(|(_, row)| Reverse(row.filled())).map(|(at, _)| at)
 }
 
 /// The row of words right above the first row of data, if it is at least as wide.
-fn guessed_header(rows: &[ListRow], key: &dyn KeyColumn) -> Option<usize> {
+fn guessed_header(rows: &[TableRow], key: &dyn KeyColumn) -> Option<usize> {
     let first_data = if !key.accepts_any_text() {
         rows.iter().position(|row| has_value(row, key)).filter(|&first| rows[first].filled() > 1)?
     } else if rows.iter().all(|row| row.filled() == 1) {
@@ -212,7 +212,7 @@ fn guessed_header(rows: &[ListRow], key: &dyn KeyColumn) -> Option<usize> {
         return rows.iter().take(LABEL_SEARCH_ROWS).position(|row| is_id_label(&heading_key(row.cell(0))));
     } else {
         // IDs can be any text, so the data is taken to start where every row has a digit.
-        let has_digit = |row: &ListRow| row.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
+        let has_digit = |row: &TableRow| row.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
         let first = rows.iter().take(HEADER_SEARCH_ROWS).position(has_digit)?;
         if !rows[first..].iter().all(has_digit) {
             return None;
@@ -229,7 +229,7 @@ fn is_id_label(word: &str) -> bool {
 }
 
 /// Whether a row could be a title or a header: it has no value, good or bad, and no file's name.
-fn is_only_words(row: &ListRow, key: &dyn KeyColumn) -> bool {
+fn is_only_words(row: &TableRow, key: &dyn KeyColumn) -> bool {
     let is_word = |cell: &String| {
         let is_file = !cell.contains(' ') && is_file_name(cell);
         !key.is_value(cell) && !key.is_bad_value(cell) && !is_file
@@ -237,7 +237,7 @@ fn is_only_words(row: &ListRow, key: &dyn KeyColumn) -> bool {
     row.problem.is_none() && row.cells.iter().all(is_word)
 }
 
-fn no_value_found(example: &ListRow, key: &dyn KeyColumn) -> ListProblem {
+fn no_value_found(example: &TableRow, key: &dyn KeyColumn) -> ListProblem {
     let text = excerpt(&redact(&example.cells.join(", ")));
     let mut message = format!("no row has a usable {}; line {} is `{text}`", key.name(), example.line);
     let bad_cell = example.cells.iter().filter(|cell| key.is_bad_value(cell)).max_by_key(|cell| cell.len());

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::undecodable;
 use crate::key_column::KeyColumn;
-use crate::row::{Header, ListRow, find_column, heading_key};
+use crate::row::{Header, TableRow, find_column, heading_key};
 
 /// All but the unreserved characters (RFC 3986, section 2.3).
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -77,7 +77,7 @@ impl Template {
     }
 
     /// Fills in the cells of `columns`. In a URL they stay text: they cannot add a query or climb out of the path.
-    pub(crate) fn fill(&self, columns: &[usize], row: &ListRow, usage: TemplateUse) -> Result<String, String> {
+    pub(crate) fn fill(&self, columns: &[usize], row: &TableRow, usage: TemplateUse) -> Result<String, String> {
         let mut filled = String::new();
         for (placeholder, &column) in self.placeholders.iter().zip(columns) {
             filled.push_str(&placeholder.before);

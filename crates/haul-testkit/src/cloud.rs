@@ -6,7 +6,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use crate::{Folder, Service, free_port, wait_until};
+use crate::{Folder, ServerProcess, free_port, wait_until};
 
 const KEY: &str = "test-key";
 const SECRET: &str = "test-secret";
@@ -37,12 +37,12 @@ fn url(port: u16, path: &str) -> Url {
 }
 
 /// moto's server.
-pub struct Moto(Service);
+pub struct Moto(ServerProcess);
 
 impl Moto {
     /// Starts it.
     pub fn start() -> Self {
-        Self(Service::start(|port| {
+        Self(ServerProcess::start(|port| {
             let mut command = Command::new("moto_server");
             command.args(["-H", "127.0.0.1", "-p", &port.to_string()]).stderr(Stdio::null());
             command
@@ -79,7 +79,7 @@ impl Moto {
 }
 
 struct Seaweed {
-    service: Service,
+    service: ServerProcess,
     /// The port of its own interface, which needs no signature.
     filer: u16,
     _home: Folder,
@@ -97,7 +97,7 @@ impl Seaweed {
         let keys = json!({"accessKey": KEY, "secretKey": SECRET});
         let identity = json!({"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]});
         home.write("s3.json", json!({"identities": [identity]}).to_string());
-        let service = Service::start(|port| {
+        let service = ServerProcess::start(|port| {
             let mut command = Command::new("weed");
             command.args(FLAGS.split(' ')).arg(format!("-s3.port={port}"));
             command.args(PORTS.split(' ').zip(ports).map(|(flag, port)| format!("-{flag}={port}")));

@@ -24,7 +24,7 @@ pub use postgres::Postgres;
 pub use relay::Relay;
 pub use reply::{Body, Reply};
 pub use request::Request;
-pub use services::{Nginx, Service, UnusedPort, free_port};
+pub use services::{Nginx, ServerProcess, UnusedPort, free_port};
 
 /// A kibibyte.
 pub const KIB: usize = 1 << 10;

@@ -7,14 +7,14 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, getuid, kill_process};
 
-use crate::{Authority, Folder, Service, wait_until};
+use crate::{Authority, Folder, ServerProcess, wait_until};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
 
 /// A server that takes connections over TLS alone, and ends when it is dropped.
 pub struct Postgres {
-    service: Service,
+    service: ServerProcess,
     authority: Authority,
     home: Folder,
 }
@@ -55,7 +55,7 @@ impl Postgres {
         let made = program("initdb", &home).args(["-D", "data", "-U", "haul", "-E", "UTF8", "--no-sync"]).status();
         assert!(made.expect("scripts/test installs PostgreSQL").success());
         home.write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 trust\n");
-        let postgres = Self { service: Service::start(|port| server(&home, port)), authority, home };
+        let postgres = Self { service: ServerProcess::start(|port| server(&home, port)), authority, home };
         postgres.wait_until_ready();
         postgres
     }
@@ -80,7 +80,7 @@ impl Postgres {
     /// Breaks every connection, and starts again on the same data.
     pub fn restart(&mut self) {
         self.stop();
-        self.service = Service::start_on(self.service.port, |port| server(&self.home, port));
+        self.service = ServerProcess::start_on(self.service.port, |port| server(&self.home, port));
         self.wait_until_ready();
     }
 }

@@ -47,13 +47,13 @@ pub fn free_port() -> u16 {
 }
 
 /// A program that listens on loopback until it is dropped.
-pub struct Service {
+pub struct ServerProcess {
     pub(crate) child: Child,
     /// The port that it listens on.
     pub port: u16,
 }
 
-impl Service {
+impl ServerProcess {
     /// Starts the command that `command` makes for a free port, and waits until it listens there.
     pub fn start(command: impl FnOnce(u16) -> Command) -> Self {
         Self::start_on(free_port(), command)
@@ -73,7 +73,7 @@ impl Service {
     }
 }
 
-impl Drop for Service {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
@@ -81,7 +81,7 @@ impl Drop for Service {
 
 /// nginx, with one worker. A request for `/same/NAME/anything` gets the file `NAME`.
 pub struct Nginx {
-    service: Service,
+    service: ServerProcess,
     /// The port for TLS with HTTP/1.1 alone.
     pub tls_port: u16,
     /// The port for TLS with HTTP/2 on offer.
@@ -103,7 +103,7 @@ impl Nginx {
         let authority = Authority::new();
         let tls_port = free_port();
         let http2_port = free_port();
-        let service = Service::start(|port| {
+        let service = ServerProcess::start(|port| {
             let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
                 .map(|kind| format!("{kind}_temp_path tmp;"))
                 .concat();

@@ -3,7 +3,7 @@
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
 
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
-use crate::row::{ListRow, RowStream};
+use crate::row::{RowStream, TableRow};
 use crate::spreadsheet::unescape;
 use crate::text::{TextLine, TextReader};
 
@@ -55,7 +55,7 @@ impl Splitter {
         }
     }
 
-    pub(super) fn next_row(&mut self, text: &mut TextReader) -> Result<Option<ListRow>> {
+    pub(super) fn next_row(&mut self, text: &mut TextReader) -> Result<Option<TableRow>> {
         let mut line = loop {
             match text.next_line()? {
                 Some(line) if line.text.is_empty() || is_comment(&line.text) => {}
@@ -63,7 +63,7 @@ impl Splitter {
                 None => return Ok(None),
             }
         };
-        let mut row = ListRow { line: line.number, ..ListRow::default() };
+        let mut row = TableRow { line: line.number, ..TableRow::default() };
         let cell = |text: &str| unescape(text).to_owned();
         if matches!(self.dialect, Dialect::Whole | Dialect::Wrapped(_)) {
             line.text = unwrapped(&line.text).unwrap_or(line.text);

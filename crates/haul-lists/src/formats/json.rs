@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
 use crate::key_column::{KeyColumn, has_value};
-use crate::row::{Header, ListRow, RowStream, heading_key};
+use crate::row::{Header, RowStream, TableRow, heading_key};
 use crate::text::TextReader;
 
 /// Whether text that starts so is JSON, and not a line such as `[Draft] Files` or `[2024] Files`.
@@ -228,7 +228,7 @@ impl JsonReader {
         Ok(String::from_utf8_lossy(&json).into_owned())
     }
 
-    fn next_row(&mut self) -> Result<Option<ListRow>> {
+    fn next_row(&mut self) -> Result<Option<TableRow>> {
         use JsonPosition::{Array, Members, OtherMemberArray, Outside, RowMemberArray, Sequence};
         while let Some(byte) = self.peek()? {
             match (self.position, byte) {
@@ -269,14 +269,14 @@ impl JsonReader {
         self.text.consume(1);
     }
 
-    fn has_key_column(&self, row: &ListRow) -> bool {
+    fn has_key_column(&self, row: &TableRow) -> bool {
         has_value(row, &*self.key)
             || row.headings().iter().any(|heading| self.key.is_heading(heading))
             || (self.key.accepts_any_text() && row.header.is_none())
     }
 
     /// Reads a member of the outer object, which gives a row if the object maps names to values.
-    fn read_member(&mut self) -> Result<Option<ListRow>> {
+    fn read_member(&mut self) -> Result<Option<TableRow>> {
         let line = self.line;
         let name: String = serde_json::from_str(&self.next_value()?)
             .map_err(|_| ListProblem::at(line, "the JSON is not valid here"))?;
@@ -308,19 +308,19 @@ impl JsonReader {
     }
 
     /// Adds a member's name to the row made from its value, as the column `name`.
-    fn with_name(&mut self, mut row: ListRow, name: String) -> ListRow {
+    fn with_name(&mut self, mut row: TableRow, name: String) -> TableRow {
         let headings = row.header.take().unwrap_or_else(|| Arc::new(["value".into()]));
         row.header = Some(self.header_of(headings.iter().map(|heading| &**heading).chain(["name"])));
         row.cells.push(name);
         row
     }
 
-    fn read_row(&mut self) -> Result<ListRow> {
+    fn read_row(&mut self) -> Result<TableRow> {
         let line = self.line;
         let json = self.next_value()?;
         let error = match self.parse_row(&json) {
             Ok(row) if row.cells.len() > MOST_COLUMNS => return Err(ListProblem::too_wide(line)),
-            Ok(row) => return Ok(ListRow { line, ..row }),
+            Ok(row) => return Ok(TableRow { line, ..row }),
             Err(error) => error,
         };
         // serde_json counts lines from the start of this value, so its own position is left out.
@@ -328,7 +328,7 @@ impl JsonReader {
         if self.is_json_lines {
             self.text.skip_until(b'\n')?;
             self.line += 1;
-            Ok(ListRow { line, cells: vec![json], problem: Some(why), ..ListRow::default() })
+            Ok(TableRow { line, cells: vec![json], problem: Some(why), ..TableRow::default() })
         } else if error.is_eof() {
             Err(ListProblem::at(line, "the JSON is cut off"))
         } else {
@@ -336,8 +336,8 @@ impl JsonReader {
         }
     }
 
-    fn parse_row(&mut self, json: &str) -> serde_json::Result<ListRow> {
-        let mut row = ListRow::default();
+    fn parse_row(&mut self, json: &str) -> serde_json::Result<TableRow> {
+        let mut row = TableRow::default();
         if json.starts_with('{') {
             let members = members(json)?;
             row.header = Some(self.header_of(members.iter().map(|(name, _)| name.as_str())));

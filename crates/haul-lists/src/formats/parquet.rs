@@ -9,7 +9,7 @@ use parquet::record::Field;
 
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
 use crate::parser_thread::batched;
-use crate::row::{Header, ListRow, RowStream};
+use crate::row::{Header, RowStream, TableRow};
 
 /// Binary values up to the length of a SHA-512 are shown in hex.
 const LONGEST_DIGEST: usize = 64;
@@ -47,7 +47,7 @@ pub(super) fn rows(file: File) -> Result<RowStream> {
             if cells.iter().map(String::len).sum::<usize>() > LONGEST_ROW {
                 return Err(ListProblem::too_long(line));
             }
-            send(ListRow { line, cells, header: Some(header.clone()), ..ListRow::default() })?;
+            send(TableRow { line, cells, header: Some(header.clone()), ..TableRow::default() })?;
         }
         Ok(())
     })?;

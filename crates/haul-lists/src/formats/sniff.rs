@@ -6,7 +6,7 @@ use super::delimited::{Dialect, Splitter, is_comment};
 use crate::cells::{has_extension, is_file_name, is_url};
 use crate::error::Result;
 use crate::key_column::{KeyColumn, has_value};
-use crate::row::ListRow;
+use crate::row::TableRow;
 use crate::source::{Format, ListSource};
 use crate::table::{MOST_SAMPLE_ROWS, known_header};
 use crate::text::{TextLine, TextReader};
@@ -71,7 +71,7 @@ impl LineSample {
     }
 
     /// The sample's rows in a dialect, without the empty ones.
-    pub(super) fn split(&self, dialect: Dialect) -> Result<Vec<ListRow>> {
+    pub(super) fn split(&self, dialect: Dialect) -> Result<Vec<TableRow>> {
         let mut text = TextReader::of_lines(&self.lines);
         let mut splitter = Splitter::new(dialect);
         let mut rows = Vec::new();
@@ -135,15 +135,15 @@ struct DialectScore {
 /// Being 2, it leaves the odd scores for a weaker reading that still beats one with fewer rows.
 const POINTS: usize = 2;
 
-fn rows_with_values<'a>(rows: &'a [ListRow], key: &dyn KeyColumn) -> Vec<&'a ListRow> {
+fn rows_with_values<'a>(rows: &'a [TableRow], key: &dyn KeyColumn) -> Vec<&'a TableRow> {
     rows.iter().filter(|row| key.accepts_any_text() || has_value(row, key)).collect()
 }
 
 /// A space separates if most rows are a URL and something else. Any other plausible separator scores more.
-fn score_spaced(rows: &[ListRow], key: &dyn KeyColumn) -> Option<DialectScore> {
+fn score_spaced(rows: &[TableRow], key: &dyn KeyColumn) -> Option<DialectScore> {
     let values = rows_with_values(rows, key);
     let split = values.iter().filter(|row| row.cells.len() > 1);
-    let is_pair = |row: &ListRow| is_url(row.cell(0)) != is_url(row.cell(1)) && is_surely_cells(row, Dialect::Spaced);
+    let is_pair = |row: &TableRow| is_url(row.cell(0)) != is_url(row.cell(1)) && is_surely_cells(row, Dialect::Spaced);
     let pairs = split.clone().filter(|row| is_pair(row)).count();
     if key.accepts_any_text() || pairs * 2 <= values.len() {
         return None;
@@ -155,14 +155,14 @@ fn score_spaced(rows: &[ListRow], key: &dyn KeyColumn) -> Option<DialectScore> {
 
 /// `None` means that the separator is more likely a part of the values.
 fn score_separated(
-    rows: &[ListRow],
+    rows: &[TableRow],
     dialect: Dialect,
     key: &dyn KeyColumn,
     source: &ListSource,
 ) -> Option<DialectScore> {
     let is_called_table = matches!(source.format.or(source.format_by_extension()), Some(Format::Csv | Format::Tsv));
     let values = rows_with_values(rows, key);
-    let split: Vec<&ListRow> = values.iter().copied().filter(|row| row.cells.len() > 1).collect();
+    let split: Vec<&TableRow> = values.iter().copied().filter(|row| row.cells.len() > 1).collect();
     let header = known_header(rows, key).map(|at| &rows[at]).filter(|header| header.cells.len() > 1);
     let has_header = header.is_some() && (is_called_table || !split.is_empty() || values.is_empty());
     // Without a header, the row in the middle stands for the usual width.
@@ -181,7 +181,7 @@ fn score_separated(
     }
 
     // In a file that calls itself a table, `URL,name` is two cells although it could be one URL.
-    let could_be_url_and_name = |row: &ListRow| {
+    let could_be_url_and_name = |row: &TableRow| {
         is_url_and_name(row)
             || (row.cells.len() == 2 && !row.cell(0).contains(' ') && !row.cell(1).contains(['/', '=', '&']))
     };
@@ -193,12 +193,12 @@ fn score_separated(
     None
 }
 
-fn is_url_and_name(row: &ListRow) -> bool {
+fn is_url_and_name(row: &TableRow) -> bool {
     row.cells.len() == 2 && is_url(row.cell(0)) && has_extension(row.cell(0)) && is_file_name(row.cell(1))
 }
 
 /// Whether a row's cells could not all be pieces of one URL.
-fn is_surely_cells(row: &ListRow, dialect: Dialect) -> bool {
+fn is_surely_cells(row: &TableRow, dialect: Dialect) -> bool {
     let first = row.cell(0);
     match dialect {
         Dialect::Spaced if is_url(first) => {

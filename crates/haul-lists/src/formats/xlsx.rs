@@ -12,7 +12,7 @@ use crate::cells::is_url;
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
 use crate::key_column::KeyColumn;
 use crate::parser_thread::{ParserThread, batched};
-use crate::row::ListRow;
+use crate::row::TableRow;
 use crate::source::ListSource;
 use crate::table::{Table, USUAL_SAMPLE_ROWS};
 
@@ -169,10 +169,10 @@ fn read(
     workbook: &mut Workbook,
     sheet: &str,
     links: CellLinks,
-    send: &mut dyn FnMut(ListRow) -> Result<()>,
+    send: &mut dyn FnMut(TableRow) -> Result<()>,
 ) -> Result<()> {
     // A row that shows no URL, or only the start of one, gets those that its cells link to.
-    let mut send = |mut row: ListRow| {
+    let mut send = |mut row: TableRow| {
         let index = (row.line as u32).wrapping_sub(1);
         if !row.cells.iter().any(|cell| is_url(cell) && !cell.ends_with("...") && !cell.ends_with('…')) {
             for (&(_, column), target) in links.range((index, 0)..(index, MOST_COLUMNS as u32)) {
@@ -183,13 +183,13 @@ fn read(
         send(row)
     };
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut row = ListRow::default();
+    let mut row = TableRow::default();
     let mut bytes = 0;
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
         let line = u64::from(cell.get_position().0) + 1;
         let column = cell.get_position().1 as usize;
         if line != row.line {
-            send(std::mem::replace(&mut row, ListRow { line, ..ListRow::default() }))?;
+            send(std::mem::replace(&mut row, TableRow { line, ..TableRow::default() }))?;
             bytes = 0;
         }
         let mut text = text_of(cell.get_value());

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use haul_testkit::{Authority, Folder, Origin, Reply, Request, Service, UnusedPort};
+use haul_testkit::{Authority, Folder, Origin, Reply, Request, ServerProcess, UnusedPort};
 
 use crate::run::*;
 
@@ -139,7 +139,7 @@ fn the_proxy_variables_are_followed_and_a_dead_proxy_is_named() {
 }
 
 /// Fetches over HTTP and TLS with the right login, and is refused with a wrong one.
-fn goes_through(scheme: &str, proxy: &Service) {
+fn goes_through(scheme: &str, proxy: &ServerProcess) {
     let authority = Authority::new();
     for origin in [Origin::answering(small).start(), Origin::answering(small).secured_by(&authority).start()] {
         let folder = with_rows(
@@ -165,7 +165,7 @@ fn goes_through(scheme: &str, proxy: &Service) {
 #[ignore = "needs tinyproxy; scripts/test runs it"]
 fn a_real_http_proxy_carries_plain_and_tls_requests() {
     let home = Folder::new();
-    let proxy = Service::start(|port| {
+    let proxy = ServerProcess::start(|port| {
         home.write(
             "conf",
             format!("Port {port}\nListen 127.0.0.1\nBasicAuth ann pw\nMaxClients 100\nLogLevel Critical\n"),
@@ -178,7 +178,7 @@ fn a_real_http_proxy_carries_plain_and_tls_requests() {
 #[test]
 #[ignore = "needs microsocks; scripts/test runs it"]
 fn a_real_socks_proxy_carries_plain_and_tls_requests() {
-    let proxy = Service::start(|port| {
+    let proxy = ServerProcess::start(|port| {
         let mut command = Command::new("microsocks");
         command
             .args(["-i", "127.0.0.1", "-p", &port.to_string(), "-u", "ann", "-P", "pw"])

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use haul_testkit::{Folder, Nginx, Origin, Service, books, wait_until};
+use haul_testkit::{Folder, Nginx, Origin, ServerProcess, books, wait_until};
 
 use crate::run::*;
 use crate::server::client;
@@ -44,7 +44,7 @@ fn each_installed_build_downloads_and_serves_its_pages() {
         finish(folder.command(&haul, GET_LIST).spawn().unwrap()).succeeds();
         assert_has_small_files(&folder, 0..3);
 
-        let server = Service::start(|port| {
+        let server = ServerProcess::start(|port| {
             folder.command(
                 &haul,
                 &["serve", "--listen", &format!("127.0.0.1:{port}"), "--open-library", &library.url("")],
