@@ -11,6 +11,10 @@ use crate::text::excerpt;
 
 /// The longest URL accepted, in bytes. Servers commonly stop at 8 KiB.
 pub const LONGEST_URL: usize = 32 * 1024;
+/// More after a dot than this is taken for part of an id, and not for an extension. Chosen, not measured.
+const LONGEST_EXTENSION: usize = 12;
+/// Extensions of programs that serve other files.
+const SCRIPT_EXTENSIONS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
 
 /// A scheme, host and port: the unit of politeness, of connections and of trust (RFC 6454).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,56 +98,50 @@ impl Address {
 
     /// Whether the query carries a signature or token.
     pub fn is_signed(&self) -> bool {
-        self.url.query().is_some_and(|query| query.split('&').any(|pair| is_secret(key_of(pair))))
+        self.query_pairs().any(|pair| is_secret(key_of(pair)))
+    }
+
+    /// The query's `key=value` pairs, undecoded.
+    fn query_pairs(&self) -> impl Iterator<Item = &str> {
+        self.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty())
     }
 
     /// The URL without the parts that only grant access, so that a freshly signed URL names the same file.
     pub fn identity(&self) -> Cow<'_, str> {
-        let signed = self.is_signed();
-        if !signed && self.url.as_str().starts_with(self.host.as_str()) && self.url.username().is_empty() {
+        let is_signed = self.is_signed();
+        let has_login = !self.url.username().is_empty() || !self.url.as_str().starts_with(self.host.as_str());
+        if !is_signed && !has_login {
             return Cow::Borrowed(self.url.as_str());
         }
-        let pairs = self.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-        let kept: Vec<&str> = pairs.filter(|pair| !signed || !is_grant(key_of(pair))).collect();
+        let kept: Vec<&str> = self.query_pairs().filter(|pair| !is_signed || !is_grant(key_of(pair))).collect();
         let mark = if kept.is_empty() { "" } else { "?" };
         Cow::Owned(format!("{}{}{mark}{}", self.host.as_str(), self.url.path(), kept.join("&")))
     }
 
     /// The last part of the path, if that has an extension and is no script's.
     pub fn file_name(&self) -> Option<&str> {
-        const SCRIPTS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
-        let is_extension = |extension: &str| extension.len() <= 12 && !is_any(extension, SCRIPTS);
-        self.url
-            .path()
-            .rsplit('/')
-            .next()
-            .filter(|file| file.rsplit_once('.').is_some_and(|(_, extension)| is_extension(extension)))
+        let file = self.url.path().rsplit('/').next()?;
+        let (_, extension) = file.rsplit_once('.')?;
+        if extension.len() > LONGEST_EXTENSION || is_any(extension, SCRIPT_EXTENSIONS) {
+            return None;
+        }
+        Some(file)
     }
 
     /// Whether the two URLs could be one that was signed twice, in a way that haul does not know.
     pub fn may_be_resigned(&self, other: &Self) -> bool {
-        const WORDS: &str = "exp sig token hash md5 auth hmac time until valid nonce verify secure hdn";
-        let may_grant =
-            |key: String| ["e", "st", "ts"].contains(&&*key) || WORDS.split(' ').any(|word| key.contains(word));
-        let lasting = |address: &Self| {
-            let pairs = address.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-            pairs
-                .filter(|pair| !is_grant(key_of(pair)) && !may_grant(key_of(pair).to_ascii_lowercase()))
-                .collect::<Vec<_>>()
-                .join("&")
-        };
-        self.has_same_path(other) && lasting(self) == lasting(other)
+        let is_lasting = |pair: &&str| !may_be_grant(key_of(pair));
+        self.has_same_path(other) && self.query_pairs().filter(is_lasting).eq(other.query_pairs().filter(is_lasting))
     }
 
-    /// The identity of a URL that must name its file by itself. In `/download?token=…` the token may be all that does.
+    /// The identity of a URL that must name its file by itself. In `/download?token=…` the token may be all
+    /// that does.
     pub fn identity_unnamed(&self) -> Cow<'_, str> {
         let is_signature = |pair| is_any(key_of(pair), &["sig", "signature", "x-amz-signature", "x-goog-signature"]);
-        match self.url.query() {
-            Some(query) if self.file_name().is_none() && !query.split('&').any(is_signature) => {
-                Cow::Borrowed(self.url.as_str())
-            }
-            _ => self.identity(),
+        if self.url.query().is_some() && self.file_name().is_none() && !self.query_pairs().any(is_signature) {
+            return Cow::Borrowed(self.url.as_str());
         }
+        self.identity()
     }
 
     /// Whether the two URLs differ in no more than their queries.
@@ -225,27 +223,39 @@ fn is_grant(key: &str) -> bool {
     is_secret(key) || is_any(key, KEYS) || starts("x-amz-") || starts("x-goog-")
 }
 
+/// Query keys that look as if they belong to a signature of any scheme.
+fn may_be_grant(key: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "exp", "sig", "token", "hash", "md5", "auth", "hmac", "time", "until", "valid", "nonce", "verify", "secure",
+        "hdn",
+    ];
+    let lower_case = key.to_ascii_lowercase();
+    is_grant(key) || is_any(key, &["e", "st", "ts"]) || WORDS.iter().any(|word| lower_case.contains(word))
+}
+
 /// Hides the login and any signature or token in text that was meant as a URL, valid or not.
 pub fn redact(url: &str) -> String {
-    let (front, query) = url.split_once('?').map_or((url, None), |(front, query)| (front, Some(query)));
-    let start = front.find("://").map_or(0, |at| at + 3);
-    let end = front[start..].find('/').map_or(front.len(), |at| start + at);
-    // What cannot be a host and a port may be the start of a login whose password has a slash.
-    let is_cut_login = front[start..end].rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
-        && !front[start..end].contains(['@', ']']);
-    let end = if is_cut_login { front.len() } else { end };
-    let mut shown = match front[start..end].rfind('@') {
-        Some(at) => format!("{}***{}", &front[..start], &front[start + at..]),
-        None => front.to_owned(),
+    let Some((front, query)) = url.split_once('?') else { return redact_login(url) };
+    let redact_pair = |pair: &str| match key_of(pair) {
+        key if is_secret(key) || key.eq_ignore_ascii_case("key") => format!("{key}=***"),
+        _ => pair.to_owned(),
     };
-    for (index, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
-        shown.push(if index == 0 { '?' } else { '&' });
-        match key_of(pair) {
-            key if is_secret(key) || key.eq_ignore_ascii_case("key") => shown.extend([key, "=***"]),
-            _ => shown.push_str(pair),
-        }
+    let pairs: Vec<String> = query.split('&').map(redact_pair).collect();
+    format!("{}?{}", redact_login(front), pairs.join("&"))
+}
+
+/// `url` has no query.
+fn redact_login(url: &str) -> String {
+    let start = url.find("://").map_or(0, |at| at + "://".len());
+    let (scheme, rest) = url.split_at(start);
+    let authority = rest.split('/').next().unwrap_or_default();
+    // What cannot be a host and a port may be the start of a login whose password has a slash.
+    let has_bad_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let may_hold_login = if has_bad_port && !authority.contains(['@', ']']) { rest } else { authority };
+    match may_hold_login.rfind('@') {
+        Some(at) => format!("{scheme}***{}", &rest[at..]),
+        None => url.to_owned(),
     }
-    shown
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ impl CauseKind {
     pub fn code(self) -> String {
         match self {
             Self::Status(status) => format!("http_{status}"),
-            kind => NAMES.iter().find(|name| name.0 == kind).map_or("", |name| name.1).to_owned(),
+            kind => kind.names().code.to_owned(),
         }
     }
 
@@ -51,25 +51,37 @@ impl CauseKind {
     pub fn from_code(code: &str) -> Option<Self> {
         match code.strip_prefix("http_") {
             Some(status) => status.parse().ok().map(Self::Status),
-            None => NAMES.iter().find(|name| name.1 == code).map(|name| name.0),
+            None => NAMES.iter().find(|names| names.code == code).map(|names| names.kind),
         }
+    }
+
+    fn names(self) -> &'static KindNames {
+        NAMES.iter().find(|names| names.kind == self).expect("every kind but a status has names")
     }
 }
 
-const NAMES: &[(CauseKind, &str, &str)] = &[
-    (CauseKind::BadRow, "bad_row", "bad row"),
-    (CauseKind::BadName, "bad_name", "bad or repeated name"),
-    (CauseKind::Unreachable, "unreachable", "host not reached"),
-    (CauseKind::Certificate, "certificate", "certificate not trusted"),
-    (CauseKind::Broken, "broken", "connection broke"),
-    (CauseKind::Silent, "timeout", "timed out"),
-    (CauseKind::BadReply, "bad_reply", "unusable reply"),
-    (CauseKind::Changed, "changed", "file kept changing"),
-    (CauseKind::Checksum, "checksum", "wrong checksum"),
-    (CauseKind::Exists, "exists", "name already in use on disk"),
-    (CauseKind::TooLarge, "too_large", "file too large"),
-    (CauseKind::Barred, "barred", "address not allowed"),
-    (CauseKind::Abandoned, "abandoned", "given up"),
+struct KindNames {
+    kind: CauseKind,
+    /// For programs. Ledgers store it.
+    code: &'static str,
+    /// For people.
+    shown: &'static str,
+}
+
+const NAMES: &[KindNames] = &[
+    KindNames { kind: CauseKind::BadRow, code: "bad_row", shown: "bad row" },
+    KindNames { kind: CauseKind::BadName, code: "bad_name", shown: "bad or repeated name" },
+    KindNames { kind: CauseKind::Unreachable, code: "unreachable", shown: "host not reached" },
+    KindNames { kind: CauseKind::Certificate, code: "certificate", shown: "certificate not trusted" },
+    KindNames { kind: CauseKind::Broken, code: "broken", shown: "connection broke" },
+    KindNames { kind: CauseKind::Silent, code: "timeout", shown: "timed out" },
+    KindNames { kind: CauseKind::BadReply, code: "bad_reply", shown: "unusable reply" },
+    KindNames { kind: CauseKind::Changed, code: "changed", shown: "file kept changing" },
+    KindNames { kind: CauseKind::Checksum, code: "checksum", shown: "wrong checksum" },
+    KindNames { kind: CauseKind::Exists, code: "exists", shown: "name already in use on disk" },
+    KindNames { kind: CauseKind::TooLarge, code: "too_large", shown: "file too large" },
+    KindNames { kind: CauseKind::Barred, code: "barred", shown: "address not allowed" },
+    KindNames { kind: CauseKind::Abandoned, code: "abandoned", shown: "given up" },
 ];
 
 impl fmt::Display for CauseKind {
@@ -79,7 +91,7 @@ impl fmt::Display for CauseKind {
                 Some(reason) => write!(f, "{status} {reason}"),
                 None => write!(f, "HTTP status {status}"),
             },
-            kind => f.write_str(NAMES.iter().find(|name| name.0 == kind).map_or("", |name| name.2)),
+            kind => f.write_str(kind.names().shown),
         }
     }
 }
@@ -120,7 +132,7 @@ mod tests {
 
     #[test]
     fn codes_read_back() {
-        for kind in NAMES.iter().map(|name| name.0).chain([CauseKind::Status(618)]) {
+        for kind in NAMES.iter().map(|names| names.kind).chain([CauseKind::Status(618)]) {
             assert_eq!(CauseKind::from_code(&kind.code()), Some(kind));
         }
     }

@@ -31,19 +31,31 @@ pub enum Algorithm {
     Crc64Nvme,
 }
 
-/// Each algorithm with its key, its usual spelling and its length in bytes. A bare digest is taken for the first of
-/// its length.
-const ALGORITHMS: &[(Algorithm, &str, &str, usize)] = &[
-    (Algorithm::Sha256, "sha256", "SHA-256", 32),
-    (Algorithm::Sha512, "sha512", "SHA-512", 64),
-    (Algorithm::Sha384, "sha384", "SHA-384", 48),
-    (Algorithm::Sha224, "sha224", "SHA-224", 28),
-    (Algorithm::Sha1, "sha1", "SHA-1", 20),
-    (Algorithm::Md5, "md5", "MD5", 16),
-    (Algorithm::Blake3, "blake3", "BLAKE3", 32),
-    (Algorithm::Crc32, "crc32", "CRC-32", 4),
-    (Algorithm::Crc32c, "crc32c", "CRC-32C", 4),
-    (Algorithm::Crc64Nvme, "crc64nvme", "CRC-64/NVME", 8),
+struct AlgorithmSpec {
+    algorithm: Algorithm,
+    /// As in `sha256:HEX`.
+    key: &'static str,
+    /// Its usual spelling.
+    shown: &'static str,
+    /// Of its digest, in bytes.
+    length: usize,
+}
+
+/// Bare hex of fewer bytes than MD5's is more likely an id or a date than a CRC.
+const SHORTEST_BARE_DIGEST: usize = 16;
+
+/// In the order of [`Algorithm`]. A bare digest is taken for the first of its length.
+const ALGORITHMS: &[AlgorithmSpec] = &[
+    AlgorithmSpec { algorithm: Algorithm::Sha256, key: "sha256", shown: "SHA-256", length: 32 },
+    AlgorithmSpec { algorithm: Algorithm::Sha512, key: "sha512", shown: "SHA-512", length: 64 },
+    AlgorithmSpec { algorithm: Algorithm::Sha384, key: "sha384", shown: "SHA-384", length: 48 },
+    AlgorithmSpec { algorithm: Algorithm::Sha224, key: "sha224", shown: "SHA-224", length: 28 },
+    AlgorithmSpec { algorithm: Algorithm::Sha1, key: "sha1", shown: "SHA-1", length: 20 },
+    AlgorithmSpec { algorithm: Algorithm::Md5, key: "md5", shown: "MD5", length: 16 },
+    AlgorithmSpec { algorithm: Algorithm::Blake3, key: "blake3", shown: "BLAKE3", length: 32 },
+    AlgorithmSpec { algorithm: Algorithm::Crc32, key: "crc32", shown: "CRC-32", length: 4 },
+    AlgorithmSpec { algorithm: Algorithm::Crc32c, key: "crc32c", shown: "CRC-32C", length: 4 },
+    AlgorithmSpec { algorithm: Algorithm::Crc64Nvme, key: "crc64nvme", shown: "CRC-64/NVME", length: 8 },
 ];
 
 impl Algorithm {
@@ -53,17 +65,22 @@ impl Algorithm {
         let endings = ["checksum", "sums", "sum", "hash", "digest", "hex"];
         let key = endings.iter().find_map(|ending| key.strip_suffix(ending)).unwrap_or(&key);
         let key = if key == "b3" { "blake3" } else { key };
-        ALGORITHMS.iter().find(|entry| entry.1 == key).map(|entry| entry.0)
+        ALGORITHMS.iter().find(|spec| spec.key == key).map(|spec| spec.algorithm)
     }
 
-    fn entry(self) -> &'static (Algorithm, &'static str, &'static str, usize) {
+    fn for_bare_hex(digits: &str) -> Option<Self> {
+        let fits = |spec: &&AlgorithmSpec| spec.length >= SHORTEST_BARE_DIGEST && spec.length * 2 == digits.len();
+        ALGORITHMS.iter().find(fits).map(|spec| spec.algorithm)
+    }
+
+    fn spec(self) -> &'static AlgorithmSpec {
         &ALGORITHMS[self as usize]
     }
 }
 
 impl fmt::Display for Algorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.entry().2)
+        f.write_str(self.spec().shown)
     }
 }
 
@@ -82,7 +99,7 @@ pub struct ChecksumError(String);
 impl Checksum {
     /// A checksum from a raw digest, if that has the algorithm's length.
     pub fn new(algorithm: Algorithm, digest: &[u8]) -> Option<Self> {
-        (digest.len() == algorithm.entry().3).then(|| Self { algorithm, digest: digest.into() })
+        (digest.len() == algorithm.spec().length).then(|| Self { algorithm, digest: digest.into() })
     }
 
     /// Reads `sha256:HEX`, `sha-256=HEX` or bare hex. Bare hex is of the `assumed` algorithm, or else of the usual
@@ -92,18 +109,18 @@ impl Checksum {
         if text.ends_with('=') {
             return Err(bad("write it in hex, not in base64".into()));
         }
-        let (algorithm, digits) = match text.split_once([':', '=']) {
-            Some((name, digits)) => {
-                let unknown = || bad("haul knows sha256, sha512, sha384, sha224, sha1, md5 and blake3".into());
-                (Some(Algorithm::from_name(name).ok_or_else(unknown)?), digits.trim())
-            }
-            None => (assumed, text.trim()),
+        let mut algorithm = assumed;
+        let mut digits = text.trim();
+        if let Some((name, rest)) = text.split_once([':', '=']) {
+            let unknown = || bad("haul knows sha256, sha512, sha384, sha224, sha1, md5 and blake3".into());
+            algorithm = Some(Algorithm::from_name(name).ok_or_else(unknown)?);
+            digits = rest.trim();
+        }
+        let Some(algorithm) = algorithm.or_else(|| Algorithm::for_bare_hex(digits)) else {
+            return Err(bad("write it as sha256: and 64 hex digits".into()));
         };
-        let of_length = || ALGORITHMS.iter().find(|entry| entry.3 >= 16 && entry.3 * 2 == digits.len());
-        let algorithm = algorithm.or_else(|| of_length().map(|entry| entry.0));
-        let algorithm = algorithm.ok_or_else(|| bad("write it as sha256: and 64 hex digits".into()))?;
         let checksum = hex::decode(digits).ok().and_then(|digest| Self::new(algorithm, &digest));
-        checksum.ok_or_else(|| bad(format!("{algorithm} takes {} hex digits", algorithm.entry().3 * 2)))
+        checksum.ok_or_else(|| bad(format!("{algorithm} takes {} hex digits", algorithm.spec().length * 2)))
     }
 
     /// The hash function.
@@ -132,7 +149,7 @@ impl FromStr for Checksum {
 
 impl fmt::Display for Checksum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.algorithm.entry().1, self.hex())
+        write!(f, "{}:{}", self.algorithm.spec().key, self.hex())
     }
 }
 
@@ -148,7 +165,7 @@ mod tests {
 
     #[test]
     fn every_algorithm_reads_back() {
-        for &(algorithm, _, shown, length) in ALGORITHMS {
+        for &AlgorithmSpec { algorithm, shown, length, .. } in ALGORITHMS {
             let checksum = Checksum::new(algorithm, &vec![0xab; length]).unwrap();
             assert_eq!(checksum.to_string().parse(), Ok(checksum));
             assert_eq!(Algorithm::from_name(shown), Some(algorithm));

@@ -17,7 +17,9 @@ pub enum HostSignal {
     Unusable(Cause),
 }
 
-/// What a host's limits should learn from a request. Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
+/// What a host's limits should learn from a request.
+///
+/// Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct HostFeedback {

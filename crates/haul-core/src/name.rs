@@ -16,7 +16,12 @@ pub const STATE_FOLDER: &str = ".haul";
 const LONGEST_PART: usize = 255;
 /// macOS allows 1,024 bytes in a whole path, and the folder needs some of them.
 const LONGEST_PATH: usize = 900;
+/// More after a dot than this is not kept as an extension. Chosen, not measured. File names depend on it.
 const LONGEST_EXTENSION: usize = 16;
+/// Hex digits of a hash that keep two names apart. File names depend on it.
+const SHORT_HASH: usize = 8;
+/// The same, for when the short hashes of two URLs collide.
+const LONG_HASH: usize = 32;
 const UNNAMED: &str = "index.html";
 
 /// A relative path with `/` between its parts, none of which is special to any common file system.
@@ -59,10 +64,14 @@ impl SafeName {
     /// The whole of a URL's path, decoded once.
     pub fn from_url_path(address: &Address) -> Self {
         let (folders, _) = address.url().path().rsplit_once('/').unwrap_or_default();
-        let parts =
-            folders.split('/').filter_map(|part| Self::derived(&decoded(part))).chain([Self::from_url(address)]);
-        let path = parts.map(|part| part.0).collect::<Vec<_>>().join("/");
-        if path.len() > LONGEST_PATH { Self::from_url(address) } else { Self(path) }
+        let file = Self::from_url(address);
+        let mut path = String::new();
+        for folder in folders.split('/').filter_map(|part| Self::derived(&decoded(part))) {
+            path.push_str(folder.as_str());
+            path.push('/');
+        }
+        path.push_str(file.as_str());
+        if path.len() > LONGEST_PATH { file } else { Self(path) }
     }
 
     /// The name that a server suggests, without any folders in it (RFC 6266, section 4.3).
@@ -72,16 +81,24 @@ impl SafeName {
 
     /// A name that the user did not choose is never a hidden one: `.profile` and `.haul` are not a server's to write.
     fn derived(name: &str) -> Option<Self> {
-        let visible = name.strip_prefix('.').map_or(Cow::Borrowed(name), |rest| format!("_{rest}").into());
-        name.contains(|c| c != '.' && c != ' ').then(|| Self(safe_part(&visible).into_owned()))
+        if name.chars().all(|c| c == '.' || c == ' ') {
+            return None;
+        }
+        let visible = match name.strip_prefix('.') {
+            Some(rest) => Cow::Owned(format!("_{rest}")),
+            None => Cow::Borrowed(name),
+        };
+        Some(Self(safe_part(&visible).into_owned()))
     }
 
     /// The names to try, in order, when this one belongs to another URL. They depend on `identity` alone, so they are
     /// the same on every run.
     pub fn alternatives(&self, identity: &str) -> [Self; 2] {
-        let hash = blake3::hash(identity.as_bytes()).to_hex();
         let (folder, file) = self.0.split_at(self.0.rfind('/').map_or(0, |at| at + 1));
-        [8, 32].map(|digits| Self(format!("{folder}{}", fitted(file, &format!("-{}", &hash[..digits])))))
+        [SHORT_HASH, LONG_HASH].map(|digits| {
+            let file = with_suffix(file, &hash_suffix(identity, digits));
+            Self(format!("{folder}{file}"))
+        })
     }
 
     /// The form in which two names are equal on a file system that ignores case.
@@ -122,10 +139,10 @@ fn is_forbidden(c: char) -> bool {
 /// Windows reserves these whatever their extension.
 fn is_device(part: &str) -> bool {
     let stem = part.split('.').next().unwrap_or_default().trim_end().as_bytes();
-    let is = |start: &[u8], names: &[&str]| names.iter().any(|name| start.eq_ignore_ascii_case(name.as_bytes()));
+    let is_any = |start: &[u8], names: &[&str]| names.iter().any(|name| start.eq_ignore_ascii_case(name.as_bytes()));
     match stem {
-        [_, _, _] => is(stem, &["con", "prn", "aux", "nul"]),
-        [start @ .., b'0'..=b'9'] => is(start, &["com", "lpt"]),
+        [_, _, _] => is_any(stem, &["con", "prn", "aux", "nul"]),
+        [start @ .., b'0'..=b'9'] => is_any(start, &["com", "lpt"]),
         _ => false,
     }
 }
@@ -137,10 +154,10 @@ fn safe_part(part: &str) -> Cow<'_, str> {
     }
     if part.len() > LONGEST_PART {
         // The hash keeps long names apart that differ only in what is cut.
-        part = fitted(&part, &format!("-{}", &blake3::hash(part.as_bytes()).to_hex()[..8])).into();
+        part = with_suffix(&part, &hash_suffix(&part, SHORT_HASH)).into();
     }
     if is_device(&part) {
-        part = fitted(&format!("_{part}"), "").into();
+        part = with_suffix(&format!("_{part}"), "").into();
     }
     // Windows drops a final dot or space.
     if part.ends_with(['.', ' ']) {
@@ -149,13 +166,23 @@ fn safe_part(part: &str) -> Cow<'_, str> {
     part
 }
 
+fn hash_suffix(text: &str, digits: usize) -> String {
+    format!("-{}", &blake3::hash(text.as_bytes()).to_hex()[..digits])
+}
+
 /// Puts `suffix` before the extension, shortening the stem if the result would be too long.
-fn fitted(file: &str, suffix: &str) -> String {
-    let mut at = file.rfind('.').filter(|&at| at > 0 && file.len() - at <= LONGEST_EXTENSION).unwrap_or(file.len());
-    if at > 4 && file[..at].ends_with(".tar") {
-        at -= 4;
+fn with_suffix(file: &str, suffix: &str) -> String {
+    let mut stem = match file.rfind('.') {
+        Some(dot) if dot > 0 && file.len() - dot <= LONGEST_EXTENSION => &file[..dot],
+        _ => file,
+    };
+    // `.tar.gz` is one extension.
+    if let Some(before_tar) = stem.strip_suffix(".tar")
+        && !before_tar.is_empty()
+    {
+        stem = before_tar;
     }
-    let (stem, extension) = file.split_at(at);
+    let extension = &file[stem.len()..];
     let room = LONGEST_PART - suffix.len() - extension.len();
     format!("{}{suffix}{extension}", &stem[..stem.floor_char_boundary(room)])
 }

@@ -1,22 +1,30 @@
 //! Spots a web page, such as a login or an error, that arrives in place of the file that a name promises.
 
 /// Extensions under which HTML is no surprise.
-const OF_PAGES: &[&str] = &[
+const PAGE_EXTENSIONS: &[&str] = &[
     "html", "htm", "xhtml", "shtml", "xht", "php", "asp", "aspx", "jsp", "cgi", "cfm", "do", "action", "pl", "md",
     "tmpl", "tpl", "vue", "com", "org", "net",
 ];
 
+const OPENING_TAGS: [&[u8]; 3] = [b"<!doctype html", b"<html", b"<head>"];
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
 /// Whether a file that begins with `start` is a web page although `name` says that it is something else.
 pub fn is_misnamed_page(name: &str, start: &[u8]) -> bool {
-    let start = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start();
-    let opens_with = |tag: &str| start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()));
-    let is_other = |extension: &str| {
-        let is_extension = extension.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            && extension.bytes().any(|byte| byte.is_ascii_alphabetic());
-        is_extension && !OF_PAGES.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    };
-    ["<!doctype html", "<html", "<head>"].into_iter().any(opens_with)
-        && name.rsplit_once('.').is_some_and(|(_, extension)| is_other(extension))
+    is_page(start) && names_other_type(name)
+}
+
+fn is_page(start: &[u8]) -> bool {
+    let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start();
+    OPENING_TAGS.iter().any(|tag| start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag)))
+}
+
+fn names_other_type(name: &str) -> bool {
+    let Some((_, extension)) = name.rsplit_once('.') else { return false };
+    // The `2` of `v1.2` is no extension.
+    let is_extension = extension.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && extension.bytes().any(|byte| byte.is_ascii_alphabetic());
+    is_extension && !PAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 #[cfg(test)]

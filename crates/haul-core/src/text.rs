@@ -17,6 +17,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// The start of `text`, printable and short enough to quote in a message.
 pub fn excerpt(text: &str) -> String {
+    /// In characters: about a line of a wide terminal.
     const LONGEST: usize = 120;
     match text.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}…", printable(&text[..end])),
@@ -39,10 +40,12 @@ pub fn count(number: u64, noun: &str) -> String {
 
 /// `512 B`, `1.50 MiB`.
 pub fn size(bytes: u64) -> String {
-    match bytes.checked_ilog(1024).unwrap_or(0) {
-        0 => format!("{bytes} B"),
-        power => format!("{:.2} {}iB", bytes as f64 / 1024_f64.powi(power as i32), b" KMGTPE"[power as usize] as char),
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = bytes.checked_ilog(1024).unwrap_or(0);
+    if power == 0 {
+        return format!("{bytes} B");
     }
+    format!("{:.2} {}", bytes as f64 / 1024_f64.powi(power as i32), UNITS[power as usize])
 }
 
 #[cfg(test)]

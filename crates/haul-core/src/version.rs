@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::headers::{date, text};
 
+/// In seconds since 1970. No later date can be written in a header.
+const END_OF_YEAR_9999: u64 = 253_402_300_800;
+
 /// What a reply says about the file's identity (RFC 9110, section 8.8). The ledger stores it as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
@@ -59,8 +62,7 @@ impl Version {
 
     /// When the server says the file last changed.
     pub fn modified_at(&self) -> Option<SystemTime> {
-        // HTTP dates end with the year 9999.
-        let seconds = self.modified.filter(|&seconds| seconds < 253_402_300_800)?;
+        let seconds = self.modified.filter(|&seconds| seconds < END_OF_YEAR_9999)?;
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
     }
 
@@ -75,7 +77,8 @@ impl Version {
 
     /// The length that `other` must have, if it has this version's strong ETag.
     pub fn length_of(&self, other: &Self) -> Option<u64> {
-        self.length.filter(|_| self.strong_etag().is_some() && self.etag == other.etag && self.coding == other.coding)
+        let is_same = self.strong_etag().is_some() && self.etag == other.etag && self.coding == other.coding;
+        if is_same { self.length } else { None }
     }
 
     /// Compares this version with that of a later reply.
@@ -86,10 +89,12 @@ impl Version {
         // A strong ETag outranks the date, which can differ between the servers of one site.
         let dates_agree = self.strong_etag().is_some() || self.modified == later.modified;
         let files_agree = self.file.as_ref().zip(later.file.as_ref()).is_none_or(|(own, other)| own == other);
-        match (self.etag == later.etag && dates_agree && files_agree, self.is_provable()) {
-            (true, true) => VersionMatch::Same,
-            (true, false) => VersionMatch::SameLength,
-            (false, _) => VersionMatch::OtherValidator,
+        if self.etag != later.etag || !dates_agree || !files_agree {
+            VersionMatch::OtherValidator
+        } else if self.is_provable() {
+            VersionMatch::Same
+        } else {
+            VersionMatch::SameLength
         }
     }
 }

@@ -41,21 +41,35 @@ impl Site {
         Self { login: Some((user.into(), password.into())), ..self }
     }
 
-    /// How closely the pattern fits `host`, if it does. Of several sites, the closest is used.
-    fn fit(&self, host: &Host) -> Option<usize> {
-        let authority = host.authority();
-        let (name, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
-            Some(split) => split,
-            None => (authority, if host.as_str().starts_with("https") { "443" } else { "80" }),
-        };
-        let pattern = self.pattern.strip_suffix(port).and_then(|rest| rest.strip_suffix(':')).unwrap_or(&self.pattern);
-        match pattern.strip_prefix("*.") {
-            Some(domain) => name
-                .strip_suffix(domain)
-                .filter(|rest| rest.is_empty() || rest.ends_with('.'))
-                .map(|_| self.pattern.len()),
-            None => (pattern == name).then_some(1000 + self.pattern.len()),
+    /// How closely the pattern fits `host`, if it does.
+    fn fit(&self, host: &Host) -> Option<PatternFit> {
+        let (name, port) = name_and_port(host);
+        let without_port = self.pattern.strip_suffix(port).and_then(|rest| rest.strip_suffix(':'));
+        let pattern = without_port.unwrap_or(&self.pattern);
+        let length = self.pattern.len();
+        if let Some(domain) = pattern.strip_prefix("*.") {
+            let subdomain = name.strip_suffix(domain)?;
+            let is_inside = subdomain.is_empty() || subdomain.ends_with('.');
+            return is_inside.then_some(PatternFit::Wildcard { length });
         }
+        (pattern == name).then_some(PatternFit::Exact { length })
+    }
+}
+
+/// The greater fit is the closer: an exact name before a wildcard, and then the longer pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum PatternFit {
+    Wildcard { length: usize },
+    Exact { length: usize },
+}
+
+fn name_and_port(host: &Host) -> (&str, &str) {
+    let authority = host.authority();
+    match authority.rsplit_once(':') {
+        // The colons of an IPv6 address are inside brackets.
+        Some((name, port)) if !port.ends_with(']') => (name, port),
+        _ if host.as_str().starts_with("https") => (authority, "443"),
+        _ => (authority, "80"),
     }
 }
 

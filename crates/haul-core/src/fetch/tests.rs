@@ -228,21 +228,21 @@ fn a_stream_skips_the_bytes_that_it_has_written() {
 
 #[test]
 fn what_fails_a_stream_restarts_any_other_destination() {
-    type Fault = fn(&mut Driver);
-    let changed: Fault = |driver| {
+    type Misbehaviour = fn(&mut Driver);
+    let changed: Misbehaviour = |driver| {
         driver.serve(part(40..100, V2), 60);
     };
-    let overrun: Fault = |driver| {
+    let overrun: Misbehaviour = |driver| {
         driver.serve(part(40..100, V1), 61);
     };
-    for (fault, kind) in [(changed, CauseKind::Changed), (overrun, CauseKind::BadReply)] {
+    for (misbehave, kind) in [(changed, CauseKind::Changed), (overrun, CauseKind::BadReply)] {
         let mut driver = broken_at_40(FetchOptions { order: WriteOrder::Stream, ..OPTIONS }, V1);
-        fault(&mut driver);
+        misbehave(&mut driver);
         assert_eq!(driver.failure(), kind);
 
         for order in [WriteOrder::ByPosition, WriteOrder::InOrder] {
             let mut driver = broken_at_40(FetchOptions { order, ..OPTIONS }, V1);
-            fault(&mut driver);
+            misbehave(&mut driver);
             assert_eq!(driver.serve(whole(V2), 100).body, BodyUse::Begin);
             assert!(driver.is_complete());
         }

@@ -6,7 +6,7 @@ use super::options::WriteOrder;
 use super::state::{Fetch, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
 use crate::request::RequestId;
-use crate::split::SplitSample;
+use crate::split::{SplitChange, SplitSample};
 
 /// How long a mirror may take to begin its reply when there are others to ask. Chosen, not measured.
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(3);
@@ -37,11 +37,10 @@ impl Fetch {
             content.plan.poll_slow(now)
         };
 
-        let before = content.split.target();
-        let has_fallen = content.split.handle_tick(now, sample);
+        let change = content.split.handle_tick(now, sample);
         let connections = content.split.target();
         let mut unwanted = slow.clone();
-        if has_fallen {
+        if change == SplitChange::Reverted {
             unwanted.extend(content.plan.requests_beyond(connections as usize));
         }
         match self.options.order {
@@ -49,10 +48,12 @@ impl Fetch {
             WriteOrder::ByPosition if is_hashed => content.plan.keep_near_hashing(connections),
             _ => {}
         }
-        if connections > before {
-            tracing::debug!(url = %self.url(), connections, "splitting the file over more connections");
-        } else if connections < before {
-            tracing::debug!(url = %self.url(), connections, "more connections were no faster, so going back");
+        match change {
+            SplitChange::None => {}
+            SplitChange::Grown => tracing::debug!(url = %self.url(), connections, "splitting the file"),
+            SplitChange::Reverted => {
+                tracing::debug!(url = %self.url(), connections, "more connections were no faster, so going back");
+            }
         }
 
         self.handle_slow(now, &slow);

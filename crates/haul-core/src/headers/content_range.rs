@@ -19,18 +19,31 @@ pub enum ContentRange {
 impl ContentRange {
     /// Reads the header's value. An impossible range is not read.
     pub fn parse(value: &str) -> Option<Self> {
-        let number = |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse::<u64>().ok())?;
         // Some servers write `bytes=`, as in the request.
         let (unit, rest) = value.split_once([' ', '='])?;
-        let (range, total) = rest.trim().split_once('/').filter(|_| unit.eq_ignore_ascii_case("bytes"))?;
+        if !unit.eq_ignore_ascii_case("bytes") {
+            return None;
+        }
+        let (range, total) = rest.trim().split_once('/')?;
         if range == "*" {
             return number(total).map(Self::Unsatisfied);
         }
         let (first, last) = range.split_once('-')?;
         let range = number(first)?..number(last)?.checked_add(1)?;
         let total = if total == "*" { None } else { Some(number(total)?) };
-        (!range.is_empty() && total.is_none_or(|total| range.end <= total)).then_some(Self::Part { range, total })
+        if range.is_empty() || total.is_some_and(|total| range.end > total) {
+            return None;
+        }
+        Some(Self::Part { range, total })
     }
+}
+
+/// Reads digits only, where `str::parse` would also take a sign.
+fn number(digits: &str) -> Option<u64> {
+    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    digits.parse().ok()
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, ETAG, SERVER};
+use http::{HeaderMap, HeaderValue};
 
-use super::{members, text};
+use super::value::{members, text};
 use crate::checksum::{Algorithm, Checksum};
 
 /// How much of a file a reply's body is.
@@ -19,33 +19,45 @@ pub enum BodyExtent {
 
 /// The best digest of the whole file in a reply's headers.
 pub fn offered_checksum(headers: &HeaderMap, status: u16, extent: BodyExtent) -> Option<Checksum> {
-    let whole = extent == BodyExtent::WholeFile;
+    let is_whole = extent == BodyExtent::WholeFile;
     let mut offers = Vec::new();
     // One pass over the names, since nearly every reply has none of these.
     for (name, value) in headers {
-        let listed = || members(headers, name).filter_map(|member| member.split_once('='));
-        let named = |(name, value): (&str, &str)| {
-            // RFC 3230 and 9530 call SHA-1 `sha`.
-            let is_sha1 = name.trim().eq_ignore_ascii_case("sha");
-            decode(if is_sha1 { Algorithm::Sha1 } else { Algorithm::from_name(name)? }, value)
-        };
+        let listed = || members(headers, name).filter_map(named_digest);
         match name.as_str() {
-            "repr-digest" | "digest" => offers.extend(listed().filter_map(named)),
-            "content-digest" if whole => offers.extend(listed().filter_map(named)),
-            "content-md5" if status == 200 => {
-                offers.extend(value.to_str().ok().and_then(|v| decode(Algorithm::Md5, v)))
-            }
-            "x-goog-hash" if !was_unpacked(headers) => offers.extend(listed().filter_map(named)),
-            other => {
-                // A composite checksum is made from the hashes of the uploaded parts; that of a range is one part's.
-                let algorithm = other.strip_prefix("x-amz-checksum-").and_then(Algorithm::from_name);
-                let algorithm =
-                    algorithm.filter(|_| whole && text(headers, "x-amz-checksum-type") != Some("COMPOSITE"));
-                offers.extend(algorithm.and_then(|algorithm| decode(algorithm, value.to_str().ok()?)));
-            }
+            "repr-digest" | "digest" => offers.extend(listed()),
+            "content-digest" if is_whole => offers.extend(listed()),
+            "content-md5" if status == 200 => offers.extend(bare_digest(Algorithm::Md5, value)),
+            "x-goog-hash" if !was_unpacked(headers) => offers.extend(listed()),
+            // With a range, S3 gives the checksum of one uploaded part.
+            name if is_whole => offers.extend(s3_checksum(headers, name, value)),
+            _ => {}
         }
     }
-    offers.into_iter().min_by_key(|offer| offer.algorithm() as usize).or_else(|| s3_etag(headers))
+    // The algorithms are declared in the order of preference.
+    let best = offers.into_iter().min_by_key(|offer| offer.algorithm() as usize);
+    best.or_else(|| s3_etag(headers))
+}
+
+/// Reads `algorithm=base64`.
+fn named_digest(member: &str) -> Option<Checksum> {
+    let (name, value) = member.split_once('=')?;
+    // RFC 3230 and 9530 call SHA-1 `sha`.
+    let algorithm = if name.trim().eq_ignore_ascii_case("sha") { Algorithm::Sha1 } else { Algorithm::from_name(name)? };
+    decode(algorithm, value)
+}
+
+fn bare_digest(algorithm: Algorithm, value: &HeaderValue) -> Option<Checksum> {
+    decode(algorithm, value.to_str().ok()?)
+}
+
+fn s3_checksum(headers: &HeaderMap, name: &str, value: &HeaderValue) -> Option<Checksum> {
+    let algorithm = Algorithm::from_name(name.strip_prefix("x-amz-checksum-")?)?;
+    // A composite checksum is made from the hashes of the uploaded parts.
+    if text(headers, "x-amz-checksum-type") == Some("COMPOSITE") {
+        return None;
+    }
+    bare_digest(algorithm, value)
 }
 
 /// Reads base64, bare or between the colons of a structured field.
@@ -65,7 +77,10 @@ fn s3_etag(headers: &HeaderMap) -> Option<Checksum> {
         && matches!(text(headers, "x-amz-server-side-encryption"), None | Some("AES256"))
         && !headers.contains_key("x-amz-server-side-encryption-customer-algorithm")
         && text(headers, "x-amz-storage-class") != Some("EXPRESS_ONEZONE");
-    let digits = text(headers, ETAG).filter(|_| is_md5)?.strip_prefix('"')?.strip_suffix('"')?;
+    if !is_md5 {
+        return None;
+    }
+    let digits = text(headers, ETAG)?.strip_prefix('"')?.strip_suffix('"')?;
     Checksum::new(Algorithm::Md5, &hex::decode(digits).ok()?)
 }
 

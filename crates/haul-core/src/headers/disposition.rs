@@ -11,8 +11,8 @@ pub fn suggested_name(headers: &HeaderMap) -> Option<String> {
     let mut plain = None;
     while let Some(at) = rest.iter().position(|&byte| byte == b'=') {
         let key = rest[..at].rsplit(|&byte| byte == b';').next()?.trim_ascii();
-        let value;
-        (value, rest) = take_value(rest[at + 1..].trim_ascii_start());
+        let (value, after) = take_value(rest[at + 1..].trim_ascii_start());
+        rest = after;
         if key.eq_ignore_ascii_case(b"filename*") {
             if let Some(name) = extended(&value) {
                 return Some(name);
@@ -51,7 +51,7 @@ fn extended(value: &[u8]) -> Option<String> {
     let encoding = Encoding::for_label(parts.next()?.as_bytes())?;
     let bytes: Vec<u8> = percent_decode_str(parts.nth(1)?).collect();
     let name = encoding.decode_without_bom_handling_and_without_replacement(&bytes)?;
-    (!name.is_empty()).then(|| name.into_owned())
+    if name.is_empty() { None } else { Some(name.into_owned()) }
 }
 
 #[cfg(test)]

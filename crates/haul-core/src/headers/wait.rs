@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
 
-use super::{date, members, text};
+use super::value::{date, members, text};
 
 /// A reset time above this many seconds (the year 2001) is a point in time, as GitHub sends it, and not a delay.
 const EPOCH_FROM: u64 = 1_000_000_000;
@@ -13,7 +13,11 @@ const EPOCH_FROM: u64 = 1_000_000_000;
 /// How long `Retry-After` asks to wait (RFC 9110, section 10.2.3).
 pub fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let value = text(headers, RETRY_AFTER)?;
-    seconds(value).or_else(|| Some(until(httpdate::parse_http_date(value).ok()?, headers, now)))
+    if let Some(seconds) = number(value) {
+        return Some(Duration::from_secs_f64(seconds));
+    }
+    let then = httpdate::parse_http_date(value).ok()?;
+    Some(until(then, headers, now))
 }
 
 /// How long until a quota that the headers show as spent is filled again, by the RateLimit draft or its forerunners.
@@ -22,27 +26,51 @@ pub fn quota_wait(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     if !headers.keys().any(|name| name.as_str().contains("ratelimit")) {
         return None;
     }
-    let parameter = |member: &'_ str, key: &str| {
-        let mut pairs = member.split(';').filter_map(|pair| pair.split_once('='));
-        pairs.find(|pair| pair.0.trim() == key).and_then(|pair| seconds(pair.1.trim()))
-    };
-    let spent = members(headers, "ratelimit").filter(|member| parameter(member, "r") == Some(Duration::ZERO));
-    let current = spent.filter_map(|member| parameter(member, "t")).max();
-    let dictionary = |key| members(headers, "ratelimit").find_map(|member| parameter(member, key));
-    let field = |name| text(headers, name).and_then(seconds);
-    let older = [
-        (dictionary("remaining"), dictionary("reset")),
-        (field("ratelimit-remaining"), field("ratelimit-reset")),
-        (field("x-ratelimit-remaining"), field("x-ratelimit-reset")),
-    ];
-    let reset = current
-        .or_else(|| older.into_iter().find_map(|(left, reset)| reset.filter(|_| left == Some(Duration::ZERO))))?;
-    if reset.as_secs() > EPOCH_FROM { Some(until(SystemTime::UNIX_EPOCH + reset, headers, now)) } else { Some(reset) }
+    let reset = reset_by_policy(headers).or_else(|| reset_by_older_headers(headers))?;
+    if reset.as_secs() > EPOCH_FROM {
+        return Some(until(SystemTime::UNIX_EPOCH + reset, headers, now));
+    }
+    Some(reset)
 }
 
-fn seconds(value: &str) -> Option<Duration> {
-    let seconds: f64 = value.parse().ok().filter(|_| value.starts_with(|c: char| c.is_ascii_digit()))?;
-    Duration::try_from_secs_f64(seconds.min(u32::MAX.into())).ok()
+/// The current draft lists policies, as in `RateLimit: "api";r=0;t=40`, with what remains and the time to the reset.
+fn reset_by_policy(headers: &HeaderMap) -> Option<Duration> {
+    let spent = members(headers, "ratelimit").filter(|policy| parameter(policy, "r") == Some(0.0));
+    spent.filter_map(|policy| parameter(policy, "t")).map(Duration::from_secs_f64).max()
+}
+
+fn reset_by_older_headers(headers: &HeaderMap) -> Option<Duration> {
+    let member = |key| members(headers, "ratelimit").find_map(|member| parameter(member, key));
+    let header = |name| text(headers, name).and_then(number);
+    let spellings = [
+        (member("remaining"), member("reset")),
+        (header("ratelimit-remaining"), header("ratelimit-reset")),
+        (header("x-ratelimit-remaining"), header("x-ratelimit-reset")),
+    ];
+    for (remaining, reset) in spellings {
+        if remaining == Some(0.0)
+            && let Some(reset) = reset
+        {
+            return Some(Duration::from_secs_f64(reset));
+        }
+    }
+    None
+}
+
+/// The number under `key` among the `;key=value` parameters of a list's member.
+fn parameter(member: &str, key: &str) -> Option<f64> {
+    let mut pairs = member.split(';').filter_map(|pair| pair.split_once('='));
+    let (_, value) = pairs.find(|(name, _)| name.trim() == key)?;
+    number(value.trim())
+}
+
+/// A number that is not negative, and small enough to add to any time as seconds.
+fn number(value: &str) -> Option<f64> {
+    if !value.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let number: f64 = value.parse().ok()?;
+    Some(number.min(u32::MAX.into()))
 }
 
 /// Measured by the server's own clock where the reply gives it, since ours may be off.

@@ -1,28 +1,41 @@
-//! How many requests at once a host will bear.
+//! How many requests at once a host will bear. The numbers here were chosen, not measured.
+//!
+//! The limit grows by one with each reply, for as long as that brings more throughput. After a refusal it falls to what
+//! was in flight, which is then the host's *cap*, and one request more is tried from time to time.
 
 use std::time::{Duration, Instant};
 
 use super::permit::HostPermit;
+use super::throughput::Throughput;
+use crate::latency::smoothed;
 
-pub(super) const START: u32 = 4;
-const FIRST_PROBE: Duration = Duration::from_millis(500);
-const RAREST_PROBE: Duration = Duration::from_secs(8);
+/// The limit of a host of which nothing is known. Browsers open six connections to one.
+pub(super) const INITIAL_LIMIT: u32 = 4;
+/// The wait before a request past the cap is tried. It doubles each time that is refused.
+const FIRST_PROBE_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_PROBE_WAIT: Duration = Duration::from_secs(8);
+/// The most by which a request past the cap is held back after the request before it.
+const LONGEST_PROBE_GAP: Duration = Duration::from_millis(250);
 /// How often a host that gains nothing from more requests gets one more, in case that has changed.
-const PLATEAU_PROBE: Duration = Duration::from_secs(2);
+const PLATEAU_PROBE_WAIT: Duration = Duration::from_secs(2);
+/// One request can slip in as another ends, so it takes this many past the cap to show that the cap is gone.
+const SERVED_TO_LIFT_CAP: u32 = 3;
 
 #[derive(Debug)]
 pub(super) struct Concurrency {
     limit: u32,
-    ceiling: u32,
-    /// The highest level at which a request was served.
+    /// The most that the user allows.
+    max: u32,
+    /// The highest concurrency at which a request was served.
     peak: u32,
     /// The same, since the limit was last cut.
-    borne: u32,
+    peak_since_cut: u32,
     cut_at: Instant,
     /// The limit that the last cut set, until a higher one has proved itself.
     cap: Option<u32>,
     served_above_cap: u32,
-    probe_after: Duration,
+    probe_wait: Duration,
+    /// The limit does not grow before this time.
     grow_from: Instant,
     grown_at: Instant,
     /// How long a reply typically takes.
@@ -31,16 +44,16 @@ pub(super) struct Concurrency {
 }
 
 impl Concurrency {
-    pub(super) fn new(ceiling: u32, now: Instant) -> Self {
+    pub(super) fn new(max: u32, now: Instant) -> Self {
         Self {
-            limit: START.min(ceiling),
-            ceiling,
+            limit: INITIAL_LIMIT.min(max),
+            max,
             peak: 0,
-            borne: 0,
+            peak_since_cut: 0,
             cut_at: now,
             cap: None,
             served_above_cap: 0,
-            probe_after: FIRST_PROBE,
+            probe_wait: FIRST_PROBE_WAIT,
             grow_from: now,
             grown_at: now,
             latency: Duration::ZERO,
@@ -53,120 +66,76 @@ impl Concurrency {
     }
 
     pub(super) fn handle_served(&mut self, now: Instant, permit: HostPermit, in_flight: u32) {
-        self.latency = (self.latency * 3 + (now - permit.sent)) / 4;
-        self.peak = self.peak.max(permit.level);
-        self.throughput.handle_reply(now, permit.level);
+        self.latency = smoothed(self.latency, now - permit.sent);
+        self.peak = self.peak.max(permit.concurrency);
+        self.throughput.handle_reply(now, permit.concurrency);
         if permit.sent >= self.cut_at {
-            self.borne = self.borne.max(permit.level);
-        }
-        if let Some(cap) = self.cap {
-            // One request can slip in as another ends, so it takes a few to show that the cap is gone.
-            self.served_above_cap += u32::from(permit.level > cap && permit.sent >= self.cut_at);
-            if self.served_above_cap >= 3 {
+            self.peak_since_cut = self.peak_since_cut.max(permit.concurrency);
+            if self.cap.is_some_and(|cap| permit.concurrency > cap) {
+                self.served_above_cap += 1;
+            }
+            if self.served_above_cap >= SERVED_TO_LIFT_CAP {
                 self.cap = None;
             }
         }
-        let is_in_use = in_flight.max(permit.level) >= self.limit;
-        let is_pointless = !self.throughput.is_rising && now < self.grown_at + PLATEAU_PROBE;
-        if !is_in_use
-            || is_pointless
-            || now < self.grow_from
-            || self.limit >= self.cap.map_or(self.ceiling, |cap| cap + 1)
-        {
-            return;
+        let is_limit_reached = in_flight.max(permit.concurrency) >= self.limit;
+        if is_limit_reached && self.may_grow(now) {
+            self.limit = (self.limit + 1).min(self.max);
+            self.grown_at = now;
         }
-        self.limit = (self.limit + 1).min(self.ceiling);
-        self.grown_at = now;
+    }
+
+    fn may_grow(&self, now: Instant) -> bool {
+        let is_worth_it = self.throughput.is_rising() || now >= self.grown_at + PLATEAU_PROBE_WAIT;
+        let highest = self.cap.map_or(self.max, |cap| cap + 1);
+        is_worth_it && now >= self.grow_from && self.limit < highest
     }
 
     /// How long after the last request one that probes past the cap must wait. Sent together, they would also be
-    /// refused by a limit on rate that allows no bursts, which would then pass for a cap for ever.
+    /// refused by a rate limit that allows no bursts, which would then pass for a cap for ever.
     pub(super) fn probe_gap(&self, in_flight: u32) -> Duration {
-        let gap = self.cap.filter(|&cap| in_flight >= cap).map(|cap| self.latency / (cap + 1));
-        gap.unwrap_or_default().min(Duration::from_millis(250))
+        match self.cap {
+            Some(cap) if in_flight >= cap => (self.latency / (cap + 1)).min(LONGEST_PROBE_GAP),
+            _ => Duration::ZERO,
+        }
     }
 
     pub(super) fn handle_bytes(&mut self, bytes: u64) {
-        self.throughput.bytes += bytes;
+        self.throughput.handle_bytes(bytes);
     }
 
-    /// Falls back to what has just worked: the `others` still in flight.
-    pub(super) fn handle_cap(&mut self, now: Instant, others: u32) {
-        let limit = others.clamp(1, self.limit);
+    /// Falls back to what has just worked: the other requests that are still in flight.
+    pub(super) fn handle_cap(&mut self, now: Instant, others_in_flight: u32) {
+        let limit = others_in_flight.clamp(1, self.limit);
         // Only a probe that failed where the one before did makes the next one rarer.
         if now >= self.grow_from {
             let is_same_cap = self.cap.is_some_and(|cap| limit.abs_diff(cap) <= 1);
-            self.probe_after = if is_same_cap { (self.probe_after * 2).min(RAREST_PROBE) } else { FIRST_PROBE };
+            self.probe_wait =
+                if is_same_cap { (self.probe_wait * 2).min(LONGEST_PROBE_WAIT) } else { FIRST_PROBE_WAIT };
         }
         self.limit = limit;
         self.cap = Some(limit);
         self.served_above_cap = 0;
-        self.borne = self.borne.min(limit);
+        self.peak_since_cut = self.peak_since_cut.min(limit);
         self.cut_at = now;
-        self.grow_from = now + self.probe_after;
+        self.grow_from = now + self.probe_wait;
     }
 
-    /// Whether a refusal came at so low a level, and so long after the last cut, that no cap explains it.
+    /// Whether a refusal came after the last cut and at half the peak or less, so that no cap explains it.
     pub(super) fn rules_out_cap(&self, permit: HostPermit) -> bool {
-        permit.sent >= self.cut_at && permit.level <= (self.peak / 2).max(1)
+        permit.sent >= self.cut_at && permit.concurrency <= (self.peak / 2).max(1)
     }
 
-    pub(super) fn has_borne(&self, permit: HostPermit) -> bool {
-        permit.level <= self.borne.max(1)
+    /// Whether the host has served as many requests at once since the last cut.
+    pub(super) fn has_served_as_many(&self, permit: HostPermit) -> bool {
+        permit.concurrency <= self.peak_since_cut.max(1)
     }
 
     /// Lets the limit grow again, since the refusals that cut it were about something else.
-    pub(super) fn reopen(&mut self, now: Instant) {
+    pub(super) fn forget_cap(&mut self, now: Instant) {
         self.cap = None;
-        self.probe_after = FIRST_PROBE;
+        self.probe_wait = FIRST_PROBE_WAIT;
         self.grow_from = now;
         self.throughput = Throughput::new(now);
-    }
-}
-
-/// Compares each stretch of replies with the first, to see whether more requests at once bring more.
-#[derive(Debug)]
-struct Throughput {
-    since: Instant,
-    replies: u32,
-    levels: u32,
-    bytes: u64,
-    first: Option<Stretch>,
-    is_rising: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Stretch {
-    level: f64,
-    replies_a_second: f64,
-    bytes_a_second: f64,
-}
-
-impl Throughput {
-    fn new(now: Instant) -> Self {
-        Self { since: now, replies: 0, levels: 0, bytes: 0, first: None, is_rising: true }
-    }
-
-    /// `level` is how crowded the host was when the request was sent, since that is what its reply shows the effect of.
-    fn handle_reply(&mut self, now: Instant, level: u32) {
-        self.replies += 1;
-        self.levels = self.levels.saturating_add(level);
-        let seconds = (now - self.since).as_secs_f64();
-        if self.replies < level.max(8) || seconds < 0.02 {
-            return;
-        }
-        let replies = f64::from(self.replies);
-        let stretch = Stretch {
-            level: f64::from(self.levels) / replies,
-            replies_a_second: replies / seconds,
-            bytes_a_second: self.bytes as f64 / seconds,
-        };
-        // The measure is the least crowded stretch so far, renewed whenever the host is as little crowded again.
-        let first = self.first.filter(|first| first.level * 1.1 < stretch.level).unwrap_or(stretch);
-        // A quarter of the gain that a host without limits would give is enough. Big files show theirs in bytes.
-        let wanted = 1.0 + (stretch.level / first.level - 1.0) / 4.0;
-        let is_rising = stretch.replies_a_second >= first.replies_a_second * wanted
-            || stretch.bytes_a_second > first.bytes_a_second * wanted;
-        *self = Self { first: Some(first), is_rising, ..Self::new(now) };
     }
 }

@@ -1,4 +1,5 @@
-//! Whether a host is up: pauses that it asks for, back-off while it fails, and when to stop waiting for it.
+//! Whether a host is up: pauses that it asks for, back-off while it fails, and when to stop waiting for it. The numbers
+//! here were chosen, not measured.
 
 use std::time::{Duration, Instant};
 
@@ -9,13 +10,27 @@ use crate::retry::{
 };
 
 /// This many failures with no answer between them are the host's fault, not their items'.
-const FAILING_FROM: u32 = 4;
-const FEW_ITEMS: usize = 32;
-const RAREST_PROBE: Duration = Duration::from_secs(5);
+const FAILURES_OF_OUTAGE: u32 = 4;
+/// From this many rounds of failures on, the host gets one new request at a time.
+const ROUNDS_BEFORE_THROTTLING: u32 = 2;
+/// From this many on, that request is a probe from the far end of the host's queue.
+const ROUNDS_BEFORE_PROBING: u32 = 3;
+/// The first wait for a host that has answered before. It is short, since most such failures pass at once.
+const FIRST_PROBE_WAIT: Duration = Duration::from_millis(25);
+const LONGEST_PROBE_WAIT: Duration = Duration::from_secs(5);
+
+/// A host that accepts connections gets this many rounds even if the user allows fewer retries.
+const MIN_ROUNDS: u32 = 5;
 /// With the default five retries, a host that has answered before is waited for for three minutes.
 const PATIENCE_PER_RETRY: Duration = Duration::from_secs(36);
-/// How long the verdict on a host that cannot be reached stands.
-const VERDICT_STANDS: Duration = Duration::from_secs(30);
+/// For internal errors that may come from a few broken items, and not from the host.
+const PATIENCE_FOR_BROKEN_ITEMS: Duration = Duration::from_secs(8);
+/// With fewer items waiting than this, they may all be broken ones that have gathered at the end of a list.
+const FEW_ITEMS: usize = 32;
+/// For a host that has served nothing yet, but says when to come back.
+const PATIENCE_WHEN_ASKED: Duration = Duration::from_secs(20);
+/// How long the items of a host that was given up fail without a request.
+const GIVEN_UP_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Health {
@@ -23,9 +38,10 @@ pub(super) struct Health {
     pub(super) waiting: usize,
     retries: u32,
     last_served: Option<Instant>,
+    /// The end of the pause that the host asked for.
     asked_until: Instant,
     outage: Option<Outage>,
-    given_up: Option<(Instant, Cause)>,
+    given_up: Option<GivenUp>,
 }
 
 /// The failures since the last answer.
@@ -37,9 +53,21 @@ struct Outage {
     rounds: u32,
     last_round: Instant,
     /// Requests still in flight at the last failure.
-    others: u32,
+    others_in_flight: u32,
     probe_at: Instant,
     cause: Cause,
+}
+
+#[derive(Debug)]
+struct GivenUp {
+    until: Instant,
+    cause: Cause,
+}
+
+/// A failing host is given up once it has failed for more than this many rounds, and for this long.
+struct Patience {
+    rounds: u32,
+    time: Duration,
 }
 
 impl Health {
@@ -52,16 +80,19 @@ impl Health {
     }
 
     pub(super) fn is_failing(&self) -> bool {
-        self.outage.as_ref().is_some_and(|outage| outage.failures >= FAILING_FROM)
+        self.outage.as_ref().is_some_and(|outage| outage.failures >= FAILURES_OF_OUTAGE)
     }
 
     /// A host that keeps failing gets one request beside those still running, until it answers again.
     pub(super) fn limit(&self) -> u32 {
-        self.outage.as_ref().filter(|outage| outage.rounds >= 2).map_or(u32::MAX, |outage| outage.others + 1)
+        match &self.outage {
+            Some(outage) if outage.rounds >= ROUNDS_BEFORE_THROTTLING => outage.others_in_flight + 1,
+            _ => u32::MAX,
+        }
     }
 
     pub(super) fn is_probing(&self) -> bool {
-        self.is_failing() && self.outage.as_ref().is_some_and(|outage| outage.rounds >= 3)
+        self.is_failing() && self.outage.as_ref().is_some_and(|outage| outage.rounds >= ROUNDS_BEFORE_PROBING)
     }
 
     pub(super) fn paused_until(&self) -> Instant {
@@ -69,7 +100,10 @@ impl Health {
     }
 
     pub(super) fn given_up(&self, now: Instant) -> Option<&Cause> {
-        self.given_up.as_ref().filter(|(until, _)| now < *until).map(|(_, cause)| cause)
+        match &self.given_up {
+            Some(given_up) if now < given_up.until => Some(&given_up.cause),
+            _ => None,
+        }
     }
 
     pub(super) fn handle_served(&mut self, now: Instant) {
@@ -80,74 +114,89 @@ impl Health {
 
     pub(super) fn pause(&mut self, now: Instant, wait: Duration) {
         if wait > LONGEST_PAUSE {
-            self.given_up = Some((now + LONGEST_PAUSE, excessive_pause(wait)));
+            self.given_up = Some(GivenUp { until: now + LONGEST_PAUSE, cause: excessive_pause(wait) });
         } else {
             self.asked_until = self.asked_until.max(now + wait);
         }
     }
 
     pub(super) fn give_up(&mut self, now: Instant, cause: Cause) {
-        self.given_up = Some((now + VERDICT_STANDS, cause));
+        self.given_up = Some(GivenUp { until: now + GIVEN_UP_FOR, cause });
     }
 
-    pub(super) fn handle_failure(&mut self, now: Instant, permit: HostPermit, cause: Cause, others: u32) {
-        let kind = cause.kind();
-        let has_answered = self.last_served.is_some();
-        let fresh = || Outage {
+    pub(super) fn handle_failure(&mut self, now: Instant, permit: HostPermit, cause: Cause, others_in_flight: u32) {
+        let mut outage = self.outage.take().unwrap_or_else(|| Outage {
             since: now,
             failures: 0,
             rounds: 0,
             last_round: permit.sent,
-            others,
+            others_in_flight,
             probe_at: now,
-            cause: kind.into(),
-        };
-        let outage = self.outage.get_or_insert_with(fresh);
+            cause: cause.clone(),
+        });
         outage.failures += 1;
-        outage.others = others;
+        outage.others_in_flight = others_in_flight;
         outage.cause = cause;
         if permit.sent >= outage.last_round {
             outage.rounds += 1;
             outage.last_round = now;
         }
         // While other requests are running, their replies will tell more than a pause would.
-        if others > 0 && outage.rounds < 2 || !is_overload(kind) && outage.failures < FAILING_FROM {
+        let awaits_replies = others_in_flight > 0 && outage.rounds < ROUNDS_BEFORE_THROTTLING;
+        let is_hosts_fault = is_overload(outage.cause.kind()) || outage.failures >= FAILURES_OF_OUTAGE;
+        if is_hosts_fault && !awaits_replies {
+            self.back_off(now, &mut outage);
+        }
+        self.outage = Some(outage);
+    }
+
+    /// Sets the time of the next request, or gives the host up.
+    fn back_off(&mut self, now: Instant, outage: &mut Outage) {
+        let patience = self.patience(outage);
+        if outage.others_in_flight == 0 && outage.rounds > patience.rounds && now - outage.since >= patience.time {
+            outage.probe_at = now;
+            self.give_up(now, outage.cause.clone());
             return;
         }
-        let pause = match has_answered {
-            true => Duration::from_millis(25 << (outage.rounds - 1).min(10)),
-            false => backoff(outage.rounds),
+        let wait = if self.last_served.is_some() {
+            FIRST_PROBE_WAIT.saturating_mul(2_u32.saturating_pow(outage.rounds - 1))
+        } else {
+            backoff(outage.rounds)
         };
-        outage.probe_at = outage.last_round + pause.min(RAREST_PROBE);
+        outage.probe_at = outage.last_round + wait.min(LONGEST_PROBE_WAIT);
+    }
 
-        let (rounds, time) = match kind {
-            // Failing with 500 is also what a few broken items at the end of a list do.
-            _ if is_internal_error(kind) && (self.waiting < FEW_ITEMS || !has_answered) => {
-                (self.retries.max(5), Duration::from_secs(8))
-            }
-            _ if has_answered => (self.retries.max(5), PATIENCE_PER_RETRY * self.retries.max(1)),
-            _ if is_refusal(kind) && self.asked_until > outage.since => (self.retries.max(5), Duration::from_secs(20)),
-            CauseKind::Unreachable => (self.retries, Duration::ZERO),
-            _ => (self.retries.max(5), Duration::ZERO),
-        };
-        if others == 0 && outage.rounds > rounds && now - outage.since >= time {
-            outage.probe_at = now;
-            let cause = outage.cause.clone();
-            self.give_up(now, cause);
+    fn patience(&self, outage: &Outage) -> Patience {
+        let kind = outage.cause.kind();
+        let has_answered = self.last_served.is_some();
+        let rounds = self.retries.max(MIN_ROUNDS);
+        if is_internal_error(kind) && (self.waiting < FEW_ITEMS || !has_answered) {
+            Patience { rounds, time: PATIENCE_FOR_BROKEN_ITEMS }
+        } else if has_answered {
+            Patience { rounds, time: PATIENCE_PER_RETRY * self.retries.max(1) }
+        } else if is_refusal(kind) && self.asked_until > outage.since {
+            Patience { rounds, time: PATIENCE_WHEN_ASKED }
+        } else if kind == CauseKind::Unreachable {
+            Patience { rounds: self.retries, time: Duration::ZERO }
+        } else {
+            Patience { rounds, time: Duration::ZERO }
         }
     }
 
-    /// A host that does reply may be failing only the items that it was asked for, so the next ones get a probe of
-    /// their own.
+    /// All waiting items have been failed. A host that does reply may have been failing only those, so the next ones
+    /// get a request of their own.
     pub(super) fn handle_drained(&mut self) {
-        self.given_up.take_if(|(_, cause)| may_be_item_specific(cause.kind()));
+        if self.given_up.as_ref().is_some_and(|given_up| may_be_item_specific(given_up.cause.kind())) {
+            self.given_up = None;
+        }
     }
 
     pub(super) fn delay(&self, now: Instant) -> Option<HostDelay> {
         if self.asked_until > now {
             return Some(HostDelay::Paused(self.asked_until));
         }
-        let outage = self.outage.as_ref().filter(|outage| outage.rounds >= 2 || self.last_served.is_none())?;
-        Some(HostDelay::Failing(outage.probe_at, outage.cause.clone()))
+        let outage = self.outage.as_ref()?;
+        let is_worth_telling = outage.rounds >= ROUNDS_BEFORE_THROTTLING || self.last_served.is_none();
+        is_worth_telling.then(|| HostDelay::Failing(outage.probe_at, outage.cause.clone()))
     }
 }

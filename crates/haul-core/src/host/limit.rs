@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
-use super::concurrency::{self, Concurrency};
+use super::concurrency::{Concurrency, INITIAL_LIMIT};
 use super::health::Health;
-use super::pace::{Pace, Slowed};
+use super::log::LimitSnapshot;
+use super::noise::RefusalNoise;
+use super::pace::{Pace, RefusalKind};
 use super::permit::{Denial, HostDelay, HostOptions, HostPermit};
+use crate::cause::Cause;
 use crate::feedback::{HostFeedback, HostSignal, HostView};
 
 /// Everything learned about one host.
@@ -16,11 +19,7 @@ pub(crate) struct HostLimit {
     concurrency: Concurrency,
     pace: Pace,
     health: Health,
-    /// The last 32 replies, newest in the lowest bit, 1 for a refusal.
-    refusals: u32,
-    /// How many refusals among those are taken for noise.
-    tolerated: u32,
-    served_in_a_row: u32,
+    noise: RefusalNoise,
     served: u64,
     forbids_when_overloaded: bool,
 }
@@ -34,9 +33,7 @@ impl HostLimit {
             concurrency: Concurrency::new(options.max_requests, now),
             pace: Pace::new(options.max_rate, now),
             health: Health::new(options.retries, now),
-            refusals: 0,
-            tolerated: 0,
-            served_in_a_row: 0,
+            noise: RefusalNoise::default(),
             served: 0,
             forbids_when_overloaded: false,
         }
@@ -57,7 +54,7 @@ impl HostLimit {
         self.health.is_probing()
     }
 
-    /// Gives leave for one more request, or says why not.
+    /// Permits one more request, or says why not.
     pub(crate) fn poll_permit(&mut self, now: Instant) -> Result<HostPermit, Denial> {
         if let Some(cause) = self.health.given_up(now) {
             return Err(Denial::GivenUp(cause.clone()));
@@ -73,7 +70,7 @@ impl HostLimit {
         self.pace.handle_sent(now);
         self.in_flight += 1;
         self.last_sent = now;
-        Ok(HostPermit { sent: now, level: self.in_flight })
+        Ok(HostPermit { sent: now, concurrency: self.in_flight })
     }
 
     /// Takes in what the reply to `permit` showed, before the permit is released.
@@ -96,45 +93,43 @@ impl HostLimit {
 
     fn handle_signal(&mut self, now: Instant, permit: HostPermit, signal: HostSignal) {
         match signal {
-            HostSignal::Served => {
-                self.served += 1;
-                self.served_in_a_row = self.served_in_a_row.saturating_add(1);
-                if self.served_in_a_row == 256 {
-                    self.tolerated = 0;
-                }
-                self.refusals <<= 1;
-                self.health.handle_served(now);
-                self.pace.handle_served(permit);
-                self.concurrency.handle_served(now, permit, self.in_flight);
-            }
-            HostSignal::Overloaded(cause) => {
-                self.served_in_a_row = 0;
-                self.refusals = self.refusals << 1 | 1;
-                if self.refusals.count_ones() > self.tolerated {
-                    if self.suggests_cap(permit) {
-                        return self.concurrency.handle_cap(now, self.in_flight - 1);
-                    }
-                    self.slow_down(now, permit);
-                }
-                self.health.handle_failure(now, permit, cause, self.in_flight - 1);
-            }
+            HostSignal::Served => self.handle_served(now, permit),
+            HostSignal::Overloaded(cause) => self.handle_overload(now, permit, cause),
             HostSignal::Failed(cause) => self.health.handle_failure(now, permit, cause, self.in_flight - 1),
             HostSignal::Unusable(cause) => self.health.give_up(now, cause),
         }
     }
 
-    fn suggests_cap(&self, permit: HostPermit) -> bool {
-        if self.pace.is_learned() {
-            !self.concurrency.has_borne(permit)
-        } else {
-            !self.concurrency.rules_out_cap(permit)
-        }
+    fn handle_served(&mut self, now: Instant, permit: HostPermit) {
+        self.served += 1;
+        self.noise.handle_served();
+        self.health.handle_served(now);
+        self.pace.handle_served(permit);
+        self.concurrency.handle_served(now, permit, self.in_flight);
     }
 
-    fn slow_down(&mut self, now: Instant, permit: HostPermit) {
-        self.concurrency.reopen(now);
-        if let Slowed::InVain { refused_share } = self.pace.handle_refusal(now, permit) {
-            self.tolerated = ((refused_share * 64.0) as u32 + 4).max(self.tolerated + 2).min(24);
+    fn handle_overload(&mut self, now: Instant, permit: HostPermit, cause: Cause) {
+        let others_in_flight = self.in_flight - 1;
+        self.noise.handle_refusal();
+        if self.noise.is_exceeded() {
+            if self.suggests_cap(permit) {
+                self.concurrency.handle_cap(now, others_in_flight);
+                return;
+            }
+            self.concurrency.forget_cap(now);
+            if let RefusalKind::Noise { refused_share } = self.pace.handle_refusal(now, permit) {
+                self.noise.tolerate(refused_share);
+            }
+        }
+        self.health.handle_failure(now, permit, cause, others_in_flight);
+    }
+
+    /// Whether a refusal looks like a cap on requests at once. A host with a known rate limit needs more evidence.
+    fn suggests_cap(&self, permit: HostPermit) -> bool {
+        if self.pace.base_rate().is_some() {
+            !self.concurrency.has_served_as_many(permit)
+        } else {
+            !self.concurrency.rules_out_cap(permit)
         }
     }
 
@@ -156,19 +151,29 @@ impl HostLimit {
 
     /// The host as the request of `permit`, if any, sees it.
     pub(crate) fn view(&self, permit: Option<HostPermit>) -> HostView {
-        // A cap shows in the very first requests. Later on, a 403 is a 403.
-        let is_new = self.served < u64::from(concurrency::START);
-        let had_company = permit.is_some_and(|permit| permit.level > 1 || self.in_flight > 1);
+        // A cap shows in the very first requests. Later on, a denial of access is taken at its word.
+        let is_new = self.served < u64::from(INITIAL_LIMIT);
+        let was_concurrent = permit.is_some_and(|permit| permit.concurrency > 1 || self.in_flight > 1);
         HostView {
             last_served: self.health.last_served(),
             failing: self.health.is_failing(),
-            forbids_when_overloaded: had_company && (is_new || self.forbids_when_overloaded),
+            forbids_when_overloaded: was_concurrent && (is_new || self.forbids_when_overloaded),
         }
     }
 
     /// Why the host is getting less than it could, if a person would wonder.
     pub(crate) fn delay(&self, now: Instant) -> Option<HostDelay> {
         self.health.delay(now).or_else(|| self.pace.learned_rate().map(HostDelay::RateLimited))
+    }
+
+    pub(crate) fn snapshot(&self, now: Instant) -> LimitSnapshot {
+        LimitSnapshot {
+            concurrency: self.concurrency.limit(),
+            rate: self.pace.base_rate(),
+            paused_until: self.health.paused_until(),
+            is_failing: self.health.is_failing(),
+            given_up: self.health.given_up(now).cloned(),
+        }
     }
 
     /// Whether forgetting this host would break a pause or a pace.

@@ -7,10 +7,13 @@
 mod concurrency;
 mod health;
 mod limit;
+mod log;
+mod noise;
 mod pace;
 mod permit;
 #[cfg(test)]
 mod tests;
+mod throughput;
 
 pub(crate) use limit::HostLimit;
 pub(crate) use permit::{Denial, HostPermit};

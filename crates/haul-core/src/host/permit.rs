@@ -15,12 +15,12 @@ pub struct HostOptions {
     pub retries: u32,
 }
 
-/// Leave to send one request.
+/// Permission to send one request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HostPermit {
     pub(super) sent: Instant,
     /// Requests in flight when this one was sent, itself included.
-    pub(super) level: u32,
+    pub(super) concurrency: u32,
 }
 
 /// Why a host gets no request now.

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
 use std::time::{Duration, Instant};
 
 use super::*;
@@ -10,75 +9,95 @@ use crate::cause::CauseKind;
 use crate::feedback::{HostFeedback, HostSignal};
 
 const OPTIONS: HostOptions = HostOptions { max_requests: 32, max_rate: None, retries: 5 };
+const OK: u16 = 200;
 
 #[derive(Debug, Default)]
-struct Run {
+struct RunSummary {
     seconds: f64,
     refused: u32,
     peak: u32,
     given_up: bool,
 }
 
-/// Fetches `count` items. The server sees the time and the requests that it is working on, and says how long the
-/// reply takes and what its status is.
-fn run(options: HostOptions, count: u32, mut server: impl FnMut(f64, u32) -> (f64, u16)) -> Run {
+/// A reply on its way. The earliest is the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PendingReply {
+    at: Instant,
+    permit: usize,
+    status: u16,
+}
+
+/// Fetches `count` items. The server sees the time in seconds and the number of requests that it is working on, and
+/// says how many seconds the reply takes and what its status is.
+fn run(options: HostOptions, count: u32, mut server: impl FnMut(f64, u32) -> (f64, u16)) -> RunSummary {
     let start = Instant::now();
-    let (mut host, mut now, mut run) = (HostLimit::new(options, start), start, Run::default());
-    let (mut left, mut working, mut permits) = (count, 0, Vec::new());
+    let mut now = start;
+    let mut host = HostLimit::new(options, start);
+    let mut summary = RunSummary::default();
+    let mut unsent = count;
+    let mut working = 0;
+    let mut permits = Vec::new();
     let mut replies = BinaryHeap::new();
-    while left > 0 || !replies.is_empty() {
-        let mut wake = None;
-        while left > 0 {
+    while unsent > 0 || !replies.is_empty() {
+        let mut wake_at = None;
+        if unsent > 0 {
             match host.poll_permit(now) {
                 Ok(permit) => {
                     let (delay, status) = server((now - start).as_secs_f64(), working);
-                    working += u32::from(status == 200);
-                    replies.push(Reverse((now + Duration::from_secs_f64(delay), permits.len(), status)));
+                    if status == OK {
+                        working += 1;
+                    }
+                    let at = now + Duration::from_secs_f64(delay);
+                    replies.push(Reverse(PendingReply { at, permit: permits.len(), status }));
                     permits.push(permit);
-                    left -= 1;
-                    run.peak = run.peak.max(host.in_flight());
+                    unsent -= 1;
+                    summary.peak = summary.peak.max(host.in_flight());
                     continue;
                 }
-                Err(Denial::Until(then)) => wake = Some(then),
+                Err(Denial::Until(then)) => wake_at = Some(then),
                 Err(Denial::Full) => {}
-                Err(Denial::GivenUp(_)) => return Run { given_up: true, ..run },
+                Err(Denial::GivenUp(_)) => return RunSummary { given_up: true, ..summary },
             }
-            break;
         }
         match replies.peek().copied() {
-            Some(Reverse((at, index, status))) if wake.is_none_or(|wake| at <= wake) => {
+            Some(Reverse(reply)) if wake_at.is_none_or(|wake_at| reply.at <= wake_at) => {
                 replies.pop();
-                now = at;
-                let signal = if status == 200 {
+                now = reply.at;
+                let signal = if reply.status == OK {
+                    working -= 1;
                     HostSignal::Served
                 } else {
-                    HostSignal::Overloaded(CauseKind::Status(status).into())
+                    unsent += 1;
+                    summary.refused += 1;
+                    HostSignal::Overloaded(CauseKind::Status(reply.status).into())
                 };
-                host.handle_feedback(now, permits[index], signal.into());
+                host.handle_feedback(now, permits[reply.permit], signal.into());
                 host.release(1000);
-                working -= u32::from(status == 200);
-                left += u32::from(status != 200);
-                run.refused += u32::from(status != 200);
             }
-            _ => now = wake.unwrap(),
+            _ => now = wake_at.unwrap(),
         }
-        run.seconds = (now - start).as_secs_f64();
+        summary.seconds = (now - start).as_secs_f64();
     }
-    run
+    summary
 }
 
-fn bucket(rate: f64, burst: f64) -> impl FnMut(f64) -> bool {
-    let (mut tokens, mut at) = (burst, 0.0);
+/// Says whether a request at a given time is admitted.
+fn token_bucket(rate: f64, burst: f64) -> impl FnMut(f64) -> bool {
+    let mut tokens = burst;
+    let mut filled_at = 0.0;
     move |now| {
-        (tokens, at) = ((tokens + (now - at) * rate).min(burst), now);
-        let is_admitted = tokens >= 1.0;
-        tokens -= f64::from(is_admitted);
-        is_admitted
+        tokens = (tokens + (now - filled_at) * rate).min(burst);
+        filled_at = now;
+        if tokens < 1.0 {
+            return false;
+        }
+        tokens -= 1.0;
+        true
     }
 }
 
 #[test]
-fn a_host_that_keeps_up_gets_the_ceiling() {
+fn a_host_that_keeps_up_gets_all_that_the_user_allows() {
     let run = run(OPTIONS, 1000, |_, _| (0.1, 200));
     assert!(run.peak == 32 && run.seconds < 3.6, "{run:?}");
 }
@@ -97,7 +116,8 @@ fn a_host_that_only_queues_more_requests_does_not_get_them() {
 #[test]
 fn a_cap_is_found_whatever_the_status() {
     for (cap, status, seed) in [(1, 503, 1), (2, 429, 2), (6, 429, 3), (15, 503, 4), (15, 429, 5), (24, 503, 6)] {
-        let (mut random, mut work) = (fastrand::Rng::with_seed(seed), 0.0);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut work = 0.0;
         let run = run(OPTIONS, 200 * cap, |_, working| {
             if working >= cap {
                 return (0.001, status);
@@ -114,7 +134,8 @@ fn a_cap_is_found_whatever_the_status() {
 fn a_rate_is_found_whatever_the_latency_and_burst() {
     for (rate, burst) in [(2.0, 2.0), (10.0, 1.0), (10.0, 20.0), (50.0, 1.0), (50.0, 10.0), (200.0, 20.0)] {
         for (served_in, refused_in) in [(0.005, 0.005), (0.05, 0.001), (0.1, 0.1)] {
-            let (mut admits, count) = (bucket(rate, burst), (rate as u32 * 10).max(100));
+            let mut admits = token_bucket(rate, burst);
+            let count = (rate as u32 * 10).max(100);
             let run = run(OPTIONS, count, |now, _| if admits(now) { (served_in, 200) } else { (refused_in, 429) });
             let context = format!("{rate}/s, burst {burst}, {served_in} s: {run:?}");
             // With no burst at all, a request that is early by a hair is lost.
@@ -127,10 +148,12 @@ fn a_rate_is_found_whatever_the_latency_and_burst() {
 
 #[test]
 fn a_quota_per_second_is_kept_to() {
-    let (mut second, mut used) = (0, 0);
+    let mut second = 0;
+    let mut used = 0;
     let run = run(OPTIONS, 600, |now, _| {
         if now as u32 > second {
-            (second, used) = (now as u32, 0);
+            second = now as u32;
+            used = 0;
         }
         used += 1;
         (0.005, if used > 40 { 429 } else { 200 })

@@ -100,6 +100,10 @@ impl<T> HostQueue<T> {
     }
 
     pub(super) fn handle_feedback(&mut self, now: Instant, permit: HostPermit, feedback: HostFeedback) {
+        let before = tracing::enabled!(tracing::Level::DEBUG).then(|| self.limit.snapshot(now));
         self.limit.handle_feedback(now, permit, feedback);
+        if let Some(before) = before {
+            self.limit.snapshot(now).log_changes(&before, now, &self.host);
+        }
     }
 }

@@ -8,24 +8,24 @@ use crate::address::{Address, Host};
 use crate::feedback::HostFeedback;
 use crate::host::HostOptions;
 
-type Names = Scheduler<&'static str>;
+type NameScheduler = Scheduler<&'static str>;
 
 fn host(name: &str) -> Host {
     Address::parse(&format!("http://{name}/")).unwrap().host().clone()
 }
 
-fn scheduler(max_in_flight: u32) -> Names {
+fn scheduler(max_in_flight: u32) -> NameScheduler {
     Scheduler::new(max_in_flight, |_| HostOptions { max_requests: 32, max_rate: None, retries: 5 })
 }
 
-fn start_one(scheduler: &mut Names, now: Instant) -> Option<(&'static str, Permit)> {
+fn start_one(scheduler: &mut NameScheduler, now: Instant) -> Option<(&'static str, Permit)> {
     match scheduler.poll_action(now)? {
         Action::Start(name, permit) => Some((name, permit)),
         Action::Fail(name, cause) => panic!("{name} failed: {cause}"),
     }
 }
 
-fn start_all(scheduler: &mut Names, now: Instant) -> Vec<&'static str> {
+fn start_all(scheduler: &mut NameScheduler, now: Instant) -> Vec<&'static str> {
     std::iter::from_fn(|| start_one(scheduler, now)).map(|(name, _)| name).collect()
 }
 
@@ -54,7 +54,7 @@ fn a_paused_host_delays_no_other() {
     assert_eq!(scheduler.next_wake(), Some(now + pause));
 }
 
-fn push_one_of_each_priority(scheduler: &mut Names, now: Instant, retry_at: Instant) {
+fn push_one_of_each_priority(scheduler: &mut NameScheduler, now: Instant, retry_at: Instant) {
     scheduler.push(now, &host("a"), Priority::Extra, "extra");
     scheduler.push(now, &host("a"), Priority::Normal, "new");
     scheduler.push(now, &host("a"), Priority::RetryAt(retry_at), "retry");

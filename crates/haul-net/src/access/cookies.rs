@@ -5,6 +5,9 @@ use std::time::SystemTime;
 use cookie_store::CookieStore;
 use url::Url;
 
+/// Domain, subdomains, path, secure, expiry, name and value.
+const FIELDS: usize = 7;
+
 /// Reads the Netscape format that curl, wget and browsers' add-ons write. The error never repeats a line.
 pub(super) fn parse_cookies(text: &str, now: SystemTime) -> Result<CookieStore, String> {
     let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
@@ -17,20 +20,25 @@ pub(super) fn parse_cookies(text: &str, now: SystemTime) -> Result<CookieStore, 
         }
         // An editor may have turned the tabs into spaces.
         let fields: Vec<&str> =
-            if line.contains('\t') { line.splitn(7, '\t').collect() } else { line.split_whitespace().collect() };
+            if line.contains('\t') { line.splitn(FIELDS, '\t').collect() } else { line.split_whitespace().collect() };
         let malformed =
             || format!("line {number} is not in the Netscape format, which has seven fields with tabs between them");
         let [domain, has_subdomains, path, is_secure, expiry, name, value @ ..] = &fields[..] else {
             return Err(malformed());
         };
         let expiry: f64 = if expiry.is_empty() { 0.0 } else { expiry.parse().map_err(|_| malformed())? };
-        let (domain, is_true) = (domain.trim_start_matches('.'), |flag: &str| flag.eq_ignore_ascii_case("true"));
-        let (Ok(url), false) = (Url::parse(&format!("https://{domain}/")), expiry > 0.0 && expiry < now) else {
+        // A cookie for the session has the expiry 0.
+        if expiry > 0.0 && expiry < now {
             continue;
-        };
+        }
+        let Ok(url) = Url::parse(&format!("https://{}/", domain.trim_start_matches('.'))) else { continue };
         let mut cookie = format!("{name}={}; Path={path}", value.join(" "));
-        cookie.extend(is_true(has_subdomains).then(|| format!("; Domain={}", url.host_str().unwrap_or_default())));
-        cookie.extend(is_true(is_secure).then_some("; Secure"));
+        if has_subdomains.eq_ignore_ascii_case("true") {
+            cookie += &format!("; Domain={}", url.host_str().unwrap_or_default());
+        }
+        if is_secure.eq_ignore_ascii_case("true") {
+            cookie += "; Secure";
+        }
         // A cookie that a browser would refuse is not kept either.
         let _ = store.parse(&cookie, &url);
     }
@@ -48,7 +56,7 @@ mod tests {
         let store = parse_cookies(text, SystemTime::now()).unwrap();
         let names = |url: &str| {
             let mut names: Vec<String> =
-                store.get_request_values(&url.parse().unwrap()).map(|pair| pair.0.into()).collect();
+                store.get_request_values(&url.parse().unwrap()).map(|(name, _)| name.into()).collect();
             names.sort();
             names
         };

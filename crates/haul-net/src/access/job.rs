@@ -42,8 +42,8 @@ pub struct JobAccess {
 impl JobAccess {
     /// Checks the headers, and reads the files that `options` names.
     pub fn new(options: &AccessOptions, sites: &[Site]) -> Result<Self, SettingError> {
-        let mut access = Self { sites: sites.to_vec(), ..Self::default() };
-        access.headers = header_map(&options.headers, options.login.as_ref())?;
+        let headers = header_map(&options.headers, options.login.as_ref())?;
+        let mut access = Self { headers, sites: sites.to_vec(), ..Self::default() };
         for site in sites {
             access.site_headers.push(header_map(&site.headers, site.login.as_ref())?);
         }

@@ -2,10 +2,10 @@
 
 /// A `.netrc` file.
 #[derive(Default)]
-pub(crate) struct Netrc(Vec<Machine>);
+pub(crate) struct Netrc(Vec<NetrcEntry>);
 
 #[derive(Default)]
-struct Machine {
+struct NetrcEntry {
     /// None for the `default` entry.
     host: Option<String>,
     login: String,
@@ -18,11 +18,16 @@ fn next_word(line: &mut &str) -> Option<String> {
     let Some(quoted) = line.strip_prefix('"') else {
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         *line = rest;
-        return Some(word.to_owned()).filter(|word| !word.is_empty());
+        return if word.is_empty() { None } else { Some(word.to_owned()) };
     };
-    let (mut word, mut letters) = (String::new(), quoted.chars());
-    while let Some(letter) = letters.next().filter(|&letter| letter != '"') {
-        word.extend(if letter == '\\' { letters.next() } else { Some(letter) });
+    let mut word = String::new();
+    let mut letters = quoted.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '"' => break,
+            '\\' => word.extend(letters.next()),
+            letter => word.push(letter),
+        }
     }
     *line = letters.as_str();
     Some(word)
@@ -30,23 +35,39 @@ fn next_word(line: &mut &str) -> Option<String> {
 
 impl Netrc {
     pub(crate) fn parse(text: &str) -> Self {
-        let (mut machines, mut keyword, mut in_macro) = (Vec::<Machine>::new(), None, false);
+        let mut netrc = Self::default();
+        // The keyword whose value comes next, on this line or a later one.
+        let mut keyword: Option<String> = None;
+        let mut is_in_macro = false;
         for mut line in text.trim_start_matches('\u{feff}').lines() {
-            in_macro &= !line.trim().is_empty();
-            while let Some(word) = next_word(&mut line).filter(|_| !in_macro) {
-                match (keyword.take().as_deref(), machines.last_mut()) {
-                    (Some("machine"), _) => machines.push(Machine { host: Some(word), ..Machine::default() }),
-                    (Some("login"), Some(machine)) => machine.login = word,
-                    (Some("password"), Some(machine)) => machine.password = word,
-                    (Some("macdef"), _) => in_macro = true,
-                    (Some(_), _) => {}
-                    (None, _) if word.starts_with('#') => break,
-                    (None, _) if word.eq_ignore_ascii_case("default") => machines.push(Machine::default()),
-                    (None, _) => keyword = Some(word.to_ascii_lowercase()),
+            // A macro's body runs to the next blank line.
+            if line.trim().is_empty() {
+                is_in_macro = false;
+            }
+            while !is_in_macro && let Some(word) = next_word(&mut line) {
+                match keyword.take().as_deref() {
+                    Some("macdef") => is_in_macro = true,
+                    Some(keyword) => netrc.set(keyword, word),
+                    None if word.starts_with('#') => break,
+                    None if word.eq_ignore_ascii_case("default") => netrc.0.push(NetrcEntry::default()),
+                    None => keyword = Some(word.to_ascii_lowercase()),
                 }
             }
         }
-        Self(machines)
+        netrc
+    }
+
+    fn set(&mut self, keyword: &str, value: String) {
+        if keyword == "machine" {
+            self.0.push(NetrcEntry { host: Some(value), ..NetrcEntry::default() });
+            return;
+        }
+        let Some(machine) = self.0.last_mut() else { return };
+        match keyword {
+            "login" => machine.login = value,
+            "password" => machine.password = value,
+            _ => {}
+        }
     }
 
     /// The user and password that the file has for `host` by name.
@@ -60,7 +81,7 @@ impl Netrc {
         self.find(|machine| machine.host.is_none())
     }
 
-    fn find(&self, matches: impl Fn(&Machine) -> bool) -> Option<(&str, &str)> {
+    fn find(&self, matches: impl Fn(&NetrcEntry) -> bool) -> Option<(&str, &str)> {
         let machine = self.0.iter().find(|machine| matches(machine))?;
         Some((&machine.login, &machine.password))
     }

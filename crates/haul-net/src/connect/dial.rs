@@ -128,7 +128,8 @@ impl Dialer {
     }
 }
 
-/// Alternates IPv6 and IPv4, the system's favourite first, so that one broken family costs little (RFC 8305, section 4).
+/// Alternates IPv6 and IPv4, the system's favourite first, so that one broken family costs little
+/// (RFC 8305, section 4).
 fn interleave_families(addresses: &[IpAddr]) -> Vec<IpAddr> {
     let mut seen_v4 = 0;
     let mut seen_v6 = 0;

@@ -12,48 +12,62 @@ use tokio::sync::Semaphore;
 
 use crate::error::root_cause;
 
-/// The system's resolver does not tell an answer's lifetime.
-const KEPT_FOR: Duration = Duration::from_secs(60);
-const MOST_KEPT: usize = 4096;
+/// The system's resolver does not tell an answer's lifetime. Browsers assume a minute too.
+const CACHED_FOR: Duration = Duration::from_secs(60);
+/// The cache is emptied at this size, which bounds memory. Chosen, not measured.
+const MAX_CACHED: usize = 4096;
 
-type Answer = Result<Arc<[IpAddr]>, String>;
-type Lookup = Shared<BoxFuture<'static, Answer>>;
+type DnsAnswer = Result<Arc<[IpAddr]>, String>;
+/// A look-up that several requests can wait for, and that keeps its answer.
+type SharedAnswer = Shared<BoxFuture<'static, DnsAnswer>>;
+
+struct CachedName {
+    asked_at: Instant,
+    answer: SharedAnswer,
+}
+
+impl CachedName {
+    /// A failure is shared by those who waited for it, but not kept, since retries are paced elsewhere.
+    fn is_usable(&self, now: Instant) -> bool {
+        let has_failed = matches!(self.answer.peek(), Some(Err(_)));
+        !has_failed && now - self.asked_at < CACHED_FOR
+    }
+}
 
 pub(super) struct Resolver {
-    lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
-    turns: Arc<Semaphore>,
+    cache: Mutex<HashMap<String, CachedName>>,
+    permits: Arc<Semaphore>,
 }
 
 impl Resolver {
-    pub(super) fn new(most_at_once: usize) -> Self {
-        Self { lookups: Mutex::default(), turns: Arc::new(Semaphore::new(most_at_once)) }
+    pub(super) fn new(max_at_once: usize) -> Self {
+        Self { cache: Mutex::default(), permits: Arc::new(Semaphore::new(max_at_once)) }
     }
 
-    pub(super) async fn resolve(&self, name: &str) -> Answer {
-        self.lookup(name, Instant::now()).await
+    pub(super) async fn resolve(&self, name: &str) -> DnsAnswer {
+        self.cached_or_started(name, Instant::now()).await
     }
 
-    fn lookup(&self, name: &str, now: Instant) -> Lookup {
-        let mut lookups = self.lookups.lock();
-        // A failure is shared by those who waited for it, but not kept: retries are paced elsewhere.
-        let is_good =
-            |(since, lookup): &&(Instant, Shared<_>)| now - *since < KEPT_FOR && !matches!(lookup.peek(), Some(Err(_)));
-        if let Some((_, lookup)) = lookups.get(name).filter(is_good) {
-            return lookup.clone();
+    fn cached_or_started(&self, name: &str, now: Instant) -> SharedAnswer {
+        let mut cache = self.cache.lock();
+        if let Some(cached) = cache.get(name)
+            && cached.is_usable(now)
+        {
+            return cached.answer.clone();
         }
-        if lookups.len() >= MOST_KEPT {
-            lookups.clear();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
         }
-        // A task of its own, so that a request that gives up holds no turn.
-        let lookup = tokio::spawn(ask_system(name.to_owned(), self.turns.clone()));
-        let lookup = lookup.map(|answer| answer.unwrap_or_else(|error| Err(error.to_string()))).boxed().shared();
-        lookups.insert(name.to_owned(), (now, lookup.clone()));
-        lookup
+        // A task of its own, so that the permit is given back even if every request that waits for it is aborted.
+        let task = tokio::spawn(ask_system(name.to_owned(), self.permits.clone()));
+        let answer = task.map(|joined| joined.unwrap_or_else(|error| Err(error.to_string()))).boxed().shared();
+        cache.insert(name.to_owned(), CachedName { asked_at: now, answer: answer.clone() });
+        answer
     }
 }
 
-async fn ask_system(name: String, turns: Arc<Semaphore>) -> Answer {
-    let _turn = turns.acquire().await;
+async fn ask_system(name: String, permits: Arc<Semaphore>) -> DnsAnswer {
+    let _permit = permits.acquire().await;
     let found = tokio::task::spawn_blocking(move || (name.as_str(), 0).to_socket_addrs()).await;
     match found.map_err(|error| error.to_string())? {
         Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),

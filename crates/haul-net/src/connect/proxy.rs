@@ -14,51 +14,80 @@ use super::socket::Socket;
 use crate::access::basic_auth;
 use crate::error::root_cause;
 
+/// The most that is read of a proxy's answer to CONNECT. Chosen, not measured.
 const LONGEST_HEAD: usize = 32 << 10;
+/// Room for the usual answer in one read.
+const USUAL_HEAD: usize = 1024;
 
 #[derive(Clone)]
 pub(super) struct Proxy {
     pub(super) url: Url,
+    /// A user and a password.
     login: Option<(String, String)>,
 }
 
 /// The proxies for `http` and `https` URLs, and the hosts that go around them.
 #[derive(Default)]
 pub(super) struct Proxies {
-    by_scheme: [Option<Proxy>; 2],
-    exceptions: Option<Matcher>,
+    for_http: Option<Proxy>,
+    for_https: Option<Proxy>,
+    /// Intercepts every host but those that `no_proxy` names.
+    no_proxy: Option<Matcher>,
 }
 
+/// An environment variable that is set and not blank, in lower or else in upper case: its name and its value.
 fn variable(name: &str) -> Option<(String, String)> {
-    let read =
-        |name: String| std::env::var(&name).ok().filter(|value| !value.trim().is_empty()).map(|value| (name, value));
-    read(name.into()).or_else(|| read(name.to_ascii_uppercase()))
+    for name in [name.to_owned(), name.to_ascii_uppercase()] {
+        if let Ok(value) = std::env::var(&name)
+            && !value.trim().is_empty()
+        {
+            return Some((name, value));
+        }
+    }
+    None
+}
+
+fn proxy_from_variable(name: &str) -> Result<Option<Proxy>, String> {
+    let Some((name, url)) = variable(name).or_else(|| variable("all_proxy")) else { return Ok(None) };
+    let proxy = Proxy::parse(&url).map_err(|why| format!("{name}: {why}"))?;
+    Ok(Some(proxy))
 }
 
 impl Proxies {
     /// `given` for all URLs, none if that is empty, and without it what the usual variables say.
     pub(super) fn new(given: Option<&str>) -> Result<Self, String> {
-        let no_proxy = variable("no_proxy").map(|variable| variable.1).unwrap_or_default();
-        let is_off = given.is_none() && no_proxy.split(',').any(|host| host.trim() == "*");
-        let proxy = |name| match given {
-            Some("") => Ok(None),
-            Some(url) => Proxy::parse(url).map(Some),
-            None if is_off => Ok(None),
-            None => variable(name)
-                .or_else(|| variable("all_proxy"))
-                .map(|(name, url)| Proxy::parse(&url).map_err(|why| format!("{name}: {why}")))
-                .transpose(),
-        };
-        // The matcher is asked only whether a host is an exception. A proxy that the user names has none.
-        let exceptions = given.is_none().then(|| Matcher::builder().all("http://proxy.invalid").no(no_proxy).build());
-        Ok(Self { by_scheme: [proxy("http_proxy")?, proxy("https_proxy")?], exceptions })
+        match given {
+            None => Self::from_environment(),
+            Some("") => Ok(Self::default()),
+            Some(url) => {
+                let proxy = Proxy::parse(url)?;
+                Ok(Self { for_http: Some(proxy.clone()), for_https: Some(proxy), no_proxy: None })
+            }
+        }
+    }
+
+    fn from_environment() -> Result<Self, String> {
+        let no_proxy = variable("no_proxy").map(|(_, hosts)| hosts).unwrap_or_default();
+        if no_proxy.split(',').any(|host| host.trim() == "*") {
+            return Ok(Self::default());
+        }
+        Ok(Self {
+            for_http: proxy_from_variable("http_proxy")?,
+            for_https: proxy_from_variable("https_proxy")?,
+            // The matcher is asked only whether a host is an exception, so its own proxy is never used.
+            no_proxy: Some(Matcher::builder().all("http://proxy.invalid").no(no_proxy).build()),
+        })
     }
 
     pub(super) fn of(&self, address: &Address) -> Option<&Proxy> {
-        let proxy = self.by_scheme[usize::from(address.url().scheme() == "https")].as_ref()?;
-        let is_exception =
-            |matcher: &Matcher| address.host().as_str().parse().is_ok_and(|host| matcher.intercept(&host).is_none());
-        (!self.exceptions.as_ref().is_some_and(is_exception)).then_some(proxy)
+        let proxy = if address.is_encrypted() { self.for_https.as_ref()? } else { self.for_http.as_ref()? };
+        if let Some(no_proxy) = &self.no_proxy
+            && let Ok(host) = address.host().as_str().parse()
+            && no_proxy.intercept(&host).is_none()
+        {
+            return None;
+        }
+        Some(proxy)
     }
 }
 
@@ -73,16 +102,20 @@ pub(crate) fn login_refused() -> Cause {
 impl Proxy {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") });
-        let url =
-            url.ok().filter(|url| url.has_host() && matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"));
-        let shown = redact(&text[text.rfind('@').map_or(0, |at| at + 1)..]);
-        let url = url.ok_or_else(|| {
-            format!("cannot use the proxy {shown}: write it as http://, https://, socks5:// or socks5h://HOST:PORT")
-        })?;
+        let with_scheme = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let url = match Url::parse(&with_scheme) {
+            Ok(url) if url.has_host() && matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") => url,
+            _ => {
+                let shown = redact(text.rsplit('@').next().unwrap_or_default());
+                let advice = "write it as http://, https://, socks5:// or socks5h://HOST:PORT";
+                return Err(format!("cannot use the proxy {shown}: {advice}"));
+            }
+        };
         let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let login = (!url.username().is_empty())
-            .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
+        let login = match url.username() {
+            "" => None,
+            user => Some((decoded(user), decoded(url.password().unwrap_or_default()))),
+        };
         Ok(Self { url, login })
     }
 
@@ -111,20 +144,24 @@ impl Proxy {
 
     /// Asks for a tunnel to `authority` (RFC 9110, section 9.3.6).
     pub(super) async fn tunnel(&self, mut socket: Socket, authority: &str) -> Result<Socket, Cause> {
-        let login =
-            self.authorization().and_then(|login| Some(format!("Proxy-Authorization: {}\r\n", login.to_str().ok()?)));
-        let request = format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{}\r\n", login.unwrap_or_default());
+        let mut request = format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n").into_bytes();
+        if let Some(authorization) = self.authorization() {
+            request.extend([b"Proxy-Authorization: ", authorization.as_bytes(), b"\r\n"].concat());
+        }
+        request.extend(b"\r\n");
         let broke = |error: std::io::Error| unreachable(root_cause(&error));
-        socket.write_all(request.as_bytes()).await.map_err(broke)?;
+        socket.write_all(&request).await.map_err(broke)?;
         socket.flush().await.map_err(broke)?;
         // In TLS the client speaks first, so nothing follows the head.
-        let mut head = Vec::with_capacity(1024);
-        while !head.windows(2).any(|pair| pair == b"\n\n") && !head.windows(3).any(|three| three == b"\n\r\n") {
+        let mut head = Vec::with_capacity(USUAL_HEAD);
+        while !has_blank_line(&head) {
             if socket.read_buf(&mut head).await.map_err(broke)? == 0 || head.len() > LONGEST_HEAD {
                 return Err(unreachable("it gave no answer"));
             }
         }
-        match String::from_utf8_lossy(&head).split_whitespace().nth(1).and_then(|status| status.parse().ok()) {
+        let status = String::from_utf8_lossy(&head).split_whitespace().nth(1).and_then(|status| status.parse().ok());
+        tracing::trace!(%authority, status, "asked the proxy for a tunnel");
+        match status {
             Some(200..300) => Ok(socket),
             Some(407) => Err(login_refused()),
             Some(status @ 400..500) => {
@@ -134,4 +171,8 @@ impl Proxy {
             None => Err(unreachable("its answer is not HTTP")),
         }
     }
+}
+
+fn has_blank_line(head: &[u8]) -> bool {
+    head.windows(2).any(|bytes| bytes == b"\n\n") || head.windows(3).any(|bytes| bytes == b"\n\r\n")
 }

@@ -17,15 +17,20 @@ use url::Host;
 use super::socket::{AlpnOffer, Dialed, HttpVersion, Socket};
 use crate::error::root_cause;
 
-/// rustls asks its socket for 4 KiB at a time.
+/// rustls asks its socket for only 4 KiB at a time, so a buffer saves system calls. Its size is chosen, not measured.
 const READ_AHEAD: usize = 64 << 10;
 
 /// The certificates to trust. The system's are loaded on first use, since that takes longer than a small download.
 #[derive(Default)]
 pub(super) struct Trust {
     extra: Vec<CertificateDer<'static>>,
-    /// Without and with HTTP/2 on offer.
-    configs: OnceLock<Result<[Arc<ClientConfig>; 2], rustls::Error>>,
+    configs: OnceLock<Result<TlsConfigs, rustls::Error>>,
+}
+
+/// The same settings, with each [`AlpnOffer`].
+struct TlsConfigs {
+    http1: Arc<ClientConfig>,
+    http2_or_http1: Arc<ClientConfig>,
 }
 
 impl Trust {
@@ -43,15 +48,16 @@ impl Trust {
         Ok(())
     }
 
-    fn build(&self) -> Result<[Arc<ClientConfig>; 2], rustls::Error> {
+    fn build(&self) -> Result<TlsConfigs, rustls::Error> {
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let verifier = Verifier { extra: self.extra.clone(), provider: provider.clone(), system: OnceLock::new() };
+        let verifier =
+            UserRootsFirst { extra: self.extra.clone(), provider: provider.clone(), system: OnceLock::new() };
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
         config.alpn_protocols = vec![b"http/1.1".into()];
         let mut with_http2 = config.clone();
         with_http2.alpn_protocols.insert(0, b"h2".into());
-        Ok([config, with_http2].map(Arc::new))
+        Ok(TlsConfigs { http1: Arc::new(config), http2_or_http1: Arc::new(with_http2) })
     }
 
     pub(super) async fn handshake(&self, host: &Host<&str>, socket: Socket, offer: AlpnOffer) -> Result<Dialed, Cause> {
@@ -59,8 +65,11 @@ impl Trust {
             .configs
             .get_or_init(|| self.build())
             .as_ref()
-            .map_err(|error| refusal(&io::Error::other(error.clone())))?;
-        let config = configs[usize::from(offer == AlpnOffer::Http2OrHttp1)].clone();
+            .map_err(|error| handshake_failure(&io::Error::other(error.clone())))?;
+        let config = match offer {
+            AlpnOffer::Http1 => configs.http1.clone(),
+            AlpnOffer::Http2OrHttp1 => configs.http2_or_http1.clone(),
+        };
         let name = match *host {
             Host::Ipv4(ip) => ServerName::from(ip),
             Host::Ipv6(ip) => ServerName::from(ip),
@@ -68,7 +77,7 @@ impl Trust {
                 .map_err(|_| Cause::new(CauseKind::BadRow, "the host's name is not valid for TLS"))?,
         };
         let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, socket));
-        let stream = handshake.await.map_err(|error| refusal(&error))?;
+        let stream = handshake.await.map_err(|error| handshake_failure(&error))?;
         let version = stream
             .get_ref()
             .1
@@ -78,7 +87,8 @@ impl Trust {
     }
 }
 
-fn refusal(error: &io::Error) -> Cause {
+/// Words a failed handshake so that the user knows what to do.
+fn handshake_failure(error: &io::Error) -> Cause {
     let certificate = |why: &str| Cause::new(CauseKind::Certificate, format!("the server's certificate {why}"));
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(problem)) => match problem {
@@ -109,18 +119,19 @@ fn refusal(error: &io::Error) -> Cause {
 
 /// Whether a certificate was refused for being an authority's. webpki checks the dates before it checks that.
 fn is_authority(problem: &CertificateError) -> bool {
-    matches!(problem, CertificateError::Other(other) if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity))
+    let CertificateError::Other(other) = problem else { return false };
+    other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
 }
 
 /// Asks the user's roots first, and the system's only if those do not know the certificate.
 #[derive(Debug)]
-struct Verifier {
+struct UserRootsFirst {
     extra: Vec<CertificateDer<'static>>,
     provider: Arc<CryptoProvider>,
     system: OnceLock<Result<rustls_platform_verifier::Verifier, rustls::Error>>,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for UserRootsFirst {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -130,7 +141,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if !self.extra.is_empty() {
-            let (parsed, mut roots) = (ParsedCertificate::try_from(leaf)?, RootCertStore::empty());
+            let parsed = ParsedCertificate::try_from(leaf)?;
+            let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(self.extra.iter().cloned());
             let algorithms = self.provider.signature_verification_algorithms.all;
             let is_trusted = match rustls::client::verify_server_cert_signed_by_trust_anchor(

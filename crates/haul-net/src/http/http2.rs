@@ -164,3 +164,41 @@ impl Http2Body {
         self.slot.is_finished = true;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use haul_core::address::Address;
+    use http::{HeaderMap, Method};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_post_carries_its_body() {
+        let (client_side, server_side) = tokio::io::duplex(4096);
+        let server = tokio::spawn(async {
+            let mut connection = h2::server::handshake(server_side).await.unwrap();
+            let (request, mut respond) = connection.accept().await.unwrap().unwrap();
+            tokio::spawn(async move { connection.accept().await.map(drop) });
+            assert_eq!(request.method(), Method::POST);
+            let mut body = request.into_body();
+            let mut received = Vec::new();
+            while let Some(data) = body.data().await {
+                received.extend(data.unwrap());
+            }
+            respond.send_response(Response::new(()), true).unwrap();
+            received
+        });
+
+        let connection = Arc::new(Http2Connection::open(Box::new(client_side)).await.unwrap());
+        let request = HttpRequest {
+            method: Method::POST,
+            address: &Address::parse("https://a.test/").unwrap(),
+            headers: HeaderMap::new(),
+            body: Bytes::from_static(b"one"),
+            connection: ConnectionUse::Shared,
+        };
+        let (head, _body) = connection.first_slot(ConnectionUse::Shared).send(request).await.unwrap();
+        assert_eq!(head.status, 200);
+        assert_eq!(server.await.unwrap(), b"one");
+    }
+}

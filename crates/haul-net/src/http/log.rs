@@ -35,7 +35,8 @@ pub(super) fn request(request: &HttpRequest<'_>) {
 
 pub(super) fn reply(address: &Address, head: &Parts) {
     let Parts { status, version, headers, .. } = head;
-    tracing::trace!(url = %address, status = status.as_u16(), ?version, headers = %RedactedHeaders(headers), "got a reply");
+    let status = status.as_u16();
+    tracing::trace!(url = %address, status, ?version, headers = %RedactedHeaders(headers), "got a reply");
 }
 
 /// Displays headers on one line, with secrets hidden and control characters spelled out.

@@ -84,3 +84,89 @@ fn content_length(headers: &HeaderMap) -> Option<u64> {
     let first = text(headers, CONTENT_LENGTH)?.split(',').next()?;
     first.trim().parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use haul_core::address::Address;
+    use haul_core::request::RequestedRange;
+    use http::HeaderName;
+
+    use super::*;
+
+    fn ranged_request() -> FetchRequest {
+        FetchRequest { range: Some(RequestedRange::ALL), ..FetchRequest::new(Address::parse("http://a/d/f").unwrap()) }
+    }
+
+    fn head_for(request: &FetchRequest, status: u16, lines: &[&str]) -> ReplyHead {
+        let mut headers = HeaderMap::new();
+        for (name, value) in lines.iter().map(|line| line.split_once(": ").unwrap()) {
+            headers.append(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        }
+        interpret(request, StatusCode::from_u16(status).unwrap(), &headers, SystemTime::UNIX_EPOCH)
+    }
+
+    fn kind(status: u16, lines: &[&str]) -> ReplyKind {
+        head_for(&ranged_request(), status, lines).kind
+    }
+
+    fn bytes_of(length: Option<u64>, span: BodySpan) -> ReplyKind {
+        ReplyKind::Content(ContentHead {
+            version: Version { length, ..Version::default() },
+            span,
+            ..Default::default()
+        })
+    }
+
+    #[test]
+    fn a_reply_says_which_bytes_it_holds() {
+        assert_eq!(kind(200, &["content-length: 9, 9"]), bytes_of(Some(9), BodySpan::Whole));
+        assert_eq!(kind(200, &["content-length: 9", "transfer-encoding: chunked"]), bytes_of(None, BodySpan::Whole));
+        assert_eq!(kind(206, &["content-range: bytes 0-3/9"]), bytes_of(Some(9), BodySpan::Range(0..4)));
+        assert_eq!(kind(200, &["content-range: bytes 0-3/9"]), bytes_of(Some(9), BodySpan::Prefix(4)));
+        assert_eq!(kind(200, &["content-range: bytes 4-8/9"]), bytes_of(Some(9), BodySpan::Range(4..9)));
+    }
+
+    #[test]
+    fn a_part_with_no_valid_range_is_not_taken_for_the_file() {
+        assert_eq!(kind(206, &[]), ReplyKind::InvalidRange);
+        assert_eq!(kind(206, &["content-range: bytes 0-3/*"]), ReplyKind::InvalidRange);
+        assert_eq!(kind(206, &["content-range: bytes 0-3/9", "content-length: 9"]), ReplyKind::InvalidRange);
+        assert_eq!(kind(200, &["content-range: junk"]), ReplyKind::InvalidRange);
+
+        let without_range = FetchRequest { range: None, ..ranged_request() };
+        assert_eq!(head_for(&without_range, 200, &["content-range: junk"]).kind, bytes_of(None, BodySpan::Whole));
+    }
+
+    #[test]
+    fn only_a_length_of_zero_makes_an_unsatisfiable_range_an_empty_file() {
+        let is_empty = |line| matches!(kind(416, &[line]), ReplyKind::RangeUnsatisfiable { empty_file: Some(_), .. });
+        assert!(is_empty("content-range: bytes */0"));
+        assert!(!is_empty("content-range: bytes */9"));
+    }
+
+    #[test]
+    fn not_modified_answers_only_a_conditional_request() {
+        let conditional = FetchRequest { saved_version: Some(Box::default()), ..ranged_request() };
+        assert_eq!(head_for(&conditional, 304, &[]).kind, ReplyKind::NotModified);
+        assert_eq!(kind(304, &[]), ReplyKind::Refused(Cause::from(CauseKind::Status(304)).into()));
+    }
+
+    #[test]
+    fn a_redirect_is_resolved_against_the_request() {
+        let expected =
+            ReplyKind::Redirect { target: Address::parse("http://a/d/g"), wait: Some(Duration::from_secs(2)) };
+        assert_eq!(kind(302, &["location: g", "retry-after: 2"]), expected);
+        assert!(matches!(kind(302, &[]), ReplyKind::Redirect { target: Err(_), .. }));
+    }
+
+    #[test]
+    fn a_spent_quota_pauses_the_host_or_comes_with_the_refusal() {
+        let spent = ["ratelimit: \"api\";r=0;t=40"];
+        let wait = Some(Duration::from_secs(40));
+        assert_eq!(head_for(&ranged_request(), 200, &spent).quota_pause, wait);
+        let refusal = RequestError { wait, ..Cause::from(CauseKind::Status(403)).into() };
+        assert_eq!(head_for(&ranged_request(), 403, &spent), ReplyKind::Refused(refusal).into());
+    }
+}

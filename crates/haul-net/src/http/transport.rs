@@ -119,7 +119,7 @@ impl ReplyBody for PooledBody {
     fn prepare_reopen(&self) -> bool {
         let can_leave_http2 = self.client.prefer_http1(&self.host);
         if can_leave_http2 {
-            tracing::debug!(host = %self.host.authority(), "asking again over HTTP/1.1, which is faster for a big file");
+            tracing::debug!(host = %self.host.authority(), "moving to HTTP/1.1, which is faster for a big file");
         }
         can_leave_http2
     }

@@ -1,0 +1,380 @@
+//! The gaps of a file and the ranges of its requests. The numbers here were chosen, not measured.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use crate::latency::{LatencyBound, smoothed};
+use crate::request::RequestId;
+
+/// The length of a file whose end shows only when it comes.
+pub const UNKNOWN_LENGTH: u64 = u64::MAX;
+/// How far past the first missing byte a range of an in-order download may start. About that much is held in memory.
+pub const LOOKAHEAD: u64 = 32 << 20;
+
+/// An in-order download has room for this many segments for each connection within [`LOOKAHEAD`].
+const SEGMENTS_PER_CONNECTION: u64 = 2;
+const SMALLEST_SEGMENT: u64 = 256 << 10;
+const LARGEST_SEGMENT: u64 = 4 << 20;
+/// About how many bytes a core hashes in a second.
+const HASH_RATE: f64 = 1e9;
+/// A round of requests costs at least this long, however near the server is.
+const SHORTEST_ROUND_COST: Duration = Duration::from_millis(20);
+
+/// A range is not cut if it would keep less than this.
+const SMALLEST_SHARE: u64 = 64 << 10;
+/// Nor if it will be done within this time.
+const WORTH_CUTTING: LatencyBound = LatencyBound { at_least: Duration::from_millis(150), latencies: 4 };
+
+/// A request's rate is measured over at least this long,
+const MEASURED_TIME: LatencyBound = LatencyBound { at_least: Duration::from_millis(400), latencies: 4 };
+/// and over the time in which a typical request brings this many bytes,
+const MEASURED_BYTES: f64 = 256.0 * 1024.0;
+/// unless that takes more than this many seconds.
+const LONGEST_FOR_BYTES: f64 = 10.0;
+/// A request whose reply has not begun gets this many times as long, since it may have to connect first.
+const PATIENCE_FOR_HEAD: u32 = 3;
+/// After this long a first estimate of a request's rate is made, which later only rises until it is measured in full.
+const FIRST_ESTIMATE_AFTER: Duration = Duration::from_millis(100);
+/// Keeps the rate of a finished request finite.
+const SHORTEST_REQUEST: Duration = Duration::from_millis(10);
+/// A request is slow if it runs at under this share of the typical rate.
+const SLOW_SHARE: f64 = 0.25;
+
+/// What to do with a piece of a reply's body.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    /// The part of the piece that belongs in the file.
+    pub keep: Range<usize>,
+    /// Where in the file it goes.
+    pub offset: u64,
+    /// Whether to read on.
+    pub more: bool,
+}
+
+/// The share of one request in flight.
+#[derive(Debug)]
+struct AssignedRange {
+    id: RequestId,
+    /// What it has still to bring.
+    todo: Range<u64>,
+    /// What its reply has still to deliver, once there is one.
+    reply: Option<Range<u64>>,
+    measured_since: Instant,
+    measured_bytes: u64,
+    /// In bytes a second.
+    rate: Option<f64>,
+}
+
+impl AssignedRange {
+    fn left(&self) -> u64 {
+        self.todo.end - self.todo.start
+    }
+
+    fn restart_measurement(&mut self, now: Instant) {
+        self.measured_since = now;
+        self.measured_bytes = 0;
+    }
+}
+
+/// Where to cut a request's range, to give the rest to a new request.
+struct RangeCut {
+    request: usize,
+    at: u64,
+}
+
+/// The ranges of one version of one file.
+#[derive(Debug)]
+pub(crate) struct RangePlan {
+    length: u64,
+    received: u64,
+    /// In order, and never touching.
+    gaps: Vec<Range<u64>>,
+    requests: Vec<AssignedRange>,
+    /// The most that a request takes at a time, if the requests are to stay near each other.
+    segment: Option<u64>,
+    /// How far past the first missing byte a segment may start.
+    lookahead: u64,
+    /// The rate of the last request that finished its range.
+    finished_rate: f64,
+    latency: Duration,
+}
+
+impl RangePlan {
+    /// A plan for a file of `length` bytes, of which the sorted, disjoint ranges in `done` are there.
+    pub(crate) fn new(length: u64, done: &[Range<u64>]) -> Self {
+        let mut gaps = Vec::new();
+        let mut next = 0;
+        for range in done {
+            if next < range.start {
+                gaps.push(next..range.start);
+            }
+            next = range.end;
+        }
+        if next < length {
+            gaps.push(next..length);
+        }
+        Self {
+            length,
+            received: done.iter().map(|range| range.end - range.start).sum(),
+            gaps,
+            requests: Vec::with_capacity(1),
+            segment: None,
+            lookahead: u64::MAX,
+            finished_rate: 0.0,
+            latency: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn received(&self) -> u64 {
+        self.received
+    }
+
+    /// Bytes still missing.
+    pub(crate) fn left(&self) -> u64 {
+        self.length - self.received
+    }
+
+    /// How long a request typically waits for its reply.
+    pub(crate) fn latency(&self) -> Duration {
+        self.latency
+    }
+
+    /// Notes how long a request waited for its reply.
+    pub(crate) fn handle_latency(&mut self, waited: Duration) {
+        self.latency = if self.latency.is_zero() { waited } else { smoothed(self.latency, waited) };
+    }
+
+    /// Keeps a download on so many connections within [`LOOKAHEAD`] of its first missing byte.
+    pub(crate) fn keep_in_order(&mut self, connections: u32) {
+        let segment = LOOKAHEAD / (SEGMENTS_PER_CONNECTION * u64::from(connections));
+        self.segment = Some(segment.clamp(SMALLEST_SEGMENT, LARGEST_SEGMENT));
+        self.lookahead = LOOKAHEAD;
+    }
+
+    /// Has the connections go through the file in rounds, so that hashing can follow them. Each round costs a request's
+    /// latency, and the last is hashed only after the download. The sum is least where the two are equal.
+    pub(crate) fn keep_near_hashing(&mut self, connections: u32) {
+        let seconds_to_hash = self.length as f64 / HASH_RATE;
+        let seconds_per_round = self.latency.max(SHORTEST_ROUND_COST).as_secs_f64();
+        let rounds = (seconds_to_hash / seconds_per_round).sqrt() as u64;
+        self.segment =
+            if connections > 1 && rounds > 1 { Some(self.length / (rounds * u64::from(connections))) } else { None };
+    }
+
+    pub(crate) fn first_missing(&self) -> u64 {
+        let in_requests = self.requests.iter().filter(|request| request.left() > 0).map(|request| request.todo.start);
+        let in_gaps = self.gaps.first().map(|gap| gap.start);
+        in_requests.chain(in_gaps).min().unwrap_or(self.length)
+    }
+
+    /// How much of `range` a request may have now.
+    fn allowed(&self, range: &Range<u64>) -> Option<Range<u64>> {
+        let Some(segment) = self.segment else { return Some(range.clone()) };
+        if range.start >= self.first_missing().saturating_add(self.lookahead) {
+            return None;
+        }
+        Some(range.start..range.end.min(range.start + segment))
+    }
+
+    fn first_allowed_gap(&self) -> Option<Range<u64>> {
+        self.allowed(self.gaps.first()?)
+    }
+
+    /// The median rate of the requests that are moving.
+    fn median_rate(&self) -> Option<f64> {
+        let known = self.requests.iter().filter_map(|request| request.rate);
+        let mut rates: Vec<f64> = known.filter(|&rate| rate > 0.0).collect();
+        rates.sort_by(f64::total_cmp);
+        rates.get(rates.len() / 2).copied()
+    }
+
+    /// Where to cut the range that will finish last, if a new request would pay.
+    fn best_cut(&self) -> Option<RangeCut> {
+        let typical = self.median_rate().unwrap_or(self.finished_rate);
+        // A stalled request counts as bringing one byte a second.
+        let seconds_left = |request: &AssignedRange| request.left() as f64 / request.rate.unwrap_or(typical).max(1.0);
+        let (index, slowest) =
+            self.requests.iter().enumerate().max_by(|(_, a), (_, b)| seconds_left(a).total_cmp(&seconds_left(b)))?;
+        let kept = self.segment.unwrap_or(u64::MAX).min(slowest.left() / 2);
+        if kept < SMALLEST_SHARE || seconds_left(slowest) <= WORTH_CUTTING.at(self.latency).as_secs_f64() {
+            return None;
+        }
+        let rest = self.allowed(&(slowest.todo.start + kept..slowest.todo.end))?;
+        Some(RangeCut { request: index, at: rest.start })
+    }
+
+    /// Whether another request would get a range.
+    pub(crate) fn has_work(&self) -> bool {
+        self.first_allowed_gap().is_some() || self.best_cut().is_some()
+    }
+
+    /// Gives a new request the first gap, or else half of the range that will finish last.
+    pub(crate) fn assign(&mut self, now: Instant, id: RequestId) -> Option<Range<u64>> {
+        // A request with more than two segments holds bytes that are needed before any gap's.
+        let has_oversized_range =
+            self.segment.is_some_and(|segment| self.requests.iter().any(|request| request.left() > 2 * segment));
+        if (self.first_allowed_gap().is_none() || has_oversized_range)
+            && let Some(cut) = self.best_cut()
+        {
+            let todo = &mut self.requests[cut.request].todo;
+            let rest = cut.at..todo.end;
+            todo.end = cut.at;
+            self.add_gap(rest);
+        }
+        let todo = self.first_allowed_gap()?;
+        self.shrink_gap(0, todo.end);
+        let range = todo.clone();
+        self.requests.push(AssignedRange { id, todo, reply: None, measured_since: now, measured_bytes: 0, rate: None });
+        Some(range)
+    }
+
+    /// Takes away the start of a gap, up to `end`.
+    fn shrink_gap(&mut self, index: usize, end: u64) {
+        self.gaps[index].start = end;
+        if self.gaps[index].is_empty() {
+            self.gaps.remove(index);
+        }
+    }
+
+    fn add_gap(&mut self, mut gap: Range<u64>) {
+        if gap.is_empty() {
+            return;
+        }
+        let index = self.gaps.partition_point(|other| other.start < gap.start);
+        if self.gaps.get(index).is_some_and(|next| next.start == gap.end) {
+            gap.end = self.gaps.remove(index).end;
+        }
+        match self.gaps[..index].last_mut() {
+            Some(previous) if previous.end == gap.start => previous.end = gap.end,
+            _ => self.gaps.insert(index, gap),
+        }
+    }
+
+    fn index_of(&self, id: RequestId) -> Option<usize> {
+        self.requests.iter().position(|request| request.id == id)
+    }
+
+    /// Notes that a reply holds the bytes in `holds`, and returns whether its request's first byte is among them.
+    pub(crate) fn handle_reply(&mut self, now: Instant, id: RequestId, holds: Range<u64>) -> bool {
+        let Some(index) = self.index_of(id) else { return false };
+        let request = &mut self.requests[index];
+        if !holds.contains(&request.todo.start) {
+            return false;
+        }
+        let not_coming = holds.end.min(request.todo.end)..request.todo.end;
+        request.todo.end = not_coming.start;
+        request.reply = Some(holds);
+        request.restart_measurement(now);
+        self.add_gap(not_coming);
+        true
+    }
+
+    /// Whether `count` more bytes are more than a reply said that it holds.
+    pub(crate) fn would_overrun(&self, id: RequestId, count: usize) -> bool {
+        let reply = self.index_of(id).and_then(|index| self.requests[index].reply.as_ref());
+        reply.is_some_and(|reply| count as u64 > reply.end - reply.start)
+    }
+
+    /// Says what to do with the next `count` bytes of a reply.
+    pub(crate) fn handle_bytes(&mut self, id: RequestId, count: usize) -> Placement {
+        let Some(index) = self.index_of(id) else { return Placement::default() };
+        let Some(reply) = self.requests[index].reply.clone() else { return Placement::default() };
+        let count = count as u64;
+        let piece = reply.start..reply.end.min(reply.start.saturating_add(count));
+        self.extend_into_gaps(index, piece.end, reply.end);
+
+        let request = &mut self.requests[index];
+        let offset = request.todo.start;
+        let kept = offset.clamp(piece.start, piece.end)..request.todo.end.clamp(piece.start, piece.end);
+        request.todo.start += kept.end - kept.start;
+        request.reply = Some(piece.end..reply.end);
+        request.measured_bytes += count;
+        self.received += kept.end - kept.start;
+        // Reading a reply to its very end keeps the connection usable.
+        let is_last_piece = reply.end - reply.start == count;
+        let keep = (kept.start - piece.start) as usize..(kept.end - piece.start) as usize;
+        Placement { keep, offset, more: request.left() > 0 || is_last_piece }
+    }
+
+    /// A request whose reply has reached the end of its range and runs on into a gap takes that too, which saves a
+    /// request.
+    fn extend_into_gaps(&mut self, index: usize, reached: u64, reply_end: u64) {
+        loop {
+            let end = self.requests[index].todo.end;
+            if end > reached || end >= reply_end {
+                return;
+            }
+            let Some(gap) = self.gaps.iter().position(|gap| gap.start == end) else { return };
+            let Some(more) = self.allowed(&self.gaps[gap]) else { return };
+            let new_end = more.end.min(reply_end);
+            self.requests[index].todo.end = new_end;
+            self.shrink_gap(gap, new_end);
+        }
+    }
+
+    /// Notes that a file of unknown length has ended with the bytes received so far.
+    pub(crate) fn handle_end_of_file(&mut self) {
+        self.length = self.received;
+        self.gaps.clear();
+        self.requests.clear();
+    }
+
+    /// Ends a request, and returns whether it brought all of its range.
+    pub(crate) fn release(&mut self, now: Instant, id: RequestId) -> bool {
+        let Some(index) = self.index_of(id) else { return true };
+        let request = self.requests.swap_remove(index);
+        if request.left() > 0 {
+            self.add_gap(request.todo);
+            return false;
+        }
+        let took = ((now - request.measured_since) + self.latency).max(SHORTEST_REQUEST);
+        self.finished_rate = request.rate.unwrap_or(request.measured_bytes as f64 / took.as_secs_f64());
+        true
+    }
+
+    /// Starts all measurements anew, because the requests were blocked on this side.
+    pub(crate) fn restart_measurements(&mut self, now: Instant) {
+        for request in &mut self.requests {
+            request.restart_measurement(now);
+        }
+    }
+
+    /// Measures the requests, and returns those that are slow.
+    pub(crate) fn poll_slow(&mut self, now: Instant) -> Vec<RequestId> {
+        // With few requests left they may all be slow, and then those that have finished are the better measure.
+        let median = self.median_rate().unwrap_or_default();
+        let typical = if median < self.finished_rate * SLOW_SHARE { self.finished_rate } else { median };
+        let for_enough_bytes =
+            Duration::from_secs_f64(MEASURED_BYTES / typical.max(MEASURED_BYTES / LONGEST_FOR_BYTES));
+        let span = MEASURED_TIME.at(self.latency).max(for_enough_bytes);
+
+        let mut slow = Vec::new();
+        for request in self.requests.iter_mut().filter(|request| request.left() > 0) {
+            let elapsed = now - request.measured_since;
+            let rate = request.measured_bytes as f64 / elapsed.as_secs_f64();
+            let has_reply = request.reply.is_some();
+            let needed = if has_reply { span } else { span * PATIENCE_FOR_HEAD };
+            if elapsed >= needed {
+                request.rate = Some(rate);
+                request.restart_measurement(now);
+                if rate < typical * SLOW_SHARE {
+                    slow.push(request.id);
+                }
+            } else if has_reply && elapsed >= FIRST_ESTIMATE_AFTER && request.rate.is_none_or(|known| rate > known) {
+                request.rate = Some(rate);
+            }
+        }
+        if !slow.is_empty() && typical > median {
+            // The whole network may have slowed down, and then replacing requests must die out.
+            self.finished_rate /= 2.0;
+        }
+        slow
+    }
+
+    /// The requests beyond the `count` that are nearest the start of the file.
+    pub(crate) fn requests_beyond(&self, count: usize) -> Vec<RequestId> {
+        let mut requests: Vec<&AssignedRange> = self.requests.iter().collect();
+        requests.sort_by_key(|request| request.todo.start);
+        requests.iter().skip(count).map(|request| request.id).collect()
+    }
+}
