@@ -17,7 +17,8 @@ const BLOCK: u64 = 256 << 10;
 /// A message shows this many hex digits of a checksum, or as many as it takes to show a difference. A CRC-32 has eight.
 const SHOWN_DIGITS: usize = 8;
 
-pub(crate) struct Hasher {
+/// Takes one checksum of bytes that come in pieces.
+pub struct Hasher {
     algorithm: Algorithm,
     state: State,
 }
@@ -32,7 +33,8 @@ enum State {
 }
 
 impl Hasher {
-    pub(crate) fn new(algorithm: Algorithm) -> Self {
+    /// A hasher that has seen no bytes.
+    pub fn new(algorithm: Algorithm) -> Self {
         let sha = |algorithm| State::Sha(Box::new(digest::Context::new(algorithm)));
         let crc = |algorithm, bytes| State::Crc(Box::new(crc_fast::Digest::new(algorithm)), bytes);
         let state = match algorithm {
@@ -50,7 +52,8 @@ impl Hasher {
         Self { algorithm, state }
     }
 
-    pub(crate) fn update(&mut self, data: &[u8]) {
+    /// Takes the next bytes.
+    pub fn update(&mut self, data: &[u8]) {
         match &mut self.state {
             State::Sha(state) => state.update(data),
             State::Md5(state) => state.update(data),
@@ -60,7 +63,7 @@ impl Hasher {
     }
 
     /// The checksum of the bytes so far.
-    pub(crate) fn checksum(&self) -> Checksum {
+    pub fn checksum(&self) -> Checksum {
         let checksum = |digest: &[u8]| Checksum::new(self.algorithm, digest).expect("each state fits its algorithm");
         match &self.state {
             State::Sha(state) => checksum(state.clone().finish().as_ref()),

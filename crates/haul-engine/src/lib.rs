@@ -122,7 +122,7 @@ pub use records::verify::Checked;
 pub mod internals {
     pub use crate::coordinator::SharedNames;
     pub use crate::downloader::Platform;
-    pub use crate::hash::{Checksums, compare, read_checksums};
+    pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
     pub use crate::intake::row::check_item;
     pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;

@@ -1,26 +1,22 @@
-//! Work in chunks: submitting them to a queue, the workers that take them, and where their files go.
-//! `docs/fleet.md` describes it for operators. Every call here blocks.
+//! Work in chunks. `plan` cuts a list into chunks and stores them in the `records` beside the output, and `run` fetches
+//! one chunk. `local` does both in one process, and `queue` does them on many machines. `docs/fleet.md` describes it
+//! for operators.
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
-mod carry;
-mod entry;
-mod error;
-mod names;
-mod order;
-mod output;
+mod local;
+mod observer;
+mod options;
+mod plan;
+mod queue;
 mod records;
-mod shard;
-mod spool;
-mod submit;
-mod worker;
+mod run;
+mod verify;
 
-pub use carry::{Carrier, Fetcher, Watcher};
-pub use entry::{Entry, Outcome};
-pub use error::{Error, Result};
-pub use names::{Named, Names};
-pub use order::Terms;
-pub use output::Output;
-pub use records::{Records, Status, Tally};
-pub use submit::{Submission, Submitted};
-pub use worker::{Observer, Worker};
+pub use haul_datasets::{Error, Fetcher, ItemResult, Result, Store, StoredItem};
+pub use local::{LocalMonitor, LocalOptions, RunSettings, repair, run_local};
+pub use observer::{Observer, PlanSummary};
+pub use options::{FetchOptions, Layout, ListOptions};
+pub use queue::{Submission, Worker};
+pub use records::{ChunkRecords, ItemCounts, RecordsStatus, Selection};
+pub use verify::{ChunkDamage, Finding, verify};

@@ -4,16 +4,22 @@
 //! chunk may leave two reports, of which every reader picks the same one.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use haul_datasets::shard::ShardId;
+use haul_datasets::{Error, FileLock, IfExists, ItemResult, Result, Store, StoredItem, Written};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Error, Outcome, Output, Result};
+use crate::options::Layout;
 
 const FORMAT: u64 = 1;
 const MANIFEST: &str = ".haul/fleet/run.json";
+const LOCK: &str = ".haul/fleet/lock";
 const CHUNKS: &str = ".haul/fleet/chunks";
-const UNFINISHED: &str = ".haul/fleet/submitting";
+const UNREAD_LISTS: &str = ".haul/fleet/submitting";
 const ITEMS: &str = "items.jsonl";
+/// File names hold fingerprints of this many hex digits, so the number is part of the format.
+const FINGERPRINT_DIGITS: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -24,19 +30,9 @@ struct Manifest {
     stamp: u32,
 }
 
-/// What is known of everything that was submitted to one output.
-#[derive(Clone)]
-pub struct Records {
-    pub(crate) output: Output,
-    /// Whether the files are packed into shards.
-    pub has_shards: bool,
-    /// Tells these records from earlier ones in the same place.
-    pub(crate) stamp: u32,
-}
-
-/// Counts of items.
+/// Counts of items that have ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tally {
+pub struct ItemCounts {
     /// Those whose files are whole.
     pub done: u64,
     /// Those that failed.
@@ -45,175 +41,311 @@ pub struct Tally {
     pub bytes: u64,
 }
 
-impl Tally {
-    /// Counts one more.
-    pub fn add(&mut self, outcome: &Outcome) {
-        match outcome {
-            Outcome::Done(bytes) => (self.done, self.bytes) = (self.done + 1, self.bytes + bytes),
-            Outcome::Failed { .. } => self.failed += 1,
+impl ItemCounts {
+    pub(crate) fn of<'a>(items: impl IntoIterator<Item = &'a StoredItem>) -> Self {
+        let mut counts = Self::default();
+        for item in items {
+            match item.result {
+                Some(ItemResult::Done(bytes)) => {
+                    counts.done += 1;
+                    counts.bytes += bytes;
+                }
+                Some(ItemResult::Failed { .. }) => counts.failed += 1,
+                None => {}
+            }
         }
+        counts
     }
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for ItemCounts {
     fn add_assign(&mut self, other: Self) {
-        *self =
-            Self { done: self.done + other.done, failed: self.failed + other.failed, bytes: self.bytes + other.bytes };
+        self.done += other.done;
+        self.failed += other.failed;
+        self.bytes += other.bytes;
+    }
+}
+
+impl std::ops::SubAssign for ItemCounts {
+    fn sub_assign(&mut self, other: Self) {
+        self.done -= other.done;
+        self.failed -= other.failed;
+        self.bytes -= other.bytes;
     }
 }
 
 /// The sum of an output's records.
 #[derive(Clone, Debug, Default)]
-pub struct Status {
+pub struct RecordsStatus {
     /// The items of the finished chunks.
-    pub ended: Tally,
+    pub ended: ItemCounts,
     /// The items of the others.
     pub pending: u64,
-    /// The lists whose submit has not come to its end.
+    /// The lists that have not been read to their end.
     pub unread_lists: Vec<String>,
 }
 
+/// Which items to list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// Every item.
+    All,
+    /// Those that failed.
+    Failed,
+}
+
+/// A short, fixed name for a queue or a list.
+pub(crate) fn fingerprint(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..FINGERPRINT_DIGITS].into()
+}
+
+/// The name of a chunk's folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ChunkId(String);
+
+impl ChunkId {
+    pub(crate) fn numbered(number: u64) -> Self {
+        Self(format!("{number:09}"))
+    }
+
+    /// The `index`th chunk of the rows of a list that cannot be fetched. Such a chunk has only a report.
+    pub(crate) fn rejected(list: &str, index: u64) -> Self {
+        Self(format!("bad-{}-{index:06}", fingerprint(list)))
+    }
+
+    pub(crate) fn number(&self) -> Option<u64> {
+        self.0.parse().ok().filter(|&number| Self::numbered(number) == *self)
+    }
+
+    pub(crate) fn is_rejected_of(&self, list: &str) -> bool {
+        self.0.starts_with(&format!("bad-{}-", fingerprint(list)))
+    }
+
+    /// Who owns the chunk's unfinished files.
+    pub(crate) fn owner(&self) -> String {
+        format!("chunk-{}", self.0)
+    }
+
+    fn folder(&self) -> String {
+        format!("{CHUNKS}/{}", self.0)
+    }
+
+    fn file(&self, name: impl fmt::Display) -> String {
+        format!("{}/{name}", self.folder())
+    }
+}
+
+/// The name of a report. Of a chunk's reports the greatest counts: that of the latest round, and of those the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ReportName {
+    pub(crate) round: u64,
+    pub(crate) counts: ItemCounts,
+}
+
+impl fmt::Display for ReportName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ItemCounts { done, failed, bytes } = self.counts;
+        write!(f, "report.{}.{done}.{failed}.{bytes}.jsonl", self.round)
+    }
+}
+
 /// What the names of a chunk's files say.
-#[derive(Default)]
-pub(crate) struct Chunk {
-    /// The report that counts: that of the latest round, and of those the best.
-    pub(crate) report: Option<(u64, Tally)>,
-    items: Option<u64>,
+#[derive(Clone, Default)]
+pub(crate) struct ChunkFiles {
+    pub(crate) report: Option<ReportName>,
+    item_count: Option<u64>,
     /// The fingerprints of the queues that it was sent to.
     pub(crate) sent_to: Vec<String>,
     /// The repeated tries that were begun, less those that were handed back through no fault of the chunk.
     pub(crate) lost_tries: i64,
 }
 
-/// A short, fixed name for a queue or a list.
-pub(crate) fn fingerprint(text: &str) -> String {
-    blake3::hash(text.as_bytes()).to_hex()[..12].into()
-}
-
-/// A chunk's folder. Chunks of bad rows, which are never sent, have other names.
-pub(crate) fn id_of(number: u64) -> String {
-    format!("{number:09}")
-}
-
-fn report_name((round, Tally { done, failed, bytes }): (u64, Tally)) -> String {
-    format!("report.{round}.{done}.{failed}.{bytes}.jsonl")
-}
-
-impl Chunk {
-    fn note(&mut self, file: &str) -> Option<()> {
+impl ChunkFiles {
+    /// Names that are not understood are ignored.
+    fn add(&mut self, file: &str) {
         match file.split('.').collect::<Vec<_>>()[..] {
             ["report", round, done, failed, bytes, "jsonl"] => {
-                let tally =
-                    Tally { done: done.parse().ok()?, failed: failed.parse().ok()?, bytes: bytes.parse().ok()? };
-                self.report = self.report.max(Some((round.parse().ok()?, tally)));
+                if let [Ok(round), Ok(done), Ok(failed), Ok(bytes)] = [round, done, failed, bytes].map(str::parse) {
+                    let report = ReportName { round, counts: ItemCounts { done, failed, bytes } };
+                    self.report = self.report.max(Some(report));
+                }
             }
             ["sent", items, queue] => {
-                self.items = items.parse().ok();
+                self.item_count = items.parse().ok();
                 self.sent_to.push(queue.into());
             }
             ["begun", _] => self.lost_tries += 1,
             ["returned", _] => self.lost_tries -= 1,
             _ => {}
         }
-        Some(())
+    }
+
+    /// The round of a report that is to take the place of the present one.
+    pub(crate) fn next_round(&self) -> u64 {
+        self.report.map_or(0, |report| report.round + 1)
     }
 }
 
-impl Records {
-    /// Opens an output's records, if anything has been submitted to it.
-    pub fn open(output: &Output) -> Result<Option<Self>> {
-        let Some(manifest) = output.read_all(MANIFEST)? else { return Ok(None) };
+/// What is known of everything that was listed for one output. Every call blocks.
+#[derive(Clone)]
+pub struct ChunkRecords {
+    pub(crate) store: Store,
+    /// What the output holds.
+    pub layout: Layout,
+    /// Tells these records from earlier ones in the same place.
+    pub(crate) stamp: u32,
+}
+
+impl ChunkRecords {
+    /// Opens an output's records, if it has any.
+    pub fn open(store: &Store) -> Result<Option<Self>> {
+        let Some(manifest) = store.read_all(MANIFEST)? else { return Ok(None) };
         match serde_json::from_slice(&manifest) {
             Ok(Manifest { format: FORMAT, shards, stamp }) => {
-                Ok(Some(Self { output: output.clone(), has_shards: shards, stamp }))
+                let layout = if shards { Layout::Shards } else { Layout::Files };
+                Ok(Some(Self { store: store.clone(), layout, stamp }))
             }
-            Ok(_) => Err(Error::Setting(format!("the records in {output} are from a newer haul; upgrade this one"))),
-            Err(_) => Err(Error::Damaged(format!("{output}/{MANIFEST} is damaged"))),
+            Ok(_) => Err(Error::Setting(format!("the records in {store} are from a newer haul; upgrade this one"))),
+            Err(_) => Err(Error::Damaged(format!("{store}/{MANIFEST} is damaged"))),
         }
     }
 
-    pub(crate) fn create(output: &Output, shards: bool) -> Result<Self> {
+    /// Starts an output's records. If another run has just done so, these are its records.
+    pub(crate) fn create(store: &Store, layout: Layout) -> Result<Self> {
         let stamp = fastrand::u32(..);
-        let manifest = serde_json::to_vec(&Manifest { format: FORMAT, shards, stamp }).expect("a manifest is plain");
-        output.write(MANIFEST, manifest, true)?;
-        Ok(Self { output: output.clone(), has_shards: shards, stamp })
+        let manifest = Manifest { format: FORMAT, shards: layout == Layout::Shards, stamp };
+        match store.write(MANIFEST, serde_json::to_vec(&manifest).expect("a manifest is plain"), IfExists::Keep)? {
+            Written::Stored => Ok(Self { store: store.clone(), layout, stamp }),
+            Written::NameTaken => {
+                Self::open(store)?.ok_or_else(|| Error::Damaged(format!("{store}/{MANIFEST} cannot be read")))
+            }
+        }
     }
 
-    pub(crate) fn chunks(&self) -> Result<BTreeMap<String, Chunk>> {
-        let mut chunks = BTreeMap::<String, Chunk>::new();
-        self.output.list(CHUNKS, &mut |name| {
-            name.split_once('/').and_then(|(id, file)| chunks.entry(id.into()).or_default().note(file));
+    /// Takes the lock that lets one run at a time add chunks to a folder, unless another has it.
+    pub(crate) fn try_lock(store: &Store) -> Result<Option<FileLock>> {
+        store.try_lock(LOCK)
+    }
+
+    pub(crate) fn shard(&self, number: u64) -> ShardId {
+        ShardId { number, stamp: self.stamp }
+    }
+
+    pub(crate) fn chunks(&self) -> Result<BTreeMap<ChunkId, ChunkFiles>> {
+        let mut chunks = BTreeMap::<ChunkId, ChunkFiles>::new();
+        self.store.list(CHUNKS, &mut |name| {
+            if let Some((id, file)) = name.split_once('/') {
+                chunks.entry(ChunkId(id.into())).or_default().add(file);
+            }
         })?;
         Ok(chunks)
     }
 
-    pub(crate) fn chunk(&self, id: &str) -> Result<Chunk> {
-        let mut chunk = Chunk::default();
-        self.output.list(&format!("{CHUNKS}/{id}"), &mut |file| _ = chunk.note(file))?;
-        Ok(chunk)
+    pub(crate) fn chunk(&self, id: &ChunkId) -> Result<ChunkFiles> {
+        let mut files = ChunkFiles::default();
+        self.store.list(&id.folder(), &mut |file| files.add(file))?;
+        Ok(files)
     }
 
-    /// A chunk's entries, with their outcomes if it has a report.
-    pub(crate) fn entries(&self, id: &str, chunk: &Chunk) -> Result<Vec<Entry>> {
-        let name = format!("{CHUNKS}/{id}/{}", chunk.report.map_or(ITEMS.into(), report_name));
-        let lines = self.output.read_all(&name)?.ok_or_else(|| Error::Damaged(format!("{name} is missing")))?;
-        Entry::parse_lines(&lines, &name)
+    /// Makes sure that what another run has stored for a chunk survives a power cut.
+    pub(crate) fn sync_chunk(&self, id: &ChunkId) -> Result<()> {
+        self.store.sync_names(&id.folder())
     }
 
-    /// Returns false if the chunk's number has been taken, unless it `replaces` that chunk.
-    pub(crate) fn store_items(&self, id: &str, lines: Vec<u8>, replaces: bool) -> Result<bool> {
-        self.output.write(&format!("{CHUNKS}/{id}/{ITEMS}"), lines, replaces)
+    fn read_lines(&self, name: &str) -> Result<Vec<StoredItem>> {
+        let lines = self.store.read_all(name)?.ok_or_else(|| Error::Damaged(format!("{name} is missing")))?;
+        StoredItem::parse_lines(&lines, name)
     }
 
-    /// Notes that a try has been `begun` or `returned`.
-    pub(crate) fn store_try(&self, id: &str, step: &str, attempt: u32) -> Result<()> {
-        self.output.write(&format!("{CHUNKS}/{id}/{step}.{attempt}"), Vec::new(), true).map(drop)
+    /// A chunk's items as they were listed. Unlike a report's, their lines never move.
+    pub(crate) fn listed_items(&self, id: &ChunkId) -> Result<Vec<StoredItem>> {
+        self.read_lines(&id.file(ITEMS))
     }
 
-    pub(crate) fn store_sent(&self, id: &str, items: u64, queue: &str) -> Result<()> {
-        self.output.write(&format!("{CHUNKS}/{id}/sent.{items}.{queue}"), Vec::new(), true).map(drop)
+    /// A chunk's items, with their results if it has a report.
+    pub(crate) fn current_items(&self, id: &ChunkId, files: &ChunkFiles) -> Result<Vec<StoredItem>> {
+        match files.report {
+            Some(report) => self.read_lines(&id.file(report)),
+            None => self.listed_items(id),
+        }
+    }
+
+    /// Stores a new chunk. If another run has taken its number for other items, this run knows too little to go on.
+    pub(crate) fn store_new_chunk(&self, id: &ChunkId, lines: &[u8]) -> Result<()> {
+        let name = id.file(ITEMS);
+        let written = self.store.write(&name, lines.into(), IfExists::Keep)?;
+        if written == Written::NameTaken && self.store.read_all(&name)?.as_deref() != Some(lines) {
+            return Err(Error::Setting(format!("another run is writing to {}; run this one after it", self.store)));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn replace_items(&self, id: &ChunkId, items: &[StoredItem]) -> Result<()> {
+        self.store.write(&id.file(ITEMS), StoredItem::to_lines(items), IfExists::Replace).map(drop)
+    }
+
+    /// Notes that a repeated try has begun. It counts against the chunk until it is returned.
+    pub(crate) fn mark_try_begun(&self, id: &ChunkId, try_id: u32) -> Result<()> {
+        self.store.write_hint(&id.file(format_args!("begun.{try_id}")))
+    }
+
+    pub(crate) fn mark_try_returned(&self, id: &ChunkId, try_id: u32) -> Result<()> {
+        self.store.write_hint(&id.file(format_args!("returned.{try_id}")))
+    }
+
+    /// Notes how many items a chunk has, and the fingerprint of the queue that has it.
+    pub(crate) fn mark_sent(&self, id: &ChunkId, items: u64, queue: &str) -> Result<()> {
+        self.store.write_hint(&id.file(format_args!("sent.{items}.{queue}")))
     }
 
     /// A report of a later `round` takes the place of those before it.
-    pub(crate) fn store_report(&self, id: &str, round: u64, entries: &[Entry]) -> Result<Tally> {
-        let mut tally = Tally::default();
-        entries.iter().flat_map(|entry| &entry.outcome).for_each(|outcome| tally.add(outcome));
-        self.output.write(&format!("{CHUNKS}/{id}/{}", report_name((round, tally))), Entry::lines(entries), true)?;
-        Ok(tally)
+    pub(crate) fn store_report(&self, id: &ChunkId, round: u64, items: &[StoredItem]) -> Result<ReportName> {
+        let report = ReportName { round, counts: ItemCounts::of(items) };
+        self.store.write(&id.file(report), StoredItem::to_lines(items), IfExists::Replace)?;
+        Ok(report)
     }
 
-    pub(crate) fn remove_chunk(&self, id: &str) -> Result<()> {
-        self.output.remove_all(&format!("{CHUNKS}/{id}"))
+    pub(crate) fn remove_chunk(&self, id: &ChunkId) -> Result<()> {
+        self.store.remove_all(&id.folder())
     }
 
-    pub(crate) fn set_submitting(&self, list: &str, is_submitting: bool) -> Result<()> {
-        let name = format!("{UNFINISHED}/{}", fingerprint(list));
-        if is_submitting { self.output.write(&name, list.into(), true).map(drop) } else { self.output.remove(&name) }
+    pub(crate) fn mark_list_unread(&self, list: &str) -> Result<()> {
+        self.store.write(&format!("{UNREAD_LISTS}/{}", fingerprint(list)), list.into(), IfExists::Replace).map(drop)
+    }
+
+    pub(crate) fn mark_list_read(&self, list: &str) -> Result<()> {
+        self.store.remove(&format!("{UNREAD_LISTS}/{}", fingerprint(list)))
     }
 
     /// Counts the items.
-    pub fn status(&self) -> Result<Status> {
-        let (mut status, mut marks) = (Status::default(), Vec::new());
-        self.output.list(UNFINISHED, &mut |name| marks.push(format!("{UNFINISHED}/{name}")))?;
+    pub fn status(&self) -> Result<RecordsStatus> {
+        let mut status = RecordsStatus::default();
+        let mut marks = Vec::new();
+        self.store.list(UNREAD_LISTS, &mut |name| marks.push(format!("{UNREAD_LISTS}/{name}")))?;
         for mark in marks {
-            status.unread_lists.extend(self.output.read_all(&mark)?.map(|list| String::from_utf8_lossy(&list).into()));
+            if let Some(list) = self.store.read_all(&mark)? {
+                status.unread_lists.push(String::from_utf8_lossy(&list).into());
+            }
         }
-        for (id, chunk) in self.chunks()? {
-            match (chunk.report, chunk.items) {
-                (Some((_, tally)), _) => status.ended += tally,
-                (None, Some(items)) => status.pending += items,
-                (None, None) => status.pending += self.entries(&id, &chunk)?.len() as u64,
+        for (id, files) in self.chunks()? {
+            match (files.report, files.item_count) {
+                (Some(report), _) => status.ended += report.counts,
+                (None, Some(count)) => status.pending += count,
+                (None, None) => status.pending += self.listed_items(&id)?.len() as u64,
             }
         }
         Ok(status)
     }
 
-    /// All items, or those that failed, chunk by chunk.
-    pub fn all(&self, only_failed: bool) -> Result<impl Iterator<Item = Result<Entry>>> {
-        let is_wanted = move |chunk: &Chunk| !only_failed || chunk.report.is_some_and(|(_, tally)| tally.failed > 0);
-        let chunks = self.chunks()?.into_iter().filter(move |(_, chunk)| is_wanted(chunk));
-        Ok(chunks.flat_map(move |(id, chunk)| match self.entries(&id, &chunk) {
-            Ok(entries) => entries.into_iter().filter(|entry| !only_failed || entry.has_failed()).map(Ok).collect(),
+    /// The items, chunk by chunk.
+    pub fn items(&self, selection: Selection) -> Result<impl Iterator<Item = Result<StoredItem>>> {
+        let mut chunks = self.chunks()?;
+        if selection == Selection::Failed {
+            chunks.retain(|_, files| files.report.is_some_and(|report| report.counts.failed > 0));
+        }
+        let is_selected = move |item: &StoredItem| selection == Selection::All || item.has_failed();
+        Ok(chunks.into_iter().flat_map(move |(id, files)| match self.current_items(&id, &files) {
+            Ok(items) => items.into_iter().filter(is_selected).map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))
     }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use haul_books::{Lookups, Service};
+use haul_datasets::{Fetcher, Store};
 use haul_db::{Database, Tx};
-use haul_fleet::{Fetcher, Output};
 use haul_queue::{Latch, Notifier, Queue};
 
 use crate::metrics::Metrics;
@@ -29,7 +29,7 @@ pub(crate) struct App {
 
 /// What download jobs need.
 pub(crate) struct Files {
-    pub(crate) output: Output,
+    pub(crate) output: Store,
     pub(crate) fetcher: Fetcher,
     /// A local folder for ledgers and for files on their way.
     pub(crate) scratch: PathBuf,
@@ -38,8 +38,8 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub(crate) fn of(&self, job: JobId) -> Output {
-        self.output.inner(&job.to_string())
+    pub(crate) fn of(&self, job: JobId) -> Store {
+        self.output.subfolder(&job.to_string())
     }
 }
 

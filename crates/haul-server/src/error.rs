@@ -17,7 +17,7 @@ pub enum Error {
     Queue(#[from] haul_queue::Error),
     /// The files or the engine failed.
     #[error(transparent)]
-    Fleet(#[from] haul_fleet::Error),
+    Storage(#[from] haul_datasets::Error),
     /// The system failed.
     #[error(transparent)]
     System(#[from] std::io::Error),

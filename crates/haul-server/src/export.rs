@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use haul_books::ExportedBook;
+use haul_datasets::StoredFile;
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use zip::write::SimpleFileOptions;
 
@@ -94,7 +95,7 @@ pub(crate) fn archive(app: &App, files: &Files, job: &StoredJob, output: impl Wr
     let stored = files.of(job.id);
     each_row(app, job, Some(RowState::Done), |row| {
         let Some(name) = row.name.filter(|name| added.insert(name.clone())) else { return Ok(()) };
-        let (size, mut file) =
+        let StoredFile { size, reader: mut file } =
             stored.read(&name)?.ok_or_else(|| io::Error::other(format!("a file of job {} is gone", job.id)))?;
         let options = SimpleFileOptions::default()
             .compression_method(zip::CompressionMethod::Stored)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haul_books::Service;
+use haul_datasets::{Fetcher, Store};
 use haul_engine::Downloader;
-use haul_fleet::{Fetcher, Output};
 use haul_queue::{Latch, Queue, SqsQueue, TableQueue};
 use ipnet::IpNet;
 use url::Url;
@@ -93,14 +93,13 @@ impl Server {
         if location.database.is_some() && settings.to.is_none() {
             warn("without --to, other servers on this database cannot reach the files of download jobs".into());
         }
-        let output =
-            settings.to.as_deref().map_or_else(|| Output::folder(&location.data.join("files")), Output::open)?;
+        let output = settings.to.as_deref().map_or_else(|| Store::folder(&location.data.join("files")), Store::open)?;
 
         let service_urls = settings.service_urls.iter().filter_map(|url| Url::parse(url).ok());
         let trusted = Vec::from_iter(service_urls.flat_map(|url| url.socket_addrs(|| None)).flatten());
         let is_allowed = move |address: SocketAddr| guard::is_allowed(address.ip(), &networks);
         let downloader =
-            settings.downloader.clone().guard(is_allowed.clone()).build().map_err(haul_fleet::Error::from)?;
+            settings.downloader.clone().guard(is_allowed.clone()).build().map_err(haul_datasets::Error::from)?;
         let covers = settings
             .downloader
             .jobs(work::covers::THREADS)
@@ -125,7 +124,7 @@ impl Server {
             stop,
             listener,
             files: Arc::new(Files { output, fetcher, scratch, quota }),
-            covers: covers.build().map_err(haul_fleet::Error::from)?,
+            covers: covers.build().map_err(haul_datasets::Error::from)?,
         })
     }
 

@@ -157,6 +157,11 @@ impl S3 {
         assert!(self.try_put(key, bytes.into()));
     }
 
+    /// Removes an object.
+    pub fn delete(&self, key: &str) {
+        self.request(Method::DELETE, key).send().unwrap().error_for_status().unwrap();
+    }
+
     /// An object's bytes, if it is there.
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
         Some(self.request(Method::GET, key).send().unwrap().error_for_status().ok()?.bytes().unwrap().into())

@@ -41,7 +41,7 @@ impl ExitStatus {
 
 fn fleet_error(error: &anyhow::Error) -> Option<&haul_fleet::Error> {
     match error.downcast_ref() {
-        Some(haul_server::Error::Fleet(error)) => Some(error),
+        Some(haul_server::Error::Storage(error)) => Some(error),
         _ => error.downcast_ref(),
     }
 }
@@ -62,8 +62,8 @@ fn engine_error(error: &anyhow::Error) -> Option<&Error> {
 
 /// Whether a database, a queue, a bucket or a disk has failed, and not the user.
 fn is_outside_fault(error: &anyhow::Error) -> bool {
-    use haul_fleet::Error::{Damaged, Local, Service};
-    matches!(fleet_error(error), Some(Service(_) | Local(_) | Damaged(_)))
+    use haul_fleet::Error::{Damaged, Local, Refused, Service};
+    matches!(fleet_error(error), Some(Service(_) | Refused(_) | Local(_) | Damaged(_)))
         || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
         || matches!(error.downcast_ref(), Some(haul_books::Error::Database(_)))
         || queue_error(error).is_some_and(haul_queue::Error::is_transient)

@@ -1,14 +1,15 @@
 //! What is recorded about an output, whether in a ledger or in the reports of chunks.
 
 use anyhow::{Result, bail};
-use haul_engine::{Cause, Item, ItemState, Record, Status};
-use haul_fleet::{Entry, Output};
+use haul_engine::{Cause, Item, ItemState, Record, Records, Status};
+use haul_fleet::{ChunkRecords, Selection, Store, StoredItem};
 
-use crate::flags::RecordFlags;
+use crate::flags::{RecordFlags, as_flag};
+use crate::show::say;
 
 pub(crate) enum RecordSource {
-    Ledger(haul_engine::Records),
-    Chunks(haul_fleet::Records),
+    Ledger(Records),
+    Chunks(ChunkRecords),
 }
 
 /// One item, and where it stands.
@@ -25,47 +26,74 @@ impl From<Record> for ReportRow {
     }
 }
 
-impl From<Entry> for ReportRow {
-    fn from(entry: Entry) -> Self {
-        let (state, bytes, cause) = match entry.outcome.as_ref().map(haul_fleet::Outcome::result) {
-            Some(Ok(bytes)) => (ItemState::Done, Some(bytes), None),
-            Some(Err(cause)) => (ItemState::Failed, None, Some(cause)),
-            None => (ItemState::Pending, None, None),
+impl From<StoredItem> for ReportRow {
+    fn from(stored: StoredItem) -> Self {
+        let state = if stored.has_failed() {
+            ItemState::Failed
+        } else if stored.size().is_some() {
+            ItemState::Done
+        } else {
+            ItemState::Pending
         };
-        Self { item: entry.item(), state, bytes, cause }
+        Self { item: stored.to_item(), state, bytes: stored.size(), cause: stored.cause() }
     }
 }
 
 impl RecordSource {
     /// A folder may have both kinds. `--to` then means the chunks, and `-d` the ledger.
-    pub(crate) fn open(RecordFlags { folder, to }: &RecordFlags) -> Result<Self> {
-        let output = to.as_deref().map_or_else(|| Output::folder(&folder.path()), Output::open)?;
-        let path = if to.is_some() { output.as_folder().map(Into::into) } else { Some(folder.path()) };
-        let ledger = path.map(|path| haul_engine::Records::open(path, folder.state.as_deref()));
-        let has_ledger = ledger.as_ref().is_some_and(|ledger| !matches!(ledger, Err(haul_engine::Error::NoRecords(_))));
-        let chunks = if has_ledger && to.is_none() { None } else { haul_fleet::Records::open(&output)? };
-        match (chunks, ledger) {
-            (Some(chunks), _) => Ok(Self::Chunks(chunks)),
-            (None, Some(ledger)) if has_ledger || to.is_none() => Ok(Self::Ledger(ledger?)),
-            (None, _) => bail!("haul has no records in {output}"),
+    pub(crate) fn open(flags: &RecordFlags) -> Result<Self> {
+        match &flags.to {
+            Some(to) => Self::open_output(to),
+            None => Self::open_folder(flags),
+        }
+    }
+
+    fn open_output(to: &str) -> Result<Self> {
+        let store = Store::open(to)?;
+        if let Some(chunks) = ChunkRecords::open(&store)? {
+            return Ok(Self::Chunks(chunks));
+        }
+        match store.as_folder().map(|folder| Records::open(folder, None)) {
+            None | Some(Err(haul_engine::Error::NoRecords(_))) => bail!("haul has no records in {store}"),
+            Some(ledger) => Ok(Self::Ledger(ledger?)),
+        }
+    }
+
+    fn open_folder(flags: &RecordFlags) -> Result<Self> {
+        let folder = flags.folder.path();
+        let chunks = ChunkRecords::open(&Store::folder(&folder)?);
+        match Records::open(&folder, flags.folder.state.as_deref()) {
+            Err(missing @ haul_engine::Error::NoRecords(_)) => Ok(Self::Chunks(chunks?.ok_or(missing)?)),
+            ledger => {
+                if matches!(chunks, Ok(Some(_))) {
+                    let flag = as_flag("--to", &folder.to_string_lossy());
+                    say(&format!("warning: this leaves out the folder's shards or fleet files; for those use{flag}"));
+                }
+                Ok(Self::Ledger(ledger?))
+            }
         }
     }
 
     pub(crate) fn status(&self) -> Result<Status> {
-        let (haul_fleet::Status { ended, pending, unread_lists }, mut status) = match self {
+        let chunks = match self {
             Self::Ledger(records) => return Ok(records.status()?),
-            Self::Chunks(records) => (records.status()?, Status::default()),
+            Self::Chunks(records) => records.status()?,
         };
-        (status.done, status.failed, status.bytes, status.pending) = (ended.done, ended.failed, ended.bytes, pending);
-        (status.total, status.unread_lists) = (ended.done + ended.failed + pending, unread_lists);
+        let mut status = Status::default();
+        status.done = chunks.ended.done;
+        status.failed = chunks.ended.failed;
+        status.bytes = chunks.ended.bytes;
+        status.pending = chunks.pending;
+        status.total = status.done + status.failed + status.pending;
+        status.unread_lists = chunks.unread_lists;
         Ok(status)
     }
 
-    pub(crate) fn lines(&self, only_failed: bool) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
-        Ok(match self {
-            Self::Ledger(records) if only_failed => Box::new(records.failed().map(|record| Ok(record?.into()))),
-            Self::Ledger(records) => Box::new(records.all().map(|record| Ok(record?.into()))),
-            Self::Chunks(records) => Box::new(records.all(only_failed)?.map(|entry| Ok(entry?.into()))),
+    pub(crate) fn rows(&self, selection: Selection) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
+        Ok(match (self, selection) {
+            (Self::Ledger(records), Selection::Failed) => Box::new(records.failed().map(|record| Ok(record?.into()))),
+            (Self::Ledger(records), Selection::All) => Box::new(records.all().map(|record| Ok(record?.into()))),
+            (Self::Chunks(records), _) => Box::new(records.items(selection)?.map(|item| Ok(item?.into()))),
         })
     }
 }

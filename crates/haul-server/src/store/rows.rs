@@ -3,8 +3,8 @@
 use haul_books::Isbn;
 use haul_core::address::Address;
 use haul_core::name::SafeName;
+use haul_datasets::StoredItem;
 use haul_db::{FromValue, Result, Tx, Value, params};
-use haul_fleet::Entry;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -64,7 +64,7 @@ pub(crate) struct JobRow {
     /// The size of its file.
     pub(crate) bytes: Option<u64>,
     #[serde(skip)]
-    pub(crate) entry: Option<Entry>,
+    pub(crate) entry: Option<StoredItem>,
 }
 
 fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>> {
@@ -135,7 +135,7 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Addre
     }
     entry.name = name.to_string();
     entry.url = address.url().to_string();
-    entry.outcome = None;
+    entry.result = None;
     let json = serde_json::to_string(&entry).unwrap_or_default();
     let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";
     tx.execute(sql, params![job, row.number, &*entry.url, name.as_str(), &*json]).map(drop)

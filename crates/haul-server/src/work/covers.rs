@@ -50,9 +50,9 @@ fn fetch(downloader: &Downloader, url: &str) -> Result<std::result::Result<Vec<u
             let _ = failures.send(failure.cause.kind());
         }
     });
-    let job = job.start([Item::new(url).named("cover")]).map_err(haul_fleet::Error::from)?;
+    let job = job.start([Item::new(url).named("cover")]).map_err(haul_datasets::Error::from)?;
     reader.read_to_end(&mut bytes)?;
-    job.wait().map_err(haul_fleet::Error::from)?;
+    job.wait().map_err(haul_datasets::Error::from)?;
     Ok(failed.try_recv().map_or(Ok(bytes), Err))
 }
 

@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use haul_engine::{CauseKind, Progress};
-use haul_fleet::{Carrier, Entry, Outcome, Output, Terms, Watcher};
+use haul_core::name::STATE_FOLDER;
+use haul_core::text::size;
+use haul_datasets::{
+    BatchEvent, BatchJob, BucketContents, BucketSink, ItemEnd, StopSignal, Store, StoredItem, memory_budget,
+};
+use haul_engine::sink::MemoryBudget;
+use haul_engine::{CauseKind, JobBuilder, Progress};
 use haul_queue::{Disposition, Lease};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tracing::debug;
 
 use crate::app::{App, Files};
 use crate::error::Result;
@@ -17,51 +21,134 @@ use crate::store::chunks::LeasedChunk;
 use crate::store::{jobs, rows};
 
 /// Half of a server's chunks, so that long downloads leave room for look-ups.
-const AT_ONCE: usize = 12;
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const CHUNKS_AT_ONCE: usize = 12;
+/// How long a chunk stays off the queue when that many are running. Chosen, not measured.
+const RETRY_WHEN_BUSY: Duration = Duration::from_secs(2);
+/// How often the bytes of unfinished files are counted against the quota. Chosen, not measured.
+const METER_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the job is read from the database, where another server may have paused it or used up its owner's room.
+/// Chosen, not measured.
+const DATABASE_INTERVAL: Duration = Duration::from_millis(500);
+/// Bounds the rows that one transaction settles. Chosen, not measured.
+const MOST_SETTLED_AT_ONCE: usize = 256;
+/// A smaller file is done before a page could show its progress.
+const SMALLEST_SHOWN: u64 = 1 << 20;
 const OVER_QUOTA: &str = "There is no room for this file in your quota. Delete a job, then try it again.";
-const CALLED_OFF: haul_fleet::Error = haul_fleet::Error::Engine(haul_engine::Error::Cancelled);
+const CANNOT_STORE: &str = "The server cannot store files just now. Nothing is lost; it keeps trying.";
 
 pub(super) struct Downloads {
     files: Arc<Files>,
-    turns: Semaphore,
+    permits: Semaphore,
+    memory: MemoryBudget,
 }
 
-/// One run of the engine on some of a chunk's entries.
-struct Run<'a> {
+/// Why a run of the engine ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum BatchEnd {
+    Finished,
+    /// The files that were arriving do not fit in the quota together.
+    OverQuota,
+    /// The job is paused or gone, or the lease is lost.
+    Interrupted,
+}
+
+/// One run of the engine on some of a chunk's items.
+struct QuotaBatch<'a> {
     app: &'a App,
     files: &'a Files,
-    output: &'a Output,
+    store: &'a Store,
     chunk: &'a LeasedChunk,
-    lease: &'a Lease,
-    entries: &'a [Entry],
-    /// When the job was last looked at, and the room that its owner had then.
-    looked: Mutex<(Instant, u64)>,
-    is_overfull: AtomicBool,
+    items: &'a [StoredItem],
+    /// The bytes that the job's owner may still keep, as of `room_read_at`.
+    room: u64,
+    room_read_at: Instant,
+    /// The received bytes that have been added to the metrics.
+    counted_bytes: u64,
 }
 
 /// The bytes that a job's owner may still keep, unless the job is paused or gone or the lease is void.
 fn room(tx: &mut haul_db::Tx, chunk: &LeasedChunk, quota: u64) -> haul_db::Result<Option<u64>> {
-    let job = jobs::get(tx, chunk.job)?.filter(|job| !job.is_paused);
-    let (Some(job), true) = (job, chunk.is_current(tx)?) else { return Ok(None) };
+    let Some(job) = jobs::get(tx, chunk.job)? else { return Ok(None) };
+    if job.is_paused || !chunk.is_current(tx)? {
+        return Ok(None);
+    }
     Ok(Some(quota.saturating_sub(jobs::bytes_kept(tx, job.account)? + jobs::partial_bytes_beside(tx, &job)?)))
 }
 
-impl Watcher for Run<'_> {
-    fn settled(&self, outcomes: Vec<(usize, Outcome)>) -> haul_fleet::Result<()> {
+/// The biggest file that is arriving, as a page shows it.
+fn receiving(progress: &Progress) -> Option<String> {
+    let file = progress.running.first().filter(|file| file.length.unwrap_or(file.received) >= SMALLEST_SHOWN)?;
+    let length = file.length.map(|length| format!(" of {}", size(length))).unwrap_or_default();
+    Some(format!("{}: {}{length}", file.name, size(file.received)))
+}
+
+impl QuotaBatch<'_> {
+    /// Settles the rows of `job` as they end, and cancels it if it may not go on.
+    async fn follow(mut self, mut job: BatchJob) -> Result<BatchEnd> {
+        let executor = self.files.fetcher.downloader.executor();
+        let monitor = job.monitor();
+        let mut end = BatchEnd::Finished;
+        let mut meter_at = executor.now() + METER_INTERVAL;
+        loop {
+            let interruption = match executor.timeout_at(meter_at, job.next_event()).await {
+                Some(None) => break,
+                Some(Some(first)) => {
+                    let others = std::iter::from_fn(|| job.ready_event()).take(MOST_SETTLED_AT_ONCE);
+                    self.settle(std::iter::once(first).chain(others))?
+                }
+                None => None,
+            };
+            let interruption = if interruption.is_none() && executor.now() >= meter_at {
+                meter_at = executor.now() + METER_INTERVAL;
+                self.meter(&monitor.progress())?
+            } else {
+                interruption
+            };
+            if let Some(why) = interruption
+                && end == BatchEnd::Finished
+            {
+                debug!(job = %self.chunk.job, ?why, "stopping a download");
+                end = why;
+                monitor.cancel();
+            }
+        }
+        let finished = job.finish().await;
+        self.count_bytes(&monitor.progress());
+        match finished {
+            Err(error) if !error.is_cancelled() => Err(error.into()),
+            Err(_) if end == BatchEnd::Finished => Ok(BatchEnd::Interrupted),
+            _ => Ok(end),
+        }
+    }
+
+    /// Records the items that have ended, and removes the files for which there is no room.
+    fn settle(&mut self, events: impl Iterator<Item = BatchEvent>) -> Result<Option<BatchEnd>> {
+        let mut ends = Vec::<ItemEnd>::new();
+        for event in events {
+            match event {
+                BatchEvent::Ended(end) => ends.push(end),
+                BatchEvent::Warning(warning) => debug!(job = %self.chunk.job, warning, "a download has a warning"),
+            }
+        }
         let settled = self.app.write_progress(|tx| {
-            let mut surplus = Vec::new();
             let Some(job) = jobs::get(tx, self.chunk.job)? else { return Ok(None) };
             if !self.chunk.is_current(tx)? {
                 return Ok(None);
             }
             let mut room = self.files.quota.saturating_sub(jobs::bytes_kept(tx, job.account)?);
-            for (place, outcome) in &outcomes {
-                let name = &self.entries[*place].name;
-                let result = match outcome.result() {
-                    Ok(bytes) if rows::has_file(tx, job.id, name)? => Ok(bytes),
-                    Ok(bytes) if bytes <= room => Ok(bytes).inspect(|_| room -= bytes),
-                    Ok(_) => Err(OVER_QUOTA.into()).inspect_err(|_| surplus.push(name)),
+            let mut surplus = Vec::new();
+            for end in &ends {
+                let name = &self.items[end.index].name;
+                let result = match &end.result {
+                    Ok(bytes) if rows::has_file(tx, job.id, name)? => Ok(*bytes),
+                    Ok(bytes) if *bytes <= room => {
+                        room -= bytes;
+                        Ok(*bytes)
+                    }
+                    Ok(_) => {
+                        surplus.push(name);
+                        Err(OVER_QUOTA.into())
+                    }
                     Err(cause) if cause.kind() == CauseKind::TooLarge => Err(OVER_QUOTA.into()),
                     Err(cause) => Err(cause.to_string()),
                 };
@@ -69,88 +156,98 @@ impl Watcher for Run<'_> {
             }
             Ok(Some((room, surplus)))
         })?;
-        let (room, surplus) = settled.ok_or(CALLED_OFF)?;
-        self.looked.lock().1 = room;
-        surplus.into_iter().try_for_each(|name| self.output.remove(name))
+        let Some((room, surplus)) = settled else { return Ok(Some(BatchEnd::Interrupted)) };
+        self.room = room;
+        for name in surplus {
+            self.store.remove(name)?;
+        }
+        Ok(None)
     }
 
-    fn progress(&self, progress: &Progress, received: u64) -> haul_fleet::Result<()> {
-        self.app.metrics.downloaded_bytes.inc_by(received);
-        let mut looked = self.looked.lock();
-        if looked.0.elapsed() >= LOOK_EVERY {
-            let room = self.app.database.read(|tx| room(tx, self.chunk, self.files.quota))?;
-            *looked = (Instant::now(), room.ok_or(CALLED_OFF)?);
+    fn count_bytes(&mut self, progress: &Progress) {
+        self.app.metrics.downloaded_bytes.inc_by(progress.received - self.counted_bytes);
+        self.counted_bytes = progress.received;
+    }
+
+    /// Publishes the progress, and tells whether the batch must stop.
+    fn meter(&mut self, progress: &Progress) -> Result<Option<BatchEnd>> {
+        self.count_bytes(progress);
+        if self.room_read_at.elapsed() >= DATABASE_INTERVAL {
+            let Some(room) = self.app.database.read(|tx| room(tx, self.chunk, self.files.quota))? else {
+                return Ok(Some(BatchEnd::Interrupted));
+            };
+            self.room = room;
+            self.room_read_at = Instant::now();
             let reason = progress.waits.first().map(ToString::to_string);
-            let biggest = progress.running.first().filter(|file| file.length.unwrap_or(file.received) >= 1 << 20);
-            let receiving = biggest.map(|file| {
-                let length =
-                    file.length.map(|length| format!(" of {}", haul_core::text::size(length))).unwrap_or_default();
-                format!("{}: {}{length}", file.name, haul_core::text::size(file.received))
-            });
-            let partial = Some(progress.running.iter().map(|file| file.received).sum());
             if reason.is_some() || !progress.running.is_empty() {
+                let receiving = receiving(progress);
+                let partial = Some(progress.running.iter().map(|file| file.received).sum());
                 self.app.write_progress(|tx| {
                     jobs::report_activity(tx, self.chunk.job, reason.as_deref(), receiving.as_deref(), partial)
                 })?;
             }
         }
-        let under_way: u64 =
-            progress.running.iter().map(|file| file.length.unwrap_or(file.received)).fold(0, u64::saturating_add);
-        let is_overfull = progress.running.len() > 1 && under_way > looked.1;
-        self.is_overfull.fetch_or(is_overfull, SeqCst);
-        if self.lease.is_held() && !is_overfull { Ok(()) } else { Err(CALLED_OFF) }
+        let lengths = progress.running.iter().map(|file| file.length.unwrap_or(file.received));
+        let is_over_quota = progress.running.len() > 1 && lengths.fold(0, u64::saturating_add) > self.room;
+        Ok(if is_over_quota { Some(BatchEnd::OverQuota) } else { None })
     }
-
-    fn warn(&self, _: String) {}
 }
 
 impl Downloads {
     pub(super) fn new(files: Arc<Files>) -> Self {
-        Self { files, turns: Semaphore::new(AT_ONCE) }
+        Self { files, permits: Semaphore::new(CHUNKS_AT_ONCE), memory: memory_budget() }
+    }
+
+    fn job(&self, store: &Store, chunk: &LeasedChunk, contents: BucketContents) -> Result<JobBuilder> {
+        let downloader = &self.files.fetcher.downloader;
+        if let Some(bucket) = store.as_bucket() {
+            return Ok(downloader.job_into(Arc::new(BucketSink::new(bucket, contents, &self.memory))));
+        }
+        let folder = store.as_folder().expect("a store is a bucket or a folder");
+        // A job that ends removes `.haul` if it is empty, from under another chunk's that is just starting.
+        std::fs::create_dir_all(folder.join(STATE_FOLDER).join("shared"))?;
+        // A job's chunks share a ledger, so that a file goes on after a pause.
+        Ok(downloader.job(folder).state(self.files.scratch.join(chunk.job.to_string())))
     }
 
     pub(super) fn work(&self, app: &App, chunk: &LeasedChunk, lease: &Lease) -> Result<Disposition> {
-        let Ok(_turn) = self.turns.try_acquire() else { return Ok(Disposition::RetryAfter(Duration::from_secs(2))) };
-        let (files, output) = (&*self.files, self.files.of(chunk.job));
-        // In a folder, a job's chunks share a ledger, so that a file goes on after a pause.
-        let own = output.as_folder().map_or(format!("{}-{}", chunk.job, chunk.id), |_| chunk.job.to_string());
-        let (scratch, mut at_once) = (files.scratch.join(own), usize::MAX);
+        let Ok(_permit) = self.permits.try_acquire() else { return Ok(Disposition::RetryAfter(RETRY_WHEN_BUSY)) };
+        let stop = StopSignal::default();
+        let on_lost = stop.clone();
+        let _subscription = lease.on_lost(move || on_lost.stop());
+        let files = &*self.files;
+        let store = files.of(chunk.job);
+        let mut contents = if chunk.is_resumed { BucketContents::SomeObjects } else { BucketContents::Nothing };
+        let mut batch_size = usize::MAX;
         loop {
             let (room, waiting) =
                 app.database.read(|tx| Ok((room(tx, chunk, files.quota)?, rows::waiting_in(tx, chunk)?)))?;
             let mut names = HashSet::new();
-            let entries =
-                waiting.into_iter().filter_map(|row| row.entry).filter(|entry| names.insert(entry.name.clone()));
-            let entries = Vec::from_iter(entries.take(at_once));
-            let (Some(room), false) = (room, entries.is_empty()) else { return Ok(Disposition::Done) };
+            let items = waiting.into_iter().filter_map(|row| row.entry).filter(|item| names.insert(item.name.clone()));
+            let items = Vec::from_iter(items.take(batch_size));
+            let Some(room) = room.filter(|_| !items.is_empty()) else { return Ok(Disposition::Done) };
             if room == 0 {
                 app.write_progress(|tx| chunk.fail_rows(tx, OVER_QUOTA))?;
                 continue;
             }
-            let looked = Mutex::new((Instant::now(), room));
-            let run =
-                Run { app, files, output: &output, chunk, lease, entries: &entries, looked, is_overfull: false.into() };
-            let terms = Terms { max_size: Some(room), overwrite: true, ..Terms::default() };
-            let carrier = Carrier {
-                fetcher: &files.fetcher,
-                terms: &terms,
-                scratch: &scratch,
-                is_resumed: chunk.is_resumed,
-                watcher: &run,
+            let room_read_at = Instant::now();
+            let batch =
+                QuotaBatch { app, files, store: &store, chunk, items: &items, room, room_read_at, counted_bytes: 0 };
+            let run = || {
+                let job = self.job(&store.with_stop(&stop), chunk, contents)?.overwrite(true).max_size(room);
+                pollster::block_on(batch.follow(BatchJob::start((files.fetcher.authorize)(job), &items, &stop)?))
             };
-            match carrier.carry(&entries, &output) {
-                Ok(()) => {}
+            match run() {
+                Ok(BatchEnd::Finished) => {}
                 // Files that do not fit together go one by one, so that as many are kept as there is room for.
-                Err(_) if run.is_overfull.load(SeqCst) => at_once = 1,
-                Err(haul_fleet::Error::Engine(haul_engine::Error::Cancelled)) => {
-                    return Ok(Disposition::RETRY_NOW);
-                }
+                Ok(BatchEnd::OverQuota) => batch_size = 1,
+                Ok(BatchEnd::Interrupted) => return Ok(Disposition::RETRY_NOW),
                 Err(error) => {
-                    let reason = "The server cannot store files just now. Nothing is lost; it keeps trying.";
-                    app.write_progress(|tx| jobs::report_activity(tx, chunk.job, Some(reason), None, None))?;
-                    return Err(error.into());
+                    app.write_progress(|tx| jobs::report_activity(tx, chunk.job, Some(CANNOT_STORE), None, None))?;
+                    return Err(error);
                 }
             }
+            contents = BucketContents::SomeObjects;
         }
     }
 }

@@ -53,11 +53,11 @@ fn choose_output(output: Option<&str>, folder: &mut FolderFlags) -> Result<Outpu
 }
 
 pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
-    if let Some(path) = flags.to.take_if(|to| haul_fleet::Output::is_path(to)) {
+    if let Some(path) = flags.to.take_if(|to| haul_fleet::Store::is_path(to)) {
         flags.folder.dir = Some(path.into());
     }
     if (flags.to.is_some() || flags.shards) && !flags.dry_run {
-        return super::get_in_chunks::run(flags);
+        return super::get_in_chunks::run(&flags);
     }
     if flags.chunk.is_some() && !flags.dry_run {
         bail!("--chunk goes with --shards or a bucket");

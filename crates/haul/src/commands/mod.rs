@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub(crate) mod books;
+mod chunk_options;
 mod dry_run;
 pub(crate) mod get;
 pub(crate) mod get_in_chunks;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use haul_engine::{Algorithm, ItemState};
+use haul_fleet::Selection;
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use haul_lists::{REPORT_HEADER, heading_key};
 use serde_json::{Map, Value};
@@ -20,7 +21,8 @@ const MOST_COLUMNS: usize = 2048;
 
 pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     let records = RecordSource::open(&flags.place)?;
-    let chosen = || records.lines(flags.failed);
+    let selection = if flags.failed { Selection::Failed } else { Selection::All };
+    let chosen = || records.rows(selection);
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {

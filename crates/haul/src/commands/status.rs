@@ -7,7 +7,7 @@ use haul_core::text::{grouped, printable};
 use serde_json::json;
 
 use crate::exit::ExitStatus;
-use crate::flags::{StatusFlags, as_flag};
+use crate::flags::StatusFlags;
 use crate::records::RecordSource;
 use crate::show::{json, size};
 
@@ -47,11 +47,7 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
     } else if status.pending > 0 || !status.unread_lists.is_empty() {
         writeln!(output, "Run the same download again to go on.")?;
     } else if status.failed > 0 {
-        writeln!(
-            output,
-            "`haul report --failed{}` lists what failed.",
-            printable(&flags.place.to.as_ref().map_or_else(|| flags.place.folder.as_flags(), |to| as_flag("--to", to)))
-        )?;
+        writeln!(output, "`haul report --failed{}` lists what failed.", printable(&flags.place.as_flags()))?;
     }
     Ok(ExitStatus::Done)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use haul_core::text::grouped;
-use haul_fleet::{Observer, Tally, Terms};
+use haul_fleet::{FetchOptions, ItemCounts, Observer, RunSettings, Worker};
 use haul_queue::{Consumer, Latch, SqsQueue};
 
 use crate::config::DownloadClient;
@@ -13,11 +13,11 @@ use crate::exit::ExitStatus;
 use crate::flags::{NetworkFlags, WorkerFlags};
 use crate::show::{log, size};
 
-struct Log {
+struct WorkerLog {
     is_quiet: bool,
 }
 
-impl Log {
+impl WorkerLog {
     fn note(&self, line: &str) {
         if !self.is_quiet {
             log(line);
@@ -25,27 +25,30 @@ impl Log {
     }
 }
 
-impl Observer for Log {
+impl Observer for WorkerLog {
     fn warn(&self, warning: String) {
         self.note(&format!("warning: {warning}"));
     }
 
-    fn left(&self, to: &str, chunk: u64, tally: Option<Tally>) {
-        let told = |Tally { done, failed, bytes }| {
-            format!("{} done ({}), {} failed", grouped(done), size(bytes), grouped(failed))
+    fn chunk_ended(&self, to: &str, chunk: u64, counts: Option<ItemCounts>) {
+        let result = match counts {
+            Some(ItemCounts { done, failed, bytes }) => {
+                format!("{} done ({}), {} failed", grouped(done), size(bytes), grouped(failed))
+            }
+            None => "left unfinished".into(),
         };
-        self.note(&format!("{to} chunk {chunk}: {}", tally.map_or("left unfinished".into(), told)));
+        self.note(&format!("{to} chunk {chunk}: {result}"));
     }
 }
 
-/// A chunk's terms, inside the worker's own limits.
-fn under(terms: &Terms, own: &NetworkFlags) -> NetworkFlags {
+/// A chunk's options, inside the worker's `own` limits.
+fn within_limits(options: &FetchOptions, own: &NetworkFlags) -> NetworkFlags {
     NetworkFlags {
-        per_host: Some(terms.per_host.min(own.per_host.unwrap_or(u32::MAX))),
-        rate: terms.rate.into_iter().chain(own.rate).reduce(f64::min),
-        retries: terms.retries.or(own.retries),
-        timeout: terms.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(own.timeout),
-        user_agent: terms.user_agent.clone().or(own.user_agent.clone()),
+        per_host: Some(options.per_host.min(own.per_host.unwrap_or(u32::MAX))),
+        rate: options.rate.into_iter().chain(own.rate).reduce(f64::min),
+        retries: options.retries.or(own.retries),
+        timeout: options.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(own.timeout),
+        user_agent: options.user_agent.clone().or(own.user_agent.clone()),
         ..own.clone()
     }
 }
@@ -54,13 +57,14 @@ pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
     let client = DownloadClient::new(&flags.network)?;
     // A wrong header or cookie file is told now, and not with the first chunk.
     client.authorize(client.downloader.job("")).rehearse()?;
-    let (own, log) = (client.limits.clone(), Arc::new(Log { is_quiet: flags.quiet }));
+    let own_limits = client.limits.clone();
     drop(client);
+    let log = Arc::new(WorkerLog { is_quiet: flags.quiet });
     let warner = log.clone();
     let consumer = Consumer {
         queue: Arc::new(SqsQueue::open(&flags.queue)?),
         lease: flags.lease,
-        capacity: own.jobs.unwrap_or(256).into(),
+        capacity: own_limits.jobs.map_or(RunSettings::default().capacity, u64::from),
         stop: Latch::default(),
         exit_when_idle: Latch::default(),
         warn: Arc::new(move |warning| warner.warn(warning)),
@@ -70,12 +74,12 @@ pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
     }
     crate::signals::stop_on_interrupt(&consumer.stop);
     log.note(&format!("taking chunks from {}", flags.queue));
-    let equip = move |terms: &Terms| {
-        DownloadClient::new(&under(terms, &own))
+    let make_fetcher = move |options: &FetchOptions| {
+        DownloadClient::new(&within_limits(options, &own_limits))
             .map(DownloadClient::into_fetcher)
             .map_err(|error| haul_fleet::Error::Setting(error.to_string()))
     };
-    haul_fleet::Worker::new(equip, log.clone()).run(&consumer)?;
+    Worker::new(make_fetcher, log.clone()).run(&consumer)?;
     log.note(if consumer.stop.is_set() {
         "stopped; unfinished chunks are back on the queue"
     } else {

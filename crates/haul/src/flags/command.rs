@@ -41,7 +41,7 @@ pub(crate) enum Command {
     Status(StatusFlags),
     /// List a folder's items, in a form that haul reads back
     Report(ReportFlags),
-    /// Check a folder's finished files, and fetch damaged ones again
+    /// Check the finished files of a folder, a bucket or shards, and fetch damaged ones again
     Verify(Box<VerifyFlags>),
     /// Look up a list of ISBNs, and write the books as CSV or JSON Lines
     Books(Box<BooksFlags>),

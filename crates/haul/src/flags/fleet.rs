@@ -15,7 +15,8 @@ The limits on a host hold for the whole fleet. Logins, headers and proxies are n
 
 /// Hides the flags of `get` that mean nothing to `submit`.
 fn hide_local(flag: Arg) -> Arg {
-    let is_local = ["dir", "state", "update", "jobs", "limit_rate"].contains(&flag.get_id().as_str());
+    let is_local =
+        ["dir", "state", "update", "trust_server_names", "jobs", "limit_rate"].contains(&flag.get_id().as_str());
     if is_local { flag.hide(true) } else { flag }
 }
 

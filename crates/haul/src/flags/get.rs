@@ -71,6 +71,9 @@ pub(crate) struct GetFlags {
     /// Save files that have no name under their URL's whole path
     #[arg(long, help_heading = "Files")]
     pub(crate) keep_paths: bool,
+    /// In a bucket or shards, let the server name a file that the list does not, as it always does in a folder
+    #[arg(long, help_heading = "Files")]
+    pub(crate) trust_server_names: bool,
     /// Fail a file that is larger than this, as in 2G
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = "Files")]
     pub(crate) max_size: Option<u64>,

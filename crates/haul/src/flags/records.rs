@@ -1,8 +1,11 @@
 //! The flags of `haul status`, `haul report` and `haul verify`.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 
-use super::{FolderFlags, NetworkFlags};
+use super::folder::{FolderFlags, as_flag};
+use super::network::NetworkFlags;
 
 #[derive(Args)]
 pub(crate) struct RecordFlags {
@@ -11,6 +14,24 @@ pub(crate) struct RecordFlags {
     /// The output of a fleet or of `haul get --to`
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with_all = ["dir", "state"])]
     pub(crate) to: Option<String>,
+}
+
+impl RecordFlags {
+    /// The flags that point another command at these records.
+    pub(crate) fn as_flags(&self) -> String {
+        match &self.to {
+            Some(to) => as_flag("--to", to),
+            None => self.folder.as_flags(),
+        }
+    }
+
+    /// The folder that the flags name, for records that are not in a bucket.
+    pub(crate) fn local_folder(&self) -> PathBuf {
+        match &self.to {
+            Some(to) => to.strip_prefix("file://").unwrap_or(to).into(),
+            None => self.folder.path(),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -48,10 +69,10 @@ pub(crate) enum ReportFormat {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  haul verify -d out --repair")]
+#[command(after_help = "Examples:\n  haul verify -d out --repair\n  haul verify --to s3://bucket/run")]
 pub(crate) struct VerifyFlags {
     #[command(flatten)]
-    pub(crate) folder: FolderFlags,
+    pub(crate) place: RecordFlags,
     /// Fetch damaged and missing files again, replacing what is there
     #[arg(long)]
     pub(crate) repair: bool,

@@ -31,9 +31,9 @@ impl From<haul_engine::Failure> for FailedItem {
 }
 
 impl FailedItem {
-    pub(crate) fn of_entry(entry: &haul_fleet::Entry) -> Option<Self> {
-        let cause = entry.outcome.as_ref()?.result().err()?;
-        let item = entry.item();
+    pub(crate) fn of_stored(stored: &haul_fleet::StoredItem) -> Option<Self> {
+        let cause = stored.cause()?;
+        let item = stored.to_item();
         Some(Self { place: item.place, url: haul_core::address::redact(&item.url), name: item.name, cause })
     }
 }

@@ -1,16 +1,20 @@
 //! `haul get --to s3://…`.
 
+use std::io::{BufRead, BufReader};
 use std::process::Child;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use bytes::Bytes;
-use haul_testkit::{Folder, MIB, Origin, Relay, Reply, S3, aws_variables, content, sha256, wait_until};
+use haul_testkit::{Folder, KIB, MIB, Origin, Relay, Reply, S3, aws_variables, content, sha256, wait_until};
 use rustix::process::Signal;
 
+use crate::chunks::{origin_naming_files, with_clashing_names};
 use crate::run::*;
 
 const GET: &[&str] = &["get", "-i", "list.csv", "--to", "s3://bucket/run"];
+const VERIFY: &[&str] = &["verify", "--to", "s3://bucket/run"];
 
 fn spawn(folder: &Folder, port: u16, arguments: &[&[&str]]) -> Child {
     folder.command(HAUL, &arguments.concat()).envs(aws_variables(port)).env("TMPDIR", folder.path()).spawn().unwrap()
@@ -65,14 +69,15 @@ fn an_object_that_appears_during_an_upload_in_parts_stays() {
     let (s3, big) = (Arc::new(S3::start()), Bytes::from(content("big", 20 * MIB)));
     let other_writer = s3.clone();
     let origin = Origin::answering(move |request| {
-        // The first request only shows that the file is big.
-        if request.nth == 1 {
-            other_writer.put("run/f0", b"mine");
+        if request.nth == 0 {
+            return Reply::file(request, big.clone()).cut_after(12 * MIB);
         }
+        wait_until("the upload has begun", || other_writer.open_uploads() == 1);
+        other_writer.put("run/f0", b"mine");
         Reply::file(request, big.clone())
     })
     .start();
-    finish(spawn(&with_list(&origin, 1), s3.port(), &[GET])).exits(1).says("--overwrite");
+    finish(spawn(&with_list(&origin, 1), s3.port(), &[GET, &["--per-host", "1"]])).exits(1).says("--overwrite");
     assert_eq!((s3.get("run/f0"), s3.open_uploads()), (Some(b"mine".into()), 0));
 }
 
@@ -100,15 +105,128 @@ fn a_run_outlasts_an_outage_and_goes_on_after_an_interruption() {
     signal(&first, Signal::INT);
     finish(first).exits(130);
 
-    let (before, second) =
-        (origin.requests(), spawn(&folder, relay.port(), &[GET, &["--per-host", "2", "--chunk", "50"]]));
+    let before = origin.requests();
+    let mut second = spawn(&folder, relay.port(), &[GET, &["--per-host", "2", "--chunk", "50"]]);
+    let mut said = BufReader::new(second.stderr.take().unwrap()).lines().map(Result::unwrap);
     wait_until("the second run is at work", || origin.requests() > before + 20);
     relay.set_cut(true);
-    std::thread::sleep(Duration::from_secs(8));
+    assert!(said.any(|line| line.contains("trying again until it is back")));
     relay.set_cut(false);
+    assert!(said.any(|line| line.contains("s3://bucket/run is back")));
     finish(second).succeeds();
     assert!((0..300).all(|n| s3.get(&format!("run/f{n}")) == Some(small_file(&format!("/{n}")))));
     assert!(origin.log()[before..].iter().all(|request| request.path() != "/60"));
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn a_bucket_gets_the_names_that_a_folder_gets() {
+    let s3 = S3::start();
+    let origin = origin_naming_files();
+    let folder = with_clashing_names(&origin);
+    folder.get_list(&[]).succeeds();
+    assert_eq!(folder.names("out").len(), 8);
+    assert_eq!(folder.read("out/paper.pdf"), small_file("/get?id=1"));
+
+    let flags = ["--chunk", "7", "--trust-server-names"];
+    finish(spawn(&folder, s3.port(), &[GET, &flags])).succeeds();
+    for name in folder.names("out") {
+        assert!(s3.get(&format!("run/{name}")) == Some(folder.read(&format!("out/{name}"))), "{name} differs");
+    }
+    let before = origin.requests();
+    finish(spawn(&folder, s3.port(), &[GET, &flags])).succeeds().says("Nothing new: 8 files");
+    assert_eq!(origin.requests(), before);
+    finish(spawn(&folder, s3.port(), &[VERIFY])).succeeds();
+
+    finish(spawn(&folder, s3.port(), &[&["-i", "list.csv", "--to", "s3://bucket/wary"]])).succeeds();
+    assert_eq!(s3.get("wary/get"), Some(small_file("/get?id=1")));
+    assert_eq!(s3.get("wary/paper.pdf"), None);
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn an_update_replaces_what_has_changed_or_is_gone_and_nothing_else() {
+    let s3 = S3::start();
+    let version = Arc::new(AtomicUsize::new(1));
+    let served = version.clone();
+    let big = |version: usize| Bytes::from(content(&version.to_string(), 17 * MIB));
+    let origin = Origin::answering(move |request| match (request.path(), served.load(SeqCst)) {
+        ("/0", version) => Reply::version(request, big(version), version),
+        ("/1", version) => Reply::version(request, content("changing", version), version),
+        _ => small(request),
+    })
+    .start();
+    let folder = with_list(&origin, 6);
+    let update = || finish(spawn(&folder, s3.port(), &[GET, &["--update", "--chunk", "4"]]));
+    update().succeeds().says("Saved 6 files");
+    update().succeeds().says("Nothing new: 6 files up to date");
+    assert_eq!(origin.count(304), 6);
+    let second_round = format!("run/.haul/fleet/chunks/000000001/report.1.2.0.{}.jsonl", 4 * KIB);
+    assert!(s3.get(&second_round).is_none() && s3.get(&second_round.replace("report.1", "report.0")).is_some());
+
+    version.store(2, SeqCst);
+    s3.delete("run/f2");
+    update().succeeds().says("Saved 3 files");
+    assert!(s3.get("run/f0").unwrap() == big(2));
+    assert_eq!([s3.get("run/f1"), s3.get("run/f2")], [Some(content("changing", 2)), Some(small_file("/2"))]);
+    finish(spawn(&folder, s3.port(), &[VERIFY])).succeeds().says("Checked 6 files").never_says("only the length");
+
+    // A new URL replaces haul's own object, and nothing replaces a stranger's.
+    s3.put("run/f5", b"mine");
+    folder.write("list.csv", format!("name,url\nf4,{}\nf5,{}\n", origin.url("/moved"), origin.url("/5")));
+    update().exits(1).says("1 of 2 items failed").says("--overwrite");
+    assert_eq!([s3.get("run/f4"), s3.get("run/f5")], [Some(small_file("/moved")), Some(b"mine".into())]);
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn verify_finds_objects_that_are_gone_or_changed_and_repair_fetches_only_those() {
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 10);
+    finish(spawn(&folder, s3.port(), &[GET, &["--chunk", "4"]])).succeeds();
+    s3.delete("run/f1");
+    s3.put("run/f2", b"short");
+    s3.put("run/f9", &small_file("/other"));
+    let found = finish(spawn(&folder, s3.port(), &[VERIFY])).exits(1).says("3 damaged or missing");
+    found.says("f1: the file is missing").says("f2: the file has 5 bytes").says("f9: the file's bytes have changed");
+
+    finish(spawn(&folder, s3.port(), &[VERIFY, &["--repair"]])).succeeds().says("Repaired 3 files");
+    assert!((0..10).all(|n| s3.get(&format!("run/f{n}")) == Some(small_file(&format!("/{n}")))));
+    assert_eq!(origin.requests(), 13);
+    finish(spawn(&folder, s3.port(), &[VERIFY])).succeeds();
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn a_big_file_without_ranges_is_asked_for_once_as_an_object_or_a_sample() {
+    let s3 = S3::start();
+    let big = Bytes::from(content("big", 30 * MIB));
+    let served = big.clone();
+    let origin = Origin::answering(move |_| Reply::new(200, served.clone()).chunked()).start();
+    let folder = with_list(&origin, 1);
+    finish(spawn(&folder, s3.port(), &[GET])).succeeds();
+    assert!(s3.get("run/f0").unwrap() == big);
+    finish(spawn(&folder, s3.port(), &[&["-i", "list.csv", "--to", "s3://bucket/packed", "--shards"]])).succeeds();
+    assert!(s3.get("packed/shard-000000.tar").unwrap()[512..].starts_with(&big));
+    assert_eq!(origin.requests(), 2);
+    finish(spawn(&folder, s3.port(), &[&["verify", "--to", "s3://bucket/packed"]])).succeeds();
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn two_runs_at_once_both_end_well_with_each_row_there_once() {
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 60);
+    for layout in [&["--to", "s3://bucket/files"][..], &["--to", "s3://bucket/packed", "--shards"]] {
+        let get = [&["get", "-i", "list.csv", "--chunk", "15"], layout];
+        for run in [(); 2].map(|()| spawn(&folder, s3.port(), &get)) {
+            finish(run).succeeds();
+        }
+        finish(spawn(&folder, s3.port(), &get)).succeeds().says("Nothing new: 60 files");
+        finish(spawn(&folder, s3.port(), &[&["verify"], &layout[..2]])).succeeds().says("Checked 60 files");
+    }
 }
 
 #[test]

@@ -140,6 +140,24 @@ fn submitting_again_sends_only_what_is_missing() {
 
 #[test]
 #[ignore = "needs moto; scripts/test runs it"]
+fn a_fleet_s_files_can_be_verified_and_repaired() {
+    let origin = Origin::answering(small).start();
+    let fleet = Fleet::new(with_list(&origin, 30));
+    fleet.submit(&[]).succeeds();
+    fleet.work();
+    let folder = &fleet.folder;
+    folder.write("out/f3", small_file("/other"));
+    std::fs::remove_file(folder.join("out/f25")).unwrap();
+    folder.haul(&["verify", "-d", "out"]).exits(1).says("f3: the file's bytes").says("f25: the file is missing");
+    folder.haul(&["verify", "-d", "out", "--repair"]).succeeds().says("Repaired 2 files");
+    assert_has_small_files(folder, 0..30);
+    assert_eq!(origin.requests(), 32);
+    assert_eq!(folder.counts(), [30, 30, 0, 0]);
+    assert!(folder.names("out/.haul").iter().all(|name| name.starts_with("fleet/")), "{:?}", folder.names("out/.haul"));
+}
+
+#[test]
+#[ignore = "needs moto; scripts/test runs it"]
 fn credentials_stay_with_the_workers() {
     let origin =
         Origin::answering(

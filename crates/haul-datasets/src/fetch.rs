@@ -1,0 +1,119 @@
+//! Runs the engine on a batch of stored items, and tells how each of them ends.
+
+use std::sync::Arc;
+
+use haul_engine::{Cause, CauseKind, Downloader, Event, Events, Job, JobBuilder, Monitor};
+
+use crate::error::Result;
+use crate::item::StoredItem;
+use crate::stop::StopSignal;
+
+/// A downloader, and how its jobs get access to the sources.
+#[derive(Clone)]
+pub struct Fetcher {
+    /// The connections and limits.
+    pub downloader: Downloader,
+    /// Adds headers and credentials to a job.
+    pub authorize: Arc<dyn Fn(JobBuilder) -> JobBuilder + Send + Sync>,
+}
+
+/// How one item of a batch ended.
+#[derive(Debug)]
+pub struct ItemEnd {
+    /// Its position in the batch.
+    pub index: usize,
+    /// The name that it ended under.
+    pub name: Option<String>,
+    /// The size of its file, or why there is none.
+    pub result: std::result::Result<u64, Cause>,
+    /// The CRC-32 of its file, if that is known.
+    pub crc32: Option<u32>,
+    /// Whether its file was there already.
+    pub is_kept: bool,
+}
+
+/// Something that happened in a batch.
+pub enum BatchEvent {
+    /// An item has ended for good.
+    Ended(ItemEnd),
+    /// Something that a person should know.
+    Warning(String),
+}
+
+/// A job on items whose names differ.
+pub struct BatchJob {
+    job: Job,
+    events: Events,
+    stop: StopSignal,
+    is_cancelled: bool,
+}
+
+impl BatchJob {
+    /// Starts `job` on `items`. The job is cancelled if `stop` is given while its events are awaited.
+    pub fn start<'a>(
+        mut job: JobBuilder,
+        items: impl IntoIterator<Item = &'a StoredItem>,
+        stop: &StopSignal,
+    ) -> Result<Self> {
+        let events = job.events();
+        let job = job.start(Vec::from_iter(items.into_iter().map(StoredItem::to_job_item)))?;
+        Ok(Self { job, events, stop: stop.clone(), is_cancelled: false })
+    }
+
+    /// A handle for watching and cancelling the job.
+    pub fn monitor(&self) -> Monitor {
+        self.job.monitor()
+    }
+
+    /// Waits for the next event. There is none once the job has ended.
+    pub async fn next_event(&mut self) -> Option<BatchEvent> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.stop.stopped(), if !self.is_cancelled => {
+                    self.is_cancelled = true;
+                    self.job.monitor().cancel();
+                }
+                event = self.events.recv() => {
+                    if let Some(event) = translate(event?) {
+                        return Some(event);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The next event, if one is waiting.
+    pub fn ready_event(&mut self) -> Option<BatchEvent> {
+        std::iter::from_fn(|| self.events.try_recv()).find_map(translate)
+    }
+
+    /// Waits for the job to end, and tells what stopped it. Events that have not been read are dropped.
+    pub async fn finish(mut self) -> Result<()> {
+        while self.next_event().await.is_some() {}
+        self.job.await?;
+        Ok(())
+    }
+}
+
+fn translate(event: Event) -> Option<BatchEvent> {
+    let failed = |index: u64, name, cause| {
+        BatchEvent::Ended(ItemEnd { index: index as usize, name, result: Err(cause), crc32: None, is_kept: false })
+    };
+    Some(match event {
+        Event::Done { id, name, bytes, kept, crc32, .. } => BatchEvent::Ended(ItemEnd {
+            index: id.index() as usize,
+            name: Some(name),
+            result: Ok(bytes),
+            crc32,
+            is_kept: kept,
+        }),
+        Event::Failed(failure) => failed(failure.id.index(), failure.name, failure.cause),
+        // Only a chunk that was edited by hand has one name twice.
+        Event::Repeated { id, .. } => {
+            failed(id.index(), None, Cause::new(CauseKind::BadName, "the name is not one that haul gave out"))
+        }
+        Event::Warning(warning) => BatchEvent::Warning(warning),
+        _ => return None,
+    })
+}

@@ -1,0 +1,169 @@
+//! An item as a chunk, a report and the server's database store it: one line of JSON.
+
+use haul_engine::{Cause, CauseKind, Item, Place};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// An item that has its name. `docs/formats.md` describes the fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredItem {
+    /// Where it is saved. A bad row may have no name.
+    pub name: String,
+    /// Where it comes from.
+    pub url: String,
+    /// What it must hash to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+    /// Other URLs of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mirrors: Vec<String>,
+    /// Its own request headers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<(String, String)>,
+    /// The list's other columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<(String, String)>,
+    /// Its list and line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<(String, u64)>,
+    /// Whether the name comes from the URL's last part, so that the server may suggest another.
+    #[serde(rename = "derived", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_derived: bool,
+    /// What a later list finds it by, if its URL does not lead to its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_key: Option<String>,
+    /// The name that it has in its chunk, if the server gave it another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed_name: Option<String>,
+    /// How it ended, if it has.
+    #[serde(rename = "outcome", default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<ItemResult>,
+    /// The CRC-32 of its file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32: Option<u32>,
+    /// In a shard, the CRC-32 of the members that describe its file: the JSON, and then any caption.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata_crc32: Option<u32>,
+}
+
+/// How an item ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ItemResult {
+    /// Its file is whole, and has this size.
+    Done(u64),
+    /// It failed.
+    Failed {
+        /// The code of the cause's kind.
+        code: String,
+        /// The cause, for people.
+        cause: String,
+    },
+}
+
+impl From<Cause> for ItemResult {
+    fn from(cause: Cause) -> Self {
+        Self::Failed { code: cause.kind().code(), cause: cause.to_string() }
+    }
+}
+
+impl StoredItem {
+    pub(crate) fn new(item: Item, name: String) -> Self {
+        Self {
+            name,
+            url: item.url,
+            checksum: item.checksum.map(|checksum| checksum.to_string()),
+            mirrors: item.mirrors,
+            headers: item.headers,
+            columns: item.columns.into_iter().map(|(heading, cell)| (heading.to_string(), cell)).collect(),
+            row: item.place.map(|place| (place.list.to_string(), place.line)),
+            ..Self::default()
+        }
+    }
+
+    /// The item with all that its list said of it.
+    pub fn to_item(&self) -> Item {
+        let mut item = self.to_job_item();
+        item.columns = self.columns.iter().map(|(heading, cell)| (heading.as_str().into(), cell.clone())).collect();
+        item.place = self.row.as_ref().map(|(list, line)| Place::new(list.as_str(), *line));
+        item
+    }
+
+    /// The item with only what a job needs to fetch it.
+    pub(crate) fn to_job_item(&self) -> Item {
+        let mut item = Item::new(&self.url);
+        if !self.name.is_empty() {
+            item.name = Some(self.name.clone());
+        }
+        match self.checksum.as_deref().map(str::parse).transpose() {
+            Ok(checksum) => item.checksum = checksum,
+            Err(error) => item.problem = Some(format!("{error}")),
+        }
+        item.mirrors = self.mirrors.clone();
+        item.headers = self.headers.clone();
+        item
+    }
+
+    /// The size of its file, if it is done.
+    pub fn size(&self) -> Option<u64> {
+        match self.result {
+            Some(ItemResult::Done(size)) => Some(size),
+            _ => None,
+        }
+    }
+
+    /// Whether it has failed.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.result, Some(ItemResult::Failed { .. }))
+    }
+
+    /// Why it failed, if it did.
+    pub fn cause(&self) -> Option<Cause> {
+        let Some(ItemResult::Failed { code, cause }) = &self.result else { return None };
+        Some(Cause::new(CauseKind::from_code(code).unwrap_or(CauseKind::BadRow), cause.as_str()))
+    }
+
+    /// Marks it as failed.
+    pub fn fail(&mut self, cause: Cause) {
+        self.result = Some(cause.into());
+        self.crc32 = None;
+        self.metadata_crc32 = None;
+    }
+
+    /// The name that it has in its chunk.
+    pub fn name_in_chunk(&self) -> &str {
+        self.listed_name.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Takes the name that it ended under. If a server has changed that, the item can still be found by its URL.
+    pub fn set_final_name(&mut self, name: &str) {
+        if name == self.name {
+            return;
+        }
+        let former = std::mem::replace(&mut self.name, name.into());
+        self.listed_name.get_or_insert(former);
+        self.source_key.get_or_insert_with(|| haul_core::naming::source_key(&self.url));
+    }
+
+    /// Adds it to `lines`.
+    pub fn write_line(&self, lines: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *lines, self).expect("an item is text and numbers");
+        lines.push(b'\n');
+    }
+
+    /// A line for each item.
+    pub fn to_lines(items: &[Self]) -> Vec<u8> {
+        let mut lines = Vec::new();
+        for item in items {
+            item.write_line(&mut lines);
+        }
+        lines
+    }
+
+    /// Reads the `lines` of the record called `file`.
+    pub fn parse_lines(lines: &[u8], file: &str) -> Result<Vec<Self>> {
+        let items = serde_json::Deserializer::from_slice(lines).into_iter().collect::<serde_json::Result<_>>();
+        items.map_err(|error| Error::Damaged(format!("{file} is damaged at line {}", error.line())))
+    }
+}

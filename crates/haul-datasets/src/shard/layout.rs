@@ -1,0 +1,104 @@
+//! What shards and their members are called, and what describes a sample. `docs/formats.md` promises all of it.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::item::{ItemResult, StoredItem};
+
+/// A tar is made of blocks of this size, and ends with two that are all zeros.
+pub(super) const BLOCK: usize = 512;
+pub(super) const END_MARKER: [u8; 2 * BLOCK] = [0; 2 * BLOCK];
+/// The field that describes a sample.
+pub(super) const JSON_FIELD: &str = "json";
+/// Training code expects a caption in this field, where img2dataset puts it.
+pub(super) const CAPTION_FIELD: &str = "txt";
+/// Anything longer is taken to be a part of the name, and not an extension.
+const LONGEST_EXTENSION: usize = 9;
+
+/// One shard of one output.
+#[derive(Clone, Copy, Debug)]
+pub struct ShardId {
+    /// The number of its chunk.
+    pub number: u64,
+    /// The stamp of the records that it belongs to.
+    pub stamp: u32,
+}
+
+impl ShardId {
+    /// The name of the tar.
+    pub fn tar_name(self) -> String {
+        format!("shard-{:06}.tar", self.number)
+    }
+
+    /// The name of the report beside it.
+    pub fn report_name(self) -> String {
+        format!("shard-{:06}.jsonl", self.number)
+    }
+
+    /// The group that owns its members, by which a run knows its own shards.
+    pub(super) fn group(self) -> String {
+        format!("haul-{}", self.stamp)
+    }
+
+    /// What the members of the sample for a line of the chunk have before their first dot.
+    pub(super) fn key(self, line: usize) -> String {
+        format!("{:06}{line:06}", self.number)
+    }
+
+    /// The line that `key` stands for.
+    pub(super) fn line_of(self, key: &str) -> Option<usize> {
+        key.strip_prefix(&format!("{:06}", self.number))?.parse().ok()
+    }
+
+    /// An item as its sample's `json`, and as its line in the shard's report.
+    pub fn describe(self, line: usize, item: &StoredItem) -> Vec<u8> {
+        let mut fields = Map::new();
+        let mut set = |name: &str, value: Value| _ = fields.insert(name.into(), value);
+        set("key", self.key(line).into());
+        set("name", item.name.as_str().into());
+        set("url", item.url.as_str().into());
+        if let Some(checksum) = &item.checksum {
+            set("checksum", checksum.as_str().into());
+        }
+        match &item.result {
+            Some(ItemResult::Done(bytes)) => {
+                set("status", "done".into());
+                set("bytes", (*bytes).into());
+            }
+            Some(ItemResult::Failed { code, cause }) => {
+                set("status", "failed".into());
+                set("cause_code", code.as_str().into());
+                set("cause", cause.as_str().into());
+            }
+            None => set("status", "pending".into()),
+        }
+        for (heading, cell) in &item.columns {
+            let mut heading = heading.clone();
+            while fields.contains_key(&heading) {
+                heading.insert_str(0, "list_");
+            }
+            fields.insert(heading, cell.as_str().into());
+        }
+        format!("{}\n", Value::Object(fields)).into()
+    }
+}
+
+/// The field that holds the file itself. Readers decode by it, and `json` is taken.
+pub(super) fn file_field(name: &str) -> String {
+    let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let is_usable = (1..=LONGEST_EXTENSION).contains(&extension.len())
+        && extension.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if extension == JSON_FIELD {
+        "data.json".into()
+    } else if is_usable {
+        extension
+    } else {
+        "bin".into()
+    }
+}
+
+/// The zeros that follow a member of `size` bytes, up to the end of its last block.
+pub(super) fn padding(size: u64) -> usize {
+    (size.wrapping_neg() % BLOCK as u64) as usize
+}

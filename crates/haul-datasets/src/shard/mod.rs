@@ -1,0 +1,12 @@
+//! Tar files in WebDataset's layout, one for each chunk of a list.
+
+mod buffer;
+mod layout;
+mod reader;
+mod sink;
+mod writer;
+
+pub use layout::ShardId;
+pub use reader::{Sample, ShardScan, scan};
+pub use sink::{ShardSink, ShardSlot};
+pub use writer::{PackedShard, ShardWriter};

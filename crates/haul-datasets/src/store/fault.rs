@@ -1,0 +1,68 @@
+//! Decides what a failed request to a bucket means, and whether it is retried.
+
+use haul_core::text::excerpt;
+use haul_engine::{Cause, CauseKind};
+use http::StatusCode;
+
+use crate::error::Error;
+
+/// A failed request.
+pub(super) enum BucketFault {
+    /// There is no such object, or no such upload.
+    Missing,
+    /// The request's condition does not hold.
+    ConditionFailed,
+    /// The store is out of reach, failing or at a rate limit.
+    Transient(String),
+    /// A retry will not help.
+    Permanent(Error),
+}
+
+/// The text between `start` and `end`.
+fn between<'a>(text: &'a str, start: &str, end: char) -> Option<&'a str> {
+    Some(text.split_once(start)?.1.split_once(end)?.0)
+}
+
+/// The library gives a reply's status and S3's error code only as text. The code is told and not the message, which
+/// can repeat a session token.
+pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault {
+    use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Precondition};
+
+    let cause = haul_aws::root_cause(error);
+    let code = between(&cause, "<Code>", '<');
+    let status = between(&cause, "status code: ", ' ').and_then(|status| status.parse::<StatusCode>().ok());
+    let message = format!("{bucket}: {}", excerpt(code.unwrap_or(&cause)));
+    let wrong_setting = |why: &str| BucketFault::Permanent(Error::Setting(format!("{bucket}: {why}")));
+    let refused = |kind, why: &str| BucketFault::Permanent(Error::Refused(Cause::new(kind, why)));
+    match (code, error) {
+        (Some("NoSuchBucket"), _) => wrong_setting("there is no such bucket"),
+        (Some("InvalidAccessKeyId"), _) => wrong_setting("the access key is not known there"),
+        (Some("SignatureDoesNotMatch"), _) => wrong_setting("the secret key is wrong"),
+        (Some("ExpiredToken"), _) => wrong_setting("the credentials have expired"),
+        (Some("PermanentRedirect" | "AuthorizationHeaderMalformed"), _) => {
+            wrong_setting("the bucket is not in AWS_REGION")
+        }
+        _ if cause.contains("incorrectly configured region") => wrong_setting("the bucket is not in AWS_REGION"),
+        (Some("AccessDenied"), _) | (_, PermissionDenied { .. }) => wrong_setting("access is denied"),
+        (Some("KeyTooLongError" | "InvalidObjectName" | "XMinioInvalidObjectName"), _) => {
+            refused(CauseKind::BadName, "the bucket does not take an object of this name")
+        }
+        (Some("EntityTooLarge"), _) => refused(CauseKind::TooLarge, "the bucket does not take an object this large"),
+        (Some("RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted"), _) => {
+            BucketFault::Transient(message)
+        }
+        (_, NotFound { .. }) => BucketFault::Missing,
+        (_, AlreadyExists { .. } | Precondition { .. }) => BucketFault::ConditionFailed,
+        _ if error.to_string().contains("/latest/api/token") => wrong_setting(&haul_aws::NoCredentials.to_string()),
+        _ if status.is_some_and(is_final) => BucketFault::Permanent(Error::Service(message)),
+        _ => BucketFault::Transient(message),
+    }
+}
+
+fn is_final(status: StatusCode) -> bool {
+    match status {
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => false,
+        StatusCode::NOT_IMPLEMENTED => true,
+        status => status.is_client_error(),
+    }
+}

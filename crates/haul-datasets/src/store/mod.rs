@@ -1,0 +1,18 @@
+//! Where files and their records go: a folder, or a prefix in a bucket.
+
+mod bucket;
+mod destination;
+mod fault;
+mod file;
+mod folder;
+mod outage;
+mod upload;
+
+pub use bucket::Bucket;
+pub(crate) use bucket::{ObjectInfo, ObjectMetadata, PutCondition};
+pub use destination::Store;
+pub(crate) use destination::{NewFile, SpillFile};
+pub use file::{IfExists, StoredFile, Written};
+pub use folder::FileLock;
+pub use outage::WarningHandler;
+pub(crate) use upload::Upload;

@@ -1,0 +1,16 @@
+//! Work in chunks on one machine, with no queue: `haul get` to a bucket or into shards, and `haul verify --repair`.
+//!
+//! Threads, time and files come only from the [`Downloader`](haul_engine::Downloader) and the store, and no task blocks
+//! on another. So a simulation can run all of it on one thread.
+
+mod get;
+mod monitor;
+mod options;
+mod repair;
+mod scheduler;
+mod task;
+
+pub use get::run_local;
+pub use monitor::LocalMonitor;
+pub use options::{LocalOptions, RunSettings};
+pub use repair::repair;

@@ -1,0 +1,89 @@
+//! How a list is cut into chunks, and how their items are fetched.
+
+use serde::{Deserialize, Serialize};
+
+/// What an output holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// A file or an object for each item.
+    Files,
+    /// A tar for each chunk.
+    Shards,
+}
+
+impl Layout {
+    /// The items in a chunk, unless the user says otherwise. A shard has as many as img2dataset puts in one. A chunk of
+    /// files has enough that its six requests for records count for little, and few enough to repeat after a crash.
+    pub fn default_chunk_size(self) -> u64 {
+        match self {
+            Self::Files => 1000,
+            Self::Shards => 10_000,
+        }
+    }
+}
+
+/// How a list becomes chunks.
+#[derive(Clone, Debug)]
+pub struct ListOptions {
+    /// What the list is called. Its bad rows take the place of those that an earlier list of that name had.
+    pub label: String,
+    /// What the output holds.
+    pub layout: Layout,
+    /// The most items in a chunk.
+    pub chunk_size: u64,
+    /// Whether a row without a name gets its URL's whole path.
+    pub keep_paths: bool,
+    /// Whether rows whose items have failed are fetched again.
+    pub retry_failed: bool,
+}
+
+impl ListOptions {
+    /// The options that `haul get` has by default.
+    pub fn new(label: impl Into<String>, layout: Layout) -> Self {
+        let chunk_size = layout.default_chunk_size();
+        Self { label: label.into(), layout, chunk_size, keep_paths: false, retry_failed: true }
+    }
+}
+
+/// How a chunk's items are fetched. A worker's message stores it, and what that leaves out is for each worker to say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FetchOptions {
+    /// The most requests at once to a host, from the worker that has the chunk.
+    pub per_host: u32,
+    /// The most requests a second to a host, likewise.
+    pub rate: Option<f64>,
+    /// Retries after a transient failure.
+    pub retries: Option<u32>,
+    /// How long a server may be silent, in seconds.
+    pub timeout: Option<f64>,
+    /// What haul calls itself.
+    pub user_agent: Option<String>,
+    /// The largest file.
+    pub max_size: Option<u64>,
+    /// Whether files that haul did not write are replaced.
+    pub overwrite: bool,
+    /// Whether the length alone shows that a file has not changed.
+    pub assume_unchanged: bool,
+    /// Whether files get their names without being synced. Shards and records are synced all the same.
+    pub no_sync: bool,
+}
+
+/// The engine's default.
+const DEFAULT_PER_HOST: u32 = 32;
+
+impl Default for FetchOptions {
+    fn default() -> Self {
+        Self {
+            per_host: DEFAULT_PER_HOST,
+            rate: None,
+            retries: None,
+            timeout: None,
+            user_agent: None,
+            max_size: None,
+            overwrite: false,
+            assume_unchanged: false,
+            no_sync: false,
+        }
+    }
+}

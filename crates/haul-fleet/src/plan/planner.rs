@@ -1,0 +1,305 @@
+//! Decides which chunks a list needs: new ones for its new rows, and the unfinished ones that hold its other rows.
+
+use std::collections::BTreeMap;
+
+use haul_core::address::Address;
+use haul_core::naming::{DerivedName, usable_sources};
+use haul_datasets::shard::ShardId;
+use haul_datasets::{
+    Credentials, Error, ItemPosition, NameTable, NamedRow, NamingPolicy, Relisted, ReplaceDone, Result, StopSignal,
+    Store, StoredItem,
+};
+use haul_engine::Item;
+use tracing::debug;
+
+use super::spool::{Spool, SpooledChunk};
+use crate::observer::{Observer, PlanSummary};
+use crate::options::{FetchOptions, Layout, ListOptions};
+use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ItemCounts};
+
+/// Rejected rows are stored in reports of this many, as large as a shard's.
+const REJECTED_PER_CHUNK: usize = 10_000;
+const CREDENTIALS_NOT_STORED: &str = "the list has logins or headers, which are not stored; give them with --netrc or a \
+                                      settings file where the files are fetched";
+
+/// A chunk that is to be fetched.
+pub(crate) struct PlannedChunk {
+    pub(crate) number: u64,
+    pub(crate) group: u64,
+    pub(crate) items: u64,
+    /// Its items, which the sender must store. `None` for an earlier run's chunk.
+    pub(crate) new_lines: Option<Vec<u8>>,
+    /// Whether an earlier try may have left its files or its shard.
+    pub(crate) is_resumed: bool,
+    /// The fingerprints of the queues that it has been sent to before.
+    pub(crate) sent_to: Vec<String>,
+}
+
+/// Takes chunks to where they are fetched.
+pub(crate) trait ChunkSender {
+    /// The group of an item. A chunk holds items of one group.
+    fn group_of(&self, address: &Address, name: &str) -> u64;
+
+    /// Whether an earlier run's unfinished chunk will be fetched without being sent again.
+    fn is_queued(&self, files: &ChunkFiles) -> bool;
+
+    /// Stores a chunk if it is new, and sends it. Both may wait until the [flush](Self::flush).
+    fn send(&mut self, chunk: PlannedChunk, so_far: &PlanSummary) -> Result<()>;
+
+    /// Stores and sends what is waiting.
+    fn flush(&mut self) -> Result<()>;
+}
+
+/// What planning a list has left.
+pub(crate) struct Plan {
+    pub(crate) summary: PlanSummary,
+    pub(crate) names: NameTable,
+    /// The chunks that were finished before, and hold items of this list.
+    pub(crate) finished_chunks: Vec<u64>,
+    /// Why the list could not be read to its end. The rows before that point have been planned.
+    pub(crate) list_error: Option<Error>,
+}
+
+/// Opens an output's records or starts them, and refuses an output that holds something else.
+pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &FetchOptions) -> Result<ChunkRecords> {
+    let first_shard = ShardId { number: 0, stamp: 0 }.tar_name();
+    // Looked for before the records, since a run that is under way stores its records before any shard.
+    let has_shards = layout == Layout::Shards && !fetch.overwrite && store.exists(&first_shard)?;
+    let records = match ChunkRecords::open(store)? {
+        Some(records) => records,
+        None if has_shards => {
+            let why = format!("{store} has shards that haul has no records of; use --overwrite to replace them");
+            return Err(Error::Setting(why));
+        }
+        None => ChunkRecords::create(store, layout)?,
+    };
+    match (records.layout, layout) {
+        (Layout::Files, Layout::Shards) => {
+            Err(Error::Setting(format!("{store} holds plain files; choose another place for shards")))
+        }
+        (Layout::Shards, Layout::Files) => {
+            Err(Error::Setting(format!("{store} holds shards; add --shards, or choose another place")))
+        }
+        _ => Ok(records),
+    }
+}
+
+/// Plans one list. Every call blocks.
+pub(crate) struct Planner<'a> {
+    records: &'a ChunkRecords,
+    list: &'a ListOptions,
+    observer: &'a dyn Observer,
+    stop: &'a StopSignal,
+    /// What was there before this run.
+    earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
+    names: NameTable,
+    next_number: u64,
+    /// The rejected rows that have not been stored yet, and how many reports of them have.
+    rejected: Vec<StoredItem>,
+    rejected_chunks: u64,
+    summary: PlanSummary,
+}
+
+impl<'a> Planner<'a> {
+    /// Learns the names that earlier runs gave out in `earlier_chunks`.
+    pub(crate) fn new(
+        records: &'a ChunkRecords,
+        earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
+        list: &'a ListOptions,
+        replace_done: ReplaceDone,
+        observer: &'a dyn Observer,
+        stop: &'a StopSignal,
+    ) -> Result<Self> {
+        records.mark_list_unread(&list.label)?;
+        let names = NameTable::new(NamingPolicy {
+            derived_name: if list.keep_paths { DerivedName::WholePath } else { DerivedName::FileName },
+            credentials: Credentials::Strip,
+            retries_failed: list.retry_failed,
+            // A sample cannot be taken out of its shard.
+            replace_done: if list.layout == Layout::Shards { ReplaceDone::Never } else { replace_done },
+        })?;
+        let mut planner = Self {
+            records,
+            list,
+            observer,
+            stop,
+            next_number: earlier_chunks.keys().filter_map(ChunkId::number).max().map_or(0, |last| last + 1),
+            earlier_chunks,
+            names,
+            rejected: Vec::new(),
+            rejected_chunks: 0,
+            summary: PlanSummary::default(),
+        };
+        planner.restore_names()?;
+        Ok(planner)
+    }
+
+    fn restore_names(&mut self) -> Result<()> {
+        for (id, files) in self.earlier_chunks.iter().filter(|(id, _)| !id.is_rejected_of(&self.list.label)) {
+            self.stop.check()?;
+            self.records.sync_chunk(id)?;
+            let items = self.records.current_items(id, files)?;
+            let Some(chunk) = id.number() else {
+                items.iter().try_for_each(|item| self.names.restore_rejected(item))?;
+                continue;
+            };
+            self.summary.earlier += ItemCounts::of(&items);
+            for (line, item) in (0..).zip(items) {
+                self.names.restore(item, ItemPosition { chunk, line })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the list, and gives `sender` what the output does not have yet.
+    pub(crate) fn run<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        mut self,
+        items: impl Iterator<Item = std::result::Result<Item, E>>,
+        sender: &mut dyn ChunkSender,
+    ) -> Result<Plan> {
+        let mut spool = Spool::new(self.list.chunk_size);
+        let mut list_error = None;
+        for item in items {
+            self.stop.check()?;
+            match item {
+                Ok(item) => self.add_row(item, &mut spool, sender)?,
+                Err(error) => {
+                    list_error = Some(haul_engine::Error::List(error.into()).into());
+                    break;
+                }
+            }
+        }
+        self.stop.check()?;
+        let finished_chunks = self.resume_relisted(sender)?;
+        while let Some(chunk) = spool.take_remaining().map_err(Error::temporary_file)? {
+            self.send_new(chunk, sender)?;
+        }
+        sender.flush()?;
+        self.store_rejected()?;
+        // Only now that the new chunks are stored, so that a crash can leave an item twice but never lose it.
+        self.remove_superseded()?;
+        if list_error.is_none() {
+            self.remove_stale_rejected()?;
+            self.records.mark_list_read(&self.list.label)?;
+        }
+        Ok(Plan { summary: self.summary, names: self.names, finished_chunks, list_error })
+    }
+
+    fn add_row(&mut self, item: Item, spool: &mut Spool, sender: &mut dyn ChunkSender) -> Result<()> {
+        let had_stripped = self.names.has_stripped();
+        let row = self.names.add(item)?;
+        if self.names.has_stripped() && !had_stripped {
+            self.observer.warn(CREDENTIALS_NOT_STORED.into());
+        }
+        match row {
+            NamedRow::New(item, address) => {
+                let group = sender.group_of(&address, &item.name);
+                if let Some(chunk) = spool.add(group, &item).map_err(Error::temporary_file)? {
+                    self.send_new(chunk, sender)?;
+                }
+            }
+            NamedRow::Repeated(_) => self.summary.repeated += 1,
+            NamedRow::Known(_) => self.summary.known += 1,
+            NamedRow::Rejected(item) => {
+                self.summary.rejected += 1;
+                self.observer.failed(&item);
+                self.rejected.push(item);
+                if self.rejected.len() == REJECTED_PER_CHUNK {
+                    self.store_rejected()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn send_new(&mut self, chunk: SpooledChunk, sender: &mut dyn ChunkSender) -> Result<()> {
+        let SpooledChunk { group, items, lines } = chunk;
+        let number = self.next_number;
+        self.next_number += 1;
+        self.summary.new_items += items;
+        self.summary.chunks += 1;
+        debug!(chunk = number, items, "cut a new chunk");
+        // An item that replaces an earlier one may find that one's file. A new shard never finds another.
+        let is_resumed = self.list.layout == Layout::Files && self.names.has_replaced();
+        let chunk = PlannedChunk { number, group, items, new_lines: Some(lines), is_resumed, sent_to: Vec::new() };
+        sender.send(chunk, &self.summary)
+    }
+
+    /// Goes through the earlier chunks that hold rows of this list. The unfinished ones get the list's present URLs,
+    /// and are sent unless they are on the queue. Returns the finished ones.
+    fn resume_relisted(&mut self, sender: &mut dyn ChunkSender) -> Result<Vec<u64>> {
+        let mut finished = Vec::new();
+        for &number in self.names.relisted_chunks() {
+            self.stop.check()?;
+            let id = ChunkId::numbered(number);
+            let files = &self.earlier_chunks[&id];
+            if files.report.is_some() {
+                finished.push(number);
+                continue;
+            }
+            let mut items = self.records.listed_items(&id)?;
+            let mut has_new_urls = false;
+            for item in &mut items {
+                has_new_urls |= self.names.renew(item)? == Relisted::WithNewUrls;
+            }
+            if has_new_urls {
+                debug!(chunk = number, "giving an unfinished chunk the list's new URLs");
+                self.records.replace_items(&id, &items)?;
+            }
+            let Some(first) = items.first().filter(|_| !sender.is_queued(files)) else { continue };
+            debug!(chunk = number, "resuming an unfinished chunk");
+            let sources = usable_sources(&first.url, &first.mirrors);
+            let chunk = PlannedChunk {
+                number,
+                group: sources.map_or(0, |sources| sender.group_of(&sources[0], &first.name)),
+                items: items.len() as u64,
+                new_lines: None,
+                is_resumed: true,
+                sent_to: files.sent_to.clone(),
+            };
+            self.summary.resumed_items += chunk.items;
+            self.summary.chunks += 1;
+            sender.send(chunk, &self.summary)?;
+        }
+        Ok(finished)
+    }
+
+    fn store_rejected(&mut self) -> Result<()> {
+        if self.rejected.is_empty() {
+            return Ok(());
+        }
+        let id = ChunkId::rejected(&self.list.label, self.rejected_chunks);
+        self.rejected_chunks += 1;
+        let round = self.earlier_chunks.remove(&id).map_or(0, |files| files.next_round());
+        self.records.store_report(&id, round, &std::mem::take(&mut self.rejected)).map(drop)
+    }
+
+    /// Removes the reports of this list's rejected rows that this run has not written anew.
+    fn remove_stale_rejected(&self) -> Result<()> {
+        let mut stale = self.earlier_chunks.keys().filter(|id| id.is_rejected_of(&self.list.label));
+        stale.try_for_each(|id| self.records.remove_chunk(id))
+    }
+
+    /// Takes the items that are in later chunks now out of their old reports, so that each is counted once.
+    fn remove_superseded(&mut self) -> Result<()> {
+        for (id, files) in &self.earlier_chunks {
+            let (Some(number), Some(_)) = (id.number(), files.report) else { continue };
+            let lines = self.names.superseded_lines(number)?;
+            if lines.is_empty() {
+                continue;
+            }
+            self.stop.check()?;
+            debug!(chunk = number, items = lines.len(), "taking retried items out of their old report");
+            let mut kept = Vec::new();
+            for (line, item) in (0..).zip(self.records.current_items(id, files)?) {
+                if lines.binary_search(&line).is_ok() {
+                    self.summary.earlier -= ItemCounts::of([&item]);
+                } else {
+                    kept.push(item);
+                }
+            }
+            self.records.store_report(id, files.next_round(), &kept)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! Work in chunks on many machines: a submit sends a message for each chunk, and workers take them.
+
+mod message;
+mod submit;
+mod worker;
+
+pub use submit::Submission;
+pub use worker::Worker;

@@ -1,0 +1,156 @@
+//! `haul submit`: stores a list's chunks beside the output, and sends a message for each.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use haul_core::address::Address;
+use haul_datasets::{Error, ReplaceDone, Result, StopSignal, Store};
+use haul_engine::Item;
+use haul_queue::{Message, Queue};
+
+use super::message::{ChunkMessage, FORMAT, queue_error};
+use crate::observer::{Observer, PlanSummary};
+use crate::options::{FetchOptions, ListOptions};
+use crate::plan::{ChunkSender, PlannedChunk, Planner, open_records};
+use crate::records::{ChunkFiles, ChunkId, ChunkRecords, fingerprint};
+
+/// As many chunks as one request to SQS takes are stored side by side.
+const BATCH_CHUNKS: usize = 10;
+/// A batch of large chunks goes early, to bound the memory. Chosen, not measured.
+const BATCH_BYTES: usize = 32 << 20;
+
+/// What to submit, and where to.
+pub struct Submission<'a> {
+    /// Where the files and records go.
+    pub store: &'a Store,
+    /// Where the messages go.
+    pub queue: &'a dyn Queue,
+    /// How the list becomes chunks.
+    pub list: ListOptions,
+    /// How many groups the hosts are hashed into.
+    pub groups: u64,
+    /// How many groups each host is spread over. They share its limits.
+    pub host_workers: u32,
+    /// How the items are to be fetched, with the limits on a host for the whole fleet.
+    pub fetch: FetchOptions,
+    /// Is told of bad rows and of progress.
+    pub observer: Arc<dyn Observer>,
+}
+
+impl Submission<'_> {
+    /// Sends what the output does not have yet. A list that breaks is submitted up to the break, and is then an error.
+    /// This blocks.
+    pub fn run<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        &self,
+        items: impl Iterator<Item = std::result::Result<Item, E>>,
+    ) -> Result<PlanSummary> {
+        let observer = self.observer.clone();
+        let store = self.store.with_warnings(Arc::new(move |warning| observer.warn(warning)));
+        let Some(_lock) = ChunkRecords::try_lock(&store)? else {
+            return Err(Error::Setting(format!("another run is writing to {store}; run this one after it")));
+        };
+        let records = open_records(&store, self.list.layout, &self.fetch)?;
+        let chunks = records.chunks()?;
+        let mut sender = QueueSender {
+            submission: self,
+            records: &records,
+            queue_fingerprint: fingerprint(self.queue.address()),
+            was_queue_empty: !chunks.is_empty() && self.queue.is_empty().map_err(queue_error)?,
+            batch: Vec::new(),
+        };
+        let replace_done = if self.fetch.overwrite { ReplaceDone::Allowed } else { ReplaceDone::Never };
+        // A submit can be killed at any point, so nothing stops it in an orderly way.
+        let never_stopped = StopSignal::default();
+        let planner = Planner::new(&records, chunks, &self.list, replace_done, &*self.observer, &never_stopped)?;
+        let plan = planner.run(items, &mut sender)?;
+        plan.list_error.map_or(Ok(plan.summary), Err)
+    }
+}
+
+struct QueueSender<'a> {
+    submission: &'a Submission<'a>,
+    records: &'a ChunkRecords,
+    queue_fingerprint: String,
+    /// If so, an unfinished chunk's message has expired or been purged.
+    was_queue_empty: bool,
+    batch: Vec<PlannedChunk>,
+}
+
+fn hash(text: &str) -> u64 {
+    u64::from_str_radix(&fingerprint(text), 16).unwrap_or_default()
+}
+
+impl QueueSender<'_> {
+    fn message(&self, chunk: &PlannedChunk) -> Message {
+        let Submission { fetch, host_workers, .. } = self.submission;
+        let options = FetchOptions {
+            per_host: (fetch.per_host / host_workers).max(1),
+            rate: fetch.rate.map(|rate| rate / f64::from(*host_workers)),
+            ..fetch.clone()
+        };
+        let message = ChunkMessage {
+            format: FORMAT,
+            to: self.records.store.to_string(),
+            stamp: self.records.stamp,
+            chunk: chunk.number,
+            items: chunk.items,
+            is_resumed: chunk.is_resumed,
+            options,
+        };
+        // SQS drops a message whose ID it has seen in the last five minutes, even if that one is gone.
+        let was_sent = chunk.sent_to.contains(&self.queue_fingerprint);
+        let nonce = if was_sent { SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() } else { 0 };
+        Message {
+            id: format!("{}-{}-{}-{nonce}", fingerprint(&message.to), message.stamp, chunk.number),
+            group: chunk.group.to_string(),
+            body: message.body(),
+        }
+    }
+}
+
+impl ChunkSender for QueueSender<'_> {
+    /// The scheme does not count, since the same machine is behind `http` and `https`.
+    fn group_of(&self, address: &Address, name: &str) -> u64 {
+        let Submission { groups, host_workers, .. } = *self.submission;
+        let share = if host_workers > 1 { hash(name) % u64::from(host_workers) } else { 0 };
+        hash(address.host().authority()) % groups + share * groups
+    }
+
+    fn is_queued(&self, files: &ChunkFiles) -> bool {
+        files.sent_to.contains(&self.queue_fingerprint) && !self.was_queue_empty
+    }
+
+    fn send(&mut self, chunk: PlannedChunk, so_far: &PlanSummary) -> Result<()> {
+        self.batch.push(chunk);
+        let bytes: usize = self.batch.iter().flat_map(|chunk| &chunk.new_lines).map(Vec::len).sum();
+        if self.batch.len() == BATCH_CHUNKS || bytes >= BATCH_BYTES {
+            self.flush()?;
+            self.submission.observer.planned(so_far);
+        }
+        Ok(())
+    }
+
+    /// A chunk is stored before it is sent, and marked after, so a crash between the steps loses nothing.
+    fn flush(&mut self) -> Result<()> {
+        let batch = std::mem::take(&mut self.batch);
+        let records = self.records;
+        in_parallel(&batch, |chunk| match &chunk.new_lines {
+            Some(lines) => records.store_new_chunk(&ChunkId::numbered(chunk.number), lines),
+            None => Ok(()),
+        })?;
+        let messages = Vec::from_iter(batch.iter().map(|chunk| self.message(chunk)));
+        self.submission.queue.send(&messages).map_err(queue_error)?;
+        let queue = &self.queue_fingerprint;
+        in_parallel(&batch, |chunk| records.mark_sent(&ChunkId::numbered(chunk.number), chunk.items, queue))
+    }
+}
+
+fn in_parallel(chunks: &[PlannedChunk], work: impl Fn(&PlannedChunk) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(chunks.iter().map(|chunk| scope.spawn(|| work(chunk))));
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,150 @@
+//! Packs a chunk's files into one shard, with a report beside it.
+//!
+//! Of several runs that pack one chunk, the first to commit wins, and the chunk's report is made to agree with that
+//! shard. Otherwise a worker that wakes past its lease could replace it with a poorer one.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use haul_datasets::shard::{self, PackedShard, ShardId, ShardScan, ShardSink, ShardSlot, ShardWriter};
+use haul_datasets::{Error, IfExists, ItemResult, Result, Store, StoredItem, Written};
+use haul_engine::{Cause, CauseKind};
+use tracing::debug;
+
+use super::runner::{ChunkRunner, ChunkTry};
+use crate::records::{ChunkId, ChunkRecords};
+
+/// What is under a shard's names.
+enum ShardFound {
+    Nothing,
+    Own(ShardScan),
+    Foreign,
+}
+
+fn look_for_shard(store: &Store, id: ShardId, attempt: ChunkTry) -> Result<ShardFound> {
+    // haul stores the tar before the report. So a report that is seen before a missing tar is not haul's.
+    let has_report = store.exists(&id.report_name())?;
+    let Some(scan) = shard::scan(store, id, &|_| None)? else {
+        return Ok(if has_report { ShardFound::Foreign } else { ShardFound::Nothing });
+    };
+    // An empty shard does not say whose it is.
+    let is_empty = !scan.is_own && scan.damage.is_none();
+    let is_own = scan.is_own || (is_empty && attempt == ChunkTry::Resumed);
+    Ok(if is_own { ShardFound::Own(scan) } else { ShardFound::Foreign })
+}
+
+fn shard_report(id: ShardId, items: &[StoredItem]) -> Vec<u8> {
+    items.iter().enumerate().flat_map(|(line, item)| id.describe(line, item)).collect()
+}
+
+/// Gives `items` the results that a stored shard shows.
+fn take_results(store: &Store, id: ShardId, scan: &ShardScan, items: &mut [StoredItem]) -> Result<()> {
+    debug!(chunk = id.number, samples = scan.samples.len(), "the chunk's shard is there already");
+    for (line, item) in items.iter_mut().enumerate() {
+        let Some(sample) = scan.samples.get(&line) else {
+            item.fail(Cause::new(CauseKind::Abandoned, "it failed in a run that ended before it said why"));
+            continue;
+        };
+        if let Some(name) = &sample.name {
+            item.set_final_name(name);
+        }
+        item.result = Some(ItemResult::Done(sample.size));
+        item.crc32 = Some(sample.crc32);
+        item.metadata_crc32 = Some(sample.metadata_crc32);
+    }
+    store.write(&id.report_name(), shard_report(id, items), IfExists::Keep).map(drop)
+}
+
+/// The results of an unfinished chunk whose shard is there, as after a kill between the shard and the report.
+pub(crate) fn adopt_shard(records: &ChunkRecords, number: u64) -> Result<Option<Vec<StoredItem>>> {
+    let id = records.shard(number);
+    let ShardFound::Own(scan) = look_for_shard(&records.store, id, ChunkTry::Resumed)? else { return Ok(None) };
+    let mut items = records.listed_items(&ChunkId::numbered(number))?;
+    take_results(&records.store, id, &scan, &mut items)?;
+    Ok(Some(items))
+}
+
+impl ChunkRunner<'_> {
+    /// Gives each item its result by the chunk's shard, which is packed unless it is there.
+    pub(crate) async fn pack_shard(&self, items: &mut Vec<StoredItem>, mut attempt: ChunkTry) -> Result<()> {
+        let store = &self.records.store;
+        let id = self.records.shard(self.number);
+        let slots = Vec::from_iter((0..items.len()).map(|line| (line, line)));
+        // The second turn learns whose shard took the name during the first.
+        for _ in 0..2 {
+            let if_exists = match look_for_shard(store, id, attempt)? {
+                ShardFound::Own(scan) => return take_results(store, id, &scan, items),
+                ShardFound::Nothing => IfExists::Keep,
+                ShardFound::Foreign if self.options.overwrite => IfExists::Replace,
+                ShardFound::Foreign => {
+                    let names = id.tar_name().replace("tar", "*");
+                    let why = format!("haul did not write the {names} that is there; a retry takes a new name");
+                    items.iter_mut().for_each(|item| item.fail(Cause::new(CauseKind::Exists, why.as_str())));
+                    return Ok(());
+                }
+            };
+            let mut results = items.clone();
+            if self.write_shard(&mut results, &slots, Vec::new()).await?.commit(if_exists)? == Written::Stored {
+                *items = results;
+                return store.write(&id.report_name(), shard_report(id, items), IfExists::Replace).map(drop);
+            }
+            debug!(chunk = self.number, "another writer has taken the shard's name");
+            attempt = ChunkTry::Resumed;
+        }
+        Err(Error::Service(format!("{store}/{} keeps changing", id.tar_name())))
+    }
+
+    /// Replaces a damaged shard by one with its `intact` samples, and with the items on the `damaged` lines of its
+    /// report fetched again. `chunk_lines` gives each line of the report its line in the chunk.
+    pub(crate) async fn repack_shard(
+        &self,
+        items: &mut [StoredItem],
+        chunk_lines: &[usize],
+        intact: Vec<Range<u64>>,
+        damaged: &[usize],
+    ) -> Result<()> {
+        let store = &self.records.store;
+        let id = self.records.shard(self.number);
+        debug!(chunk = self.number, intact = intact.len(), damaged = damaged.len(), "repacking a shard");
+        let slots = Vec::from_iter(damaged.iter().map(|&line| (line, chunk_lines[line])));
+        self.write_shard(items, &slots, intact).await?.commit(IfExists::Replace)?;
+
+        // The shard's report has a line for every listed row, also for one that has since gone to a later shard.
+        let mut listed = self.records.listed_items(&ChunkId::numbered(self.number))?;
+        let current = BTreeMap::from_iter(chunk_lines.iter().zip(&*items));
+        for (line, item) in listed.iter_mut().enumerate() {
+            match current.get(&line) {
+                Some(&current) => item.clone_from(current),
+                None => item.fail(Cause::new(CauseKind::Abandoned, "it failed here, and was retried in a later shard")),
+            }
+        }
+        store.write(&id.report_name(), shard_report(id, &listed), IfExists::Replace).map(drop)
+    }
+
+    /// Writes a shard as the files arrive. Each slot is an index into `items` and that item's line in the chunk.
+    async fn write_shard(
+        &self,
+        items: &mut [StoredItem],
+        slots: &[(usize, usize)],
+        old_samples: Vec<Range<u64>>,
+    ) -> Result<PackedShard> {
+        let store = self.records.store.with_stop(self.stop);
+        // A shard that a dead run left unfinished would take up room beside this one.
+        store.sweep(&self.owner());
+        let mut writer = ShardWriter::create(&store, self.records.shard(self.number), &self.owner(), self.time)?;
+        writer.copy_samples(old_samples)?;
+        let sink_slots = slots.iter().map(|&(index, line)| ShardSlot { line, item: items[index].clone() });
+        let sink = Arc::new(ShardSink::new(writer, sink_slots.collect(), self.memory));
+        let indexes = Vec::from_iter(slots.iter().map(|&(index, _)| index));
+        if let Err(error) = self.run_job(self.fetcher.downloader.job_into(sink.clone()), items, &indexes).await {
+            sink.discard();
+            return Err(error);
+        }
+        let packed = sink.finish()?;
+        for &(index, line) in slots {
+            items[index].metadata_crc32 = packed.metadata_crc32s.get(&line).copied();
+        }
+        Ok(packed)
+    }
+}

@@ -1,0 +1,100 @@
+//! Turns the flags of `get` and `submit` into the options of work in chunks.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use haul_core::address::redact;
+use haul_fleet::{FetchOptions, Layout, ListOptions, LocalMonitor, Observer, RunSettings, StoredItem};
+
+use crate::config::DownloadClient;
+use crate::flags::GetFlags;
+use crate::show::{FailedItem, Reporter, Watched};
+
+/// Refuses the flags of `get` that need a ledger or a stream.
+pub(super) fn check_flags(flags: &GetFlags) -> Result<()> {
+    if flags.folder.state.is_some() {
+        bail!("--state does not go with a bucket, shards or a queue");
+    }
+    if flags.output.as_deref() == Some("-") {
+        bail!("-o - does not go with a bucket, shards or a queue");
+    }
+    if flags.update && flags.shards {
+        bail!("--update does not go with shards, since a sample cannot be replaced; pack them again in a new place");
+    }
+    Ok(())
+}
+
+/// What the lists are called together.
+fn label(flags: &GetFlags) -> String {
+    // However its path is typed, a file is the same list.
+    let lists = flags.lists.iter().map(|list| match list.canonicalize() {
+        Ok(path) if path.is_file() => path.to_string_lossy().into(),
+        _ => redact(&list.to_string_lossy()),
+    });
+    let label = Vec::from_iter(lists).join(", ");
+    if label.is_empty() { "The command line".into() } else { label }
+}
+
+pub(super) fn list_options(flags: &GetFlags) -> ListOptions {
+    let mut list = ListOptions::new(label(flags), if flags.shards { Layout::Shards } else { Layout::Files });
+    list.chunk_size = flags.chunk.unwrap_or(list.chunk_size);
+    list.keep_paths = flags.keep_paths;
+    list
+}
+
+fn network_options(client: &DownloadClient) -> FetchOptions {
+    let limits = &client.limits;
+    let defaults = FetchOptions::default();
+    FetchOptions {
+        per_host: limits.per_host.unwrap_or(defaults.per_host),
+        rate: limits.rate,
+        retries: limits.retries,
+        timeout: limits.timeout.map(|timeout| timeout.as_secs_f64()),
+        user_agent: limits.user_agent.clone(),
+        ..defaults
+    }
+}
+
+pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> FetchOptions {
+    FetchOptions {
+        max_size: flags.max_size,
+        overwrite: flags.overwrite,
+        assume_unchanged: flags.assume_unchanged,
+        no_sync: flags.no_sync,
+        ..network_options(client)
+    }
+}
+
+/// The settings of a run on this machine that shows its warnings and failures on `reporter`.
+pub(super) fn run_settings(client: &DownloadClient, reporter: &Arc<Reporter>) -> RunSettings {
+    let defaults = RunSettings::default();
+    RunSettings {
+        fetch: network_options(client),
+        capacity: client.limits.jobs.map_or(defaults.capacity, u64::from),
+        authorize: client.clone().into_fetcher().authorize,
+        observer: reporter.clone(),
+        ..defaults
+    }
+}
+
+impl Observer for Reporter {
+    fn warn(&self, warning: String) {
+        Reporter::warn(self, &warning);
+    }
+
+    fn failed(&self, item: &StoredItem) {
+        if let Some(failure) = FailedItem::of_stored(item) {
+            self.fail(failure);
+        }
+    }
+}
+
+impl Watched for LocalMonitor {
+    fn progress(&self) -> haul_engine::Progress {
+        LocalMonitor::progress(self)
+    }
+
+    fn cancel(&self) {
+        LocalMonitor::cancel(self);
+    }
+}
