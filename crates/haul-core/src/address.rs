@@ -152,7 +152,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&redact(self.url.as_str()))
+        f.write_str(&redact_for_log(self.url.as_str()))
     }
 }
 
@@ -235,10 +235,29 @@ fn may_be_grant(key: &str) -> bool {
 
 /// Hides the login and any signature or token in text that was meant as a URL, valid or not.
 pub fn redact(url: &str) -> String {
+    let is_secret_key = |key: &str| is_secret(key) || key.eq_ignore_ascii_case("key");
+    redact_where(url, |pair| pair.split_once('=').is_some_and(|(key, _)| is_secret_key(key)))
+}
+
+/// Hides more than [`redact`]: every value of the query that could be a secret of a scheme that haul does not know.
+/// Logs get pasted into bug reports, and nobody needs to fetch a URL from one.
+pub fn redact_for_log(url: &str) -> String {
+    /// Random tokens have at least 64 bits, which is this many letters of base64.
+    const SHORTEST_TOKEN: usize = 11;
+    const WORDS: &[&str] = &["key", "pass", "pwd", "secret", "session", "sid", "cred", "code", "ticket"];
+    redact_where(url, |pair| {
+        let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+        let key = key.to_ascii_lowercase();
+        value.len() >= SHORTEST_TOKEN || may_be_grant(&key) || WORDS.iter().any(|word| key.contains(word))
+    })
+}
+
+fn redact_where(url: &str, is_hidden: impl Fn(&str) -> bool) -> String {
     let Some((front, query)) = url.split_once('?') else { return redact_login(url) };
-    let redact_pair = |pair: &str| match key_of(pair) {
-        key if is_secret(key) || key.eq_ignore_ascii_case("key") => format!("{key}=***"),
-        _ => pair.to_owned(),
+    let redact_pair = |pair: &str| match pair.split_once('=') {
+        _ if !is_hidden(pair) => pair.to_owned(),
+        Some((key, _)) => format!("{key}=***"),
+        None => "***".into(),
     };
     let pairs: Vec<String> = query.split('&').map(redact_pair).collect();
     format!("{}?{}", redact_login(front), pairs.join("&"))
@@ -299,5 +318,12 @@ mod tests {
         assert_eq!(redact("http://me:pa/ss@a/b"), "http://***@a/b");
         assert_eq!(redact("http://a:80/@me"), "http://a:80/@me");
         assert_eq!(redact("not a url"), "not a url");
+    }
+
+    #[test]
+    fn a_log_hides_what_could_be_a_secret_of_any_scheme() {
+        let address =
+            Address::parse("http://u:p@a.test/f?id=17&auth=x&PHPSESSID=y&k=0123456789abcdef&0123456789abcdef");
+        assert_eq!(address.unwrap().to_string(), "http://***@a.test/f?id=17&auth=***&PHPSESSID=***&k=***&***");
     }
 }

@@ -128,14 +128,14 @@ impl std::fmt::Display for Wait {
 /// The numbers behind [`Progress`], shared between a job's threads.
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
-    pub(crate) items: parking_lot::Mutex<ItemCounts>,
+    pub(crate) items: parking_lot::Mutex<JobCounts>,
     pub(crate) bytes_received: AtomicU64,
     pub(crate) files_being_checked: AtomicU64,
 }
 
 /// The counts that must add up, and so change under one lock.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ItemCounts {
+pub(crate) struct JobCounts {
     pub(crate) total: u64,
     pub(crate) done: u64,
     pub(crate) kept: u64,
@@ -147,7 +147,7 @@ pub(crate) struct ItemCounts {
     pub(crate) has_list_ended: bool,
 }
 
-impl ItemCounts {
+impl JobCounts {
     pub(crate) fn pending(&self) -> u64 {
         self.total - self.done - self.failed
     }
@@ -155,7 +155,7 @@ impl ItemCounts {
 
 impl Counters {
     pub(crate) fn progress(&self, running: Vec<Running>, mut waits: Vec<Wait>) -> Progress {
-        let ItemCounts { total, done, kept, failed, repeated, bytes, with_other_runs, has_list_ended } =
+        let JobCounts { total, done, kept, failed, repeated, bytes, with_other_runs, has_list_ended } =
             *self.items.lock();
         if running.is_empty() && self.files_being_checked.load(Relaxed) > 0 {
             waits.push(Wait::Checking);

@@ -7,7 +7,7 @@ use super::state::{Fetch, FetchEnd, RequestEnd, ResumeState};
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::feedback::{HostFeedback, HostSignal};
-use crate::ranges::{Placement, UNKNOWN_LENGTH};
+use crate::ranges::{PiecePlacement, UNKNOWN_LENGTH};
 use crate::request::{BodySpan, ContentHead, ReplyHead, ReplyKind, RequestId};
 use crate::text::grouped;
 use crate::version::{Version, VersionMatch};
@@ -87,20 +87,20 @@ impl Fetch {
     }
 
     /// Says what to do with the next `count` bytes of a reply's body.
-    pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> Placement {
-        let Some(request) = self.index_of_active(id) else { return Placement::default() };
-        let Some(content) = &mut self.content else { return Placement::default() };
+    pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> PiecePlacement {
+        let Some(request) = self.index_of_active(id) else { return PiecePlacement::default() };
+        let Some(content) = &mut self.content else { return PiecePlacement::default() };
         self.in_flight[request].last_heard = now;
         if content.plan.would_overrun(id, count) {
             self.handle_overrun(request);
-            return Placement::default();
+            return PiecePlacement::default();
         }
         let placement = content.plan.handle_bytes(id, count);
         if let Some(limit) = self.options.max_size
             && content.plan.received() > limit
         {
             self.fail(too_large(limit));
-            return Placement::default();
+            return PiecePlacement::default();
         }
         placement
     }

@@ -7,4 +7,4 @@ mod plan;
 mod tests;
 
 pub(crate) use plan::RangePlan;
-pub use plan::{LOOKAHEAD, Placement, UNKNOWN_LENGTH};
+pub use plan::{LOOKAHEAD, PiecePlacement, UNKNOWN_LENGTH};

@@ -42,7 +42,7 @@ const SLOW_SHARE: f64 = 0.25;
 
 /// What to do with a piece of a reply's body.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Placement {
+pub struct PiecePlacement {
     /// The part of the piece that belongs in the file.
     pub keep: Range<usize>,
     /// Where in the file it goes.
@@ -276,9 +276,9 @@ impl RangePlan {
     }
 
     /// Says what to do with the next `count` bytes of a reply.
-    pub(crate) fn handle_bytes(&mut self, id: RequestId, count: usize) -> Placement {
-        let Some(index) = self.index_of(id) else { return Placement::default() };
-        let Some(reply) = self.requests[index].reply.clone() else { return Placement::default() };
+    pub(crate) fn handle_bytes(&mut self, id: RequestId, count: usize) -> PiecePlacement {
+        let Some(index) = self.index_of(id) else { return PiecePlacement::default() };
+        let Some(reply) = self.requests[index].reply.clone() else { return PiecePlacement::default() };
         let count = count as u64;
         let piece = reply.start..reply.end.min(reply.start.saturating_add(count));
         self.extend_into_gaps(index, piece.end, reply.end);
@@ -293,7 +293,7 @@ impl RangePlan {
         // Reading a reply to its very end keeps the connection usable.
         let is_last_piece = reply.end - reply.start == count;
         let keep = (kept.start - piece.start) as usize..(kept.end - piece.start) as usize;
-        Placement { keep, offset, more: request.left() > 0 || is_last_piece }
+        PiecePlacement { keep, offset, more: request.left() > 0 || is_last_piece }
     }
 
     /// A request whose reply has reached the end of its range and runs on into a gap takes that too, which saves a

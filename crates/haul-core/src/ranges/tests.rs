@@ -63,7 +63,7 @@ fn a_reply_without_the_first_missing_byte_is_refused() {
     assert!(!plan.handle_reply(now, id, 5..8));
     assert!(!plan.handle_reply(now, id, 0..4));
     assert!(plan.handle_reply(now, id, 2..10));
-    assert_eq!(plan.handle_bytes(id, 7), Placement { keep: 2..6, offset: 4, more: false });
+    assert_eq!(plan.handle_bytes(id, 7), PiecePlacement { keep: 2..6, offset: 4, more: false });
 }
 
 /// Downloads a file from a server that sends other ranges than asked and breaks off, and returns the ranges written.

@@ -43,7 +43,7 @@ impl Coordinator {
 
     /// Returns whether the item has a transfer.
     fn command_transfer(&mut self, id: ItemId, command: ItemCommand) -> bool {
-        let Some(transfer) = self.transfers.get(&id) else { return false };
+        let Some(transfer) = self.transfers.get(id) else { return false };
         match command {
             ItemCommand::Pause => {
                 self.dispatcher.pause(transfer);

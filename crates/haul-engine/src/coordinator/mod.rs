@@ -8,6 +8,7 @@ mod rows;
 mod run_loop;
 mod server_names;
 mod state;
+mod transfers;
 
 pub use state::SharedNames;
 pub(crate) use state::{Coordinator, CoordinatorParts, JobEnd};

@@ -1,6 +1,6 @@
 //! Records how each item has ended, counts it, and tells the program.
 
-use haul_core::address::redact;
+use haul_core::address::{redact, redact_for_log};
 use haul_core::cause::Cause;
 use rusqlite::Result;
 use tracing::debug;
@@ -20,7 +20,7 @@ pub(super) fn done_event(id: ItemId, item: LedgerItem, kept: bool) -> Event {
 impl Coordinator {
     pub(super) fn record(&mut self, ended: EndedItem) -> Result<()> {
         let EndedItem { key, outcome, memory } = ended;
-        self.transfers.remove(&key.id);
+        self.transfers.remove(key.id);
         self.names.handle_end(key.row);
         let event = match outcome {
             Outcome::Saved { name, receipt, committed } => {
@@ -91,7 +91,7 @@ impl Coordinator {
     }
 
     pub(super) fn report_failure(&mut self, failure: Failure) {
-        debug!(url = failure.url, cause = %failure.cause, "the item has failed");
+        debug!(url = %redact_for_log(&failure.url), cause = %failure.cause, "the item has failed");
         self.counts.failed += 1;
         self.events.push(Event::Failed(failure));
     }

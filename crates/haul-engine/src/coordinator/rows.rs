@@ -121,7 +121,7 @@ impl Coordinator {
         }
         if start == Start::First {
             self.start_transfer(key, item, download, None)?;
-            if let Some(transfer) = self.transfers.get(&key.id) {
+            if let Some(transfer) = self.transfers.get(key.id) {
                 self.dispatcher.move_to_front(transfer);
             }
         } else if let Some(window) = self.feed.offer(download.row.sources[0].host().as_str(), key) {
@@ -205,7 +205,7 @@ impl Coordinator {
         };
         let transfer = Transfer::new(job, new);
         self.dispatcher.add(&transfer);
-        self.transfers.insert(key.id, transfer);
+        self.transfers.insert(transfer);
         Ok(())
     }
 }

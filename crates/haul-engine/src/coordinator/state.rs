@@ -7,6 +7,7 @@ use std::time::Instant;
 use haul_core::name::SafeName;
 
 use super::feed::Feed;
+use super::transfers::Transfers;
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::event::EventSender;
@@ -17,11 +18,10 @@ use crate::intake::row_set::RowSet;
 use crate::item_id::ItemId;
 use crate::ledger::{Ledger, RowId};
 use crate::mailbox::{Mailbox, Panic};
-use crate::progress::{Counters, ItemCounts};
+use crate::progress::{Counters, JobCounts};
 use crate::sink::interface::Sink;
 use crate::sink::options::SinkOptions;
 use crate::transfer::context::JobContext;
-use crate::transfer::state::Transfer;
 
 /// The names of a longer list, of which a job is one chunk. The job's items all come with their names.
 pub trait SharedNames: Send + Sync {
@@ -66,13 +66,13 @@ pub(crate) struct Coordinator {
     pub(super) feed: Feed,
     /// The hosts whose windows have room.
     pub(super) windows_to_refill: VecDeque<Arc<str>>,
-    pub(super) transfers: BTreeMap<ItemId, Arc<Transfer>>,
+    pub(super) transfers: Transfers,
     /// The paused items that have no transfer.
     pub(super) paused: BTreeMap<ItemId, RowId>,
     pub(super) names: ServerNames,
     /// When to look at the items that other runs have, if there are any.
     pub(super) other_runs_due: Instant,
-    pub(super) counts: ItemCounts,
+    pub(super) counts: JobCounts,
     pub(super) counters: Arc<Counters>,
     pub(super) events: EventSender,
     pub(super) stopped_by: Option<JobEnd>,
@@ -127,7 +127,7 @@ impl Coordinator {
             },
             feed: Feed::new(parts.max_requests, job.mailbox.clone()),
             windows_to_refill: VecDeque::new(),
-            transfers: BTreeMap::new(),
+            transfers: Transfers::default(),
             paused: BTreeMap::new(),
             names: ServerNames {
                 are_used: parts.servers_name_files,
@@ -135,7 +135,7 @@ impl Coordinator {
                 ..ServerNames::default()
             },
             other_runs_due: now,
-            counts: ItemCounts::default(),
+            counts: JobCounts::default(),
             counters: job.counters.clone(),
             events: parts.events,
             stopped_by: None,

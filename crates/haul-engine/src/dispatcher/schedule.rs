@@ -47,7 +47,7 @@ pub(crate) struct Dispatcher {
 }
 
 pub(super) struct Queues {
-    pub(super) scheduler: Scheduler<Waiting>,
+    pub(super) scheduler: Scheduler<WaitingRequest>,
     /// The transfer of each request in flight.
     in_flight: Slab<Arc<Transfer>>,
     /// When the clock task will next wake by itself.
@@ -57,7 +57,7 @@ pub(super) struct Queues {
 }
 
 /// A request in the scheduler's queues.
-pub(super) struct Waiting {
+pub(super) struct WaitingRequest {
     pub(super) transfer: Arc<Transfer>,
     pub(super) request: QueuedRequest,
     /// A clone of [`Dispatcher::queued_with_memory`], if the transfer holds a share of a memory budget.
@@ -200,7 +200,7 @@ impl Dispatcher {
                     now,
                     &host,
                     priority,
-                    Waiting { transfer: transfer.clone(), request, _holds_memory },
+                    WaitingRequest { transfer: transfer.clone(), request, _holds_memory },
                 );
             }
         }
@@ -223,12 +223,12 @@ impl Dispatcher {
             let mut queues = self.queues.lock();
             let now = self.executor.now();
             match queues.scheduler.poll_action(now) {
-                Some(Action::Start(Waiting { transfer, request, .. }, permit)) => {
+                Some(Action::Start(WaitingRequest { transfer, request, .. }, permit)) => {
                     let in_flight_key = queues.in_flight.insert(transfer.clone());
                     queues.tick_at.get_or_insert(now + Queues::TICK);
                     return Some(Granted { transfer, request, permit, in_flight_key });
                 }
-                Some(Action::Fail(Waiting { transfer, request, .. }, cause)) => {
+                Some(Action::Fail(WaitingRequest { transfer, request, .. }, cause)) => {
                     drop(queues);
                     let mut state = transfer.state.lock();
                     state.fetch.handle_host_failed(request, cause);

@@ -35,12 +35,12 @@ pub(crate) struct Inbox {
     derived_name: DerivedName,
     mailbox: Arc<Mailbox>,
     next_id: AtomicU64,
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<InboxContents>,
     was_emptied: Notify,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct InboxContents {
     rows: VecDeque<IncomingRow>,
     bytes: usize,
     end: Option<ListEnd>,
@@ -136,7 +136,7 @@ impl Inbox {
     }
 
     pub(crate) fn close(&self) {
-        *self.waiting.lock() = Waiting { is_closed: true, ..Waiting::default() };
+        *self.waiting.lock() = InboxContents { is_closed: true, ..InboxContents::default() };
         self.was_emptied.notify_one();
     }
 }

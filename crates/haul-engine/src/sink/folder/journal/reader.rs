@@ -21,12 +21,12 @@ pub(in crate::sink::folder) struct JournalReader {
     prefix: String,
     /// How the names of this run's own begin. The ledger knows their files.
     own_prefix: String,
-    indexes: Mutex<BTreeMap<String, Index>>,
+    indexes: Mutex<BTreeMap<String, JournalIndex>>,
 }
 
 /// Where the lines of one journal are.
 #[derive(Default)]
-struct Index {
+struct JournalIndex {
     /// The end of the last whole line. A run that is alive may add more.
     read_to: u64,
     /// The hash of each line's name, its offset and its length.
@@ -111,7 +111,7 @@ impl JournalReader {
     }
 }
 
-impl Index {
+impl JournalIndex {
     fn find(&mut self, file: &dyn DiskFile, name: &str) -> io::Result<Vec<JournalLine<'static>>> {
         let added = read_from(file, self.read_to)?;
         for text in added.split_inclusive(|&byte| byte == b'\n').filter(|text| text.ends_with(b"\n")) {

@@ -21,12 +21,12 @@ pub(in crate::sink::folder) struct JournalWriter {
     prefix: String,
     /// Where to note what must be synced before the next renames, if the job syncs.
     unsynced: Option<Arc<Unsynced>>,
-    state: Mutex<State>,
+    state: Mutex<Segments>,
 }
 
 #[derive(Default)]
-struct State {
-    segments: u64,
+struct Segments {
+    created: u64,
     open: Option<OpenSegment>,
 }
 
@@ -67,8 +67,8 @@ impl JournalWriter {
         let open = match state.open.take() {
             Some(open) => open,
             None => {
-                state.segments += 1;
-                self.create_segment(state.segments)?
+                state.created += 1;
+                self.create_segment(state.created)?
             }
         };
         let open = state.open.insert(open);
