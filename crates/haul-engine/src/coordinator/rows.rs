@@ -185,7 +185,7 @@ impl Coordinator {
         window: Option<WindowPermit>,
     ) -> Result<()> {
         let Some(job) = self.job.clone() else { return Ok(()) };
-        let source = Arc::new(Source { address: download.row.sources[0].clone(), checksum: download.checksum.clone() });
+        let source = Arc::new(download.source());
         let existing = match self.inspect_name(&item, &source, job.policy.purpose) {
             Ok(existing) => existing,
             Err(error) => {

@@ -17,7 +17,7 @@ use crate::intake::row::Download;
 use crate::intake::row_set::RowSet;
 use crate::ledger::{HeldEvent, ItemKey, LedgerItem, RowId};
 use crate::mailbox::NameClaim;
-use crate::sink::file::{Existing, Receipt, Source, Validators};
+use crate::sink::file::{Existing, Receipt, Validators};
 use crate::sink::interface::SinkError;
 
 /// Bounds the memory. While this many items wait for a lost name, the first reply keeps any further one.
@@ -175,8 +175,8 @@ impl Coordinator {
 
     /// Renames a done item's file and its record, and returns whether that has worked.
     async fn move_file(&mut self, Move { item, to }: Move) -> bool {
-        let (Ok(mut download), Some(stamp)) = (Download::of_item(&item), item.saved_stamp()) else { return false };
-        let source = Source { address: download.row.sources.swap_remove(0), checksum: download.checksum };
+        let (Ok(download), Some(stamp)) = (Download::of_item(&item), item.saved_stamp()) else { return false };
+        let source = download.source();
         let receipt = Receipt { stamp, crc32: item.crc32, validators: item.version().map(Validators) };
         let renamed = self.mailbox.catch_panic(|| self.sink.rename(&item.name, to.as_str(), &source, &receipt));
         let Some(Ok(committed)) = renamed else { return false };

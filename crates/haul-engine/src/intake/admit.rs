@@ -292,7 +292,17 @@ impl Intake {
         }
         let Some(stamp) = self.existing(&item.name).stamp() else { return false };
         let is_untouched = item.saved_stamp() == Some(stamp) || item.found == Some(stamp.modified);
-        item.size == Some(stamp.size) && (is_untouched || item.listed.checksum.is_none())
+        if item.size != Some(stamp.size) {
+            return false;
+        }
+        is_untouched || (item.listed.checksum.is_none() && !self.is_unrecorded(item))
+    }
+
+    /// Whether the file under an item's name was put there by a run that died before it could record that.
+    fn is_unrecorded(&self, item: &LedgerItem) -> bool {
+        let Some(sink) = &self.sink else { return false };
+        let Ok(download) = Download::of_item(item) else { return false };
+        matches!(sink.inspect(&item.name, Some(&download.source())), Ok(Existing::Own(_) | Existing::OtherSource(_)))
     }
 
     /// Whether an item holds a name that nobody is using.

@@ -9,6 +9,7 @@ use haul_core::naming::{CheckedRow, DerivedName, check_row, usable_sources};
 use crate::event::Failure;
 use crate::item_id::ItemId;
 use crate::ledger::{Details, LedgerItem, ListRow};
+use crate::sink::file::Source;
 
 /// An item on its way to the ledger.
 pub(crate) struct IncomingRow {
@@ -85,6 +86,10 @@ impl RowOrigin {
 }
 
 impl Download {
+    pub(crate) fn source(&self) -> Source {
+        Source { address: self.row.sources[0].clone(), checksum: self.checksum.clone() }
+    }
+
     /// The download of an item that has waited in the ledger. It fails only if the ledger is damaged.
     pub(crate) fn of_item(item: &LedgerItem) -> Result<Self, Cause> {
         let checksum = item.listed.checksum.as_deref().map(str::parse::<Checksum>).transpose();
