@@ -97,6 +97,12 @@ impl Sink for FolderSink {
         };
         let Some(source) = source else { return Ok(Existing::Foreign(stamp)) };
         let mut recognized = self.earlier_journals.recognize(name, stamp, source);
+        if recognized.is_some()
+            && let Some(unsynced) = &self.context.unsynced_names
+        {
+            // The run that renamed the file may have been killed before it could sync the name.
+            unsynced.add_name(name);
+        }
         if recognized.is_none() && self.options.reads_attributes {
             recognized = attribute::recognize(self.disk(), name, stamp, source);
         }
