@@ -180,11 +180,12 @@ impl Coordinator {
     fn start_transfer(
         &mut self,
         key: ItemKey,
-        item: LedgerItem,
-        download: Download,
+        mut item: LedgerItem,
+        mut download: Download,
         window: Option<WindowPermit>,
     ) -> Result<()> {
         let Some(job) = self.job.clone() else { return Ok(()) };
+        self.recover_name(key, &mut item, &mut download)?;
         let source = Arc::new(download.source());
         let existing = match self.inspect_name(&item, &source, job.policy.purpose) {
             Ok(existing) => existing,

@@ -51,6 +51,24 @@ impl Coordinator {
         }
     }
 
+    /// Gives an unnamed item the name that an earlier run saved or moved its file to, if a crash kept that from the ledger.
+    pub(super) fn recover_name(&self, key: ItemKey, item: &mut LedgerItem, download: &mut Download) -> Result<()> {
+        if !self.may_be_named_by_server(key, item) {
+            return Ok(());
+        }
+        let found = self.sink.find_name(&download.source()).and_then(|name| SafeName::from_list(&name).ok());
+        if let Some(name) = found
+            && self.ledger.holders(&name)?.is_empty()
+            && self.names.reserve(key, &name)
+        {
+            debug!(from = item.name, to = %name, "the file was saved under its server's name before a crash");
+            self.ledger.rename(item.row, &name, &source_key(&item.listed.url))?;
+            item.name = name.to_string();
+            download.row.name = name;
+        }
+        Ok(())
+    }
+
     pub(super) fn claim_name(&mut self, mut claim: NameClaim) -> Result<()> {
         let item = self.ledger.item(claim.key.row)?;
         let inspected = claim.inspected.take().map_or_else(|| self.inspect_names(&claim, &item), Ok);

@@ -87,7 +87,11 @@ impl RowOrigin {
 
 impl Download {
     pub(crate) fn source(&self) -> Source {
-        Source { address: self.row.sources[0].clone(), checksum: self.checksum.clone() }
+        Source {
+            address: self.row.sources[0].clone(),
+            checksum: self.checksum.clone(),
+            is_derived: self.row.is_derived,
+        }
     }
 
     /// The download of an item that has waited in the ledger. It fails only if the ledger is damaged.

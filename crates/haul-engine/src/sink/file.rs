@@ -64,6 +64,8 @@ impl FileInfo {
 pub struct Source {
     pub(crate) address: Address,
     pub(crate) checksum: Option<Checksum>,
+    /// Whether the list gives no name, so that the server may.
+    pub(crate) is_derived: bool,
 }
 
 impl Source {

@@ -32,6 +32,13 @@ pub trait Sink: Send + Sync {
         Ok(Existing::Nothing)
     }
 
+    /// The name under which a run that died has saved the file of an item that has none in its list. Without it, the
+    /// server is asked for the name again.
+    fn find_name(&self, source: &Source) -> Option<String> {
+        let _ = source;
+        None
+    }
+
     /// Reads the file under `name`, to compare it with a checksum or with what was fetched.
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         let _ = name;

@@ -109,6 +109,10 @@ impl Sink for FolderSink {
         Ok(recognized.unwrap_or(Existing::Foreign(stamp)))
     }
 
+    fn find_name(&self, source: &Source) -> Option<String> {
+        self.earlier_journals.find_name(source)
+    }
+
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(FileReader::open(self.disk(), name)?))
     }

@@ -19,6 +19,9 @@ pub(super) struct JournalLine<'a> {
     pub(super) source: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) checksum: Option<String>,
+    /// Whether the list gave no name.
+    #[serde(rename = "derived", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_derived: bool,
     size: u64,
     modified: i64,
     pub(super) crc32: Option<u32>,
@@ -31,6 +34,7 @@ impl<'a> JournalLine<'a> {
             name: name.into(),
             source: source.url_hash(),
             checksum: source.checksum.as_ref().map(Checksum::to_string),
+            is_derived: source.is_derived,
             size: receipt.stamp.size,
             modified: receipt.stamp.modified,
             crc32: receipt.crc32,

@@ -21,6 +21,8 @@ pub(in crate::sink::folder) struct JournalReader {
     prefix: String,
     /// How the names of this run's own begin. The ledger knows their files.
     own_prefix: String,
+    /// Whether there were any when this run began.
+    had_journals: bool,
     indexes: Mutex<BTreeMap<String, JournalIndex>>,
 }
 
@@ -29,7 +31,8 @@ pub(in crate::sink::folder) struct JournalReader {
 struct JournalIndex {
     /// The end of the last whole line. A run that is alive may add more.
     read_to: u64,
-    /// The hash of each line's name, its offset and its length.
+    /// The hash of each line's key, its offset and its length. A line's keys are its name and, if the list gave none,
+    /// its source.
     lines: BTreeSet<(u64, u64, usize)>,
 }
 
@@ -59,15 +62,16 @@ fn read_from(file: &dyn DiskFile, offset: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn hash_name(name: &str) -> u64 {
+fn hash_key(key: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
-    name.hash(&mut hasher);
+    key.hash(&mut hasher);
     hasher.finish()
 }
 
 impl JournalReader {
     pub(in crate::sink::folder) fn new(disk: Arc<dyn Disk>, prefix: String, own_prefix: String) -> Self {
-        Self { disk, prefix, own_prefix, indexes: Mutex::default() }
+        let had_journals = !find_journals(&*disk, &prefix).is_empty();
+        Self { disk, prefix, own_prefix, had_journals, indexes: Mutex::default() }
     }
 
     /// What the file under `name` is to an item with this `source`, if a journal says that haul wrote it.
@@ -94,8 +98,21 @@ impl JournalReader {
         Some(Existing::Own(line.into_receipt()))
     }
 
+    /// The name of the file that a journal says was saved for an unnamed item with this `source`.
+    pub(in crate::sink::folder) fn find_name(&self, source: &Source) -> Option<String> {
+        // This is asked for every unnamed item, so it must cost nothing unless a run has died.
+        if !self.had_journals {
+            return None;
+        }
+        let is_there = |line: &JournalLine<'_>| match self.disk.metadata(&line.name) {
+            Ok(Metadata::File(stamp)) => matches!(self.recognize(&line.name, stamp, source), Some(Existing::Own(_))),
+            _ => false,
+        };
+        self.lines_for(&source.url_hash()).into_iter().find(is_there).map(|line| line.name.into_owned())
+    }
+
     /// The journals are listed anew each time, since a run may have died just now.
-    fn lines_for(&self, name: &str) -> Vec<JournalLine<'static>> {
+    fn lines_for(&self, key: &str) -> Vec<JournalLine<'static>> {
         let mut journals = find_journals(&*self.disk, &self.prefix);
         journals.retain(|journal| !journal.starts_with(&self.own_prefix));
         let mut indexes = self.indexes.lock();
@@ -104,7 +121,7 @@ impl JournalReader {
         for journal in journals {
             // A journal that cannot be read was most likely removed by its own run, whose ledger has its files.
             if let Ok(file) = self.disk.open(&journal, OpenMode::Read) {
-                lines.extend(indexes.entry(journal).or_default().find(&*file, name).unwrap_or_default());
+                lines.extend(indexes.entry(journal).or_default().find(&*file, key).unwrap_or_default());
             }
         }
         lines
@@ -112,15 +129,18 @@ impl JournalReader {
 }
 
 impl JournalIndex {
-    fn find(&mut self, file: &dyn DiskFile, name: &str) -> io::Result<Vec<JournalLine<'static>>> {
+    fn find(&mut self, file: &dyn DiskFile, key: &str) -> io::Result<Vec<JournalLine<'static>>> {
         let added = read_from(file, self.read_to)?;
         for text in added.split_inclusive(|&byte| byte == b'\n').filter(|text| text.ends_with(b"\n")) {
             if let Some(line) = JournalLine::parse(text) {
-                self.lines.insert((hash_name(&line.name), self.read_to, text.len()));
+                self.lines.insert((hash_key(&line.name), self.read_to, text.len()));
+                if line.is_derived {
+                    self.lines.insert((hash_key(&line.source), self.read_to, text.len()));
+                }
             }
             self.read_to += text.len() as u64;
         }
-        let hash = hash_name(name);
+        let hash = hash_key(key);
         let mut found = Vec::new();
         for &(_, offset, length) in self.lines.range((hash, 0, 0)..(hash, u64::MAX, 0)) {
             let mut text = vec![0; length];
