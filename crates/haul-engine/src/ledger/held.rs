@@ -19,8 +19,10 @@ fn read(row: &Row<'_>) -> Result<HeldEvent> {
 }
 
 impl Ledger {
+    /// The item stays this run's own meanwhile, so that no other run reports it under a name that may change.
     pub(crate) fn hold_event(&self, event: HeldEvent) -> Result<()> {
         let HeldEvent { key, is_kept } = event;
+        self.execute("UPDATE item SET is_updating = 1 WHERE id = ?", [key.row])?;
         self.execute("INSERT INTO held_event VALUES (?, ?, ?)", params![key.row, key.id.index(), is_kept])
     }
 
@@ -35,6 +37,7 @@ impl Ledger {
     }
 
     pub(crate) fn remove_held_event(&self, row: RowId) -> Result<()> {
+        self.execute("UPDATE item SET is_updating = NULL WHERE id = ?", [row])?;
         self.execute("DELETE FROM held_event WHERE item_row = ?", [row])
     }
 }
