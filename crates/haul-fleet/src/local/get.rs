@@ -70,6 +70,10 @@ fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
     let mut chunks = records.chunks()?;
     if records.layout == Layout::Shards {
         report_stored_shards(&records, &mut chunks)?;
+        // A crash can come between a chunk's report and its sweep, or undo the sweep.
+        for (id, _) in chunks.iter().filter(|(_, files)| files.report.is_some()) {
+            records.store.sweep(&id.owner());
+        }
     }
     let may_replace = options.update || options.run.fetch.overwrite;
     let replace_done = if may_replace { ReplaceDone::Allowed } else { ReplaceDone::Never };
@@ -100,7 +104,6 @@ fn report_stored_shards(records: &ChunkRecords, chunks: &mut BTreeMap<ChunkId, C
             && let Some(items) = adopt_shard(records, number)?
         {
             files.report = Some(records.store_report(id, 0, &items)?);
-            records.store.sweep(&id.owner());
         }
     }
     Ok(())
