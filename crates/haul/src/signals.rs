@@ -21,9 +21,14 @@ fn set_on_interrupt(flag: &Arc<AtomicBool>) {
 
 /// Has the first signal set `stop`. One that comes while it is set ends the process at once.
 pub(crate) fn stop_on_interrupt(stop: &Latch) {
-    let Ok(mut signals) = Signals::new(INTERRUPTS) else { return };
+    // A signal's actions run in this order. If the thread below were woken first, it could set the flag before the
+    // handler looks at it, and the first signal would count as the second.
     let is_stopping = Arc::default();
     set_on_interrupt(&is_stopping);
+    let Ok(mut signals) = Signals::new(INTERRUPTS) else { return };
+    if is_stopping.load(SeqCst) {
+        stop.set();
+    }
     stop.on_set(move || is_stopping.store(true, SeqCst)).detach();
     let stop = stop.clone();
     std::thread::spawn(move || {
