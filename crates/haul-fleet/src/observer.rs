@@ -2,7 +2,7 @@
 
 use haul_datasets::StoredItem;
 
-use crate::records::ItemCounts;
+use crate::records::ReportCounts;
 
 /// What has become of a list's rows so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct PlanSummary {
     /// Rows that cannot be fetched.
     pub rejected: u64,
     /// What had ended in the output before this run.
-    pub earlier: ItemCounts,
+    pub earlier: ReportCounts,
 }
 
 impl PlanSummary {
@@ -39,7 +39,7 @@ pub trait Observer: Send + Sync {
     /// A submit has come this far.
     fn planned(&self, _so_far: &PlanSummary) {}
     /// A worker is through with a chunk, and has these counts if it finished it.
-    fn chunk_ended(&self, _to: &str, _chunk: u64, _counts: Option<ItemCounts>) {}
+    fn chunk_ended(&self, _to: &str, _chunk: u64, _counts: Option<ReportCounts>) {}
 }
 
 /// Observes nothing.

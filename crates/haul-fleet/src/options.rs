@@ -48,7 +48,7 @@ impl ListOptions {
 /// How a chunk's items are fetched. A worker's message stores it, and what that leaves out is for each worker to say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct FetchOptions {
+pub struct ChunkOptions {
     /// The most requests at once to a host, from the worker that has the chunk.
     pub per_host: u32,
     /// The most requests a second to a host, likewise.
@@ -72,7 +72,7 @@ pub struct FetchOptions {
 /// The engine's default.
 const DEFAULT_PER_HOST: u32 = 32;
 
-impl Default for FetchOptions {
+impl Default for ChunkOptions {
     fn default() -> Self {
         Self {
             per_host: DEFAULT_PER_HOST,

@@ -32,7 +32,7 @@ struct Manifest {
 
 /// Counts of items that have ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ItemCounts {
+pub struct ReportCounts {
     /// Those whose files are whole.
     pub done: u64,
     /// Those that failed.
@@ -41,7 +41,7 @@ pub struct ItemCounts {
     pub bytes: u64,
 }
 
-impl ItemCounts {
+impl ReportCounts {
     pub(crate) fn of<'a>(items: impl IntoIterator<Item = &'a StoredItem>) -> Self {
         let mut counts = Self::default();
         for item in items {
@@ -58,7 +58,7 @@ impl ItemCounts {
     }
 }
 
-impl std::ops::AddAssign for ItemCounts {
+impl std::ops::AddAssign for ReportCounts {
     fn add_assign(&mut self, other: Self) {
         self.done += other.done;
         self.failed += other.failed;
@@ -66,7 +66,7 @@ impl std::ops::AddAssign for ItemCounts {
     }
 }
 
-impl std::ops::SubAssign for ItemCounts {
+impl std::ops::SubAssign for ReportCounts {
     fn sub_assign(&mut self, other: Self) {
         self.done -= other.done;
         self.failed -= other.failed;
@@ -78,7 +78,7 @@ impl std::ops::SubAssign for ItemCounts {
 #[derive(Clone, Debug, Default)]
 pub struct RecordsStatus {
     /// The items of the finished chunks.
-    pub ended: ItemCounts,
+    pub ended: ReportCounts,
     /// The items of the others.
     pub pending: u64,
     /// The lists that have not been read to their end.
@@ -139,12 +139,12 @@ impl ChunkId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ReportName {
     pub(crate) round: u64,
-    pub(crate) counts: ItemCounts,
+    pub(crate) counts: ReportCounts,
 }
 
 impl fmt::Display for ReportName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ItemCounts { done, failed, bytes } = self.counts;
+        let ReportCounts { done, failed, bytes } = self.counts;
         write!(f, "report.{}.{done}.{failed}.{bytes}.jsonl", self.round)
     }
 }
@@ -166,7 +166,7 @@ impl ChunkFiles {
         match file.split('.').collect::<Vec<_>>()[..] {
             ["report", round, done, failed, bytes, "jsonl"] => {
                 if let [Ok(round), Ok(done), Ok(failed), Ok(bytes)] = [round, done, failed, bytes].map(str::parse) {
-                    let report = ReportName { round, counts: ItemCounts { done, failed, bytes } };
+                    let report = ReportName { round, counts: ReportCounts { done, failed, bytes } };
                     self.report = self.report.max(Some(report));
                 }
             }
@@ -300,7 +300,7 @@ impl ChunkRecords {
 
     /// A report of a later `round` takes the place of those before it.
     pub(crate) fn store_report(&self, id: &ChunkId, round: u64, items: &[StoredItem]) -> Result<ReportName> {
-        let report = ReportName { round, counts: ItemCounts::of(items) };
+        let report = ReportName { round, counts: ReportCounts::of(items) };
         self.store.write(&id.file(report), StoredItem::to_lines(items), IfExists::Replace)?;
         Ok(report)
     }

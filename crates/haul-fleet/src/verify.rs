@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use haul_core::checksum::Checksum;
 use haul_core::text::grouped;
-use haul_datasets::shard::{self, Sample};
+use haul_datasets::shard::{self, ShardSample};
 use haul_datasets::{Error, Result, Store, StoredItem};
 use haul_engine::internals::{compare, read_checksums};
 
@@ -188,7 +188,7 @@ fn check_files(store: &Store, items: &[StoredItem]) -> Result<ChunkCheck> {
     Ok(check)
 }
 
-fn sample_damage(item: &StoredItem, sample: &Sample) -> Option<String> {
+fn sample_damage(item: &StoredItem, sample: &ShardSample) -> Option<String> {
     let file_damage =
         size_damage(item, sample.size).or_else(|| content_damage(item, sample.crc32, sample.checksum.as_ref()));
     let has_same_metadata = sample.name.as_ref() == Some(&item.name)

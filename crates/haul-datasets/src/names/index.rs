@@ -4,11 +4,12 @@ use haul_core::name::SafeName;
 use haul_core::naming::{Candidate, ListedBy, NameHolder, NameIndex};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
+use super::filter::NameFilter;
 use crate::item::{ItemResult, StoredItem};
 
-/// SQLite keeps 48 MiB of the database in memory, and the rest in a file that it has unlinked. `name` and `source` are
+/// SQLite keeps 40 MiB of the database in memory, and the rest in a file that it has unlinked. `name` and `source` are
 /// written at random places, so they are kept narrow; `item` is only appended to.
-const SCHEMA: &str = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -49152;
+const SCHEMA: &str = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -40960;
     CREATE TABLE item (id INTEGER PRIMARY KEY, name, url, checksum, source_key, mirrors, position, state, is_listed,
                        has_new_urls);
     CREATE TABLE name (folded, id, PRIMARY KEY (folded, id)) WITHOUT ROWID;
@@ -110,21 +111,24 @@ fn mirrors_json(item: &StoredItem) -> Option<String> {
     if item.mirrors.is_empty() { None } else { serde_json::to_string(&item.mirrors).ok() }
 }
 
-pub(super) struct ItemIndex(Connection);
+pub(super) struct ItemIndex {
+    connection: Connection,
+    filter: NameFilter,
+}
 
 impl ItemIndex {
     pub(super) fn new() -> Result<Self> {
         let connection = Connection::open("")?;
         connection.execute_batch(SCHEMA)?;
-        Ok(Self(connection))
+        Ok(Self { connection, filter: NameFilter::new() })
     }
 
     fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<()> {
-        self.0.prepare_cached(sql)?.execute(values).map(drop)
+        self.connection.prepare_cached(sql)?.execute(values).map(drop)
     }
 
     /// Adds an item of an earlier run, which has a `position`, or one of this run's list.
-    pub(super) fn insert(&self, name: &SafeName, item: &StoredItem, position: Option<ItemPosition>) -> Result<()> {
+    pub(super) fn insert(&mut self, name: &SafeName, item: &StoredItem, position: Option<ItemPosition>) -> Result<()> {
         let state = match item.result {
             None => StoredState::Pending,
             Some(ItemResult::Done(_)) => StoredState::Done,
@@ -143,7 +147,8 @@ impl ItemIndex {
                 position.is_none(),
             ],
         )?;
-        let id = self.0.last_insert_rowid();
+        let id = self.connection.last_insert_rowid();
+        self.filter.insert(&name.folded());
         self.execute("INSERT INTO name VALUES (?, ?)", params![name.folded(), id])?;
         if let Some(key) = &item.source_key {
             self.execute("REPLACE INTO source VALUES (?, ?)", params![key_hash(key), id])?;
@@ -181,7 +186,10 @@ impl ItemIndex {
     pub(super) fn superseded_lines(&self, chunk: u64) -> Result<Vec<u32>> {
         let bounds = [0, u32::MAX].map(|line| ItemPosition { chunk, line }.pack());
         let sql = "SELECT position FROM superseded WHERE position BETWEEN ? AND ? ORDER BY position";
-        self.0.prepare_cached(sql)?.query_map(bounds, |row| Ok(ItemPosition::unpack(row.get(0)?).line))?.collect()
+        self.connection
+            .prepare_cached(sql)?
+            .query_map(bounds, |row| Ok(ItemPosition::unpack(row.get(0)?).line))?
+            .collect()
     }
 
     pub(super) fn insert_rejected(&self, item: &StoredItem) -> Result<()> {
@@ -194,11 +202,14 @@ impl NameIndex for ItemIndex {
     type Error = rusqlite::Error;
 
     fn holders(&self, name: &SafeName) -> Result<Vec<IndexedItem>> {
-        self.0.prepare_cached(BY_NAME)?.query_map([name.folded()], IndexedItem::from_row)?.collect()
+        if !self.filter.may_contain(&name.folded()) {
+            return Ok(Vec::new());
+        }
+        self.connection.prepare_cached(BY_NAME)?.query_map([name.folded()], IndexedItem::from_row)?.collect()
     }
 
     fn holder_of_source(&self, key: &str) -> Result<Option<IndexedItem>> {
-        self.0.prepare_cached(BY_SOURCE)?.query_row([key_hash(key)], IndexedItem::from_row).optional()
+        self.connection.prepare_cached(BY_SOURCE)?.query_row([key_hash(key)], IndexedItem::from_row).optional()
     }
 
     fn listed_by(&self, holder: &IndexedItem) -> ListedBy {
@@ -211,6 +222,6 @@ impl NameIndex for ItemIndex {
 
     fn was_rejected(&self, row: Candidate<'_>) -> Result<bool> {
         let sql = "SELECT 1 FROM rejected WHERE name = ? AND url = ?";
-        self.0.prepare_cached(sql)?.exists([row.checked.name.as_str(), row.url])
+        self.connection.prepare_cached(sql)?.exists([row.checked.name.as_str(), row.url])
     }
 }

@@ -187,7 +187,12 @@ impl NameTable {
         self.insert_new(&name, row, checked)
     }
 
-    fn insert_new(&self, name: &SafeName, mut row: StoredItem, mut checked: CheckedRow) -> rusqlite::Result<NamedRow> {
+    fn insert_new(
+        &mut self,
+        name: &SafeName,
+        mut row: StoredItem,
+        mut checked: CheckedRow,
+    ) -> rusqlite::Result<NamedRow> {
         row.name = name.as_str().into();
         row.is_derived = checked.is_derived && self.policy.derived_name == DerivedName::FileName;
         self.index.insert(name, &row, None)?;

@@ -7,6 +7,6 @@ mod sink;
 mod writer;
 
 pub use layout::ShardId;
-pub use reader::{Sample, ShardScan, scan};
+pub use reader::{ShardSample, ShardScan, scan};
 pub use sink::{ShardSink, ShardSlot};
 pub use writer::{PackedShard, ShardWriter};

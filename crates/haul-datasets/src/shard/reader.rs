@@ -18,7 +18,7 @@ const CUT_SHORT: &str = "the shard is cut short";
 
 /// A sample that was read to its end.
 #[derive(Clone, Debug)]
-pub struct Sample {
+pub struct ShardSample {
     /// The name that its `json` gives.
     pub name: Option<String>,
     /// The size of its file.
@@ -39,7 +39,7 @@ pub struct Sample {
 #[derive(Debug, Default)]
 pub struct ShardScan {
     /// The samples, by their lines in the chunk.
-    pub samples: BTreeMap<usize, Sample>,
+    pub samples: BTreeMap<usize, ShardSample>,
     /// Why the shard could not be read to a proper end. The samples are those before that point.
     pub damage: Option<&'static str>,
     /// Whether its first member belongs to these records.
@@ -158,7 +158,7 @@ impl ShardScanner {
             }
         })?;
         let has_clean_padding = self.read_zeros(padding(header.size))?;
-        let sample = Sample {
+        let sample = ShardSample {
             name: None,
             size: header.size,
             crc32: crc32.finalize(),

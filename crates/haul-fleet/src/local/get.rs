@@ -9,7 +9,7 @@ use haul_engine::{Downloader, Item, Progress};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::monitor::{LocalMonitor, Workload};
+use super::monitor::{LocalMonitor, RunSize};
 use super::options::LocalOptions;
 use super::scheduler::ChunkScheduler;
 use super::task::{ChunkTask, ChunkWork};
@@ -80,7 +80,7 @@ fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
     let planner = Planner::new(&records, chunks, &options.list, replace_done, &*options.run.observer, &monitor.stop)?;
     let mut sender = LocalSender { options, records: &records, monitor, tasks, held: Vec::new() };
     let plan = planner.run(items, &mut sender)?;
-    monitor.set_workload(Workload { is_complete: plan.list_error.is_none(), ..workload(options, &plan.summary) });
+    monitor.set_size(RunSize { is_complete: plan.list_error.is_none(), ..run_size(options, &plan.summary) });
 
     let names = Arc::new(Mutex::new(plan.names));
     sender.held.sort_by_key(|task| task.number);
@@ -109,16 +109,16 @@ fn report_stored_shards(records: &ChunkRecords, chunks: &mut BTreeMap<ChunkId, C
     Ok(())
 }
 
-fn workload(options: &LocalOptions, summary: &PlanSummary) -> Workload {
-    let mut workload = Workload { rejected: summary.rejected, repeated: summary.repeated, ..Workload::default() };
+fn run_size(options: &LocalOptions, summary: &PlanSummary) -> RunSize {
+    let mut run_size = RunSize { rejected: summary.rejected, repeated: summary.repeated, ..RunSize::default() };
     if options.update {
-        workload.to_fetch = summary.new_items + summary.known;
+        run_size.to_fetch = summary.new_items + summary.known;
     } else {
-        workload.to_fetch = summary.items();
-        workload.kept = summary.earlier.done;
-        workload.kept_bytes = summary.earlier.bytes;
+        run_size.to_fetch = summary.items();
+        run_size.kept = summary.earlier.done;
+        run_size.kept_bytes = summary.earlier.bytes;
     }
-    workload
+    run_size
 }
 
 struct LocalSender<'a> {
@@ -145,7 +145,7 @@ impl ChunkSender for LocalSender<'_> {
             self.records.store_new_chunk(&id, lines)?;
             self.records.mark_sent(&id, chunk.items, NO_QUEUE)?;
         }
-        self.monitor.set_workload(workload(self.options, so_far));
+        self.monitor.set_size(run_size(self.options, so_far));
         let work = if self.options.update {
             ChunkWork::FetchAndUpdate
         } else if chunk.is_resumed {

@@ -7,7 +7,7 @@ use haul_datasets::StopSignal;
 use haul_engine::{Monitor, Progress};
 use parking_lot::Mutex;
 
-use crate::records::ItemCounts;
+use crate::records::ReportCounts;
 
 /// Watches or cancels a local run from any thread. Clones watch the same run.
 #[derive(Clone, Default)]
@@ -18,7 +18,7 @@ pub struct LocalMonitor {
 
 /// What the list has shown of a run's size.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Workload {
+pub(super) struct RunSize {
     /// The items that chunks will end.
     pub(super) to_fetch: u64,
     /// The items that were done before, and are left alone.
@@ -31,9 +31,9 @@ pub(super) struct Workload {
 
 #[derive(Clone, Default)]
 struct RunState {
-    workload: Workload,
+    run_size: RunSize,
     /// What the finished chunks came to.
-    ended: ItemCounts,
+    ended: ReportCounts,
     kept: u64,
     /// The bytes that the jobs which have ended received.
     received: u64,
@@ -44,12 +44,12 @@ impl LocalMonitor {
     /// The run as it is now, or as it ended.
     pub fn progress(&self) -> Progress {
         let state = self.state.lock().clone();
-        let workload = state.workload;
+        let run_size = state.run_size;
         let mut sum = Progress::default();
-        sum.done = workload.kept + state.ended.done;
-        sum.kept = workload.kept + state.kept;
-        sum.failed = workload.rejected + state.ended.failed;
-        sum.bytes = workload.kept_bytes + state.ended.bytes;
+        sum.done = run_size.kept + state.ended.done;
+        sum.kept = run_size.kept + state.kept;
+        sum.failed = run_size.rejected + state.ended.failed;
+        sum.bytes = run_size.kept_bytes + state.ended.bytes;
         sum.received = state.received;
         for job in state.jobs.values().map(Monitor::progress) {
             sum.done += job.done;
@@ -65,9 +65,9 @@ impl LocalMonitor {
             }
         }
         sum.running.sort_by_key(|file| std::cmp::Reverse(file.length));
-        sum.total = (workload.kept + workload.to_fetch + workload.rejected).max(sum.done + sum.failed);
-        sum.repeated = workload.repeated;
-        sum.is_listing = !workload.is_complete;
+        sum.total = (run_size.kept + run_size.to_fetch + run_size.rejected).max(sum.done + sum.failed);
+        sum.repeated = run_size.repeated;
+        sum.is_listing = !run_size.is_complete;
         sum
     }
 
@@ -76,8 +76,8 @@ impl LocalMonitor {
         self.stop.stop();
     }
 
-    pub(super) fn set_workload(&self, workload: Workload) {
-        self.state.lock().workload = workload;
+    pub(super) fn set_size(&self, run_size: RunSize) {
+        self.state.lock().run_size = run_size;
     }
 
     pub(super) fn job_started(&self, chunk: u64, job: Monitor) {
@@ -85,7 +85,7 @@ impl LocalMonitor {
     }
 
     /// A chunk that was not finished has no `counts`, since its items will be fetched or looked at again.
-    pub(super) fn chunk_ended(&self, chunk: u64, counts: Option<ItemCounts>) {
+    pub(super) fn chunk_ended(&self, chunk: u64, counts: Option<ReportCounts>) {
         let job = self.state.lock().jobs.get(&chunk).cloned();
         let job = job.map(|job| job.progress()).unwrap_or_default();
         let mut state = self.state.lock();

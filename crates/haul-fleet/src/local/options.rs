@@ -7,7 +7,7 @@ use haul_datasets::Store;
 use haul_engine::JobBuilder;
 
 use crate::observer::Observer;
-use crate::options::{FetchOptions, ListOptions};
+use crate::options::{ChunkOptions, ListOptions};
 
 /// The engine's default for `-j`.
 const DEFAULT_CAPACITY: u64 = 256;
@@ -16,7 +16,7 @@ const DEFAULT_CAPACITY: u64 = 256;
 #[derive(Clone)]
 pub struct RunSettings {
     /// How items are fetched. The limits on hosts are the downloader's own; `per_host` only has to match it.
-    pub fetch: FetchOptions,
+    pub fetch: ChunkOptions,
     /// Chunks overlap while together they can keep fewer requests than this busy.
     pub capacity: u64,
     /// The date of the members of shards.
@@ -30,7 +30,7 @@ pub struct RunSettings {
 impl Default for RunSettings {
     fn default() -> Self {
         Self {
-            fetch: FetchOptions::default(),
+            fetch: ChunkOptions::default(),
             capacity: DEFAULT_CAPACITY,
             started_at: SystemTime::now(),
             authorize: Arc::new(|job| job),

@@ -4,7 +4,7 @@ use haul_datasets::Result;
 use haul_engine::{Downloader, Progress};
 use tokio::sync::mpsc;
 
-use super::monitor::{LocalMonitor, Workload};
+use super::monitor::{LocalMonitor, RunSize};
 use super::options::RunSettings;
 use super::scheduler::ChunkScheduler;
 use super::task::{ChunkTask, ChunkWork};
@@ -23,7 +23,7 @@ pub async fn repair(
     let scheduler = ChunkScheduler::new(downloader, settings, monitor);
     let records = ChunkRecords { store: scheduler.watch_store(&records.store), ..records.clone() };
     let to_fetch = damage.iter().map(|chunk| chunk.lines.len() as u64).sum();
-    monitor.set_workload(Workload { to_fetch, is_complete: true, ..Workload::default() });
+    monitor.set_size(RunSize { to_fetch, is_complete: true, ..RunSize::default() });
     let _lock = scheduler.lock(&records.store).await?;
 
     let (sender, tasks) = mpsc::unbounded_channel();

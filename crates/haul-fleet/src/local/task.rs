@@ -10,7 +10,7 @@ use tracing::debug;
 use super::monitor::LocalMonitor;
 use super::options::RunSettings;
 use crate::options::Layout;
-use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ItemCounts};
+use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ReportCounts};
 use crate::run::{ChunkListener, ChunkRunner, ChunkTry};
 use crate::verify::{ChunkDamage, check_chunk};
 
@@ -51,7 +51,7 @@ struct ChunkChanges {
 
 impl ChunkTask {
     /// Returns the counts of the items that were worked on. It blocks on the store.
-    pub(super) async fn run(&self, context: &RunContext, listener: &dyn ChunkListener) -> Result<ItemCounts> {
+    pub(super) async fn run(&self, context: &RunContext, listener: &dyn ChunkListener) -> Result<ReportCounts> {
         let runner = ChunkRunner {
             records: &self.records,
             number: self.number,
@@ -79,7 +79,7 @@ impl ChunkTask {
         for item in worked_on().filter(|item| item.has_failed()) {
             context.settings.observer.failed(item);
         }
-        Ok(ItemCounts::of(worked_on()))
+        Ok(ReportCounts::of(worked_on()))
     }
 
     async fn fetch(

@@ -14,8 +14,8 @@ use tracing::debug;
 
 use super::spool::{Spool, SpooledChunk};
 use crate::observer::{Observer, PlanSummary};
-use crate::options::{FetchOptions, Layout, ListOptions};
-use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ItemCounts};
+use crate::options::{ChunkOptions, Layout, ListOptions};
+use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ReportCounts};
 
 /// Rejected rows are stored in reports of this many, as large as a shard's.
 const REJECTED_PER_CHUNK: usize = 10_000;
@@ -61,7 +61,7 @@ pub(crate) struct Plan {
 }
 
 /// Opens an output's records or starts them, and refuses an output that holds something else.
-pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &FetchOptions) -> Result<ChunkRecords> {
+pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &ChunkOptions) -> Result<ChunkRecords> {
     let first_shard = ShardId { number: 0, stamp: 0 }.tar_name();
     // Looked for before the records, since a run that is under way stores its records before any shard.
     let has_shards = layout == Layout::Shards && !fetch.overwrite && store.exists(&first_shard)?;
@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
                 items.iter().try_for_each(|item| self.names.restore_rejected(item))?;
                 continue;
             };
-            self.summary.earlier += ItemCounts::of(&items);
+            self.summary.earlier += ReportCounts::of(&items);
             for (line, item) in (0..).zip(items) {
                 self.names.restore(item, ItemPosition { chunk, line })?;
             }
@@ -293,7 +293,7 @@ impl<'a> Planner<'a> {
             let mut kept = Vec::new();
             for (line, item) in (0..).zip(self.records.current_items(id, files)?) {
                 if lines.binary_search(&line).is_ok() {
-                    self.summary.earlier -= ItemCounts::of([&item]);
+                    self.summary.earlier -= ReportCounts::of([&item]);
                 } else {
                     kept.push(item);
                 }

@@ -3,7 +3,7 @@
 use haul_datasets::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::options::FetchOptions;
+use crate::options::ChunkOptions;
 
 pub(super) const FORMAT: u64 = 1;
 
@@ -19,7 +19,7 @@ pub(super) struct ChunkMessage {
     /// Whether some of its files may be there already.
     pub(super) is_resumed: bool,
     #[serde(rename = "terms")]
-    pub(super) options: FetchOptions,
+    pub(super) options: ChunkOptions,
 }
 
 impl ChunkMessage {

@@ -10,7 +10,7 @@ use haul_queue::{Message, Queue};
 
 use super::message::{ChunkMessage, FORMAT, queue_error};
 use crate::observer::{Observer, PlanSummary};
-use crate::options::{FetchOptions, ListOptions};
+use crate::options::{ChunkOptions, ListOptions};
 use crate::plan::{ChunkSender, PlannedChunk, Planner, open_records};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords, fingerprint};
 
@@ -32,7 +32,7 @@ pub struct Submission<'a> {
     /// How many groups each host is spread over. They share its limits.
     pub host_workers: u32,
     /// How the items are to be fetched, with the limits on a host for the whole fleet.
-    pub fetch: FetchOptions,
+    pub fetch: ChunkOptions,
     /// Is told of bad rows and of progress.
     pub observer: Arc<dyn Observer>,
 }
@@ -83,7 +83,7 @@ fn hash(text: &str) -> u64 {
 impl QueueSender<'_> {
     fn message(&self, chunk: &PlannedChunk) -> Message {
         let Submission { fetch, host_workers, .. } = self.submission;
-        let options = FetchOptions {
+        let options = ChunkOptions {
             per_host: (fetch.per_host / host_workers).max(1),
             rate: fetch.rate.map(|rate| rate / f64::from(*host_workers)),
             ..fetch.clone()

@@ -13,7 +13,7 @@ use tracing::debug;
 
 use super::message::{ChunkMessage, queue_error};
 use crate::observer::Observer;
-use crate::options::{FetchOptions, Layout};
+use crate::options::{ChunkOptions, Layout};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords};
 use crate::run::{ChunkListener, ChunkRunner, ChunkTry, MOST_CHUNKS_AT_ONCE, weight_of};
 
@@ -27,7 +27,7 @@ const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 const MOST_ITEMS: u64 = 1 << 20;
 
 /// Makes a fetcher that keeps to a chunk's options.
-type FetcherFactory = Box<dyn Fn(&FetchOptions) -> Result<Fetcher> + Send + Sync>;
+type FetcherFactory = Box<dyn Fn(&ChunkOptions) -> Result<Fetcher> + Send + Sync>;
 
 /// A member of the fleet.
 pub struct Worker {
@@ -35,7 +35,7 @@ pub struct Worker {
     observer: Arc<dyn Observer>,
     memory: MemoryBudget,
     /// Chunks with the same options share a fetcher, and so what it has learned about their hosts.
-    fetchers: Mutex<Vec<(FetchOptions, Fetcher)>>,
+    fetchers: Mutex<Vec<(ChunkOptions, Fetcher)>>,
     /// A folder is opened anew for each chunk, since it may have been deleted and made again.
     buckets: Mutex<HashMap<String, Store>>,
     /// What has stopped the worker.
@@ -43,7 +43,7 @@ pub struct Worker {
 }
 
 /// A chunk that this worker has the lease of.
-struct LeasedChunk<'a> {
+struct DeliveredChunk<'a> {
     worker: &'a Worker,
     message: &'a ChunkMessage,
     records: &'a ChunkRecords,
@@ -55,7 +55,7 @@ struct LeasedChunk<'a> {
 impl Worker {
     /// A worker that gets its fetchers from `make_fetcher`.
     pub fn new(
-        make_fetcher: impl Fn(&FetchOptions) -> Result<Fetcher> + Send + Sync + 'static,
+        make_fetcher: impl Fn(&ChunkOptions) -> Result<Fetcher> + Send + Sync + 'static,
         observer: Arc<dyn Observer>,
     ) -> Self {
         Self {
@@ -138,8 +138,8 @@ impl Worker {
         Ok(None)
     }
 
-    fn fetcher(&self, options: &FetchOptions) -> Result<Fetcher> {
-        let find = |fetchers: &[(FetchOptions, Fetcher)]| {
+    fn fetcher(&self, options: &ChunkOptions) -> Result<Fetcher> {
+        let find = |fetchers: &[(ChunkOptions, Fetcher)]| {
             fetchers.iter().find(|(known, _)| known == options).map(|(_, fetcher)| fetcher.clone())
         };
         if let Some(fetcher) = find(&self.fetchers.lock()) {
@@ -165,11 +165,11 @@ impl Worker {
         };
         let Some(records) = self.records(&message, lease)? else { return Ok(()) };
         let id = ChunkId::numbered(message.chunk);
-        LeasedChunk { worker: self, message: &message, records: &records, id, lease, capacity }.finish()
+        DeliveredChunk { worker: self, message: &message, records: &records, id, lease, capacity }.finish()
     }
 }
 
-impl ChunkListener for LeasedChunk<'_> {
+impl ChunkListener for DeliveredChunk<'_> {
     fn set_demand(&self, requests: u64) {
         self.lease.set_weight(weight_of(requests, self.capacity));
     }
@@ -187,7 +187,7 @@ fn abandon(mut items: Vec<StoredItem>, why: &str) -> Vec<StoredItem> {
     items
 }
 
-impl LeasedChunk<'_> {
+impl DeliveredChunk<'_> {
     /// Sees to it that the chunk has a report.
     fn finish(&self) -> Result<()> {
         let files = self.records.chunk(&self.id)?;

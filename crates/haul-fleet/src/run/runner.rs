@@ -14,7 +14,7 @@ use haul_engine::{JobBuilder, Monitor};
 use parking_lot::Mutex;
 
 use super::server_names::ChunkNames;
-use crate::options::FetchOptions;
+use crate::options::ChunkOptions;
 use crate::records::{ChunkId, ChunkRecords};
 
 /// Each running chunk has threads and files of its own. Chosen, not measured.
@@ -47,7 +47,7 @@ pub(crate) struct ChunkRunner<'a> {
     pub(crate) records: &'a ChunkRecords,
     pub(crate) number: u64,
     pub(crate) fetcher: &'a Fetcher,
-    pub(crate) options: &'a FetchOptions,
+    pub(crate) options: &'a ChunkOptions,
     pub(crate) memory: &'a MemoryBudget,
     /// The names of the whole output, if servers may name items.
     pub(crate) server_names: Option<&'a Arc<Mutex<NameTable>>>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use haul_core::address::redact;
-use haul_fleet::{FetchOptions, Layout, ListOptions, LocalMonitor, Observer, RunSettings, StoredItem};
+use haul_fleet::{ChunkOptions, Layout, ListOptions, LocalMonitor, Observer, RunSettings, StoredItem};
 
 use crate::config::DownloadClient;
 use crate::flags::GetFlags;
@@ -42,10 +42,10 @@ pub(super) fn list_options(flags: &GetFlags) -> ListOptions {
     list
 }
 
-fn network_options(client: &DownloadClient) -> FetchOptions {
+fn network_options(client: &DownloadClient) -> ChunkOptions {
     let limits = &client.limits;
-    let defaults = FetchOptions::default();
-    FetchOptions {
+    let defaults = ChunkOptions::default();
+    ChunkOptions {
         per_host: limits.per_host.unwrap_or(defaults.per_host),
         rate: limits.rate,
         retries: limits.retries,
@@ -55,8 +55,8 @@ fn network_options(client: &DownloadClient) -> FetchOptions {
     }
 }
 
-pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> FetchOptions {
-    FetchOptions {
+pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> ChunkOptions {
+    ChunkOptions {
         max_size: flags.max_size,
         overwrite: flags.overwrite,
         assume_unchanged: flags.assume_unchanged,

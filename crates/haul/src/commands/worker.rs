@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use haul_core::text::grouped;
-use haul_fleet::{FetchOptions, ItemCounts, Observer, RunSettings, Worker};
+use haul_fleet::{ChunkOptions, Observer, ReportCounts, RunSettings, Worker};
 use haul_queue::{Consumer, Latch, SqsQueue};
 
 use crate::config::DownloadClient;
@@ -30,9 +30,9 @@ impl Observer for WorkerLog {
         self.note(&format!("warning: {warning}"));
     }
 
-    fn chunk_ended(&self, to: &str, chunk: u64, counts: Option<ItemCounts>) {
+    fn chunk_ended(&self, to: &str, chunk: u64, counts: Option<ReportCounts>) {
         let result = match counts {
-            Some(ItemCounts { done, failed, bytes }) => {
+            Some(ReportCounts { done, failed, bytes }) => {
                 format!("{} done ({}), {} failed", grouped(done), size(bytes), grouped(failed))
             }
             None => "left unfinished".into(),
@@ -42,7 +42,7 @@ impl Observer for WorkerLog {
 }
 
 /// A chunk's options, inside the worker's `own` limits.
-fn within_limits(options: &FetchOptions, own: &NetworkFlags) -> NetworkFlags {
+fn within_limits(options: &ChunkOptions, own: &NetworkFlags) -> NetworkFlags {
     NetworkFlags {
         per_host: Some(options.per_host.min(own.per_host.unwrap_or(u32::MAX))),
         rate: options.rate.into_iter().chain(own.rate).reduce(f64::min),
@@ -74,7 +74,7 @@ pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
     }
     crate::signals::stop_on_interrupt(&consumer.stop);
     log.note(&format!("taking chunks from {}", flags.queue));
-    let make_fetcher = move |options: &FetchOptions| {
+    let make_fetcher = move |options: &ChunkOptions| {
         DownloadClient::new(&within_limits(options, &own_limits))
             .map(DownloadClient::into_fetcher)
             .map_err(|error| haul_fleet::Error::Setting(error.to_string()))

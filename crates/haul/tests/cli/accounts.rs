@@ -11,7 +11,7 @@ on_both_stores!(tokens_work_until_they_are_revoked, a_link_works_once_and_signin
 
 const PASSWORD: &str = "a long password";
 
-fn tokens_work_until_they_are_revoked(store: Store) {
+fn tokens_work_until_they_are_revoked(store: StoreVariables) {
     let library = books::open_library();
     let server = Server::start(&library, &[], store);
     let (user, other) = (server.user("Ünal"), server.user("other"));
@@ -46,7 +46,7 @@ fn post(url: &str, headers: &[(&str, &str)], fields: &[(&str, &str)]) -> Respons
         .unwrap()
 }
 
-fn a_link_works_once_and_signing_in_is_throttled(store: Store) {
+fn a_link_works_once_and_signing_in_is_throttled(store: StoreVariables) {
     let library = books::open_library();
     let server = Server::start(&library, &[], store);
     let link = server.haul_user(&["add", "user"]).stderr.split_whitespace().last().unwrap().to_owned();

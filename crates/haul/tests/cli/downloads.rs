@@ -12,7 +12,7 @@ on_both_stores!(files_come_back_singly_as_an_archive_and_in_a_report, a_user_kee
 
 const LOOPBACK: [&str; 2] = ["--allow-network", "127.0.0.1/32"];
 
-fn files_come_back_singly_as_an_archive_and_in_a_report(store: Store) {
+fn files_come_back_singly_as_an_archive_and_in_a_report(store: StoreVariables) {
     let origin =
         Origin::answering(|request| if request.path() == "/gone" { Reply::status(404) } else { small(request) })
             .start();
@@ -57,7 +57,7 @@ fn files_come_back_singly_as_an_archive_and_in_a_report(store: Store) {
     });
 }
 
-fn a_user_keeps_no_more_than_the_quota(store: Store) {
+fn a_user_keeps_no_more_than_the_quota(store: StoreVariables) {
     let origin = Origin::answering(|request| match request.path() {
         "/endless" => Reply::new(200, haul_testkit::Body::Sparse(1 << 40)).chunked(),
         path => Reply::file(request, content(path, MIB)).at_rate(4 * MIB),

@@ -28,7 +28,7 @@ pub(crate) fn asked(library: &Origin) -> Vec<String> {
     asked
 }
 
-fn each_book_is_looked_up_once_for_all_users(store: Store) {
+fn each_book_is_looked_up_once_for_all_users(store: StoreVariables) {
     let library = Origin::answering(|request| books::answer(request, |known| known != isbn(7))).start();
     let server = Server::start(&library, &[], store);
     let (first, second) = (server.user("first"), server.user("second"));
@@ -47,7 +47,7 @@ fn each_book_is_looked_up_once_for_all_users(store: Store) {
     assert_eq!([second.status(Method::DELETE, &jobs[0]), second.correct(&jobs[0], 8, &isbn(1))], [404, 404]);
 }
 
-fn an_import_goes_on_after_a_kill_and_after_a_stop(store: Store) {
+fn an_import_goes_on_after_a_kill_and_after_a_stop(store: StoreVariables) {
     let library = books::open_library();
     let mut server = Server::start(&library, &[], store);
     let user = server.user("user");
@@ -66,7 +66,7 @@ fn an_import_goes_on_after_a_kill_and_after_a_stop(store: Store) {
     assert_eq!(user.library(""), Vec::from_iter((0..240).map(isbn)));
 }
 
-fn a_busy_service_is_waited_for_and_the_job_can_be_steered_meanwhile(store: Store) {
+fn a_busy_service_is_waited_for_and_the_job_can_be_steered_meanwhile(store: StoreVariables) {
     let is_busy = Arc::new(AtomicBool::new(true));
     let busy = is_busy.clone();
     let library =
@@ -97,7 +97,7 @@ fn a_busy_service_is_waited_for_and_the_job_can_be_steered_meanwhile(store: Stor
     assert_eq!(user.library(""), Vec::from_iter((0..60).chain(90..120).map(isbn)));
 }
 
-fn failed_rows_are_corrected_and_retried(store: Store) {
+fn failed_rows_are_corrected_and_retried(store: StoreVariables) {
     let library =
         Origin::answering(|request| books::answer(request, |known| known != isbn(1) || request.nth > 0)).start();
     let server = Server::start(&library, &[], store);
@@ -119,7 +119,7 @@ fn failed_rows_are_corrected_and_retried(store: Store) {
     assert!(report.lines().count() == 2 && report.contains("9.78031E+12,d,failed,"), "{report}");
 }
 
-fn the_library_is_searched_and_exported_as_text(store: Store) {
+fn the_library_is_searched_and_exported_as_text(store: StoreVariables) {
     let library = books::open_library();
     let server = Server::start(&library, &[], store);
     let (user, other) = (server.user("user"), server.user("other"));
@@ -143,7 +143,7 @@ fn the_library_is_searched_and_exported_as_text(store: Store) {
     );
 }
 
-fn what_one_service_lacks_goes_to_the_next_without_holding_up_the_rest(store: Store) {
+fn what_one_service_lacks_goes_to_the_next_without_holding_up_the_rest(store: StoreVariables) {
     let library = Origin::answering(|request| books::answer(request, |known| known > &*isbn(2))).start();
     let google = Origin::answering(|request| match request.nth {
         0 => Reply::new(200, json!({"totalItems": 1, "items": [{"volumeInfo": {"industryIdentifiers": [{"type": "ISBN_13", "identifier": isbn(0)}]}}]}).to_string()),

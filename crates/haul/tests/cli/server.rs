@@ -185,4 +185,4 @@ macro_rules! on_both_stores {
 }
 pub(crate) use on_both_stores;
 
-pub(crate) type Store<'a> = &'a [(&'static str, String)];
+pub(crate) type StoreVariables<'a> = &'a [(&'static str, String)];
