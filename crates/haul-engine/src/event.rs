@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::item_id::ItemId;
 
-/// A job starts no more items while its unread events hold this many bytes.
+/// A job starts no more items while the unread events of its stream hold this many bytes.
 const MOST_UNREAD_BYTES: usize = 8 << 20;
 /// What an event counts for beside its data. With the limit above, it allows 8,192 unread events.
 const BYTES_PER_EVENT: usize = 1 << 10;
@@ -71,12 +71,12 @@ pub struct Failure {
 
 /// The events of one job, in order. It ends when the job has.
 ///
-/// A thread reads it as an iterator, and a task with [`recv`](Self::recv). The job starts no more items while a few
-/// thousand events are unread, so read it to its end, or drop it, before waiting for the job.
+/// A thread reads it as an iterator, and a task with [`recv`](Self::recv). The job starts no more items while 8,192
+/// events or 8 MiB of their data are unread, so read it to its end, or drop it, before waiting for the job.
 pub struct Events {
     batches: UnboundedReceiver<Vec<QueuedEvent>>,
     batch: VecDeque<QueuedEvent>,
-    unread_bytes: Arc<AtomicUsize>,
+    unread: Arc<Unread>,
     on_caught_up: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -86,7 +86,24 @@ pub(crate) struct EventSender {
     batches: Option<UnboundedSender<Vec<QueuedEvent>>>,
     /// Events are sent in batches, so that the reader is not woken for each.
     batch: Vec<QueuedEvent>,
-    unread_bytes: Arc<AtomicUsize>,
+    unread: Arc<Unread>,
+}
+
+/// Who reads a job's events.
+#[derive(Clone, Copy)]
+pub(crate) enum EventReader {
+    /// The program, at its own pace.
+    Stream,
+    /// A listener. No item starts while it has an event, so that one which cancels the job does so in time.
+    Listener,
+}
+
+/// The bytes of the events that the reader has not dealt with.
+#[derive(Default)]
+struct Unread {
+    bytes: AtomicUsize,
+    /// From this many on, the job waits.
+    limit: usize,
 }
 
 struct QueuedEvent {
@@ -105,11 +122,18 @@ impl QueuedEvent {
 }
 
 /// `on_caught_up` is called when a job that was held back by unread events may go on.
-pub(crate) fn event_stream(on_caught_up: impl Fn() + Send + Sync + 'static) -> (EventSender, Events) {
+pub(crate) fn event_stream(
+    reader: EventReader,
+    on_caught_up: impl Fn() + Send + Sync + 'static,
+) -> (EventSender, Events) {
     let (sender, batches) = unbounded_channel();
-    let unread_bytes = Arc::<AtomicUsize>::default();
-    let sender = EventSender { batches: Some(sender), batch: Vec::new(), unread_bytes: unread_bytes.clone() };
-    (sender, Events { batches, batch: VecDeque::new(), unread_bytes, on_caught_up: Box::new(on_caught_up) })
+    let limit = match reader {
+        EventReader::Stream => MOST_UNREAD_BYTES,
+        EventReader::Listener => BYTES_PER_EVENT,
+    };
+    let unread = Arc::new(Unread { bytes: AtomicUsize::new(0), limit });
+    let sender = EventSender { batches: Some(sender), batch: Vec::new(), unread: unread.clone() };
+    (sender, Events { batches, batch: VecDeque::new(), unread, on_caught_up: Box::new(on_caught_up) })
 }
 
 impl Events {
@@ -129,13 +153,28 @@ impl Events {
         self.pop()
     }
 
+    /// Calls `listener` for each event, which counts as unread until the call has returned.
+    pub(crate) async fn listen(mut self, mut listener: impl FnMut(Event)) {
+        while let Some(batch) = self.batches.recv().await {
+            for queued in batch {
+                let bytes = queued.bytes();
+                listener(queued.event);
+                self.mark_read(bytes);
+            }
+        }
+    }
+
     fn pop(&mut self) -> Option<Event> {
         let queued = self.batch.pop_front()?;
-        let before = self.unread_bytes.fetch_sub(queued.bytes(), SeqCst);
-        if before >= MOST_UNREAD_BYTES && before - queued.bytes() < MOST_UNREAD_BYTES {
+        self.mark_read(queued.bytes());
+        Some(queued.event)
+    }
+
+    fn mark_read(&self, bytes: usize) {
+        let before = self.unread.bytes.fetch_sub(bytes, SeqCst);
+        if before >= self.unread.limit && before - bytes < self.unread.limit {
             (self.on_caught_up)();
         }
-        Some(queued.event)
     }
 }
 
@@ -157,8 +196,8 @@ impl Drop for Events {
 
 impl EventSender {
     /// A sender for a job whose events nobody reads.
-    pub(crate) fn unread() -> Self {
-        Self { batches: None, batch: Vec::new(), unread_bytes: Arc::default() }
+    pub(crate) fn without_reader() -> Self {
+        Self { batches: None, batch: Vec::new(), unread: Arc::default() }
     }
 
     fn has_reader(&self) -> bool {
@@ -172,7 +211,7 @@ impl EventSender {
     pub(crate) fn push_with_memory(&mut self, event: Event, memory: Option<OwnedSemaphorePermit>) {
         if self.has_reader() {
             let queued = QueuedEvent { event, _memory: memory };
-            self.unread_bytes.fetch_add(queued.bytes(), SeqCst);
+            self.unread.bytes.fetch_add(queued.bytes(), SeqCst);
             self.batch.push(queued);
         }
     }
@@ -186,6 +225,6 @@ impl EventSender {
 
     /// Whether the job should wait for its reader.
     pub(crate) fn is_reader_behind(&self) -> bool {
-        self.unread_bytes.load(SeqCst) >= MOST_UNREAD_BYTES && self.has_reader()
+        self.unread.bytes.load(SeqCst) >= self.unread.limit && self.has_reader()
     }
 }

@@ -20,10 +20,10 @@ const SHOWN_DIGITS: usize = 8;
 /// Takes one checksum of bytes that come in pieces.
 pub struct Hasher {
     algorithm: Algorithm,
-    state: State,
+    state: HashState,
 }
 
-enum State {
+enum HashState {
     /// aws-lc has assembly for processors without SHA instructions, at twice the speed of portable code.
     Sha(Box<digest::Context>),
     Md5(md5::Md5),
@@ -35,15 +35,15 @@ enum State {
 impl Hasher {
     /// A hasher that has seen no bytes.
     pub fn new(algorithm: Algorithm) -> Self {
-        let sha = |algorithm| State::Sha(Box::new(digest::Context::new(algorithm)));
-        let crc = |algorithm, bytes| State::Crc(Box::new(crc_fast::Digest::new(algorithm)), bytes);
+        let sha = |algorithm| HashState::Sha(Box::new(digest::Context::new(algorithm)));
+        let crc = |algorithm, bytes| HashState::Crc(Box::new(crc_fast::Digest::new(algorithm)), bytes);
         let state = match algorithm {
             Algorithm::Sha512 => sha(&digest::SHA512),
             Algorithm::Sha384 => sha(&digest::SHA384),
             Algorithm::Sha224 => sha(&digest::SHA224),
             Algorithm::Sha1 => sha(&digest::SHA1_FOR_LEGACY_USE_ONLY),
-            Algorithm::Md5 => State::Md5(md5::Md5::new()),
-            Algorithm::Blake3 => State::Blake3(Box::default()),
+            Algorithm::Md5 => HashState::Md5(md5::Md5::new()),
+            Algorithm::Blake3 => HashState::Blake3(Box::default()),
             Algorithm::Crc32 => crc(CrcAlgorithm::Crc32IsoHdlc, 4),
             Algorithm::Crc32c => crc(CrcAlgorithm::Crc32Iscsi, 4),
             Algorithm::Crc64Nvme => crc(CrcAlgorithm::Crc64Nvme, 8),
@@ -55,10 +55,10 @@ impl Hasher {
     /// Takes the next bytes.
     pub fn update(&mut self, data: &[u8]) {
         match &mut self.state {
-            State::Sha(state) => state.update(data),
-            State::Md5(state) => state.update(data),
-            State::Blake3(state) => drop(state.update(data)),
-            State::Crc(state, _) => state.update(data),
+            HashState::Sha(state) => state.update(data),
+            HashState::Md5(state) => state.update(data),
+            HashState::Blake3(state) => drop(state.update(data)),
+            HashState::Crc(state, _) => state.update(data),
         }
     }
 
@@ -66,10 +66,10 @@ impl Hasher {
     pub fn checksum(&self) -> Checksum {
         let checksum = |digest: &[u8]| Checksum::new(self.algorithm, digest).expect("each state fits its algorithm");
         match &self.state {
-            State::Sha(state) => checksum(state.clone().finish().as_ref()),
-            State::Md5(state) => checksum(&state.clone().finalize()),
-            State::Blake3(state) => checksum(state.finalize().as_bytes()),
-            State::Crc(state, bytes) => checksum(&state.finalize().to_be_bytes()[size_of::<u64>() - bytes..]),
+            HashState::Sha(state) => checksum(state.clone().finish().as_ref()),
+            HashState::Md5(state) => checksum(&state.clone().finalize()),
+            HashState::Blake3(state) => checksum(state.finalize().as_bytes()),
+            HashState::Crc(state, bytes) => checksum(&state.finalize().to_be_bytes()[size_of::<u64>() - bytes..]),
         }
     }
 }

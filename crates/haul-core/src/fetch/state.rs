@@ -139,6 +139,11 @@ impl Fetch {
         self.saved_version = Some(Box::new(version));
     }
 
+    /// Fetches the file whatever its version, since it is now heading for another name.
+    pub fn forget_saved_version(&mut self) {
+        self.saved_version = None;
+    }
+
     /// Goes on from bytes that an earlier run left.
     pub fn resume(&mut self, now: Instant, state: ResumeState) {
         let content = self.begin(now, state);
@@ -241,7 +246,7 @@ impl Fetch {
     }
 
     /// Notes, for the next tick, that work on this side such as hashing lags, so more connections would not help.
-    pub fn handle_backlog(&mut self) {
+    pub fn handle_local_lag(&mut self) {
         self.was_blocked = true;
     }
 

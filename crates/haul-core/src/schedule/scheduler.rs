@@ -219,6 +219,12 @@ impl<T> Scheduler<T> {
         removed
     }
 
+    /// Whether any queued request matches. This looks at every one.
+    pub fn has_queued(&self, matches: impl Fn(&T) -> bool) -> bool {
+        let ready = self.queues.iter().flat_map(|(_, queue)| queue.ready.iter().chain(&queue.extra));
+        ready.chain(self.retries.values().map(|retry| &retry.request)).any(matches)
+    }
+
     /// Like [`remove`](Self::remove), but looks only at the few requests that were pushed as [`Priority::Extra`].
     pub fn remove_extra(&mut self, matches: impl Fn(&T) -> bool) -> Vec<T> {
         let mut removed = Vec::new();

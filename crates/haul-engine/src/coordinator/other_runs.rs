@@ -10,7 +10,7 @@ use super::state::Coordinator;
 use crate::intake::row::Start;
 use crate::ledger::{ItemKey, ItemState};
 
-/// The other run is another process, which cannot tell this one, so its items are looked at this often.
+/// Runs share nothing but the ledger, since they are most often other processes. So their items are looked at this often.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// One look keeps the ledger from the other run for only a few milliseconds.
 const ITEMS_PER_LOOK: u64 = 2048;

@@ -13,8 +13,14 @@ use crate::outcome::{EndedItem, Outcome};
 use crate::sink::file::Existing;
 
 /// The event of an item whose row says all that there is to say.
-pub(super) fn done_event(id: ItemId, item: LedgerItem, kept: bool) -> Event {
-    Event::Done { id, name: item.name, bytes: item.size.unwrap_or_default(), kept, crc32: item.crc32, data: None }
+pub(super) fn done_event(item: LedgerItem, held: HeldEvent) -> Event {
+    let bytes = item.size.unwrap_or_default();
+    Event::Done { id: held.key.id, name: item.name, bytes, kept: held.is_kept, crc32: item.crc32, data: None }
+}
+
+fn kept_event(id: ItemId, item: LedgerItem) -> Event {
+    let key = ItemKey { row: item.row, id };
+    done_event(item, HeldEvent { key, is_kept: true })
 }
 
 impl Coordinator {
@@ -26,6 +32,11 @@ impl Coordinator {
             Outcome::Saved { name, receipt, committed } => {
                 self.ledger.record_saved(key.row, &receipt)?;
                 self.ledger.release_when_durable(committed.journal_entry);
+                // Data cannot wait in the ledger with a held event, so such an item keeps the name that it has.
+                if committed.data.is_some() {
+                    self.names.movable.remove(key.row);
+                    self.names.lost.remove(&key.row);
+                }
                 let bytes = receipt.stamp.size;
                 debug!(%name, bytes, "saved");
                 let name = name.to_string();
@@ -41,7 +52,7 @@ impl Coordinator {
                     Existing::Nothing | Existing::NotAFile => unreachable!("only a file that is there can be kept"),
                 }
                 debug!(%name, "keeping the file that is there");
-                done_event(key.id, self.ledger.item(key.row)?, true)
+                kept_event(key.id, self.ledger.item(key.row)?)
             }
             Outcome::Failed(cause) => {
                 self.ledger.record_failed(key.row, &cause)?;
@@ -77,14 +88,14 @@ impl Coordinator {
     /// Reports an item that an earlier run, or another one, has finished.
     pub(super) fn report_already_done(&mut self, id: ItemId, item: LedgerItem) {
         debug!(name = item.name, "skipping an item that is done");
-        let event = done_event(id, item, true);
+        let event = kept_event(id, item);
         self.count_done(&event);
         self.events.push(event);
     }
 
     pub(super) fn report_failed_item(&mut self, key: ItemKey, cause: Cause) -> Result<()> {
         let item = self.ledger.item(key.row)?;
-        let place = self.ledger.place(&item.listed)?;
+        let place = self.ledger.place_in_list(&item.listed)?;
         let name = if item.is_derived { None } else { Some(item.name) };
         self.report_failure(Failure { id: key.id, place, url: redact(&item.listed.url), name, cause });
         Ok(())

@@ -124,7 +124,7 @@ impl Coordinator {
             if let Some(transfer) = self.transfers.get(key.id) {
                 self.dispatcher.move_to_front(transfer);
             }
-        } else if let Some(window) = self.feed.offer(download.row.sources[0].host().as_str(), key) {
+        } else if let Some(window) = self.feed.offer(download.checked.sources[0].host().as_str(), key) {
             self.start_transfer(key, item, download, Some(window))?;
         }
         Ok(())

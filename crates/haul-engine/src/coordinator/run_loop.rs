@@ -34,8 +34,9 @@ impl Coordinator {
             if self.is_finished() {
                 self.stop(None);
             }
-            // A stream's writer may be stuck behind a reader that has paused, and has nothing to record.
-            if self.job.is_none() && self.sink_options.order == WriteOrder::Stream {
+            // A stream's writer may be stuck behind a reader that has paused, and a job that was stopped has nothing to
+            // record. One that comes to its end does wait, so that its output is dropped before it returns.
+            if self.stopped_by.is_some() && self.sink_options.order == WriteOrder::Stream {
                 break;
             }
         }

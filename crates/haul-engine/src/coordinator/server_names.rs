@@ -53,7 +53,7 @@ impl Coordinator {
 
     /// Gives an unnamed item the name that an earlier run saved or moved its file to, if a crash kept that from the ledger.
     pub(super) fn recover_name(&self, key: ItemKey, item: &mut LedgerItem, download: &mut Download) -> Result<()> {
-        if !self.may_be_named_by_server(key, item) {
+        if self.sink_options.is_remote || !self.may_be_named_by_server(key, item) {
             return Ok(());
         }
         let found = self.sink.find_name(&download.source()).and_then(|name| SafeName::from_list(&name).ok());
@@ -64,7 +64,7 @@ impl Coordinator {
             debug!(from = item.name, to = %name, "the file was saved under its server's name before a crash");
             self.ledger.rename(item.row, &name, &source_key(&item.listed.url))?;
             item.name = name.to_string();
-            download.row.name = name;
+            download.checked.name = name;
         }
         Ok(())
     }
@@ -170,7 +170,7 @@ impl Coordinator {
         self.names.movable.remove(row);
         self.names.held_events -= 1;
         self.names.may_release = self.names.held_events > 0;
-        self.events.push(done_event(held.key.id, item, held.is_kept));
+        self.events.push(done_event(item, held));
         Ok(Vec::new())
     }
 

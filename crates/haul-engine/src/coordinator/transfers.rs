@@ -28,7 +28,7 @@ impl Transfers {
             self.inserts_since_sweep = 0;
             // Thousands of files may wait for one sync, and their transfers need not. One that is over and that nobody
             // else holds has passed its check, and so cannot start again.
-            self.by_id.retain(|_, transfer| Arc::strong_count(transfer) > 1 || !transfer.is_over.load(SeqCst));
+            self.by_id.retain(|_, transfer| Arc::strong_count(transfer) > 1 || !transfer.is_finished.load(SeqCst));
         }
     }
 

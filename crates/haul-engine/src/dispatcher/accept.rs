@@ -17,8 +17,8 @@ use crate::transfer::state::{Inspection, MemoryShare, Transfer, TransferState};
 
 /// For a file above this size, one request to a remote sink is cheap beside an upload that may be refused.
 const WORTH_INSPECTING: u64 = 16 << 20;
-/// A request that waits for memory keeps its place among its host's requests, so that the file is asked for once. It
-/// gives the place up if, after this long or a multiple of it, a file that holds memory is waiting for one.
+/// A request that waits for memory keeps its permit, so that its file is asked for once. Each time that it has waited
+/// this long, it gives the permit up if another request needs one. The time is chosen, not measured.
 const MEMORY_WAIT: Duration = Duration::from_secs(2);
 
 impl Transfer {
@@ -90,12 +90,24 @@ impl Dispatcher {
         let mut state = transfer.state.lock();
         match answer {
             Ok((name, existing)) => {
+                if state.name != name {
+                    state.fetch.forget_saved_version();
+                }
                 state.name = name;
                 state.existing = Inspection::Done(existing);
             }
             Err(cause) => state.fetch.finish(FetchEnd::Failed(cause)),
         }
         Some(())
+    }
+
+    /// Whether a queued request should have the permit of one that waits for `budget`. It should if its file holds
+    /// memory, which only its end will free, or if its job has nothing to do with that budget.
+    fn is_permit_needed(&self, budget: &MemoryBudget) -> bool {
+        self.queues.lock().scheduler.has_queued(|waiting| {
+            let shares_budget = waiting.transfer.job.sink_options.memory.as_ref().is_some_and(|other| other.is(budget));
+            waiting.holds_memory || !shares_budget
+        })
     }
 
     /// Gets a large file its share of `budget`, and returns whether its request may go on.
@@ -105,7 +117,7 @@ impl Dispatcher {
             if !matches!(state.memory, MemoryShare::None) {
                 return true;
             }
-            state.memory = MemoryShare::Requested;
+            state.memory = MemoryShare::WaitingWithRequest;
             state.fetch.content().and_then(|content| content.version.length)
         };
         let mut reservation = Box::pin(budget.clone().reserve(length));
@@ -116,13 +128,13 @@ impl Dispatcher {
                 transfer.state.lock().memory = MemoryShare::Held(permit);
                 return true;
             }
-            if may_give_way && self.is_memory_holder_queued() {
+            if may_give_way && self.is_permit_needed(budget) {
                 break;
             }
         }
         self.change(transfer, |state| {
             debug!(name = %state.name, "waiting for other large files to free memory");
-            state.memory = MemoryShare::Awaited;
+            state.memory = MemoryShare::WaitingWithoutRequest;
             state.fetch.interrupt();
         });
         let dispatcher = self.clone();

@@ -9,7 +9,7 @@ use super::schedule::{Dispatcher, Queues};
 /// How often idle connections are closed, as the transport asks.
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 /// With this much still to hash, more connections would not finish a file sooner.
-const HASH_BACKLOG: u64 = 32 << 20;
+const HASH_LAG: u64 = 32 << 20;
 
 impl Dispatcher {
     pub(super) async fn keep_time(self: Arc<Self>) {
@@ -25,7 +25,7 @@ impl Dispatcher {
                 tidy_at = now + TIDY_EVERY;
                 self.transport.close_idle(now);
                 let unwanted =
-                    self.queues.lock().scheduler.remove_extra(|waiting| waiting.transfer.is_over.load(SeqCst));
+                    self.queues.lock().scheduler.remove_extra(|waiting| waiting.transfer.is_finished.load(SeqCst));
                 drop(unwanted);
             }
             self.start_all();
@@ -52,8 +52,8 @@ impl Dispatcher {
         for transfer in self.in_flight(|_| true) {
             let mut state = transfer.state.lock();
             let now = self.executor.now();
-            if state.part.as_ref().is_some_and(|part| part.unhashed() > HASH_BACKLOG) {
-                state.fetch.handle_backlog();
+            if state.part.as_ref().is_some_and(|part| part.unhashed() > HASH_LAG) {
+                state.fetch.handle_local_lag();
             }
             state.fetch.handle_tick(now);
             if !state.fetch.is_over() {

@@ -45,7 +45,7 @@ impl Dispatcher {
         self.change(transfer, |state| {
             state.is_paused = true;
             state.window = None;
-            if let MemoryShare::Held(_) | MemoryShare::Requested = state.memory {
+            if let MemoryShare::Held(_) | MemoryShare::WaitingWithRequest = state.memory {
                 state.memory = MemoryShare::None;
             }
             self.withdraw(transfer, state);
@@ -68,7 +68,7 @@ impl Dispatcher {
 
     pub(crate) fn cancel(self: &Arc<Self>, transfer: &Arc<Transfer>, cause: Cause) {
         self.change(transfer, |state| {
-            state.is_cancelled = true;
+            state.cancelled = Some(cause.clone());
             self.withdraw(transfer, state);
             state.fetch.finish(FetchEnd::Failed(cause));
         });

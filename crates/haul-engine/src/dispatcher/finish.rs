@@ -13,8 +13,7 @@ use super::schedule::Dispatcher;
 use crate::hash::compare;
 use crate::outcome::{EndedItem, Outcome};
 use crate::sink::file::{Commit, Existing, FileInfo};
-use crate::sink::interface::SinkError;
-use crate::sink::options::WriteOrder;
+use crate::sink::interface::{SinkError, abandon};
 use crate::transfer::state::{Transfer, TransferState};
 use crate::write::commit::{CommitRequest, WholeFile};
 use crate::write::open_part::OpenPart;
@@ -48,12 +47,8 @@ impl Transfer {
     }
 
     /// Seals a part that has passed its checks, and makes room for the next item.
-    fn seal(&self, part: &OpenPart, size: u64) -> Result<Option<CommitRequest>, SinkError> {
+    fn seal(&self, part: &OpenPart, size: u64, crc32: u32) -> Result<Option<CommitRequest>, SinkError> {
         let Some(mut sink_part) = part.take_whole(&*self.job.sink)? else { return Ok(None) };
-        let Some(crc32) = part.crc32(size) else {
-            sink_part.discard();
-            return Err(io::Error::other("not all that was received has been written").into());
-        };
         let mut state = self.state.lock();
         let file = FileInfo { name: state.name.clone(), ..part.file.clone() };
         let commit = Commit { file, size, crc32, replace: self.job.policy.replace(state.existing.get()) };
@@ -62,9 +57,7 @@ impl Transfer {
         state.window = None;
         drop(state);
         if let Err(error) = sink_part.seal(&commit) {
-            if sink_part.suspend().is_none() {
-                sink_part.discard();
-            }
+            abandon(sink_part);
             return Err(error);
         }
         Ok(Some(CommitRequest::File(Box::new(WholeFile { key: self.key, part: sink_part, commit, memory }))))
@@ -88,7 +81,7 @@ impl Dispatcher {
             FetchEnd::Failed(cause) => {
                 // What came before the network failed is kept for the next run.
                 let is_useless = matches!(cause.kind(), CauseKind::Changed | CauseKind::Exists | CauseKind::TooLarge);
-                if is_useless || state.is_cancelled || !state.fetch.can_join() {
+                if is_useless || state.cancelled.is_some() || !state.fetch.can_join() {
                     transfer.discard_part(state);
                 } else {
                     transfer.save_checkpoint(state);
@@ -133,12 +126,17 @@ impl Dispatcher {
         if let Some(cause) = state.sink_failure.take() {
             return Err(cause.into());
         }
-        // A stopping job may have aborted the request before it had a part, or have dropped some of its writes.
+        // A stopping job may have aborted the request before it had a part.
         let (Some(part), Some(content)) = (state.part.clone(), state.fetch.content()) else { return Ok(None) };
-        if job.is_stopping() && job.sink_options.order != WriteOrder::ByPosition {
-            return Ok(None);
-        }
         let size = content.received();
+        let Some(crc32) = part.crc32(size) else {
+            if !job.is_stopping() {
+                return Err(io::Error::other("not all that was received has been written").into());
+            }
+            // A write has failed, as on a full disk, or was dropped. That is no fault of the item.
+            transfer.save_checkpoint(&state);
+            return Ok(None);
+        };
         let server_checksum = content.offered.clone();
         drop(state);
 
@@ -152,13 +150,17 @@ impl Dispatcher {
             return Ok(None);
         }
         let Err(cause) = transfer.compare_checksum(&part, server_checksum.as_ref()) else {
-            return transfer.seal(&part, size);
+            return transfer.seal(&part, size, crc32);
         };
         self.change(transfer, |state| {
             debug!(name = %state.name, %cause, "the file has the wrong checksum");
             transfer.discard_part(state);
             state.fetch.handle_mismatch(cause);
-            transfer.is_over.store(false, SeqCst);
+            // A cancel that came during the check found the fetch at its end, and so has not ended it.
+            if let Some(cause) = state.cancelled.clone() {
+                state.fetch.finish(FetchEnd::Failed(cause));
+            }
+            transfer.is_finished.store(false, SeqCst);
         });
         Ok(None)
     }

@@ -38,8 +38,6 @@ pub(crate) struct Dispatcher {
     pub(super) throttle: Option<Throttle>,
     disk_turns: Semaphore,
     remote_turns: Semaphore,
-    /// Has a clone for each queued request of a transfer that holds a share of a memory budget.
-    queued_with_memory: Arc<()>,
     /// It is locked after a transfer's state, and never before.
     pub(super) queues: Mutex<Queues>,
     /// Wakes the clock task before `alarm_at`.
@@ -60,8 +58,8 @@ pub(super) struct Queues {
 pub(super) struct WaitingRequest {
     pub(super) transfer: Arc<Transfer>,
     pub(super) request: QueuedRequest,
-    /// A clone of [`Dispatcher::queued_with_memory`], if the transfer holds a share of a memory budget.
-    _holds_memory: Option<Arc<()>>,
+    /// Whether the transfer holds a share of a memory budget.
+    pub(super) holds_memory: bool,
 }
 
 /// A request that may start.
@@ -100,7 +98,6 @@ impl Dispatcher {
             throttle: options.bytes_a_second.map(|rate| Throttle::new(now, rate)),
             disk_turns: Semaphore::new(options.disk_threads),
             remote_turns: Semaphore::new(REMOTE_INSPECTIONS_AT_ONCE),
-            queued_with_memory: Arc::default(),
             queues: Queues { scheduler, in_flight: Slab::new(), alarm_at: now, tick_at: None }.into(),
             alarm: Notify::new(),
         });
@@ -170,12 +167,12 @@ impl Dispatcher {
             return;
         }
         if let Some(end) = state.fetch.end().cloned() {
-            if !transfer.is_over.swap(true, SeqCst) {
+            if !transfer.is_finished.swap(true, SeqCst) {
                 self.finish(transfer, state, end);
             }
             return;
         }
-        if !state.is_paused && !matches!(state.memory, MemoryShare::Awaited) {
+        if !state.is_paused && !matches!(state.memory, MemoryShare::WaitingWithoutRequest) {
             self.queue_requests(transfer, state);
         }
     }
@@ -194,21 +191,15 @@ impl Dispatcher {
             let mut queues = self.queues.lock();
             if !transfer.job.is_stopping() {
                 let host = request.host().clone();
-                let _holds_memory =
-                    matches!(state.memory, MemoryShare::Held(_)).then(|| self.queued_with_memory.clone());
+                let holds_memory = matches!(state.memory, MemoryShare::Held(_));
                 queues.scheduler.push(
                     now,
                     &host,
                     priority,
-                    WaitingRequest { transfer: transfer.clone(), request, _holds_memory },
+                    WaitingRequest { transfer: transfer.clone(), request, holds_memory },
                 );
             }
         }
-    }
-
-    /// Whether a transfer that holds memory is waiting for a request, without which it cannot finish and free that.
-    pub(super) fn is_memory_holder_queued(&self) -> bool {
-        Arc::strong_count(&self.queued_with_memory) > 1
     }
 
     /// Starts every request that the scheduler has room for.

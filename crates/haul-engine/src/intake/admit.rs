@@ -89,7 +89,7 @@ impl NameIndex for LedgerNames<'_> {
 }
 
 fn may_be_resigned(item: &LedgerItem, download: &Download) -> bool {
-    Address::parse(&item.listed.url).is_ok_and(|earlier| earlier.may_be_resigned(&download.row.sources[0]))
+    Address::parse(&item.listed.url).is_ok_and(|earlier| earlier.may_be_resigned(&download.checked.sources[0]))
 }
 
 fn reject(ledger: &Ledger, origin: RowOrigin, cause: Cause) -> Result<Admission> {
@@ -98,8 +98,8 @@ fn reject(ledger: &Ledger, origin: RowOrigin, cause: Cause) -> Result<Admission>
 }
 
 fn insert(ledger: &Ledger, listed: ListRow, download: &Download, source_key: Option<&str>) -> Result<LedgerItem> {
-    let mut item = LedgerItem::new(&download.row, listed);
-    ledger.insert(&mut item, &download.row.name, source_key)?;
+    let mut item = LedgerItem::new(&download.checked, listed);
+    ledger.insert(&mut item, &download.checked.name, source_key)?;
     Ok(item)
 }
 
@@ -111,12 +111,12 @@ fn take_over(
     mut download: Download,
     state: ItemState,
 ) -> Result<Admission> {
-    item.is_derived &= download.row.is_derived;
+    item.is_derived &= download.checked.is_derived;
     item.listed = listed;
     ledger.update_listed(item.row, &item.listed)?;
     ledger.take(&item, state)?;
-    if item.name != download.row.name.as_str() {
-        download.row.name = SafeName::from_list(&item.name).unwrap_or(download.row.name);
+    if item.name != download.checked.name.as_str() {
+        download.checked.name = SafeName::from_list(&item.name).unwrap_or(download.checked.name);
     }
     Ok(Admission::Pending(item, download))
 }
@@ -139,7 +139,7 @@ impl Intake {
         };
         match self.place(ledger, &origin, &download)? {
             Placement::New { name, source_key } => {
-                download.row.name = name;
+                download.checked.name = name;
                 let item = insert(ledger, origin.listed, &download, source_key.as_deref())?;
                 self.seen.insert(item.row);
                 Ok(Admission::Pending(item, download))
@@ -162,7 +162,7 @@ impl Intake {
     }
 
     fn place(&mut self, ledger: &Ledger, origin: &RowOrigin, download: &Download) -> Result<Placement<LedgerItem>> {
-        let checked = &download.row;
+        let checked = &download.checked;
         let listed = &origin.listed;
         // An item that an earlier run made from this very row needs no search.
         let is_this_row = |item: &LedgerItem| {
@@ -244,7 +244,7 @@ impl Intake {
             Ok(download) => download,
             Err(cause) => return Ok(Admission::Rejected(row.origin.into_failure(cause))),
         };
-        let holders = ledger.holders(&download.row.name)?;
+        let holders = ledger.holders(&download.checked.name)?;
         let Some(mut item) = holders.into_iter().find(|holder| Some(&holder.name) == row.origin.given_name.as_ref())
         else {
             let cause = Cause::new(CauseKind::BadRow, "the folder has no record of this file");
@@ -291,7 +291,7 @@ impl Intake {
             return false;
         }
         let Some(stamp) = self.existing(&item.name).stamp() else { return false };
-        let is_untouched = item.saved_stamp() == Some(stamp) || item.found == Some(stamp.modified);
+        let is_untouched = item.saved_stamp() == Some(stamp) || item.found_modified == Some(stamp.modified);
         if item.size != Some(stamp.size) {
             return false;
         }

@@ -38,7 +38,7 @@ pub(crate) enum Start {
 
 /// What to fetch for an item, and under which name.
 pub(crate) struct Download {
-    pub(crate) row: CheckedRow,
+    pub(crate) checked: CheckedRow,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) checksum: Option<Checksum>,
 }
@@ -66,7 +66,7 @@ impl IncomingRow {
         };
         Self {
             origin: RowOrigin { id, place: item.place, given_name: item.name.filter(|name| !name.is_empty()), listed },
-            download: checked.map(|row| Download { row, headers: details.headers, checksum: item.checksum }),
+            download: checked.map(|checked| Download { checked, headers: details.headers, checksum: item.checksum }),
             start: Start::InTurn,
         }
     }
@@ -88,9 +88,9 @@ impl RowOrigin {
 impl Download {
     pub(crate) fn source(&self) -> Source {
         Source {
-            address: self.row.sources[0].clone(),
+            address: self.checked.sources[0].clone(),
             checksum: self.checksum.clone(),
-            is_derived: self.row.is_derived,
+            is_derived: self.checked.is_derived,
         }
     }
 
@@ -99,11 +99,11 @@ impl Download {
         let checksum = item.listed.checksum.as_deref().map(str::parse::<Checksum>).transpose();
         let checksum = checksum.map_err(|error| Cause::new(CauseKind::BadRow, error.to_string()))?;
         let details = Details::decode(item.listed.details.as_deref());
-        let row = CheckedRow {
+        let checked = CheckedRow {
             sources: usable_sources(&item.listed.url, &details.mirrors)?,
             name: SafeName::from_list(&item.name)?,
             is_derived: item.is_derived,
         };
-        Ok(Self { row, headers: details.headers, checksum })
+        Ok(Self { checked, headers: details.headers, checksum })
     }
 }

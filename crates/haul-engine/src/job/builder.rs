@@ -11,7 +11,7 @@ use super::settings::{Destination, JobSettings};
 use super::start::JobSetup;
 use crate::coordinator::SharedNames;
 use crate::error::Error;
-use crate::event::{Event, EventSender, Events, event_stream};
+use crate::event::{Event, EventReader, EventSender, Events, event_stream};
 use crate::existing::Purpose;
 use crate::intake::inbox::InboxEnd;
 use crate::mailbox::{Mailbox, ToCoordinator};
@@ -33,7 +33,7 @@ impl JobBuilder {
             settings,
             mailbox,
             messages,
-            events: EventSender::unread(),
+            events: EventSender::without_reader(),
             listener: None,
         })
     }
@@ -119,17 +119,21 @@ impl JobBuilder {
 
     /// The stream of the job's events. A job has one, so this takes the place of any earlier stream or listener.
     pub fn events(&mut self) -> Events {
+        self.events_for(EventReader::Stream)
+    }
+
+    fn events_for(&mut self, reader: EventReader) -> Events {
         let mailbox = self.0.mailbox.clone();
-        let (sender, events) = event_stream(move || mailbox.send(ToCoordinator::EventsRead));
+        let (sender, events) = event_stream(reader, move || mailbox.send(ToCoordinator::EventsRead));
         self.0.events = sender;
         self.0.listener = None;
         events
     }
 
     /// Calls `listener` for each of the job's [events](Self::events) but [`Event::Repeated`], on a thread of its own.
-    /// The job slows down to its pace, and does not end before its last call has.
+    /// No item starts while it runs, so it should be quick. The job does not end before its last call has.
     pub fn on_event(mut self, listener: impl FnMut(Event) + Send + 'static) -> Self {
-        let events = self.events();
+        let events = self.events_for(EventReader::Listener);
         self.0.listener = Some((events, Box::new(listener)));
         self
     }

@@ -26,7 +26,8 @@ impl Handle {
 
     /// Stops an item's requests until it is resumed. Its bytes so far are kept if the server allows resuming.
     ///
-    /// The job does not end while an item is paused.
+    /// The job does not end while an item is paused. In a sink that buffers, a paused file gives its share of the
+    /// [memory budget](crate::sink::MemoryBudget) to others and keeps its bytes, so it adds to the memory.
     pub fn pause(&self, item: ItemId) {
         self.mailbox.send(ToCoordinator::Command(item, ItemCommand::Pause));
     }
@@ -41,7 +42,7 @@ impl Handle {
         self.mailbox.send(ToCoordinator::Command(item, ItemCommand::MoveToFront));
     }
 
-    /// Fails an item as [`Abandoned`](crate::CauseKind::Abandoned), and discards its bytes.
+    /// Fails an item as [`Abandoned`](crate::CauseKind::Abandoned), and discards the bytes that this job has for it.
     pub fn cancel(&self, item: ItemId) {
         self.mailbox.send(ToCoordinator::Command(item, ItemCommand::Cancel));
     }

@@ -192,12 +192,13 @@ fn spawn(
     monitor.shared.dispatcher.executor.spawn_thread(name, Box::pin(task)).map_err(Error::System)
 }
 
-async fn call_listener(mut events: Events, mut listener: Listener) -> Option<JobEnd> {
-    while let Some(event) = events.recv().await {
+async fn call_listener(events: Events, mut listener: Listener) -> Option<JobEnd> {
+    let listening = events.listen(|event| {
         // Programs count a listener's calls as items, which a repeated row is not.
         if !matches!(event, Event::Repeated { .. }) {
             listener(event);
         }
-    }
+    });
+    listening.await;
     None
 }

@@ -1,4 +1,4 @@
-//! Finding the ledger's items, and every change to one.
+//! Finding the ledger's items, and every change to one. In the SQL, state 0 is pending, 1 done and 2 failed.
 
 use haul_core::cause::Cause;
 use haul_core::name::SafeName;

@@ -21,7 +21,8 @@ impl Ledger {
         self.execute("UPDATE list SET is_complete = 1 WHERE id = ?", [list])
     }
 
-    pub(crate) fn place(&self, listed: &ListRow) -> Result<Option<Place>> {
+    /// The list and the line that a row came from.
+    pub(crate) fn place_in_list(&self, listed: &ListRow) -> Result<Option<Place>> {
         let mut label = self.connection.prepare_cached("SELECT label FROM list WHERE id = ?")?;
         let label: String = label.query_row([listed.list], |row| row.get(0))?;
         Ok((!label.is_empty()).then(|| Place::new(label, listed.line)))

@@ -18,5 +18,5 @@ pub(crate) use connection::Ledger;
 pub(crate) use held::HeldEvent;
 pub use item::ItemState;
 pub(crate) use item::{Checkpoint, Details, Extent, LedgerItem, ListId, ListRow, RowId};
-pub(crate) use reader::{LedgerReader, Selection};
+pub(crate) use reader::{LedgerFilter, LedgerReader};
 pub(crate) use state_folder::{RunResult, StateFolder, StateOptions};

@@ -11,7 +11,8 @@ use super::lock::StateLock;
 use super::schema;
 use crate::error::Error;
 
-/// Each query reads a page, so that a slow reader holds no transaction open under a running job.
+/// Each query reads a page of 1,024 rows, which takes about a millisecond,
+/// so that a slow reader holds no transaction open under a running job.
 const ITEMS: &str = select_items!("WHERE id > ? ORDER BY id LIMIT 1024");
 const FAILED_ITEMS: &str = select_items!("WHERE id > ? AND state = 2 ORDER BY id LIMIT 1024");
 /// Rejected rows, in the shape of failed items.
@@ -26,7 +27,7 @@ pub(crate) struct LedgerReader {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Selection {
+pub(crate) enum LedgerFilter {
     All,
     Failed,
 }
@@ -85,10 +86,10 @@ impl LedgerReader {
     }
 
     /// The selected items in the order in which they were first listed, and then the rows that never became items.
-    pub(crate) fn items(&self, selection: Selection) -> impl Iterator<Item = Result<LedgerItem, Error>> {
+    pub(crate) fn items(&self, selection: LedgerFilter) -> impl Iterator<Item = Result<LedgerItem, Error>> {
         let sql = match selection {
-            Selection::All => ITEMS,
-            Selection::Failed => FAILED_ITEMS,
+            LedgerFilter::All => ITEMS,
+            LedgerFilter::Failed => FAILED_ITEMS,
         };
         self.pages(sql).chain(self.pages(REJECTED_ROWS))
     }

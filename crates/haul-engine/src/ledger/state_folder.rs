@@ -60,7 +60,6 @@ impl StateFolder {
         let ledger_path = folder.join(schema::FILE);
         let unwritable = |error| Error::disk("write to", folder)(error);
         let mut warning = None;
-        // It stays open until the folder is shared, so that no run that is joining finds SQLite in mid-close.
         let mut prepared = None;
         let lock = StateLock::join(folder, unwritable, |lock| {
             if is_damaged(&ledger_path, lock) {
@@ -75,7 +74,7 @@ impl StateFolder {
             let tidied = remove_leftovers(connection, lock, &workspace);
             tidied.map(drop).map_err(|error| schema::explain(&ledger_path, &error))
         })?;
-        // Between being alone and sharing, another run may have come, gone and taken that ledger with it.
+        // The job connects anew: between being alone and sharing, another run may have come, gone and removed the ledger.
         drop(prepared);
         let run_lock = lock.start_run().map_err(unwritable)?;
         let journal_entries = Vec::new();

@@ -9,7 +9,7 @@ use haul_core::item::{Item, Place};
 use haul_core::name::STATE_FOLDER;
 
 use crate::error::Error;
-use crate::ledger::{Details, ItemState, LedgerItem, LedgerReader, ListId, Selection};
+use crate::ledger::{Details, ItemState, LedgerFilter, LedgerItem, LedgerReader, ListId};
 
 /// What the jobs in one folder have recorded. It can be read while a job is running.
 pub struct Records {
@@ -78,15 +78,15 @@ impl Records {
 
     /// All items in the order in which they were first listed, and then the rows that never became items.
     pub fn all(&self) -> impl Iterator<Item = Result<Record, Error>> {
-        self.select(Selection::All)
+        self.select(LedgerFilter::All)
     }
 
     /// Those of [`all`](Self::all) that failed.
     pub fn failed(&self) -> impl Iterator<Item = Result<Record, Error>> {
-        self.select(Selection::Failed)
+        self.select(LedgerFilter::Failed)
     }
 
-    fn select(&self, selection: Selection) -> impl Iterator<Item = Result<Record, Error>> {
+    fn select(&self, selection: LedgerFilter) -> impl Iterator<Item = Result<Record, Error>> {
         let labels = self.ledger.list_labels().unwrap_or_default();
         self.ledger.items(selection).map(move |item| Ok(record(item?, &labels)))
     }

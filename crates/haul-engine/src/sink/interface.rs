@@ -15,7 +15,7 @@ use crate::platform::disk::ReadAt;
 /// or discards it. A file that changes on the server gets a new part. Only `open` must be implemented; the other
 /// methods are for destinations that hold files from earlier runs.
 ///
-/// All methods are called on threads of the engine where blocking is allowed. Blocking is also how a sink pushes back:
+/// All methods but `options` are called on threads of the engine where blocking is allowed. Blocking is also how a sink pushes back:
 /// the connections wait while it does.
 pub trait Sink: Send + Sync {
     /// How the sink wants to be used. It is asked once for each job.
@@ -33,7 +33,7 @@ pub trait Sink: Send + Sync {
     }
 
     /// The name under which a run that died has saved the file of an item that has none in its list. Without it, the
-    /// server is asked for the name again.
+    /// server is asked for the name again. It is not called for a [remote](SinkOptions::is_remote) sink.
     fn find_name(&self, source: &Source) -> Option<String> {
         let _ = source;
         None
@@ -136,4 +136,11 @@ impl SinkError {
 /// The cause for an item whose name has a file that is not the item's.
 pub(crate) fn name_in_use() -> Cause {
     Cause::new(CauseKind::Exists, "a different file already has this name; use --overwrite to replace it")
+}
+
+/// Lets go of the part of a job that has stopped. It stays in the sink only if it can be resumed.
+pub(crate) fn abandon(mut part: Box<dyn Part>) {
+    if part.suspend().is_none() {
+        part.discard();
+    }
 }

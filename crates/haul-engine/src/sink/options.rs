@@ -29,7 +29,8 @@ pub struct SinkOptions {
     pub has_names: bool,
     /// Whether the engine should try a name without [inspecting](super::Sink::inspect) it first, as in an empty folder.
     pub expects_free_names: bool,
-    /// Whether inspecting a name takes a request, so that many should be inspected at once.
+    /// Whether inspecting a name may take long, so that many are inspected at once on a pool of threads. A sink that
+    /// clears this is inspected by the thread that keeps the ledger, and holds the whole job up meanwhile.
     pub is_remote: bool,
     /// Whether a file that haul did not write counts as an item's if it has the right length. If not, its bytes are
     /// compared.
@@ -46,7 +47,7 @@ impl Default for SinkOptions {
             memory: Some(MemoryBudget::new(DEFAULT_BUDGET, DEFAULT_PART_MEMORY)),
             has_names: true,
             expects_free_names: false,
-            is_remote: false,
+            is_remote: true,
             trusts_length: false,
             largest_file: None,
         }
@@ -81,6 +82,11 @@ impl MemoryBudget {
     pub fn new(total: u64, per_part: u64) -> Self {
         let total = total.clamp(UNIT, u64::from(u32::MAX) * UNIT);
         Self { free: Arc::new(Semaphore::new((total / UNIT) as usize)), total, per_part: per_part.min(total) }
+    }
+
+    /// Whether the two are clones of one budget.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.free, &other.free)
     }
 
     /// Waits until a file of `length` bytes fits.

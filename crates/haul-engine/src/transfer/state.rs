@@ -60,9 +60,9 @@ pub(crate) enum MemoryShare {
     #[default]
     None,
     /// One of its requests is waiting for it.
-    Requested,
+    WaitingWithRequest,
     /// It has given up its requests to wait for it.
-    Awaited,
+    WaitingWithoutRequest,
     Held(OwnedSemaphorePermit),
 }
 
@@ -70,11 +70,12 @@ pub(crate) struct Transfer {
     pub(crate) job: Arc<JobContext>,
     pub(crate) key: ItemKey,
     pub(crate) source: Arc<Source>,
+    /// The URL as the list has it, if the server may still name the file.
     pub(crate) unnamed_url: Option<String>,
     pub(crate) access: ItemAccess,
     pub(super) knows_version: bool,
     /// Set once the end of the fetch has been acted on.
-    pub(crate) is_over: AtomicBool,
+    pub(crate) is_finished: AtomicBool,
     pub(crate) state: Mutex<TransferState>,
 }
 
@@ -91,7 +92,8 @@ pub(crate) struct TransferState {
     /// Whether the sink is being asked about the item, before which no request is made.
     pub(crate) is_preparing: bool,
     pub(crate) is_paused: bool,
-    pub(crate) is_cancelled: bool,
+    /// What it fails with, if the program has cancelled it.
+    pub(crate) cancelled: Option<Cause>,
     /// Whether its next request goes before the others of its host.
     pub(crate) goes_first: bool,
     pub(crate) memory: MemoryShare,
@@ -118,14 +120,14 @@ impl MemoryShare {
 impl Transfer {
     pub(crate) fn new(job: Arc<JobContext>, new: NewTransfer) -> Arc<Self> {
         let options = FetchOptions { has_checksum: new.source.checksum.is_some(), ..job.fetch_options };
-        let mut fetch = Fetch::new(options, new.download.row.sources);
+        let mut fetch = Fetch::new(options, new.download.checked.sources);
         let knows_version = new.saved_version.is_some();
         if let Some(version) = new.saved_version {
             fetch.set_saved_version(version);
         }
         let state = TransferState {
             fetch,
-            name: new.download.row.name,
+            name: new.download.checked.name,
             existing: new.existing,
             is_accepted: false,
             part: None,
@@ -133,7 +135,7 @@ impl Transfer {
             requests: Vec::new(),
             is_preparing: false,
             is_paused: false,
-            is_cancelled: false,
+            cancelled: None,
             goes_first: false,
             memory: MemoryShare::None,
             window: new.window,
@@ -149,7 +151,7 @@ impl Transfer {
             unnamed_url: new.unnamed_url,
             access: ItemAccess::new(&new.download.headers),
             knows_version,
-            is_over: false.into(),
+            is_finished: false.into(),
             state: state.into(),
         })
     }

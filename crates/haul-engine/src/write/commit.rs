@@ -17,7 +17,7 @@ use crate::outcome::{EndedItem, Outcome};
 use crate::platform::disk::Stamp;
 use crate::platform::executor::Executor;
 use crate::sink::file::{Commit, Existing};
-use crate::sink::interface::{Part, Sink, SinkError};
+use crate::sink::interface::{Part, Sink, SinkError, abandon};
 use crate::sink::options::CommitMode;
 
 /// How long files gather for one sync. A crash loses this much finished work, plus the time that a sync takes.
@@ -140,7 +140,14 @@ impl Committer {
     }
 
     fn commit_batch(&self, batch: Vec<CommitRequest>) -> Result<(), SinkError> {
-        self.sink.sync_parts()?;
+        if let Err(error) = self.sink.sync_parts() {
+            for request in batch {
+                if let CommitRequest::File(file) = request {
+                    abandon(file.part);
+                }
+            }
+            return Err(error);
+        }
         let ended = Vec::from_iter(batch.into_iter().filter_map(|request| self.handle(request)));
         self.sink.sync_names()?;
         self.report(ended);

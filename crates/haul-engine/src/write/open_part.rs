@@ -12,7 +12,7 @@ use crate::hash::{Hasher, read_range};
 use crate::ledger::Extent;
 use crate::platform::disk::ReadAt;
 use crate::sink::file::FileInfo;
-use crate::sink::interface::{Part, Sink, SinkError};
+use crate::sink::interface::{Part, Sink, SinkError, abandon};
 use crate::sink::options::WriteOrder;
 
 /// With less than this left to hash, another thread is not worth waking.
@@ -183,12 +183,9 @@ impl OpenPart {
         }
     }
 
-    /// Lets go of the part of a job that has stopped. It stays in the sink only if it can be resumed.
     pub(crate) fn abandon(&self) {
-        if let Some(mut part) = self.close()
-            && part.suspend().is_none()
-        {
-            part.discard();
+        if let Some(part) = self.close() {
+            abandon(part);
         }
     }
 

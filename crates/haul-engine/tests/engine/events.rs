@@ -129,3 +129,19 @@ fn a_task_reads_the_events_and_awaits_the_job_without_blocking_its_thread() {
         assert!(events.recv().await.is_none());
     });
 }
+
+#[test]
+fn no_item_starts_while_a_listener_runs() {
+    let origin = Origin::serving(b"abc").start();
+    let gate = Gate::default();
+    let listener = gate.clone();
+    let job = Downloader::new().unwrap().fetch().on_event(move |_| listener.wait()).open().unwrap();
+    job.handle().add(Item::new("junk"));
+    wait_until("the listener has its event", || job.monitor().progress().failed == 1);
+    job.handle().add(Item::new(origin.url("/f")));
+    job.monitor().wait_timeout(std::time::Duration::from_millis(200));
+    job.monitor().cancel();
+    gate.open();
+    assert!(matches!(job.wait(), Err(haul_engine::Error::Cancelled)));
+    assert_eq!(origin.requests(), 0);
+}

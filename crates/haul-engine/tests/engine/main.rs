@@ -19,7 +19,7 @@ fn items(origin: &Origin, count: usize) -> Vec<Item> {
     (0..count).map(|n| Item::new(origin.url(&format!("/{n}")))).collect()
 }
 
-/// Holds a server up until the test opens it.
+/// Holds a server or a sink up until the test opens it.
 #[derive(Clone, Default)]
 struct Gate(Arc<(Mutex<bool>, Condvar)>);
 

@@ -1,13 +1,17 @@
 //! What the engine does for a program's own sink. `haul-datasets` has the contract that all built-in sinks share.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use haul_engine::sink::{Commit, CommitMode, Committed, FileInfo, MemoryBudget, Part, Sink, SinkError, SinkOptions};
-use haul_engine::{Cause, CauseKind, Downloader, Error, Progress};
-use haul_testkit::{MIB, Origin, Reply, content, wait_until};
+use haul_engine::sink::{
+    Commit, CommitMode, Committed, FileInfo, MemoryBudget, Part, Sink, SinkError, SinkOptions, WriteOrder,
+};
+use haul_engine::{Cause, CauseKind, Checksum, Downloader, Error, Progress};
+use haul_testkit::{MIB, Origin, Reply, content, sha256, wait_until};
 
-use crate::items;
+use crate::{Gate, items};
 
 type Hook = Arc<dyn Fn(&str) -> Result<(), SinkError> + Send + Sync>;
 
@@ -106,6 +110,7 @@ fn an_item_that_a_sink_refuses_fails_alone() {
 fn probe_with_little_memory() -> Probe {
     let mut probe = Probe::new();
     probe.options.memory = Some(MemoryBudget::new(MIB as u64, MIB as u64));
+    probe.options.expects_free_names = true;
     probe
 }
 
@@ -134,4 +139,76 @@ fn files_that_wait_for_memory_give_way_to_the_retry_of_the_file_that_holds_it() 
     assert_eq!(job.wait().unwrap().done, 2);
     let asked = Vec::from_iter(origin.log().iter().map(|request| request.path().to_owned()));
     assert_eq!(asked, ["/0", "/0", "/1", "/0", "/1"]);
+}
+
+#[test]
+fn a_write_that_fails_is_not_taken_for_a_wrong_checksum() {
+    let origin = Origin::serving(b"abc").start();
+    let checksum: Checksum = format!("sha256:{}", sha256(b"abc")).parse().unwrap();
+    // The writer lets work gather after its first files, so that a file is complete before its write fails.
+    let written = AtomicUsize::new(0);
+    let on_write: Hook = Arc::new(move |_| match written.fetch_add(1, SeqCst) {
+        ..200 => Ok(()),
+        _ => Err(std::io::Error::other("the disk is full").into()),
+    });
+    let mut probe = Probe { on_write, ..Probe::new() };
+    probe.options.order = WriteOrder::ByPosition;
+    probe.options.expects_free_names = true;
+    let mut listed = items(&origin, 400);
+    for item in &mut listed[200..] {
+        item.checksum = Some(checksum.clone());
+    }
+    let job = Downloader::builder().per_host(1).build().unwrap().job_into(Arc::new(probe)).start(listed).unwrap();
+    let monitor = job.monitor();
+    assert!(matches!(job.wait(), Err(Error::Sink(_))));
+    assert_eq!(monitor.progress().failed, 0);
+}
+
+#[test]
+fn a_streams_output_is_dropped_before_the_job_returns() {
+    struct Trailer(Arc<AtomicUsize>);
+    impl Write for Trailer {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    impl Drop for Trailer {
+        fn drop(&mut self) {
+            // A compressor takes a while to write its last block.
+            std::thread::sleep(Duration::from_millis(20));
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+    let origin = Origin::serving(b"abc").start();
+    let downloader = Downloader::new().unwrap();
+    let dropped = Arc::<AtomicUsize>::default();
+    for jobs in 1..=10 {
+        downloader.stream(Trailer(dropped.clone())).start(items(&origin, 2)).unwrap().wait().unwrap();
+        assert_eq!(dropped.load(SeqCst), jobs);
+    }
+}
+
+#[test]
+fn a_job_that_waits_for_memory_does_not_hold_up_another_on_its_host() {
+    let origin = Origin::serving(&content("f", MIB)).start();
+    let downloader = Downloader::builder().per_host(1).build().unwrap();
+    let gate = Gate::default();
+    let commits = gate.clone();
+    let on_commit: Hook = Arc::new(move |_| {
+        commits.wait();
+        Ok(())
+    });
+    let stuck = Probe { on_commit, ..probe_with_little_memory() };
+    let stuck = downloader.job_into(Arc::new(stuck)).start(items(&origin, 2)).unwrap();
+    wait_until("the second file has the host's only permit", || origin.requests() == 2);
+
+    let other = downloader.fetch().start(items(&origin, 1)).unwrap();
+    let has_ended = other.monitor().wait_timeout(Duration::from_secs(60));
+    gate.open();
+    assert!(has_ended);
+    assert_eq!((other.wait().unwrap().done, stuck.wait().unwrap().done), (1, 2));
 }

@@ -1,6 +1,5 @@
 //! Fetches covers after their books have been found. Nothing waits for this.
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,18 +41,19 @@ fn media_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 fn fetch(downloader: &Downloader, url: &str) -> Result<std::result::Result<Vec<u8>, CauseKind>> {
-    let (mut reader, writer) = std::io::pipe()?;
-    let (failures, failed) = std::sync::mpsc::channel();
-    let mut bytes = Vec::new();
-    let job = downloader.stream(writer).max_size(MAX_COVER_BYTES).on_event(move |event| {
-        if let Event::Failed(failure) = event {
-            let _ = failures.send(failure.cause.kind());
+    let mut builder = downloader.fetch().max_size(MAX_COVER_BYTES);
+    let events = builder.events();
+    let job = builder.start([Item::new(url).named("cover")]).map_err(haul_datasets::Error::from)?;
+    let mut result = Err(CauseKind::Abandoned);
+    for event in events {
+        match event {
+            Event::Done { data: Some(data), .. } => result = Ok(data.into()),
+            Event::Failed(failure) => result = Err(failure.cause.kind()),
+            _ => {}
         }
-    });
-    let job = job.start([Item::new(url).named("cover")]).map_err(haul_datasets::Error::from)?;
-    reader.read_to_end(&mut bytes)?;
+    }
     job.wait().map_err(haul_datasets::Error::from)?;
-    Ok(failed.try_recv().map_or(Ok(bytes), Err))
+    Ok(result)
 }
 
 /// `admission` is held while a thread waits for the rate limit, so that the others do not ask the database meanwhile.

@@ -26,7 +26,7 @@ pub(super) struct Estimate {
 }
 
 #[derive(Clone, Copy)]
-struct Sample {
+struct Reading {
     at: Duration,
     received: u64,
     /// The items fetched or failed in this run. A running file counts by the share of it that has arrived.
@@ -35,7 +35,7 @@ struct Sample {
 
 #[derive(Default)]
 pub(super) struct SpeedMeter {
-    samples: VecDeque<Sample>,
+    samples: VecDeque<Reading>,
 }
 
 impl SpeedMeter {
@@ -55,7 +55,7 @@ impl SpeedMeter {
         }
 
         let items = (progress.done - progress.kept + progress.failed) as f64 + running_items;
-        let oldest = self.add(Sample { at: now, received: progress.received, items });
+        let oldest = self.add(Reading { at: now, received: progress.received, items });
         let span = now - oldest.at;
         let speed = if span.is_zero() {
             progress.received as f64 / now.as_secs_f64()
@@ -83,7 +83,7 @@ impl SpeedMeter {
     }
 
     /// Adds a sample, and returns the oldest that is still needed to cover `SPAN`.
-    fn add(&mut self, sample: Sample) -> Sample {
+    fn add(&mut self, sample: Reading) -> Reading {
         self.samples.push_back(sample);
         while self.samples.len() > 2 && sample.at - self.samples[1].at >= SPAN {
             self.samples.pop_front();

@@ -123,7 +123,8 @@ impl Sink for FolderSink {
         self.disk().rename(from, to, IfTaken::Keep)?;
         if let Some(unsynced) = &self.context.unsynced_names {
             unsynced.add_name(to);
-            unsynced.sync(self.disk())?;
+            // After an error the ledger keeps the old name, so the file must have it too.
+            unsynced.sync(self.disk()).inspect_err(|_| _ = self.disk().rename(to, from, IfTaken::Keep))?;
         }
         Ok(Committed { modified: receipt.stamp.modified, data: None, journal_entry: Some(journal_entry) })
     }
