@@ -25,7 +25,7 @@ const POOL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONFLICTS: u32 = 8;
 /// So does one whose lost tries have taken this long, since a long transaction loses to every short one. Chosen, not
 /// measured.
-const MAX_CONFLICT_TIME: Duration = Duration::from_secs(1);
+const MAX_CONFLICT_TIME: Duration = Duration::from_secs(3);
 /// The longest delay before the first retry, about the time of a short transaction. It doubles with each retry.
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(2);
 

@@ -11,6 +11,7 @@ mod job_id;
 pub(crate) mod jobs;
 pub(crate) mod library;
 pub(crate) mod location;
+pub(crate) mod quota;
 pub(crate) mod rows;
 pub(crate) mod scheduling;
 pub(crate) mod settings;

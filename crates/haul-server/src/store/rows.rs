@@ -1,4 +1,4 @@
-//! A job's rows, one by one: listing them, correcting them, and settling a download's.
+//! A job's rows, one by one: listing and correcting them.
 
 use haul_books::Isbn;
 use haul_core::address::Address;
@@ -105,6 +105,7 @@ pub(crate) fn latest_done(tx: &mut Tx, job: JobId, limit: u64) -> Result<Vec<Job
     select(tx, "job_id = $1 AND state = 1 ORDER BY settled_at DESC LIMIT $2", params![job, limit])
 }
 
+/// `state + 0` keeps the database from reading all of a job's rows by the index of states.
 pub(crate) fn waiting_in(tx: &mut Tx, chunk: &LeasedChunk) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number BETWEEN $2 AND $3 AND chunk_id = $4 AND state + 0 = 0 ORDER BY number";
     select(tx, condition, params![chunk.job, chunk.first_row, chunk.last_row, chunk.id])
@@ -139,32 +140,4 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Addre
     let json = serde_json::to_string(&entry).unwrap_or_default();
     let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";
     tx.execute(sql, params![job, row.number, &*entry.url, name.as_str(), &*json]).map(drop)
-}
-
-/// Whether a row has the file `name` already, as one that repeats an earlier row may.
-pub(crate) fn has_file(tx: &mut Tx, job: JobId, name: &str) -> Result<bool> {
-    tx.one(
-        "SELECT EXISTS (SELECT 1 FROM job_row WHERE name = $2 AND job_id = $1 AND state + 0 = 1)",
-        params![job, name],
-    )
-}
-
-/// Ends the waiting rows of the file `name` with its size or a cause. Doing so again changes nothing.
-///
-/// `state + 0`, here and above, keeps the database from reading all of a job's rows by the index of states.
-pub(crate) fn settle_file(tx: &mut Tx, job: JobId, name: &str, result: std::result::Result<u64, &str>) -> Result<()> {
-    let is_counted = has_file(tx, job, name)?;
-    let state = if result.is_ok() { RowState::Done } else { RowState::Failed };
-    let changed = tx.execute(
-        "UPDATE job_row SET state = $3, bytes = $4, cause = $5, settled_at = $6
-         WHERE name = $2 AND job_id = $1 AND state + 0 = 0",
-        params![job, name, state, result.ok(), result.err(), tx.now()],
-    )?;
-    if let Ok(bytes) = result
-        && changed > 0
-        && !is_counted
-    {
-        tx.execute("UPDATE job SET bytes = bytes + $2 WHERE id = $1", params![job, bytes])?;
-    }
-    Ok(())
 }

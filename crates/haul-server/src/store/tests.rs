@@ -13,10 +13,12 @@ use haul_db::{Database, Result, Tx};
 use haul_testkit::{Folder, Postgres, books};
 
 use super::accounts::{self, SecretKind};
+use super::chunks::LeasedChunk;
 use super::imports::{self, RowScope};
 use super::jobs::{self, JobKind, NewJob, NewRow};
 use super::library::LibraryFilter;
 use super::location::DataLocation;
+use super::quota::{FetchedFile, settle_files};
 use super::{JobId, chunks, rows, scheduling, status};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -37,8 +39,14 @@ fn create_import(tx: &mut Tx, account: i64, books: usize) -> Result<JobId> {
     create_job(tx, account, JobKind::Import, &Vec::from_iter(rows))
 }
 
-fn create_download(tx: &mut Tx, account: i64) -> Result<JobId> {
-    create_job(tx, account, JobKind::Download, &[NewRow { name: Some("file".into()), ..NewRow::default() }])
+/// Makes a download job with one row for each name, and leases its first chunk.
+fn lease_download(tx: &mut Tx, account: i64, names: &[String]) -> Result<LeasedChunk> {
+    let rows = names.iter().map(|name| NewRow { name: Some(name.clone()), ..NewRow::default() });
+    create_job(tx, account, JobKind::Download, &Vec::from_iter(rows))?;
+    scheduling::make_chunks(tx, &services())?;
+    let id = chunks::unsent(tx)?[0].id;
+    chunks::mark_sent(tx, id)?;
+    Ok(chunks::lease(tx, id)?.unwrap())
 }
 
 fn record_found(tx: &mut Tx, isbn: Isbn) -> Result<()> {
@@ -157,20 +165,25 @@ fn one_request_passes_the_rate_limit(database: &Database) {
 }
 
 fn files_of_different_jobs_stay_within_one_quota(database: &Database, account: i64) {
-    let quota = 250;
-    let size = 100;
-    let jobs = race(database, |tx, _| create_download(tx, account));
-    race(database, |tx, racer| {
-        let fits = jobs::bytes_kept(tx, account)? + size <= quota;
-        rows::settle_file(tx, jobs[racer], "file", if fits { Ok(size) } else { Err("over quota") })
+    let names = Vec::from_iter((0..RACERS).map(|racer| racer.to_string()));
+    let chunks = [(); 2].map(|()| database.write(|tx| lease_download(tx, account, &names)).unwrap());
+    let was_refused = race(database, |tx, racer| {
+        let file = FetchedFile { name: &names[racer], result: Ok(100) };
+        Ok(!settle_files(tx, &chunks[racer % 2], &[file], 250)?.unwrap().surplus.is_empty())
     });
-    assert_eq!(database.read(|tx| jobs::bytes_kept(tx, account)).unwrap(), 2 * size);
+    assert_eq!(count_true(was_refused), RACERS - 2);
+    assert_eq!(database.read(|tx| jobs::bytes_kept(tx, account)).unwrap(), 200);
 }
 
 fn a_file_that_is_settled_by_all_counts_once(database: &Database, account: i64) {
-    let job = database.write(|tx| create_download(tx, account)).unwrap();
-    race(database, |tx, _| rows::settle_file(tx, job, "file", Ok(7)));
-    assert_eq!(database.read(|tx| jobs::get(tx, job)).unwrap().unwrap().bytes, 7);
+    let chunk = database.write(|tx| lease_download(tx, account, &["file".into(), "file".into()])).unwrap();
+    // The quota has room for the file only once.
+    let quota = database.read(|tx| jobs::bytes_kept(tx, account)).unwrap() + 7;
+    let was_kept = race(database, |tx, _| {
+        Ok(settle_files(tx, &chunk, &[FetchedFile { name: "file", result: Ok(7) }], quota)?.unwrap().surplus.is_empty())
+    });
+    assert_eq!(count_true(was_kept), RACERS);
+    assert_eq!(database.read(|tx| jobs::get(tx, chunk.job)).unwrap().unwrap().bytes, 7);
 }
 
 fn each_isbn_is_in_one_chunk_and_each_chunk_has_one_holder(database: &Database, account: i64) {

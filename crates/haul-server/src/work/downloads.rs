@@ -18,6 +18,7 @@ use tracing::debug;
 use crate::app::{App, Files};
 use crate::error::Result;
 use crate::store::chunks::LeasedChunk;
+use crate::store::quota::{FetchedFile, OVER_QUOTA, QuotaUse, settle_files};
 use crate::store::{jobs, rows};
 
 /// Half of a server's chunks, so that long downloads leave room for look-ups.
@@ -33,7 +34,6 @@ const DATABASE_INTERVAL: Duration = Duration::from_millis(500);
 const MOST_SETTLED_AT_ONCE: usize = 256;
 /// A smaller file is done before a page could show its progress.
 const SMALLEST_SHOWN: u64 = 1 << 20;
-const OVER_QUOTA: &str = "There is no room for this file in your quota. Delete a job, then try it again.";
 const CANNOT_STORE: &str = "The server cannot store files just now. Nothing is lost; it keeps trying.";
 
 pub(super) struct Downloads {
@@ -130,33 +130,17 @@ impl QuotaBatch<'_> {
                 BatchEvent::Warning(warning) => debug!(job = %self.chunk.job, warning, "a download has a warning"),
             }
         }
-        let settled = self.app.write_progress(|tx| {
-            let Some(job) = jobs::get(tx, self.chunk.job)? else { return Ok(None) };
-            if !self.chunk.is_current(tx)? {
-                return Ok(None);
-            }
-            let mut room = self.files.quota.saturating_sub(jobs::bytes_kept(tx, job.account)?);
-            let mut surplus = Vec::new();
-            for end in &ends {
-                let name = &self.items[end.index].name;
-                let result = match &end.result {
-                    Ok(bytes) if rows::has_file(tx, job.id, name)? => Ok(*bytes),
-                    Ok(bytes) if *bytes <= room => {
-                        room -= bytes;
-                        Ok(*bytes)
-                    }
-                    Ok(_) => {
-                        surplus.push(name);
-                        Err(OVER_QUOTA.into())
-                    }
-                    Err(cause) if cause.kind() == CauseKind::TooLarge => Err(OVER_QUOTA.into()),
-                    Err(cause) => Err(cause.to_string()),
-                };
-                rows::settle_file(tx, job.id, name, result.as_ref().copied().map_err(String::as_str))?;
-            }
-            Ok(Some((room, surplus)))
-        })?;
-        let Some((room, surplus)) = settled else { return Ok(Some(BatchEnd::Interrupted)) };
+        let fetched = |end: &ItemEnd| FetchedFile {
+            name: &self.items[end.index].name,
+            result: match &end.result {
+                Ok(bytes) => Ok(*bytes),
+                Err(cause) if cause.kind() == CauseKind::TooLarge => Err(OVER_QUOTA.into()),
+                Err(cause) => Err(cause.to_string()),
+            },
+        };
+        let fetched = Vec::from_iter(ends.iter().map(fetched));
+        let settled = self.app.write_progress(|tx| settle_files(tx, self.chunk, &fetched, self.files.quota))?;
+        let Some(QuotaUse { room, surplus }) = settled else { return Ok(Some(BatchEnd::Interrupted)) };
         self.room = room;
         for name in surplus {
             self.store.remove(name)?;
