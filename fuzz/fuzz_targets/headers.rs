@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let name = NAMES.split(' ').cycle().nth(usize::from(*kind)).map(HeaderName::from_static);
         headers.extend(name.zip(HeaderValue::from_bytes(value).ok()));
     }
-    let (now, text) = (SystemTime::now(), String::from_utf8_lossy(bytes));
+    let now = SystemTime::now();
+    let text = String::from_utf8_lossy(bytes);
     let _ = (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, BodyExtent::WholeFile));
     let _ = (Version::of_reply(&headers, None).modified_at(), ContentRange::parse(&text), redact(&text));
 

@@ -12,7 +12,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if [&b"PAR1"[..], b"PK"].iter().any(|magic| bytes.starts_with(magic)) {
         return;
     }
-    let (source, input) = (ListSource::new("list.csv"), || Input::Stream(Box::new(Cursor::new(bytes.to_vec()))));
+    let source = ListSource::new("list.csv");
+    let input = || Input::Stream(Box::new(Cursor::new(bytes.to_vec())));
     let ids = Options { template: "http://h.test/{id}".parse().ok(), ..Options::default() };
     for options in [Options::default(), ids] {
         for item in read_items(&source, input(), &options).into_iter().flatten().flatten() {

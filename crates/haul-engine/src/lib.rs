@@ -7,7 +7,8 @@
 //!
 //! ```
 //! # let origin = haul_testkit::Origin::serving(b"a,b\n").start();
-//! # let (url, folder) = (origin.url("/data.csv"), haul_testkit::Folder::new());
+//! # let url = origin.url("/data.csv");
+//! # let folder = haul_testkit::Folder::new();
 //! # let path = folder.path().join("data.csv");
 //! let bytes = haul_engine::download(&url, &path)?;
 //! # assert_eq!((bytes, folder.read("data.csv")), (4, b"a,b\n".to_vec()));
@@ -20,7 +21,8 @@
 //! use haul_engine::{Downloader, Event, Item};
 //!
 //! # let origin = haul_testkit::Origin::serving(b"<page/>").start();
-//! # let (site, scratch) = (origin.url(""), haul_testkit::Folder::new());
+//! # let site = origin.url("");
+//! # let scratch = haul_testkit::Folder::new();
 //! # let folder = scratch.path();
 //! let items = (1..=100).map(move |n| Item::new(format!("{site}/page/{n}")).named(format!("{n}.xml")));
 //! let job = Downloader::builder()

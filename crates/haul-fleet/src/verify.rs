@@ -234,8 +234,18 @@ fn check_shard(records: &ChunkRecords, number: u64, items: &[StoredItem]) -> Res
     if !samples.is_empty() {
         check.add_damaged_shard(id.tar_name(), "the shard has samples that its records do not");
     }
-    if !records.store.exists(&id.report_name())? {
-        check.add_damaged_shard(id.report_name(), "the shard's report is missing");
+    match records.store.read_all(&id.report_name())? {
+        None => check.add_damaged_shard(id.report_name(), "the shard's report is missing"),
+        Some(report) if json_lines(&report) != Some(listed.len()) => {
+            check.add_damaged_shard(id.report_name(), "the shard's report does not have a line of JSON for each row");
+        }
+        Some(_) => {}
     }
     Ok(check)
+}
+
+/// The number of JSON values in `text`, if it holds nothing else.
+fn json_lines(text: &[u8]) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<serde::de::IgnoredAny>();
+    values.try_fold(0, |count, value| value.ok().map(|_| count + 1))
 }

@@ -42,9 +42,14 @@ impl Relay {
         relay
     }
 
-    /// While it is cut, a connection is closed as soon as anything is sent on it.
-    pub fn set_cut(&self, is_cut: bool) {
-        self.is_cut.store(is_cut, SeqCst);
+    /// From now on, a connection is closed as soon as anything is sent on it.
+    pub fn cut(&self) {
+        self.is_cut.store(true, SeqCst);
+    }
+
+    /// Ends a [cut](Self::cut).
+    pub fn restore(&self) {
+        self.is_cut.store(false, SeqCst);
     }
 
     /// The port to connect to.

@@ -53,7 +53,8 @@ fn open_library(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> 
 #[test]
 fn open_library_answers_a_batch_in_one_request_that_names_its_sender() {
     let (origin, service) = open_library(|request| books::answer(request, |isbn| isbn != books::isbn(1)));
-    let (isbns, gate) = ([0, 1].map(|n| books::isbn(n).parse().unwrap()), Counting::default());
+    let isbns = [0, 1].map(|n| books::isbn(n).parse().unwrap());
+    let gate = Counting::default();
     let answers = service.look_up(&isbns, &gate).answers;
     let Answer::Found(book) = &answers[0].1 else { panic!("{answers:?}") };
     assert_eq!(
@@ -135,10 +136,8 @@ fn google_books_is_believed_only_about_the_book_that_was_asked_for() {
         _ => reply(429, json!({"error": {"message": "Quota exceeded for limit 'Queries per day'"}})),
     })
     .start();
-    let (service, isbns) = (
-        GoogleBooks::new(&client(), &origin.url(""), "k&y").unwrap(),
-        ["0306406152".into(), books::isbn(1), books::isbn(2), books::isbn(3)],
-    );
+    let service = GoogleBooks::new(&client(), &origin.url(""), "k&y").unwrap();
+    let isbns = ["0306406152".into(), books::isbn(1), books::isbn(2), books::isbn(3)];
     let (answers, later) = look_up(&service, &isbns);
     assert_eq!((answers.as_str(), later.is_some()), ("FMM", true));
     assert_eq!(origin.log()[0].target, "/books/v1/volumes?q=isbn%3A9780306406157&key=k%26y");
@@ -154,9 +153,11 @@ fn a_service_that_cannot_be_reached_does_not_give_its_key_away() {
 }
 
 fn amazon(version: &str, catalogue: impl Fn(&Request, Value) -> Reply + Send + Sync + 'static) -> (Origin, Amazon) {
-    let origin = Origin::answering(move |request| match request.path().ends_with("/token") {
-        true => reply(200, json!({"access_token": format!("t{}", request.nth), "expires_in": 3600})),
-        false => catalogue(request, serde_json::from_slice(&request.body).unwrap()),
+    let origin = Origin::answering(move |request| {
+        if request.path().ends_with("/token") {
+            return reply(200, json!({"access_token": format!("t{}", request.nth), "expires_in": 3600}));
+        }
+        catalogue(request, serde_json::from_slice(&request.body).unwrap())
     })
     .start();
     let keys = AmazonKeys {

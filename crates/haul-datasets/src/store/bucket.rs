@@ -198,7 +198,14 @@ impl Bucket {
         F: Future<Output = object_store::Result<T>>,
     {
         trace!(action, key = %path, "sending a request to the bucket");
-        self.unless_stopped(self.retry(LONGEST_OUTAGE, request)).await?
+        let reply = self.unless_stopped(self.retry(LONGEST_OUTAGE, request)).await??;
+        let result = match reply {
+            BucketReply::Success(_) => "success",
+            BucketReply::Missing => "no such object",
+            BucketReply::ConditionFailed => "the condition failed",
+        };
+        trace!(action, key = %path, result, "got a reply from the bucket");
+        Ok(reply)
     }
 
     async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {

@@ -115,7 +115,8 @@ impl Ledger {
         self.execute(sql, params![stamp.size, stamp.modified, row])
     }
 
-    /// Records that a file which haul did not write counts as the item's.
+    /// Records that a file which haul did not write counts as the item's. If only its length shows that, the CRC-32
+    /// of the file that had this length stays, so that `verify` still finds a damaged one.
     pub(crate) fn record_found(
         &self,
         row: RowId,
@@ -123,8 +124,9 @@ impl Ledger {
         crc32: Option<u32>,
         version: Option<&Version>,
     ) -> Result<()> {
-        let sql = "UPDATE item SET state = 1, size = ?, found = ?, modified = NULL, crc32 = ?, checkpoint = NULL,
-                   is_updating = NULL, version = coalesce(?, iif(modified IS NULL, version, NULL)) WHERE id = ?";
+        let sql = "UPDATE item SET state = 1, size = ?1, found = ?2, modified = NULL, checkpoint = NULL,
+                   is_updating = NULL, crc32 = coalesce(?3, iif(size = ?1, crc32, NULL)),
+                   version = coalesce(?4, iif(modified IS NULL, version, NULL)) WHERE id = ?5";
         self.execute(sql, params![stamp.size, stamp.modified, crc32, version.and_then(json), row])
     }
 

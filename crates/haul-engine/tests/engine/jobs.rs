@@ -25,7 +25,8 @@ fn one_call_gives_a_file_or_the_cause() {
 #[test]
 fn jobs_of_one_downloader_share_a_hosts_budget() {
     let origin = Origin::answering(|request| Reply::file(request, "abc").after(Duration::from_millis(10))).start();
-    let (downloader, folders) = (Downloader::builder().per_host(3).build().unwrap(), [Folder::new(), Folder::new()]);
+    let downloader = Downloader::builder().per_host(3).build().unwrap();
+    let folders = [Folder::new(), Folder::new()];
     for job in folders.each_ref().map(|folder| downloader.job(folder.path()).start(items(&origin, 40)).unwrap()) {
         assert_eq!(job.wait().unwrap().done, 40);
     }
@@ -40,7 +41,8 @@ fn a_job_shows_its_running_file_and_a_dropped_one_saves_its_place() {
         Reply::file(request, served.clone()).hang_after(if request.nth == 0 { MIB } else { usize::MAX })
     })
     .start();
-    let (downloader, folder) = (Downloader::builder().per_host(1).build().unwrap(), Folder::new());
+    let downloader = Downloader::builder().per_host(1).build().unwrap();
+    let folder = Folder::new();
     let job = downloader.job(folder.path()).start(items(&origin, 1)).unwrap();
     wait_until("half has come", || {
         job.monitor().progress().running.iter().any(|file| file.received == MIB as u64 && file.name == "0")
@@ -61,7 +63,8 @@ fn a_job_can_be_cancelled_while_its_items_block() {
 
 #[test]
 fn items_before_a_break_are_finished_and_the_break_is_the_result() {
-    let (origin, folder) = (Origin::serving(b"abc").start(), Folder::new());
+    let origin = Origin::serving(b"abc").start();
+    let folder = Folder::new();
     let broken = items(&origin, 5).into_iter().map(Ok).chain([Err("torn")]);
     let result = Downloader::new().unwrap().job(folder.path()).try_start(broken).unwrap().wait();
     assert!(matches!(result, Err(Error::List(error)) if error.to_string() == "torn"));

@@ -25,7 +25,8 @@ fn has_nothing_due(queue: &dyn Queue) -> bool {
 fn a_group_goes_in_order_and_to_one_holder_at_a_time(queue: &dyn Queue) {
     queue.send(&[message("a", "a1"), message("a", "a2"), message("b", "b1")]).unwrap();
     queue.send(&[message("a", "a1")]).unwrap();
-    let (first, second) = (take(queue, LONG), take(queue, LONG));
+    let first = take(queue, LONG);
+    let second = take(queue, LONG);
     assert_eq!((&*first.body, first.count, &*second.body), ("a1", 1, "b1"));
     assert!(has_nothing_due(queue));
     queue.acknowledge(&first.receipt).unwrap();
@@ -99,7 +100,8 @@ fn groups_take_turns_and_a_lost_lease_has_no_say(queue: &dyn Queue) {
     assert_eq!([next(), next(), next()], ["x1", "y1", "x2"]);
     queue.send(&[message("z", "z1")]).unwrap();
     assert_eq!([next(), next()], ["z1", "y2"]);
-    let (lost, held) = (take(queue, Duration::ZERO), take(queue, LONG));
+    let lost = take(queue, Duration::ZERO);
+    let held = take(queue, LONG);
     queue.acknowledge(&lost.receipt).unwrap();
     assert!(
         !queue.extend(&lost.receipt, Duration::ZERO).unwrap() && has_nothing_due(queue) && !queue.is_empty().unwrap()

@@ -14,14 +14,13 @@ const PASSWORD: &str = "a long password";
 fn tokens_work_until_they_are_revoked(store: StoreVariables) {
     let library = books::open_library();
     let server = Server::start(&library, &[], store);
-    let (user, other) = (server.user("Ünal"), server.user("other"));
+    let user = server.user("Ünal");
+    let other = server.user("other");
     server.haul_user(&["add", "üNAL"]).exits(2).says("already");
     let made: Value =
         user.request(Method::POST, "/tokens").json(&json!({"label": "script"})).send().unwrap().json().unwrap();
-    let (second, path) = (
-        Api { url: user.url.clone(), token: made["token"].as_str().unwrap().into() },
-        format!("/tokens/{}", made["id"]),
-    );
+    let second = Api { url: user.url.clone(), token: made["token"].as_str().unwrap().into() };
+    let path = format!("/tokens/{}", made["id"]);
     assert_eq!(
         (&second.get("/account")["name"], &user.get("/tokens")["tokens"][1]["token"]),
         (&json!("Ünal"), &Value::Null)
@@ -66,7 +65,8 @@ fn a_link_works_once_and_signing_in_is_throttled(store: StoreVariables) {
 fn a_cookie_alone_changes_nothing_and_no_secret_is_stored() {
     let library = books::open_library();
     let mut server = Server::start(&library, &["--public-url", "https://haul.test"], &[]);
-    let (user, at) = (server.user("user"), |path: &str| format!("{}{path}", server.url));
+    let user = server.user("user");
+    let at = |path: &str| format!("{}{path}", server.url);
     let link = server.haul_user(&["link", "user"]).text().trim().replace("https://haul.test", &server.url);
     let set = post(&link, &[], &[("password", PASSWORD)]).headers()["set-cookie"].to_str().unwrap().to_owned();
     assert!(["HttpOnly", "SameSite=Lax", "Secure"].iter().all(|flag| set.contains(flag)), "{set}");
@@ -99,7 +99,8 @@ fn a_cookie_alone_changes_nothing_and_no_secret_is_stored() {
 fn every_route_is_documented_needs_a_token_and_refuses_in_json() {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
-    let (user, nobody) = (server.user("user"), Api { url: server.url.clone(), token: "wrong".into() });
+    let user = server.user("user");
+    let nobody = Api { url: server.url.clone(), token: "wrong".into() };
     let document = nobody.get("/openapi.json");
     let paths = document["paths"].as_object().unwrap();
     assert!(

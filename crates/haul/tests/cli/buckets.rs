@@ -23,14 +23,16 @@ fn spawn(folder: &Folder, port: u16, arguments: &[&[&str]]) -> Child {
 #[test]
 #[ignore = "needs an S3 server; scripts/test runs it"]
 fn an_object_appears_only_when_it_is_whole_verified_and_in_nobody_s_way() {
-    let (s3, big) = (S3::start(), Bytes::from(content("big", 70 * MIB + 1)));
+    let s3 = S3::start();
+    let big = Bytes::from(content("big", 70 * MIB + 1));
     let served = big.clone();
     let origin =
         Origin::answering(
             move |request| if request.path() == "/big" { Reply::file(request, served.clone()) } else { small(request) },
         )
         .start();
-    let (wrong, odd) = (sha256(b"other"), "a b/ü+%20#&=[1]~.txt");
+    let wrong = sha256(b"other");
+    let odd = "a b/ü+%20#&=[1]~.txt";
     let rows = [
         ("big", "/big", &*sha256(&big)),
         ("bad-big", "/big", &wrong),
@@ -66,7 +68,8 @@ fn an_object_appears_only_when_it_is_whole_verified_and_in_nobody_s_way() {
 #[test]
 #[ignore = "needs an S3 server; scripts/test runs it"]
 fn an_object_that_appears_during_an_upload_in_parts_stays() {
-    let (s3, big) = (Arc::new(S3::start()), Bytes::from(content("big", 20 * MIB)));
+    let s3 = Arc::new(S3::start());
+    let big = Bytes::from(content("big", 20 * MIB));
     let other_writer = s3.clone();
     let origin = Origin::answering(move |request| {
         if request.nth == 0 {
@@ -84,7 +87,8 @@ fn an_object_that_appears_during_an_upload_in_parts_stays() {
 #[test]
 #[ignore = "needs an S3 server; scripts/test runs it"]
 fn a_finished_name_takes_another_url_with_overwrite() {
-    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 1);
     finish(spawn(&folder, s3.port(), &[GET])).succeeds();
     folder.write("list.csv", format!("name,url\nf0,{}", origin.url("/1")));
@@ -97,9 +101,10 @@ fn a_finished_name_takes_another_url_with_overwrite() {
 #[test]
 #[ignore = "needs an S3 server; scripts/test runs it"]
 fn a_run_outlasts_an_outage_and_goes_on_after_an_interruption() {
-    let (s3, origin) =
-        (S3::start(), Origin::answering(|request| small(request).after(Duration::from_millis(40))).start());
-    let (relay, folder) = (Relay::start(s3.port(), Duration::ZERO), with_list(&origin, 300));
+    let s3 = S3::start();
+    let origin = Origin::answering(|request| small(request).after(Duration::from_millis(40))).start();
+    let relay = Relay::start(s3.port(), Duration::ZERO);
+    let folder = with_list(&origin, 300);
     let first = spawn(&folder, relay.port(), &[GET, &["--per-host", "2"]]);
     wait_until("some objects are there", || s3.get("run/f60").is_some());
     signal(&first, Signal::INT);
@@ -109,9 +114,9 @@ fn a_run_outlasts_an_outage_and_goes_on_after_an_interruption() {
     let mut second = spawn(&folder, relay.port(), &[GET, &["--per-host", "2", "--chunk", "50"]]);
     let mut said = BufReader::new(second.stderr.take().unwrap()).lines().map(Result::unwrap);
     wait_until("the second run is at work", || origin.requests() > before + 20);
-    relay.set_cut(true);
+    relay.cut();
     assert!(said.any(|line| line.contains("trying again until it is back")));
-    relay.set_cut(false);
+    relay.restore();
     assert!(said.any(|line| line.contains("s3://bucket/run is back")));
     finish(second).succeeds();
     assert!((0..300).all(|n| s3.get(&format!("run/f{n}")) == Some(small_file(&format!("/{n}")))));
@@ -232,7 +237,8 @@ fn two_runs_at_once_both_end_well_with_each_row_there_once() {
 #[test]
 #[ignore = "needs an S3 server; scripts/test runs it"]
 fn a_wrong_bucket_is_told_before_anything_is_fetched() {
-    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
     let arguments = ["-i", "list.csv", "--to", "s3://other/run"];
     finish(spawn(&with_list(&origin, 1), s3.port(), &[&arguments])).exits(2).says("no such bucket");
     assert_eq!(origin.requests(), 0);
@@ -241,7 +247,8 @@ fn a_wrong_bucket_is_told_before_anything_is_fetched() {
 #[test]
 #[ignore = "needs SeaweedFS; scripts/test runs it"]
 fn a_wrong_signature_is_told_before_anything_is_fetched() {
-    let (s3, origin) = (S3::start(), Origin::answering(small).start());
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 1);
     let with = |name, value| {
         finish(folder.command(HAUL, GET).envs(aws_variables(s3.port())).env(name, value).spawn().unwrap())

@@ -83,7 +83,8 @@ fn a_bad_row_counts_once_however_its_list_is_named() {
 
 #[test]
 fn no_login_is_stored_from_any_column() {
-    let (origin, folder) = (Origin::answering(small).start(), Folder::new());
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
     let [good, bad] = ["//me:hunter2@", "//me:hunter2/x@"].map(|login| origin.url("/0").replace("//", login));
     folder.write("list.csv", format!("link,note\n{good},{good}\n{bad},a@b\n"));
     folder.get_list(&["--shards", "--template", "{link}"]).exits(1).says("not stored").never_says("hunter2");

@@ -64,15 +64,26 @@ fn random_faults_and_kills_never_leave_a_wrong_file_and_a_rerun_finishes() {
     }
 }
 
-/// A run that is interrupted after some of `OLD` has come. The flag makes the origin quick, with `NEW` if asked.
-fn interrupted(is_replaced: bool) -> (Origin, Folder) {
+/// Which file the origin has after the interruption.
+#[derive(Clone, Copy)]
+enum Afterwards {
+    Old,
+    New,
+}
+
+/// A run that is interrupted after some of `OLD` has come.
+fn interrupted(afterwards: Afterwards) -> (Origin, Folder) {
     let is_later = Arc::new(AtomicBool::new(false));
     let later = is_later.clone();
-    let origin = Origin::answering(move |request| match (later.load(SeqCst), request.range().unwrap().start) {
-        (true, _) if is_replaced => Reply::version(request, NEW.clone(), 2),
-        (true, _) => Reply::file(request, OLD.clone()),
-        (false, 0) => Reply::file(request, OLD.clone()).cut_after(4 * MIB),
-        (false, _) => Reply::file(request, OLD.clone()).hang_after(0),
+    let origin = Origin::answering(move |request| {
+        let old = Reply::file(request, OLD.clone());
+        if !later.load(SeqCst) {
+            return if request.range().unwrap().start == 0 { old.cut_after(4 * MIB) } else { old.hang_after(0) };
+        }
+        match afterwards {
+            Afterwards::Old => old,
+            Afterwards::New => Reply::version(request, NEW.clone(), 2),
+        }
     })
     .start();
     let folder = with_rows([format!("f,{},", origin.url("/f?X-Amz-Signature=first"))]);
@@ -87,7 +98,7 @@ fn interrupted(is_replaced: bool) -> (Origin, Folder) {
 
 #[test]
 fn ctrl_c_saves_the_place_and_a_freshly_signed_url_takes_it_up() {
-    let (origin, folder) = interrupted(false);
+    let (origin, folder) = interrupted(Afterwards::Old);
     folder.write("list.csv", format!("name,url\nf,{}\n", origin.url("/f?X-Amz-Signature=second")));
     folder.get_list(&[]).succeeds();
     assert!(folder.read("out/f") == *OLD);
@@ -96,7 +107,7 @@ fn ctrl_c_saves_the_place_and_a_freshly_signed_url_takes_it_up() {
 
 #[test]
 fn a_file_replaced_between_runs_is_not_joined_with_the_old_part() {
-    let (_origin, folder) = interrupted(true);
+    let (_origin, folder) = interrupted(Afterwards::New);
     folder.get_list(&[]).succeeds();
     assert!(folder.read("out/f") == *NEW);
 }
@@ -105,7 +116,7 @@ fn a_file_replaced_between_runs_is_not_joined_with_the_old_part() {
 fn a_part_that_was_damaged_cut_or_deleted_is_fetched_again() {
     let damages: [fn(&mut Vec<u8>); 3] = [|part| part[MIB] ^= 1, |part| part.truncate(MIB), Vec::clear];
     for damage in damages {
-        let (_origin, folder) = interrupted(false);
+        let (_origin, folder) = interrupted(Afterwards::Old);
         let name = format!("out/.haul/parts/{}", folder.names("out/.haul/parts")[0]);
         let mut part = folder.read(&name);
         damage(&mut part);

@@ -83,7 +83,8 @@ fn nothing_is_lost_or_counted_twice_when_workers_are_killed_frozen_and_stopped()
     let fleet = Fleet::new(folder);
     fleet.submit(&["--per-host", "2"]).succeeds();
     let start = |lease| {
-        let (before, worker) = (origin.requests(), fleet.worker(&["-j", "2", "--lease", lease]));
+        let before = origin.requests();
+        let worker = fleet.worker(&["-j", "2", "--lease", lease]);
         wait_until("the worker is at work", || origin.requests() >= before + 8);
         worker
     };
@@ -186,17 +187,18 @@ fn credentials_stay_with_the_workers() {
 #[test]
 #[ignore = "needs moto; scripts/test runs it"]
 fn the_first_format_is_read_and_a_hopeless_chunk_ends_as_failed_items() {
-    let (origin, fleet) = (Origin::answering(small).start(), Fleet::new(Folder::new()));
-    let (folder, entry) = (
-        &fleet.folder,
-        |n: usize| json!({"name": format!("f{n}"), "url": origin.url(&format!("/{n}")), "row": ["list.csv", n]}),
-    );
+    let origin = Origin::answering(small).start();
+    let fleet = Fleet::new(Folder::new());
+    let folder = &fleet.folder;
+    let entry =
+        |n: usize| json!({"name": format!("f{n}"), "url": origin.url(&format!("/{n}")), "row": ["list.csv", n]});
     folder.write("out/.haul/fleet/run.json", r#"{"format":1,"shards":false,"stamp":7}"#);
     for (chunk, lines) in [entry(0).to_string(), "{\"name\":".into(), entry(2).to_string()].into_iter().enumerate() {
         folder.write(&format!("out/.haul/fleet/chunks/{chunk:09}/items.jsonl"), lines);
     }
     let order = |chunk: u64| {
-        let (to, terms) = (folder.join("out"), json!({"per_host": 4}));
+        let to = folder.join("out");
+        let terms = json!({"per_host": 4});
         json!({"haul": 1, "to": to, "stamp": 7, "chunk": chunk, "items": 1, "is_resumed": false, "terms": terms})
             .to_string()
     };
@@ -251,19 +253,21 @@ fn a_message_from_an_earlier_run_in_the_same_place_is_dropped() {
 #[test]
 #[ignore = "needs moto and an S3 server; scripts/test runs it"]
 fn a_worker_that_starts_while_the_bucket_is_away_waits_for_it() {
-    let (s3, origin) = (S3::start(), Origin::answering(small).start());
-    let (relay, fleet) = (Relay::start(s3.port(), Duration::ZERO), Fleet::new(with_list(&origin, 1)));
+    let s3 = S3::start();
+    let origin = Origin::answering(small).start();
+    let relay = Relay::start(s3.port(), Duration::ZERO);
+    let fleet = Fleet::new(with_list(&origin, 1));
     let spawn = |arguments: &[&str]| {
         let mut command = fleet.folder.command(HAUL, arguments);
         command.envs(aws_variables(fleet.moto.port())).env("HAUL_QUEUE", &fleet.queue);
         command.env("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{}", relay.port())).spawn().unwrap()
     };
     finish(spawn(&["submit", "-i", "list.csv", "--to", "s3://bucket/run"])).succeeds();
-    relay.set_cut(true);
+    relay.cut();
     let mut worker = spawn(&["worker", "--exit-when-idle"]);
     let mut log = BufReader::new(worker.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.contains("until it is back")));
-    relay.set_cut(false);
+    relay.restore();
     finish(worker).succeeds();
     assert_eq!(s3.get("run/f0"), Some(small_file("/0")));
 }

@@ -31,7 +31,8 @@ pub(crate) fn asked(library: &Origin) -> Vec<String> {
 fn each_book_is_looked_up_once_for_all_users(store: StoreVariables) {
     let library = Origin::answering(|request| books::answer(request, |known| known != isbn(7))).start();
     let server = Server::start(&library, &[], store);
-    let (first, second) = (server.user("first"), server.user("second"));
+    let first = server.user("first");
+    let second = server.user("second");
     let jobs =
         [first.upload("/imports", (0..210).map(isbn)), second.upload("/imports", (0..230).rev().chain(0..5).map(isbn))];
     assert_eq!([first.finished(&jobs[0]), second.finished(&jobs[1])], [[210, 209, 1, 0], [235, 234, 1, 0]]);
@@ -122,7 +123,8 @@ fn failed_rows_are_corrected_and_retried(store: StoreVariables) {
 fn the_library_is_searched_and_exported_as_text(store: StoreVariables) {
     let library = books::open_library();
     let server = Server::start(&library, &[], store);
-    let (user, other) = (server.user("user"), server.user("other"));
+    let user = server.user("user");
+    let other = server.user("other");
     user.finished(&user.upload("/imports", [format!("ISBN,Shelf,Rating\n{},@read,4.5\n0306406152,,", isbn(0))]));
     user.finished(&user.upload("/imports", [isbn(0)]));
     let found = ["q=EMILE+book", "q=0-306-40615-2", "shelf=%40read", "q=%25", "q=b_ok", "q=%00"]
@@ -134,7 +136,8 @@ fn the_library_is_searched_and_exported_as_text(store: StoreVariables) {
     assert_eq!(other.finished(&other.upload("/imports", [export])), [2, 2, 0, 0]);
     assert_eq!(other.library("shelf=%40read"), [isbn(0)]);
 
-    let (book, cover) = (format!("/books/{}", isbn(0)), format!("/books/{}/cover", isbn(0)));
+    let book = format!("/books/{}", isbn(0));
+    let cover = format!("/books/{}/cover", isbn(0));
     wait_until("the cover is there", || user.status(Method::GET, &cover) == 200);
     assert_eq!(user.bytes(&cover), books::COVER);
     assert_eq!(
@@ -175,7 +178,8 @@ fn what_one_service_lacks_goes_to_the_next_without_holding_up_the_rest(store: St
 fn a_short_import_is_not_stuck_behind_a_long_one() {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
-    let (long, short) = (server.user("long"), server.user("short"));
+    let long = server.user("long");
+    let short = server.user("short");
     let behind = long.upload("/imports", (0..5000).map(isbn));
     assert_eq!(short.finished(&short.upload("/imports", (5000..5020).map(isbn))), [20, 20, 0, 0]);
     assert!(counts(&long.get(&behind))[1] < 500);
@@ -190,7 +194,8 @@ fn a_book_that_breaks_the_service_fails_alone_and_holds_nobody_up() {
         )
         .start();
     let server = Server::start(&library, &[], &[]);
-    let (unlucky, other) = (server.user("unlucky"), server.user("other"));
+    let unlucky = server.user("unlucky");
+    let other = server.user("other");
     let job = unlucky.upload("/imports", ["My list".into(), isbn(0), isbn(1)]);
     assert!(
         unlucky.until(&job, |status| status["reason"].is_string())["warnings"][0]
@@ -241,7 +246,8 @@ fn the_command_goes_on_where_it_stopped_and_writes_every_row() {
     finish(first).exits(130).says("Run the same command");
     assert_eq!(folder.names(""), ["list.txt"]);
     finish(books(&["-o", "books.csv"])).exits(1).says("2 of 161 rows failed").says("list.txt:4 ");
-    let (table, asked) = (String::from_utf8(folder.read("books.csv")).unwrap(), library.requests());
+    let table = String::from_utf8(folder.read("books.csv")).unwrap();
+    let asked = library.requests();
     assert!(table.lines().count() == 162 && table.matches(",done,").count() == 159 && asked <= 10, "{asked}");
 
     let lines = finish(books(&["--jsonl"])).exits(1).json_lines();

@@ -150,3 +150,16 @@ fn a_mirror_with_another_length_that_dies_does_not_take_the_good_one_along() {
     });
     from_mirrors(&origin.hosts(2).start(), 2);
 }
+
+#[test]
+fn an_update_does_not_hide_damage_from_verify() {
+    // With no date to compare, an update goes by the length of a file that has been touched.
+    let origin = Origin::answering(|request| Reply::ranged(request, "right")).start();
+    let folder = with_rows([format!("f,{},", origin.url("/f"))]);
+    folder.get_list(&[]).succeeds();
+    folder.write("out/f", "wrong");
+    folder.get_list(&["--update"]).succeeds();
+    folder.haul(&["verify", "-d", "out"]).exits(1);
+    folder.haul(&["verify", "-d", "out", "--repair"]).succeeds();
+    assert_eq!(folder.read("out/f"), b"right");
+}

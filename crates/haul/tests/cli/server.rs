@@ -153,7 +153,8 @@ impl Api {
 
     /// The ISBNs of the books that a query finds, sorted.
     pub(crate) fn library(&self, query: &str) -> Vec<String> {
-        let (mut isbns, mut cursor) = (Vec::new(), Some(String::new()));
+        let mut isbns = Vec::new();
+        let mut cursor = Some(String::new());
         while let Some(page) = cursor.map(|cursor| self.get(&format!("/books?{query}&cursor={cursor}"))) {
             isbns.extend(
                 page["books"].as_array().unwrap().iter().map(|book| book["isbn13"].as_str().unwrap().to_owned()),

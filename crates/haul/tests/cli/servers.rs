@@ -10,7 +10,8 @@ use crate::server::*;
 #[test]
 #[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn one_server_finishes_what_a_killed_one_began_and_both_keep_to_one_limit() {
-    let (postgres, library) = (Postgres::start(), books::open_library());
+    let postgres = Postgres::start();
+    let library = books::open_library();
     let [mut killed, other] = [(); 2].map(|()| Server::start(&library, &[], &[("HAUL_DATABASE", postgres.url())]));
     let user = killed.user("user");
     let job = user.upload("/imports", (0..1000).map(isbn));
@@ -32,7 +33,8 @@ fn one_server_finishes_what_a_killed_one_began_and_both_keep_to_one_limit() {
 #[test]
 #[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn an_import_outlives_a_crash_of_the_database() {
-    let (mut postgres, library) = (Postgres::start(), books::open_library());
+    let mut postgres = Postgres::start();
+    let library = books::open_library();
     let server = Server::start(&library, &[], &[("HAUL_DATABASE", postgres.url())]);
     let user = server.user("user");
     let job = user.upload("/imports", (0..200).map(isbn));
@@ -47,7 +49,10 @@ fn an_import_outlives_a_crash_of_the_database() {
 #[test]
 #[ignore = "needs PostgreSQL, moto and an S3 server; scripts/test runs it"]
 fn servers_share_an_sqs_queue_and_a_bucket() {
-    let (postgres, moto, s3, library) = (Postgres::start(), Moto::start(), S3::start(), books::open_library());
+    let postgres = Postgres::start();
+    let moto = Moto::start();
+    let s3 = S3::start();
+    let library = books::open_library();
     let mut variables = aws_variables(moto.port());
     variables.extend([
         ("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{}", s3.port())),
@@ -58,10 +63,8 @@ fn servers_share_an_sqs_queue_and_a_bucket() {
         ([(); 2].map(|()| Server::start(&library, &flags, &variables)), Origin::answering(small).start());
 
     let user = first.user("user");
-    let (import, download) = (
-        user.upload("/imports", (0..60).map(isbn)),
-        user.upload("/downloads", (0..30).map(|n| origin.url(&format!("/{n}")))),
-    );
+    let import = user.upload("/imports", (0..60).map(isbn));
+    let download = user.upload("/downloads", (0..30).map(|n| origin.url(&format!("/{n}"))));
     let user = Api { url: second.url.clone(), ..user };
     assert_eq!([user.finished(&import), user.finished(&download)], [[60, 60, 0, 0], [30, 30, 0, 0]]);
     let key = format!("files/{}/7", &download["/jobs/".len()..]);

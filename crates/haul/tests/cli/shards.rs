@@ -69,7 +69,8 @@ impl ReplyGate {
 }
 
 fn with_captions(origin: &Origin, paths: &[&str]) -> Folder {
-    let (folder, row) = (Folder::new(), |path: &&str| format!("{},A picture of {path},k\n", origin.url(path)));
+    let folder = Folder::new();
+    let row = |path: &&str| format!("{},A picture of {path},k\n", origin.url(path));
     folder.write("list.csv", format!("url,caption,key\n{}", String::from_iter(paths.iter().map(row))));
     folder
 }
@@ -207,6 +208,8 @@ fn verify_finds_each_kind_of_damage_and_repair_fetches_only_what_is_lost() {
     mends("the shard is missing", 4);
     std::fs::remove_file(folder.join("out/shard-000001.jsonl")).unwrap();
     mends("report is missing", 0);
+    folder.write("out/shard-000001.jsonl", "junk\n");
+    mends("a line of JSON for each row", 0);
 }
 
 #[test]
@@ -299,7 +302,8 @@ fn a_shard_that_appears_meanwhile_is_replaced_only_with_overwrite() {
 #[test]
 #[ignore = "needs Python's webdataset; scripts/test runs it"]
 fn webdataset_reads_the_shards() {
-    let (origin, paths) = (Origin::answering(small).start(), ["/a.b.jpg", "/c.json", "/d"]);
+    let origin = Origin::answering(small).start();
+    let paths = ["/a.b.jpg", "/c.json", "/d"];
     let folder = with_captions(&origin, &paths);
     folder.get_list(&["--shards", "--chunk", "2"]).succeeds();
     let script = "import hashlib, json, webdataset
