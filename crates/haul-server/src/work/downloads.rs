@@ -15,7 +15,7 @@ use haul_queue::{Disposition, Lease};
 use tokio::sync::Semaphore;
 use tracing::debug;
 
-use crate::app::{App, Files};
+use crate::app::{App, Files, until_set};
 use crate::error::Result;
 use crate::store::chunks::LeasedChunk;
 use crate::store::quota::{FetchedFile, OVER_QUOTA, QuotaUse, settle_files};
@@ -89,12 +89,23 @@ impl QuotaBatch<'_> {
         let monitor = job.monitor();
         let mut end = BatchEnd::Finished;
         let mut meter_at = executor.now() + METER_INTERVAL;
+        let mut work_changed = self.app.work_changed.listen();
         loop {
-            let interruption = match executor.timeout_at(meter_at, job.next_event()).await {
+            let event = tokio::select! {
+                biased;
+                () = until_set(&work_changed) => None,
+                event = executor.timeout_at(meter_at, job.next_event()) => event,
+            };
+            let interruption = match event {
                 Some(None) => break,
                 Some(Some(first)) => {
                     let others = std::iter::from_fn(|| job.ready_event()).take(MOST_SETTLED_AT_ONCE);
                     self.settle(std::iter::once(first).chain(others))?
+                }
+                // This server may have paused or deleted the job.
+                None if work_changed.is_set() => {
+                    work_changed = self.app.work_changed.listen();
+                    self.read_room()?
                 }
                 None => None,
             };
@@ -153,14 +164,22 @@ impl QuotaBatch<'_> {
         self.counted_bytes = progress.received;
     }
 
+    /// Reads the owner's room from the database, and tells whether the batch must stop.
+    fn read_room(&mut self) -> Result<Option<BatchEnd>> {
+        let Some(room) = self.app.database.read(|tx| room(tx, self.chunk, self.files.quota))? else {
+            return Ok(Some(BatchEnd::Interrupted));
+        };
+        self.room = room;
+        Ok(None)
+    }
+
     /// Publishes the progress, and tells whether the batch must stop.
     fn meter(&mut self, progress: &Progress) -> Result<Option<BatchEnd>> {
         self.count_bytes(progress);
         if self.room_read_at.elapsed() >= DATABASE_INTERVAL {
-            let Some(room) = self.app.database.read(|tx| room(tx, self.chunk, self.files.quota))? else {
-                return Ok(Some(BatchEnd::Interrupted));
-            };
-            self.room = room;
+            if let Some(end) = self.read_room()? {
+                return Ok(Some(end));
+            }
             self.room_read_at = Instant::now();
             let reason = progress.waits.first().map(ToString::to_string);
             if reason.is_some() || !progress.running.is_empty() {
