@@ -90,6 +90,7 @@ impl JobSetup {
                     syncs: self.settings.sync,
                     writes_attributes: false,
                     reads_attributes: false,
+                    has_other_runs: false,
                 };
                 Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::temporary()?))
             }
@@ -126,6 +127,7 @@ impl JobSetup {
             syncs: settings.sync,
             writes_attributes: !settings.keep_ledger,
             reads_attributes: settings.purpose == Purpose::Update,
+            has_other_runs: !state.other_runs().is_empty(),
         };
         Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state)?))
     }

@@ -96,6 +96,7 @@ pub(crate) struct LedgerItem {
     pub(crate) modified: Option<i64>,
     /// The modification time of a file that haul did not write, when it was taken for this item's.
     pub(crate) found_modified: Option<i64>,
+    /// Whether `run` still has this item although it is done: for an update, or until its name is final.
     pub(crate) is_updating: bool,
     pub(crate) crc32: Option<u32>,
     pub(crate) version: Option<String>,

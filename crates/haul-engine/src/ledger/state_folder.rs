@@ -107,7 +107,7 @@ impl StateFolder {
         self.run_lock.number
     }
 
-    pub(super) fn other_runs(&self) -> Vec<i64> {
+    pub(crate) fn other_runs(&self) -> Vec<i64> {
         let mut runs = self.lock.live_runs();
         runs.retain(|&run| run != self.run());
         runs

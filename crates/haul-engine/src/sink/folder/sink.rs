@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::attribute;
-use super::journal::{JournalReader, JournalWriter};
+use super::journal::{JournalReader, JournalWriter, find_journals};
 use super::part::{FolderPart, PartContext};
 use super::tree::Tree;
 use super::unsynced::Unsynced;
@@ -28,12 +28,16 @@ pub(crate) struct FolderOptions {
     pub(crate) writes_attributes: bool,
     /// Whether that attribute makes a file haul's own.
     pub(crate) reads_attributes: bool,
+    /// Whether other runs were using the ledger when this one began. They may save files, and die before recording them.
+    pub(crate) has_other_runs: bool,
 }
 
 pub(crate) struct FolderSink {
     context: Arc<PartContext>,
     workspace: Workspace,
     earlier_journals: JournalReader,
+    /// Whether there were any when this run began.
+    had_journals: bool,
     options: FolderOptions,
     parts_opened: AtomicU64,
 }
@@ -45,6 +49,7 @@ impl FolderSink {
         let unsynced_parts = syncs.then(Arc::default);
         let own_journal = format!("{}.{}-", workspace.parts, options.run);
         let earlier_journals = JournalReader::new(disk.clone(), workspace.journal_prefix.clone(), own_journal.clone());
+        let had_journals = !find_journals(&*disk, &workspace.journal_prefix).is_empty();
         let context = PartContext {
             journal: JournalWriter::new(disk.clone(), own_journal, unsynced_parts.clone()),
             tree: Tree::new(disk, path),
@@ -52,7 +57,14 @@ impl FolderSink {
             unsynced_names: syncs.then(Unsynced::default),
             writes_attributes: options.writes_attributes,
         };
-        Self { context: Arc::new(context), workspace, earlier_journals, options, parts_opened: AtomicU64::new(0) }
+        Self {
+            context: Arc::new(context),
+            workspace,
+            earlier_journals,
+            had_journals,
+            options,
+            parts_opened: AtomicU64::new(0),
+        }
     }
 
     fn disk(&self) -> &dyn Disk {
@@ -76,7 +88,7 @@ impl Sink for FolderSink {
             commits: if self.context.unsynced_parts.is_some() { CommitMode::Synced } else { CommitMode::Immediate },
             memory: None,
             has_names: true,
-            expects_free_names: self.context.tree.is_empty(),
+            expects_free_names: !self.options.has_other_runs && self.context.tree.is_empty(),
             is_remote: false,
             trusts_length: true,
             largest_file: Some(self.disk().capacity().max(LARGEST_LIKELY_FILE)),
@@ -110,7 +122,8 @@ impl Sink for FolderSink {
     }
 
     fn find_name(&self, source: &Source) -> Option<String> {
-        self.earlier_journals.find_name(source)
+        // This is asked for every unnamed item, so it must cost nothing in a run that is alone and follows no crash.
+        if self.options.has_other_runs || self.had_journals { self.earlier_journals.find_name(source) } else { None }
     }
 
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {

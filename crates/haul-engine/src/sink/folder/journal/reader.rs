@@ -21,8 +21,6 @@ pub(in crate::sink::folder) struct JournalReader {
     prefix: String,
     /// How the names of this run's own begin. The ledger knows their files.
     own_prefix: String,
-    /// Whether there were any when this run began.
-    had_journals: bool,
     indexes: Mutex<BTreeMap<String, JournalIndex>>,
 }
 
@@ -70,8 +68,7 @@ fn hash_key(key: &str) -> u64 {
 
 impl JournalReader {
     pub(in crate::sink::folder) fn new(disk: Arc<dyn Disk>, prefix: String, own_prefix: String) -> Self {
-        let had_journals = !find_journals(&*disk, &prefix).is_empty();
-        Self { disk, prefix, own_prefix, had_journals, indexes: Mutex::default() }
+        Self { disk, prefix, own_prefix, indexes: Mutex::default() }
     }
 
     /// What the file under `name` is to an item with this `source`, if a journal says that haul wrote it.
@@ -100,10 +97,6 @@ impl JournalReader {
 
     /// The name of the file that a journal says was saved for an unnamed item with this `source`.
     pub(in crate::sink::folder) fn find_name(&self, source: &Source) -> Option<String> {
-        // This is asked for every unnamed item, so it must cost nothing unless a run has died.
-        if !self.had_journals {
-            return None;
-        }
         let is_there = |line: &JournalLine<'_>| match self.disk.metadata(&line.name) {
             Ok(Metadata::File(stamp)) => matches!(self.recognize(&line.name, stamp, source), Some(Existing::Own(_))),
             _ => false,
