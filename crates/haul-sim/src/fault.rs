@@ -45,6 +45,8 @@ pub(crate) struct Trap {
     pub(crate) moment: Moment,
     /// How often the run passes that moment unharmed.
     skip: usize,
+    /// If set, the fault waits from that moment until this one.
+    then: Option<Moment>,
 }
 
 impl Trap {
@@ -52,7 +54,7 @@ impl Trap {
     pub(crate) fn anywhere(fault: Fault, files: usize, random: &mut Random) -> Self {
         use DiskCall::{Create, Read, Remove, Rename, Sync, Write};
         if random.chance(30) {
-            return Self { fault, moment: Moment::Elapsed(random.millis(40..5000)), skip: 0 };
+            return Self { fault, moment: Moment::Elapsed(random.millis(40..5000)), skip: 0, then: None };
         }
         let call = random.pick(&[Read, Create, Write, Sync, Sync, Sync, Rename, Rename, Rename, Remove]);
         let moment = random.pick(&[Moment::Before(call), Moment::After(call), Moment::After(call), Moment::Ending]);
@@ -61,12 +63,16 @@ impl Trap {
             Moment::Before(Write | Sync) | Moment::After(Write | Sync) => 3 * files + 8,
             _ => files,
         };
-        Self { fault, moment, skip: random.magnitude(1..calls + 2) - 1 }
+        Self { fault, moment, skip: random.magnitude(1..calls + 2) - 1, then: None }
     }
 
-    /// A trap at a call that few runs make, and that chance alone would all but never hit.
+    /// A trap at a call that matters more than most, and that chance alone would seldom hit.
     pub(crate) fn after(call: DiskCall, fault: Fault, skip: usize) -> Self {
-        Self { fault, moment: Moment::After(call), skip }
+        Self { fault, moment: Moment::After(call), skip, then: None }
+    }
+
+    pub(crate) fn then_at(self, moment: Moment) -> Self {
+        Self { then: Some(moment), ..self }
     }
 
     /// Notes that the run has come to `moment`, and returns whether the fault strikes now.
@@ -74,8 +80,13 @@ impl Trap {
         if moment != self.moment {
             return false;
         }
-        let is_due = self.skip == 0;
-        self.skip = self.skip.saturating_sub(1);
-        is_due
+        if self.skip > 0 {
+            self.skip -= 1;
+        } else if let Some(next) = self.then.take() {
+            self.moment = next;
+        } else {
+            return true;
+        }
+        false
     }
 }

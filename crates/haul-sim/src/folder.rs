@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::FutureExt;
 use haul_engine::{CauseKind, Error, Event, Handle, ItemId, Progress};
@@ -17,12 +18,14 @@ use crate::trace::{Situation, Violation, require};
 use crate::web::{FileId, Intent};
 use crate::world::{Durability, FOLDER, STATE_FOLDER, World};
 
+const OWN_FILE: &str = "no record that may survive a power cut points at another item's file";
 const CHECKPOINT_HOLDS: &str = "the bytes that a checkpoint names survive a power cut";
 
 pub(crate) struct FolderCommand {
     world: Arc<World>,
     /// What runs have reported as done, by row.
     done: Mutex<BTreeMap<usize, DoneFile>>,
+    has_updated: AtomicBool,
 }
 
 struct DoneFile {
@@ -47,7 +50,7 @@ struct EventCounts {
 
 impl FolderCommand {
     pub(crate) fn new(world: &Arc<World>) -> Self {
-        Self { world: world.clone(), done: Mutex::default() }
+        Self { world: world.clone(), done: Mutex::default(), has_updated: false.into() }
     }
 
     /// Pauses, resumes and reorders some items while the job runs.
@@ -165,6 +168,23 @@ impl FolderCommand {
         Ok(())
     }
 
+    /// Whether this is the part of an update that was broken off, which a run that is no update must leave for the next.
+    fn is_left_for_update(&self, name: &str) -> bool {
+        let checkpoints = self.world.machine.storage.lock().ledger.checkpoints().unwrap_or_default();
+        let is_part = |checkpoint: &StoredCheckpoint| name.rsplit('/').next() == Some(&checkpoint.file);
+        self.has_updated.load(Relaxed) && checkpoints.iter().any(is_part)
+    }
+
+    fn check_records(&self) -> Result<(), Violation> {
+        let items = self.world.machine.storage.lock().ledger.done_items();
+        for (name, url) in items.map_err(|error| Violation::new(OWN_FILE, error.to_string()))? {
+            let is_own = |(_, file)| self.version_on_disk(&name, file).is_some();
+            let holds = self.world.read(&name).is_none() || self.world.list.find_to_save(&url).is_some_and(is_own);
+            require!(holds, OWN_FILE, "{url} is recorded under {name}");
+        }
+        Ok(())
+    }
+
     fn check_checkpoint(&self, checkpoint: &StoredCheckpoint) -> Result<(), Violation> {
         let storage = self.world.machine.storage.lock();
         let parts = join(FOLDER, STATE_FOLDER);
@@ -188,6 +208,7 @@ impl FolderCommand {
 impl Download for FolderCommand {
     async fn run(&self, RunPlan { process, intent, mut random }: RunPlan) -> Result<(), Violation> {
         let World { machine, list, durability, .. } = &*self.world;
+        self.has_updated.fetch_or(intent == Intent::Update, Relaxed);
         let mut builder = self.world.downloader(&process, intent).job(self.world.folder());
         let mut events = builder.events();
         let builder = builder.state(machine.ledger_path()).sync(*durability == Durability::Synced);
@@ -230,6 +251,10 @@ impl Download for FolderCommand {
             let is_whole = candidates.any(|(_, file)| self.version_on_disk(name, file).is_some());
             require!(is_whole, WHOLE_FILES, "{name} holds bytes that no server had for that name");
         }
+        // Reading the ledger is slow, and only a move gives one item's name to another's file.
+        if self.world.durability == Durability::Synced && self.world.machine.trace.has_reached(Situation::Move) {
+            self.check_records()?;
+        }
         self.done.lock().values().try_for_each(|done| self.check_still_there(done))
     }
 
@@ -256,7 +281,12 @@ impl Download for FolderCommand {
             );
         }
         for name in self.world.written_names()? {
-            require!(done.values().any(|done| done.name == name), EVERY_ROW_ONCE, "{name} is left over");
+            let is_row = done.values().any(|done| done.name == name);
+            require!(
+                is_row || intent == Intent::Fetch && self.is_left_for_update(&name),
+                EVERY_ROW_ONCE,
+                "{name} is left over"
+            );
         }
         Ok(())
     }

@@ -103,6 +103,10 @@ impl RowList {
         })
     }
 
+    pub(crate) fn find_to_save(&self, url: &str) -> Option<(usize, FileId)> {
+        self.to_save().find(|(index, _)| self.rows[*index].item.url == url)
+    }
+
     pub(crate) fn is_foreign(&self, name: &str) -> bool {
         self.foreign.iter().any(|foreign| foreign.name == name)
     }

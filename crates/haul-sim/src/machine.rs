@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::clock::Clock;
 use crate::disk::{InodeId, LedgerFolder, Volume};
 use crate::executor::{EVERY_RUN_ENDS, Process, TaskQueue};
-use crate::fault::{Fault, Moment, Trap};
+use crate::fault::{DiskCall, Fault, Moment, Trap};
 use crate::random::Random;
 use crate::trace::{Situation, Trace, Violation, require};
 
@@ -155,7 +155,8 @@ impl Machine {
             return;
         }
         let mut storage = self.storage.lock();
-        if storage.random.chance(WRITE_BACK_PERCENT) {
+        // A move is when an old record can come to point at the wrong file.
+        if storage.random.chance(WRITE_BACK_PERCENT) || moment == Moment::Before(DiskCall::Move) {
             storage.ledger.write_back();
         }
         drop(storage);
@@ -239,22 +240,25 @@ impl Machine {
         alive
     }
 
-    /// Takes back what a power cut would. No process may be alive.
-    pub(crate) fn cut_power(&self) {
-        let Storage { volume, ledger, random, .. } = &mut *self.storage.lock();
-        let has_lost_changes = volume.cut_power(random);
-        let has_lost_commits = ledger.cut_power(random);
-        if has_lost_changes {
+    /// Takes back what a power cut would of the files. No process may be alive.
+    pub(crate) fn cut_power_to_volume(&self) {
+        let Storage { volume, random, .. } = &mut *self.storage.lock();
+        self.trace.headline(format_args!("the power is back after a cut"));
+        if volume.cut_power(random) {
+            self.trace.headline(format_args!("the disk has lost changes"));
             self.trace.reach(Situation::LostChange);
         }
-        if has_lost_commits {
-            self.trace.reach(Situation::LostCommit);
-        }
-        self.trace.headline(format_args!(
-            "the power is back (lost changes to files: {has_lost_changes}, to the ledger: {has_lost_commits})"
-        ));
         for (path, bytes) in volume.files() {
             self.trace.detail(format_args!("the disk has {path}, {} bytes", bytes.len()));
+        }
+    }
+
+    /// The same for the ledger.
+    pub(crate) fn cut_power_to_ledger(&self) {
+        let Storage { ledger, random, .. } = &mut *self.storage.lock();
+        if ledger.cut_power(random) {
+            self.trace.headline(format_args!("the ledger has lost commits"));
+            self.trace.reach(Situation::LostCommit);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use crate::executor::Process;
-use crate::fault::{DiskCall, Fault, Trap};
+use crate::fault::{DiskCall, Fault, Moment, Trap};
 use crate::list::Output;
 use crate::random::Random;
 use crate::trace::Violation;
@@ -17,6 +17,9 @@ pub(crate) const WHOLE_FILES: &str = "a final name holds one whole version of it
 pub(crate) const ONE_ENDING: &str = "each item has one ending, and the counts add up";
 pub(crate) const DONE_STAYS: &str = "a file that was reported done stays";
 pub(crate) const EVERY_ROW_ONCE: &str = "in the end every row is there once, with no stray files";
+
+/// About as many renames as a run makes for its records, beyond those for its files.
+const RENAMES_FOR_RECORDS: usize = 4;
 
 /// A command that downloads the world's list, and the promises that hold for its output.
 pub(crate) trait Download: Send + Sync + 'static {
@@ -61,6 +64,9 @@ pub(crate) fn play(world: &World, command: impl Download, random: &mut Random) -
     world.machine.trace.headline(format_args!("the faults stop"));
     let intent = scenario.pick_intent();
     scenario.round_without_faults(intent)?;
+    if world.durability == Durability::Synced {
+        scenario.cut_power()?;
+    }
     // The web fails the simulation if this run asks for anything that is finished.
     scenario.round_without_faults(Intent::Fetch)
 }
@@ -87,13 +93,19 @@ impl<D: Download> Scenario<'_, D> {
             ]);
             traps.push(Trap::anywhere(fault, self.world.list.rows.len(), self.random));
         }
-        if self.random.chance(60) {
+        if self.random.chance(70) {
             // Two moves make one change of places.
             let skip = self.random.within(0..2);
-            traps.push(Trap::after(DiskCall::Move, self.random.pick(&[crash, crash, crash, Fault::Kill]), skip));
+            let trap = Trap::after(DiskCall::Move, self.random.pick(&[crash, crash, crash, Fault::Kill]), skip);
+            traps.push(self.random.pick(&[trap, trap.then_at(Moment::Ending)]));
         }
-        if self.random.chance(25) {
+        if self.random.chance(35) {
             traps.push(Trap::after(DiskCall::RemoveJournal, crash, 0));
+        }
+        // The next run then finds a name that nobody has synced.
+        if self.random.chance(if self.world.output == Output::Shards { 50 } else { 15 }) {
+            let renames = self.world.list.rows.len() + RENAMES_FOR_RECORDS;
+            traps.push(Trap::after(DiskCall::Rename, Fault::Kill, self.random.within(0..renames)));
         }
         traps
     }
@@ -114,8 +126,7 @@ impl<D: Download> Scenario<'_, D> {
         self.start(intent, Vec::new(), Duration::ZERO);
         self.world.machine.run()?;
         self.command.check_output()?;
-        self.command.check_complete(intent)?;
-        self.perhaps_cut_power()
+        self.command.check_complete(intent)
     }
 
     fn start(&mut self, intent: Intent, traps: Vec<Trap>, delay: Duration) {
@@ -147,8 +158,11 @@ impl<D: Download> Scenario<'_, D> {
     }
 
     fn cut_power(&self) -> Result<(), Violation> {
-        self.world.machine.cut_power();
+        self.world.machine.cut_power_to_volume();
+        // The ledger may keep any of its unsynced commits, so the checks see it before one of those states is chosen.
         self.command.check_output()?;
-        self.command.check_after_power_cut()
+        self.command.check_after_power_cut()?;
+        self.world.machine.cut_power_to_ledger();
+        Ok(())
     }
 }

@@ -90,11 +90,6 @@ impl ShardsCommand {
         Self { world: world.clone(), chunk_size, reported: Mutex::default() }
     }
 
-    fn file_of(&self, url: &str) -> Option<(usize, FileId)> {
-        let list = &self.world.list;
-        list.to_save().find(|(index, _)| list.rows[*index].item.url == url)
-    }
-
     fn output_names(&self) -> Result<Vec<String>, Violation> {
         let mut names = self.world.written_names()?;
         names.retain(|name| !name.starts_with(STATE_FOLDER));
@@ -122,7 +117,7 @@ impl ShardsCommand {
         let tar = read_tar(&self.world.read(&format!("{stem}.tar")).unwrap_or_default());
         let tar = tar.map_err(|error| Violation::new(WHOLE_FILES, format!("{stem}.tar cannot be read: {error}")))?;
         for (json, content) in &tar {
-            let Some((index, file)) = self.file_of(&json.url) else {
+            let Some((index, file)) = self.world.list.find_to_save(&json.url) else {
                 return Err(Violation::new(WHOLE_FILES, format!("{stem}.tar has {json:?}, which must fail")));
             };
             let is_whole = self.world.web.file(file).version_of(content).is_some();
@@ -202,7 +197,8 @@ impl Download for ShardsCommand {
         let mut reported = self.reported.lock();
         let mut done = BTreeSet::new();
         for item in records.iter().filter(|item| item.size().is_some()) {
-            let file = self.file_of(&item.url).map(|(_, file)| file).filter(|file| samples.contains_key(file));
+            let file =
+                self.world.list.find_to_save(&item.url).map(|(_, file)| file).filter(|file| samples.contains_key(file));
             let Some(file) = file else {
                 return Err(Violation::new(TRUE_RECORDS, format!("{} is recorded as done, and in no shard", item.url)));
             };

@@ -170,6 +170,10 @@ impl Trace {
         self.report.lock().reached.insert(situation);
     }
 
+    pub(crate) fn has_reached(&self, situation: Situation) -> bool {
+        self.report.lock().reached.contains(&situation)
+    }
+
     /// Notes the result of a check that has no caller to return it to, such as one inside a disk call.
     pub(crate) fn check(&self, result: Result<(), Violation>) {
         if let Err(violation) = result {

@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
 use crate::random::Random;
@@ -22,8 +22,8 @@ struct Snapshot(Vec<(PathBuf, Vec<u8>)>);
 pub(crate) struct LedgerFolder {
     path: PathBuf,
     synced: Snapshot,
-    /// Some moment after the last sync, up to which the system may have written of its own accord.
-    written_back: Option<Snapshot>,
+    /// Moments after the last sync, up to which the system may have written of its own accord.
+    written_back: Vec<Snapshot>,
     /// The moment of a crash. Dropping the dead run closes its connection, which a real crash would not.
     at_crash: Option<Snapshot>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct StoredExtent {
 impl LedgerFolder {
     pub(crate) fn create(path: PathBuf) -> Self {
         fs::create_dir(&path).expect(SCRATCH);
-        Self { path, synced: Snapshot::default(), written_back: None, at_crash: None }
+        Self { path, synced: Snapshot::default(), written_back: Vec::new(), at_crash: None }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -81,11 +81,11 @@ impl LedgerFolder {
 
     fn sync(&mut self) {
         self.synced = self.snapshot();
-        self.written_back = None;
+        self.written_back.clear();
     }
 
     pub(crate) fn write_back(&mut self) {
-        self.written_back = Some(self.snapshot());
+        self.written_back.push(self.snapshot());
     }
 
     /// Handles the orderly end of a run. The last connection to close syncs the database and removes the log.
@@ -110,7 +110,8 @@ impl LedgerFolder {
     /// Goes back to the last sync or a later moment, and returns whether anything was lost. No run may be alive.
     pub(crate) fn cut_power(&mut self, random: &mut Random) -> bool {
         let latest = self.snapshot();
-        let written_back = self.written_back.take().unwrap_or_else(|| self.synced.clone());
+        random.shuffle(&mut self.written_back);
+        let written_back = std::mem::take(&mut self.written_back).pop().unwrap_or_else(|| self.synced.clone());
         self.synced = random.pick(&[&self.synced, &written_back, &latest]).clone();
         self.restore(&self.synced);
         self.synced != latest
@@ -118,19 +119,34 @@ impl LedgerFolder {
 
     /// The checkpoints in the ledger. No run may be alive.
     pub(crate) fn checkpoints(&self) -> rusqlite::Result<Vec<StoredCheckpoint>> {
-        let before = self.snapshot();
-        let checkpoints = read_checkpoints(&Connection::open(self.path.join(DATABASE))?);
-        // Recovering the log is left to the next run.
-        self.restore(&before);
-        checkpoints
+        let parse = |json: String| serde_json::from_str(&json).expect("a checkpoint has the format of docs/ledger.md");
+        self.query("SELECT checkpoint FROM item WHERE checkpoint IS NOT NULL", &[], |row| row.get(0).map(parse))
     }
-}
 
-fn read_checkpoints(connection: &Connection) -> rusqlite::Result<Vec<StoredCheckpoint>> {
-    if !connection.table_exists(None, "item")? {
-        return Ok(Vec::new());
+    /// The name and URL of each item that is done in any state that a power cut could leave. No run may be alive.
+    pub(crate) fn done_items(&self) -> rusqlite::Result<Vec<(String, String)>> {
+        let earlier = Vec::from_iter(self.written_back.iter().chain([&self.synced]));
+        self.query("SELECT name, url FROM item WHERE state = 1", &earlier, |row| row.try_into())
     }
-    let parse = |json: String| serde_json::from_str(&json).expect("a checkpoint has the format of docs/ledger.md");
-    let mut query = connection.prepare("SELECT checkpoint FROM item WHERE checkpoint IS NOT NULL")?;
-    query.query_map([], |row| row.get(0).map(parse))?.collect()
+
+    /// Runs a query on the ledger as it is, and as it was at `earlier` moments.
+    fn query<T>(
+        &self,
+        sql: &str,
+        earlier: &[&Snapshot],
+        read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<Vec<T>> {
+        let latest = self.snapshot();
+        let mut found = Vec::new();
+        for snapshot in earlier.iter().copied().chain([&latest]) {
+            self.restore(snapshot);
+            let connection = Connection::open(self.path.join(DATABASE))?;
+            if connection.table_exists(None, "item")? {
+                found.extend(connection.prepare(sql)?.query_map([], &read)?);
+            }
+        }
+        // Recovering the log is left to the next run.
+        self.restore(&latest);
+        found.into_iter().collect()
+    }
 }
