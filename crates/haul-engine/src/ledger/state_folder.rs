@@ -205,10 +205,10 @@ fn is_needed(connection: &Connection) -> rusqlite::Result<bool> {
     connection.query_row(sql, [], |row| row.get(0))
 }
 
-/// Whether the ledger has recorded that haul saved this file.
+/// Whether the ledger has recorded this file. One that haul only found can match the line of a rename that it refused.
 fn has_file(connection: &Connection, name: &str, stamp: Stamp) -> bool {
     let Ok(name) = SafeName::from_list(name) else { return false };
-    let sql = "SELECT 1 FROM item WHERE fold = ? AND name = ? AND size = ? AND modified = ?";
+    let sql = "SELECT 1 FROM item WHERE fold = ? AND name = ? AND size = ? AND ? IN (modified, found)";
     let values = params![name.folded(), name.as_str(), stamp.size, stamp.modified];
     connection.prepare_cached(sql).and_then(|mut statement| statement.exists(values)) == Ok(true)
 }
