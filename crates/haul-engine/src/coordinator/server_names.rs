@@ -64,6 +64,8 @@ impl Coordinator {
             debug!(from = item.name, to = %name, "the file was saved under its server's name before a crash");
             self.ledger.rename(item.row, &name, &source_key(&item.listed.url))?;
             item.name = name.to_string();
+            // What the ledger says of the old name must not keep the sink from being asked about this one.
+            item.modified = None;
             download.checked.name = name;
         }
         Ok(())
