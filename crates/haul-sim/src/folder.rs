@@ -189,12 +189,13 @@ impl FolderCommand {
         let storage = self.world.machine.storage.lock();
         let parts = join(FOLDER, STATE_FOLDER);
         let is_part = |path: &str| path.starts_with(&parts) && path.rsplit('/').next() == Some(&checkpoint.file);
+        // The part may have been finished or discarded since the checkpoint.
+        if storage.vacated.iter().any(|path| is_part(path)) {
+            return Ok(());
+        }
         let files = storage.volume.files();
         let Some((path, bytes)) = files.iter().find(|(path, _)| is_part(path)) else {
-            // The part may have been finished or discarded since the checkpoint.
-            let was_moved = storage.vacated.iter().any(|path| is_part(path));
-            require!(was_moved, CHECKPOINT_HOLDS, "the part {} is gone", checkpoint.file);
-            return Ok(());
+            return Err(Violation::new(CHECKPOINT_HOLDS, format!("the part {} is gone", checkpoint.file)));
         };
         for extent in &checkpoint.extents {
             let found = bytes.get(extent.range.clone()).map(crc32fast::hash);

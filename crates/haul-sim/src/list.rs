@@ -69,7 +69,7 @@ impl RowList {
     /// Makes up a list, and puts its files on the web.
     pub(crate) fn new(output: Output, web: &Web, now: SystemTime, random: &mut Random) -> Self {
         // More than 16 files in a batch are synced in another way than fewer.
-        let length = if random.chance(12) { random.within(25..50) } else { random.within(1..10) };
+        let length = if random.chance(16) { random.within(25..50) } else { random.within(1..10) };
         let large_files = random.pick(&[0, 0, 0, 1, 1, 2]);
         let list = Self { rows: Vec::new(), foreign: Vec::new() };
         let clash_percent = random.pick(&[0, 40, 100]);

@@ -123,7 +123,7 @@ impl World {
         let row = &self.list.rows[index];
         let is_from_web = match kind {
             Status(_) | Unreachable | Broken | Silent | BadReply | Changed => true,
-            Checksum => row.item.checksum.is_some(),
+            Checksum => matches!(row.fate, Fate::Saved(file) if self.web.file(file).was_sent_wrong),
             _ => false,
         };
         require!(

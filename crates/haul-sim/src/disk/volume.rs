@@ -169,8 +169,9 @@ impl Volume {
 
     pub(crate) fn sync_dir(&mut self, id: InodeId) -> Result<()> {
         self.entries(id)?;
+        // A rename is saved with the folder of its new name, which is its last entry.
         for change in self.since_boot.iter_mut().filter(|change| !change.is_synced) {
-            change.is_synced = change.entries.iter().any(|(entry, _)| entry.dir == id);
+            change.is_synced = change.entries.last().is_some_and(|(entry, _)| entry.dir == id);
         }
         Ok(())
     }

@@ -68,6 +68,8 @@ pub(crate) struct WebFile {
     pub(crate) may_change: bool,
     /// Whether the list has its checksum, without which nothing could tell wrong bytes from the right ones.
     pub(crate) has_checksum: bool,
+    /// Whether a host has ever sent other bytes in its place.
+    pub(crate) was_sent_wrong: bool,
     /// The last is today's.
     pub(crate) versions: Vec<FileVersion>,
     pub(crate) size: SizeClass,
@@ -107,7 +109,15 @@ impl WebFile {
         let first = FileVersion { bytes: noise(size.pick_length(random), random), modified: now - FIRST_AGE };
         let has_checksum = random.chance(20);
         let may_change = !has_checksum && size != SizeClass::Empty && random.chance(70);
-        Self { host: random.within(0..hosts), serving, may_change, has_checksum, versions: vec![first], size }
+        Self {
+            host: random.within(0..hosts),
+            serving,
+            may_change,
+            has_checksum,
+            was_sent_wrong: false,
+            versions: vec![first],
+            size,
+        }
     }
 
     pub(crate) fn current(&self) -> &FileVersion {

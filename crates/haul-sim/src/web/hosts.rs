@@ -108,7 +108,6 @@ const TROUBLES: &[Trouble] = &[
     Trouble::Break,
     Trouble::Silence,
     Trouble::ShortBody,
-    Trouble::WrongBytes,
 ];
 
 impl Web {
@@ -264,10 +263,13 @@ impl Web {
         if !random.chance(host.trouble_percent) {
             return None;
         }
-        // No client could notice these two otherwise.
+        // No client could notice wrong bytes without a checksum, or a short body without a length.
+        if file.has_checksum && random.chance(40) {
+            file.was_sent_wrong = true;
+            return Some(Trouble::WrongBytes);
+        }
         match random.pick(TROUBLES) {
             Trouble::ShortBody if !file.serving.has_length => None,
-            Trouble::WrongBytes if !file.has_checksum => None,
             trouble => Some(trouble),
         }
     }
