@@ -109,9 +109,9 @@ impl Mailbox {
         std::panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.stop_for_panic(panic)).ok()
     }
 
-    /// The same for a future.
-    pub(crate) async fn catch_panic_in<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| self.stop_for_panic(panic)).ok()
+    /// The same for a future. An `async fn` would hold `work` twice, and each request's future passes through here.
+    pub(crate) fn catch_panic_in<F: Future>(&self, work: F) -> impl Future<Output = Option<F::Output>> {
+        AssertUnwindSafe(work).catch_unwind().map(|result| result.map_err(|panic| self.stop_for_panic(panic)).ok())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
 use crate::outcome::{EndedItem, Outcome};
 use crate::platform::disk::Stamp;
 use crate::platform::executor::Executor;
-use crate::sink::file::{Commit, Existing};
+use crate::sink::file::{Commit, Existing, Receipt};
 use crate::sink::interface::{Part, Sink, SinkError, abandon};
 use crate::sink::options::CommitMode;
 
@@ -202,7 +202,8 @@ impl Committer {
         let WholeFile { key, part, commit, memory } = file;
         let outcome = match part.commit(&commit) {
             Ok(committed) => {
-                let receipt = commit.receipt(Stamp::new(commit.size, committed.modified));
+                let stamp = Stamp::new(commit.size, committed.modified);
+                let receipt = Receipt { stamp, crc32: Some(commit.crc32), validators: Some(commit.file.validators) };
                 Ok(Outcome::Saved { name: commit.file.name, receipt, committed })
             }
             Err(SinkError::NameTaken) => self.keep_if_same(commit),
