@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{env, thread};
 
-use haul_sim::{Report, Situation, simulate};
+use haul_sim::{Report, Situation, Violation, simulate};
 use parking_lot::Mutex;
 
 /// As many as take well under a minute in a debug build.
@@ -58,15 +58,19 @@ fn number_from(variable: &str) -> Option<u64> {
     env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
 }
 
+fn violation_of(report: &Report) -> &Violation {
+    report.violation.as_ref().expect("only reports of failures are kept")
+}
+
 /// Fails with the `lines` of the first seed that failed, and a count of the others.
 fn assert_no_failure(summary: &Summary, lines: fn(&Report) -> Vec<&str>) {
     let Some((seed, report)) = summary.failures.first_key_value() else { return };
     let mut seeds_by_promise = BTreeMap::<&str, Vec<u64>>::new();
     for (seed, report) in &summary.failures {
-        seeds_by_promise.entry(report.violation.as_ref().unwrap().promise).or_default().push(*seed);
+        seeds_by_promise.entry(violation_of(report).promise).or_default().push(*seed);
     }
     let mut message = lines(report).join("\n");
-    message += &format!("\n\nseed {seed}: {}\n", report.violation.as_ref().unwrap());
+    message += &format!("\n\nseed {seed}: {}\n", violation_of(report));
     message += &format!("For its whole trace: HAUL_SIM_SEED={seed} cargo test -p haul-sim promises\n");
     for (promise, seeds) in seeds_by_promise {
         message += &format!("{} broke \"{promise}\": {:?}\n", seeds.len(), &seeds[..seeds.len().min(10)]);
