@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let now = SystemTime::now();
     let text = String::from_utf8_lossy(bytes);
-    let _ = (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, BodyExtent::WholeFile));
+    let _ =
+        (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, BodyExtent::WholeFile));
     let _ = (Version::of_reply(&headers, None).modified_at(), ContentRange::parse(&text), redact(&text));
 
     let followed = Address::parse("http://h.test/a/").and_then(|address| address.follow(bytes));

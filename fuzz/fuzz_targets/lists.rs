@@ -5,7 +5,7 @@
 use std::io::Cursor;
 
 use haul_lists::pattern::Pattern;
-use haul_lists::{Input, Options, ListSource, Sums, Template, read_items};
+use haul_lists::{Input, ListSource, Options, Sums, Template, read_items};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The Parquet and Excel libraries panic on some damage. haul reports that as an error, but a fuzzer stops at it.
