@@ -71,7 +71,7 @@ fn assert_no_failure(summary: &Summary, lines: fn(&Report) -> Vec<&str>) {
     }
     let mut message = lines(report).join("\n");
     message += &format!("\n\nseed {seed}: {}\n", violation_of(report));
-    message += &format!("For its whole trace: HAUL_SIM_SEED={seed} cargo test -p haul-sim promises\n");
+    message += &format!("For its whole trace: HAUL_SIM_SEED={seed} scripts/test rust promises\n");
     for (promise, seeds) in seeds_by_promise {
         message += &format!("{} broke \"{promise}\": {:?}\n", seeds.len(), &seeds[..seeds.len().min(10)]);
     }

@@ -34,6 +34,7 @@ pub trait Sink: Send + Sync {
 
     /// The name under which a run that died has saved the file of an item that has none in its list. Without it, the
     /// server is asked for the name again. It is not called for a [remote](SinkOptions::is_remote) sink.
+    #[doc(hidden)]
     fn find_name(&self, source: &Source) -> Option<String> {
         let _ = source;
         None
