@@ -17,7 +17,6 @@ pub struct DryRun {
     intake: Intake,
     derived_name: DerivedName,
     items: u64,
-    last_name: Option<String>,
 }
 
 /// What a job would do with an item.
@@ -36,7 +35,7 @@ impl DryRun {
     pub(crate) fn new(derived_name: DerivedName) -> Result<Self, Error> {
         let intake =
             Intake::new(None, ExistingPolicy { purpose: Purpose::Fetch, overwrite: false, trusts_length: false });
-        Ok(Self { ledger: Ledger::temporary()?, intake, derived_name, items: 0, last_name: None })
+        Ok(Self { ledger: Ledger::temporary()?, intake, derived_name, items: 0 })
     }
 
     /// Takes the next item.
@@ -46,24 +45,11 @@ impl DryRun {
         let row = IncomingRow::new(ItemId::new(self.items), item.clone(), self.derived_name);
         item.columns = columns;
         self.items += 1;
-        self.last_name = None;
         match self.intake.admit(&self.ledger, row).map_err(|error| self.ledger.fail(&error))? {
-            Admission::Pending(stored, _) => {
-                self.last_name = Some(stored.name.clone());
-                Ok(Prediction::Fetched(item.named(stored.name)))
-            }
-            Admission::Repeated(stored) => {
-                self.last_name = Some(stored.name);
-                Ok(Prediction::Repeated)
-            }
+            Admission::Pending(stored, _) => Ok(Prediction::Fetched(item.named(stored.name))),
+            Admission::Repeated(_) => Ok(Prediction::Repeated),
             Admission::Rejected(failure) => Ok(Prediction::Failed(failure)),
             Admission::Kept(_) | Admission::WithOtherRun(_) => unreachable!("a temporary ledger has no other runs"),
         }
-    }
-
-    /// The name of the item that the last one was or repeated.
-    #[doc(hidden)]
-    pub fn last_name(&self) -> Option<&str> {
-        self.last_name.as_deref()
     }
 }
