@@ -36,6 +36,10 @@ pub enum CauseKind {
     Barred,
     /// The work on the item was given up or called off, for a reason that has nothing to do with its URL.
     Abandoned,
+    /// Something that is plainly not the file came in its place, such as a sign-in page.
+    WrongContent,
+    /// The download took longer than allowed, or fell below the least speed.
+    TooSlow,
 }
 
 impl CauseKind {
@@ -82,6 +86,8 @@ const NAMES: &[KindNames] = &[
     KindNames { kind: CauseKind::TooLarge, code: "too_large", shown: "file too large" },
     KindNames { kind: CauseKind::Barred, code: "barred", shown: "address not allowed" },
     KindNames { kind: CauseKind::Abandoned, code: "abandoned", shown: "given up" },
+    KindNames { kind: CauseKind::WrongContent, code: "wrong_content", shown: "web page in place of the file" },
+    KindNames { kind: CauseKind::TooSlow, code: "too_slow", shown: "too slow" },
 ];
 
 impl fmt::Display for CauseKind {

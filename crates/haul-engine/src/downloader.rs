@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use haul_core::host::HostOptions;
 use haul_net::site::{options_for_host, options_for_site};
-use haul_net::{ConnectOptions, Site, Transport};
+use haul_net::{ClientCert, ConnectOptions, Site, Transport};
 
 use crate::dispatcher::{Dispatcher, DispatcherOptions};
 use crate::error::Error;
@@ -43,6 +43,8 @@ pub struct Builder {
     rate: Option<f64>,
     retries: u32,
     timeout: Duration,
+    max_time: Option<Duration>,
+    min_speed: Option<u64>,
     limit_rate: Option<u64>,
     connect: ConnectOptions,
     sites: Vec<Site>,
@@ -72,6 +74,8 @@ impl Downloader {
             rate: None,
             retries: 5,
             timeout: Duration::from_secs(30),
+            max_time: None,
+            min_speed: None,
             limit_rate: None,
             connect: ConnectOptions::default(),
             sites: Vec::new(),
@@ -159,6 +163,16 @@ impl Builder {
         Self { timeout, ..self }
     }
 
+    /// How long one file's download may take. By default there is no limit.
+    pub fn max_time(self, max_time: Duration) -> Self {
+        Self { max_time: Some(max_time), ..self }
+    }
+
+    /// The fewest bytes a second that one file's download must bring. By default there is no limit.
+    pub fn min_speed(self, bytes_a_second: u64) -> Self {
+        Self { min_speed: Some(bytes_a_second), ..self }
+    }
+
     /// The most bytes a second, over all connections.
     pub fn limit_rate(self, bytes_a_second: u64) -> Self {
         Self { limit_rate: Some(bytes_a_second), ..self }
@@ -189,6 +203,24 @@ impl Builder {
     /// Trusts the certificates in a PEM file, beside the system's.
     pub fn cacert(mut self, file: impl Into<PathBuf>) -> Self {
         self.connect.ca_files.push(file.into());
+        self
+    }
+
+    /// Accepts any certificate, so that anyone on the way can read and change what is sent.
+    pub fn insecure(mut self, insecure: bool) -> Self {
+        self.connect.insecure = insecure;
+        self
+    }
+
+    /// Shows a client certificate to servers that ask for one. Both files are PEM, and may be the same file.
+    pub fn client_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.connect.client_cert = Some(ClientCert { cert: cert.into(), key: key.into() });
+        self
+    }
+
+    /// Never uses HTTP/2.
+    pub fn http1_only(mut self, http1_only: bool) -> Self {
+        self.connect.http1_only = http1_only;
         self
     }
 
@@ -238,6 +270,8 @@ impl Builder {
             max_requests_per_host: self.all_host_options().map(|host| host.max_requests).fold(0, u32::max),
             retries: self.retries,
             timeout: self.timeout,
+            max_time: self.max_time,
+            min_speed: self.min_speed,
             writer_threads,
             sites: self.sites,
             _threads: None,

@@ -18,6 +18,8 @@ pub(crate) struct Shared {
     pub(crate) max_requests_per_host: u32,
     pub(crate) retries: u32,
     pub(crate) timeout: Duration,
+    pub(crate) max_time: Option<Duration>,
+    pub(crate) min_speed: Option<u64>,
     pub(crate) writer_threads: usize,
     pub(crate) _threads: Option<Threads>,
 }

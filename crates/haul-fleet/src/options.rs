@@ -65,6 +65,10 @@ pub struct ChunkOptions {
     pub overwrite: bool,
     /// Whether the length alone shows that a file has not changed.
     pub assume_unchanged: bool,
+    /// Whether a web page is saved where the name promises another kind of file.
+    pub allow_html: bool,
+    /// Whether the checksums in servers' headers are ignored.
+    pub no_server_digest: bool,
     /// Whether files get their names without being synced. Shards and records are synced all the same.
     pub no_sync: bool,
 }
@@ -83,6 +87,8 @@ impl Default for ChunkOptions {
             max_size: None,
             overwrite: false,
             assume_unchanged: false,
+            allow_html: false,
+            no_server_digest: false,
             no_sync: false,
         }
     }

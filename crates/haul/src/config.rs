@@ -30,6 +30,8 @@ struct ConfigFile {
     limit_rate: Option<NumberOrText>,
     retries: Option<u32>,
     timeout: Option<NumberOrText>,
+    max_time: Option<NumberOrText>,
+    min_speed: Option<NumberOrText>,
     user_agent: Option<String>,
     netrc: bool,
     cookies: Option<PathBuf>,
@@ -111,7 +113,7 @@ pub(crate) fn lookup_connections(flags: &LookupFlags) -> Result<ConnectOptions> 
     let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
     let mut ca_files = flags.cacert.clone();
     ca_files.extend(file.cacert.map(|cacert| path_in_settings(&path, cacert)));
-    Ok(ConnectOptions { proxy: flags.proxy.clone().or(file.proxy), ca_files, guard: None })
+    Ok(ConnectOptions { proxy: flags.proxy.clone().or(file.proxy), ca_files, ..ConnectOptions::default() })
 }
 
 /// Reads the setting `key` of the file at `path` as its flag would be read.
@@ -192,12 +194,14 @@ impl DownloadClient {
             retries: flags.retries.or(file.retries),
             rate: flags.rate.or(parse_setting(&path, "rate", &file.rate, values::rate)?),
             timeout: flags.timeout.or(parse_setting(&path, "timeout", &file.timeout, values::time)?),
+            max_time: flags.max_time.or(parse_setting(&path, "max-time", &file.max_time, values::time)?),
+            min_speed: flags.min_speed.or(parse_setting(&path, "min-speed", &file.min_speed, values::speed)?),
             user_agent: flags.user_agent.clone().or(file.user_agent.clone()),
             ..flags.clone()
         };
         let limit_rate = flags.limit_rate.or(parse_setting(&path, "limit-rate", &file.limit_rate, values::speed)?);
 
-        let mut builder = Downloader::builder();
+        let mut builder = Downloader::builder().insecure(flags.insecure).http1_only(flags.http1_only);
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }
@@ -213,6 +217,12 @@ impl DownloadClient {
         if let Some(timeout) = limits.timeout {
             builder = builder.timeout(timeout);
         }
+        if let Some(max_time) = limits.max_time {
+            builder = builder.max_time(max_time);
+        }
+        if let Some(min_speed) = limits.min_speed {
+            builder = builder.min_speed(min_speed);
+        }
         if let Some(limit_rate) = limit_rate {
             builder = builder.limit_rate(limit_rate);
         }
@@ -224,6 +234,9 @@ impl DownloadClient {
         }
         if let Some(cacert) = file.cacert.clone() {
             builder = builder.cacert(path_in_settings(&path, cacert));
+        }
+        if let Some(cert) = &flags.cert {
+            builder = builder.client_cert(cert, flags.key.as_ref().unwrap_or(cert));
         }
         for (pattern, host) in &file.host {
             builder = builder.site(site(pattern, host, flags, &path)?);

@@ -9,10 +9,18 @@ pub struct FetchOptions {
     pub retries: u32,
     /// How long a server may be silent.
     pub timeout: Duration,
+    /// How long the download may take.
+    pub max_time: Option<Duration>,
+    /// The fewest bytes a second that the download must bring.
+    pub min_speed: Option<u64>,
     /// The most connections for one file.
     pub max_connections: u32,
     /// Whether the length alone shows that two replies hold the same file.
     pub assume_unchanged: bool,
+    /// Whether a web page is saved where the name promises another kind of file.
+    pub allow_html: bool,
+    /// Whether a checksum in a reply's headers is used.
+    pub server_digests: bool,
     /// Whether the item has a checksum that will prove the result.
     pub has_checksum: bool,
     /// How the destination takes bytes.

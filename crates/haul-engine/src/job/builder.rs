@@ -78,6 +78,17 @@ impl JobBuilder {
         self.with(|settings| settings.assume_unchanged = assume_unchanged)
     }
 
+    /// Saves a web page even where the item's name promises another kind of file. Without this, such an item fails with
+    /// [`CauseKind::WrongContent`](crate::CauseKind::WrongContent).
+    pub fn allow_html(self, allow_html: bool) -> Self {
+        self.with(|settings| settings.allow_html = allow_html)
+    }
+
+    /// Whether an item without a checksum is checked against one in the server's headers, as it is by default.
+    pub fn server_digests(self, server_digests: bool) -> Self {
+        self.with(|settings| settings.server_digests = server_digests)
+    }
+
     /// Saves an item that has no name under its URL's whole path.
     pub fn keep_paths(self, keep_paths: bool) -> Self {
         let derived_name = if keep_paths { DerivedName::WholePath } else { DerivedName::FileName };

@@ -147,8 +147,12 @@ impl JobSetup {
             fetch_options: FetchOptions {
                 retries: shared.retries,
                 timeout: shared.timeout,
+                max_time: shared.max_time,
+                min_speed: shared.min_speed,
                 max_connections: shared.max_requests_per_host.min(shared.max_requests),
                 assume_unchanged: settings.assume_unchanged,
+                allow_html: settings.allow_html,
+                server_digests: settings.server_digests,
                 has_checksum: false,
                 order: sink_options.order,
                 max_size: settings.max_size.or(sink_options.largest_file),

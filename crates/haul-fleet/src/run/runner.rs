@@ -125,6 +125,7 @@ impl ChunkRunner<'_> {
     pub(super) async fn run_job(&self, job: JobBuilder, items: &mut [StoredItem], lines: &[usize]) -> Result<()> {
         let chosen = || lines.iter().map(|&line| &items[line]);
         let mut job = (self.fetcher.authorize)(job).assume_unchanged(self.options.assume_unchanged);
+        job = job.allow_html(self.options.allow_html).server_digests(!self.options.no_server_digest);
         if let Some(max_size) = self.options.max_size {
             job = job.max_size(max_size);
         }

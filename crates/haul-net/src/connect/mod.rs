@@ -8,6 +8,6 @@ mod socket;
 mod tls;
 
 pub(crate) use dial::Dialer;
-pub use options::{AddressGuard, ConnectOptions, ConnectionLimits};
+pub use options::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits};
 pub(crate) use proxy::login_refused as proxy_login_refused;
 pub(crate) use socket::{AlpnOffer, Dialed, ForwardProxy, HttpVersion, Socket};

@@ -60,6 +60,8 @@ pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> ChunkO
         max_size: flags.max_size,
         overwrite: flags.overwrite,
         assume_unchanged: flags.assume_unchanged,
+        allow_html: flags.allow_html,
+        no_server_digest: flags.no_server_digest,
         no_sync: flags.no_sync,
         ..network_options(client)
     }

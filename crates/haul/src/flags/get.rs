@@ -80,6 +80,12 @@ pub(crate) struct GetFlags {
     /// Split and resume on the length alone, where a server gives no ETag or date
     #[arg(long, help_heading = "Files")]
     pub(crate) assume_unchanged: bool,
+    /// Save a web page even where the name promises another kind of file
+    #[arg(long, help_heading = "Files")]
+    pub(crate) allow_html: bool,
+    /// Ignore the checksums that servers send in headers. Those that you give are still checked
+    #[arg(long, help_heading = "Files")]
+    pub(crate) no_server_digest: bool,
     /// Do not sync files before naming them; a power cut can then leave partial ones
     #[arg(long, help_heading = "Files")]
     pub(crate) no_sync: bool,

@@ -29,6 +29,12 @@ pub(crate) struct NetworkFlags {
     /// The timeout: how long a server may be silent [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub(crate) timeout: Option<Duration>,
+    /// Fail a file whose download takes longer than this, as in 10m
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub(crate) max_time: Option<Duration>,
+    /// Give up a download that brings fewer bytes a second than this, as in 1K
+    #[arg(long, value_name = "SIZE", value_parser = values::speed)]
+    pub(crate) min_speed: Option<u64>,
 
     /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN'. May be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'", help_heading = "Access")]
@@ -51,6 +57,18 @@ pub(crate) struct NetworkFlags {
     /// Trust the certificates in this PEM file too
     #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
     pub(crate) cacert: Vec<PathBuf>,
+    /// Do not check servers' certificates, so that anyone on the way can read and change what is sent
+    #[arg(short = 'k', long, help_heading = "Access")]
+    pub(crate) insecure: bool,
+    /// Show this client certificate, a PEM file, to servers that ask for one
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) cert: Option<PathBuf>,
+    /// The client certificate's private key, a PEM file [default: the key in --cert]
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath, requires = "cert")]
+    pub(crate) key: Option<PathBuf>,
+    /// Never use HTTP/2
+    #[arg(long = "http1.1", help_heading = "Access")]
+    pub(crate) http1_only: bool,
     /// What haul calls itself [default: haul/VERSION]
     #[arg(short = 'A', long, value_name = "TEXT", help_heading = "Access")]
     pub(crate) user_agent: Option<String>,
