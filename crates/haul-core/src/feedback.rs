@@ -17,6 +17,15 @@ pub enum HostSignal {
     Unusable(Cause),
 }
 
+/// What one request showed about its host's ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RangeSignal {
+    /// It served one.
+    Served,
+    /// It failed one while it was sending the same file on another connection.
+    SplitRefused,
+}
+
 /// What a host's limits should learn from a request.
 ///
 /// Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
@@ -25,6 +34,8 @@ pub enum HostSignal {
 pub struct HostFeedback {
     /// What the request showed.
     pub signal: Option<HostSignal>,
+    /// What it showed about ranges.
+    pub ranges: Option<RangeSignal>,
     /// How long the host asked to be left alone.
     pub pause: Option<Duration>,
     /// Whether the item got through after it was denied access, which shows that this host denies access when it is
@@ -47,4 +58,8 @@ pub struct HostView {
     pub failing: bool,
     /// Whether denying access may be this host's way to refuse one connection too many.
     pub forbids_when_overloaded: bool,
+    /// Whether the host has served a range of any file.
+    pub serves_ranges: bool,
+    /// Until when no file is split, since the host may be refusing ranges.
+    pub no_splits_until: Option<Instant>,
 }

@@ -61,6 +61,8 @@ situations! {
     WrongBytes,
     /// A request for a range got the whole file.
     IgnoredRange,
+    /// A host that refuses every range was asked for one.
+    RefusedRange,
     /// A request was redirected.
     Redirect,
     /// A mirror served a file.

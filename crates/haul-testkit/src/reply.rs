@@ -110,7 +110,7 @@ impl Reply {
 
     /// The range that was asked for, with nothing to tell the file's version by.
     pub fn ranged(request: &Request, body: impl Into<Body>) -> Self {
-        let whole = Self::new(200, body);
+        let whole = Self::new(200, body).header("Accept-Ranges", "bytes");
         let length = whole.range.end;
         match request.range() {
             None => whole,

@@ -39,6 +39,11 @@ impl Request {
         self.headers.iter().find(|header| header.0 == name).map(|header| header.1.as_str())
     }
 
+    /// The first byte that it asks for.
+    pub fn first_byte(&self) -> u64 {
+        self.range().map_or(0, |range| range.start)
+    }
+
     /// The bytes that it asks for.
     pub fn range(&self) -> Option<Range<u64>> {
         let (first, last) = self.header("range")?.strip_prefix("bytes=")?.split_once('-')?;

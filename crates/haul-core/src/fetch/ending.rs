@@ -56,11 +56,15 @@ impl Fetch {
             return HostFeedback::default();
         }
         let context = self.retry_context(&request, host);
-        let attempts = &mut self.sources[request.source].attempts;
+        let source = &mut self.sources[request.source];
         let decision = if request.is_reading {
-            attempts.decide_broken_body(progress)
+            // The wait after a refused split is not for the request that the file needs to go on.
+            if source.ranges.is_unproven() {
+                source.not_before = None;
+            }
+            source.attempts.decide_broken_body(progress)
         } else {
-            attempts.decide(now, &error, context)
+            source.decide(now, &request, &error, context)
         };
         self.carry_out(now, request.source, error.cause, decision)
     }

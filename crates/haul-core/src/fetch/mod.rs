@@ -11,6 +11,7 @@
 //! small file takes one request. A big one may have several in flight, each for a range.
 
 mod ending;
+mod fallback;
 mod options;
 mod reply;
 mod requests;

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use super::state::{Fetch, FetchEnd, RequestEnd, ResumeState};
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
-use crate::feedback::{HostFeedback, HostSignal};
+use crate::feedback::{HostFeedback, HostSignal, RangeSignal};
 use crate::ranges::{PiecePlacement, UNKNOWN_LENGTH};
 use crate::request::{BodySpan, ContentHead, ReplyHead, ReplyKind, RequestId};
+use crate::retry::RangeSupport;
 use crate::text::grouped;
 use crate::version::{Version, VersionMatch};
 
@@ -77,6 +78,7 @@ impl Fetch {
                 let source = &mut self.sources[self.in_flight[request].source];
                 feedback.forbids_when_overloaded = source.attempts.handle_served(now);
                 feedback.signal = Some(HostSignal::Served);
+                feedback.ranges = source.ranges.is_proven().then_some(RangeSignal::Served);
                 HeadDecision { body, feedback }
             }
             Err(ending) => {
@@ -89,6 +91,9 @@ impl Fetch {
     /// Says what to do with the next `count` bytes of a reply's body.
     pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> PiecePlacement {
         let Some(request) = self.index_of_active(id) else { return PiecePlacement::default() };
+        if self.in_flight.len() > 1 && !self.in_flight[request].is_ranged() {
+            self.cancel_overtaken(now, id, count);
+        }
         let Some(content) = &mut self.content else { return PiecePlacement::default() };
         self.in_flight[request].last_heard = now;
         if content.plan.would_overrun(id, count) {
@@ -117,11 +122,11 @@ impl Fetch {
                 Ok(BodyUse::Empty)
             }
             // The file has become shorter than the bytes held.
-            ReplyKind::RangeUnsatisfiable { .. } if self.in_flight[request].start > 0 => {
+            ReplyKind::RangeUnsatisfiable { .. } if self.content.is_some() && self.has_proven_range(request) => {
                 self.handle_change(request)?;
                 Err(RequestEnd::Answered)
             }
-            ReplyKind::RangeUnsatisfiable { cause, .. } => Err(self.ask_without_range(request, cause.clone())),
+            ReplyKind::RangeUnsatisfiable { cause, .. } => Err(RequestEnd::Failed(cause.clone().into())),
             ReplyKind::InvalidRange => Err(self.ask_without_range(request, invalid_range())),
             ReplyKind::Redirect { target, wait } => Err(self.handle_redirect(now, request, target.clone(), *wait)),
             ReplyKind::NotModified if self.saved_version.is_some() && self.content.is_none() => Err(self.keep_saved()),
@@ -130,6 +135,18 @@ impl Fetch {
             }
             ReplyKind::Refused(error) => Err(RequestEnd::Failed(error.clone())),
         }
+    }
+
+    /// Whether a request names a range, at a source that is known to serve them.
+    fn has_proven_range(&self, request: usize) -> bool {
+        let request = &self.in_flight[request];
+        request.is_ranged() && self.sources[request.source].ranges.is_proven()
+    }
+
+    /// Whether a request names a range, at a source that may yet turn out to refuse them.
+    fn has_unproven_range(&self, request: usize) -> bool {
+        let request = &self.in_flight[request];
+        request.is_ranged() && self.sources[request.source].ranges.is_unproven()
     }
 
     fn keep_saved(&mut self) -> RequestEnd {
@@ -161,6 +178,11 @@ impl Fetch {
         let source = &mut self.sources[request.source];
         if request.target_serial == source.target_serial {
             source.has_delivered = true;
+        }
+        source.ranges.clear_doubt();
+        if matches!(head.span, BodySpan::Range(_)) {
+            source.ranges.handle_served();
+            source.attempts.handle_range_served();
         }
         Ok(body)
     }
@@ -220,11 +242,11 @@ impl Fetch {
     /// Has a source asked without a range from now on. Returns false if it already was.
     fn stop_using_ranges(&mut self, source: usize) -> bool {
         let source = &mut self.sources[source];
-        if source.refuses_ranges {
+        if source.ranges == RangeSupport::Refused {
             return false;
         }
         tracing::debug!(url = %source.address(), "the server mishandles ranges, so asking for the whole file");
-        source.refuses_ranges = true;
+        source.ranges = RangeSupport::Refused;
         true
     }
 
@@ -248,13 +270,15 @@ impl Fetch {
             return RequestEnd::Answered;
         }
         let index = self.in_flight[request].source;
+        let may_be_refusal = self.has_unproven_range(request);
         let source = &mut self.sources[index];
         if self.in_flight[request].target_serial != source.target_serial {
             return RequestEnd::Answered;
         }
         let from = source.address().host().clone();
-        match target.and_then(|target| source.follow(now, target)) {
+        match target.and_then(|target| source.follow(now, target, self.in_flight[request].form)) {
             Ok(()) => source.not_before = wait.map(|wait| now + wait.min(self.options.timeout)),
+            Err(cause) if may_be_refusal => return RequestEnd::Failed(cause.into()),
             Err(cause) => self.drop_source(index, cause),
         }
         if *self.sources[index].address().host() == from {
@@ -295,7 +319,7 @@ impl Fetch {
             ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() },
         );
         let is_whole = reply.holds.end == length.unwrap_or(UNKNOWN_LENGTH);
-        if !is_whole && !self.can_join() {
+        if !is_whole && !self.can_resume_from(source) {
             // The rest would come in other replies that cannot be shown to belong to this one.
             self.content = None;
             let message = "the server sends the file only in parts, with nothing to show that they belong together";
@@ -310,15 +334,28 @@ impl Fetch {
             return Ok(Continuity::StartsOver);
         }
         let source = self.in_flight[request].source;
+        let is_part = matches!(reply.head.span, BodySpan::Range(_));
         if !self.is_same_file(source, &reply.version)? {
+            if self.has_unproven_range(request) && self.can_join_from(source) {
+                self.judge_first_range(request, reply)?;
+            }
             self.handle_change(request)?;
             return Ok(Continuity::StartsOver);
         }
-        if matches!(reply.head.span, BodySpan::Range(_)) || self.in_flight[request].start == 0 {
+        let start = self.in_flight[request].start;
+        let is_ranged = self.in_flight[request].is_ranged();
+        if start == 0 || (is_part && is_ranged) {
             return Ok(Continuity::Adds);
         }
-        tracing::debug!(url = %self.sources[source].address(), "the server ignores ranges");
-        self.sources[source].ignores_ranges = true;
+        if is_ranged {
+            tracing::debug!(url = %self.sources[source].address(), "the server ignores ranges");
+            self.sources[source].handle_ignored_range();
+        } else if is_part {
+            self.sources[source].ranges.handle_served();
+        } else {
+            tracing::debug!(url = %self.sources[source].address(), "the server sends the file, but has failed ranges");
+            self.sources[source].ranges.handle_plain_served_instead();
+        }
         if self.has_other_requests(request) || self.resumable_sources().next().is_some() {
             return Err(RequestEnd::Answered);
         }
@@ -328,6 +365,21 @@ impl Fetch {
         }
         self.content = None;
         Ok(Continuity::StartsOver)
+    }
+
+    /// Fails a source's first range if its reply, which does not match the bytes held, may be an error page and no new
+    /// version of the file. A plain request will tell.
+    fn judge_first_range(&mut self, request: usize, reply: &ContentReply<'_>) -> Result<(), RequestEnd> {
+        if self.blame_expired_target(request) {
+            return Err(RequestEnd::Answered);
+        }
+        let has_same_length = self.content().is_some_and(|content| content.version.length == reply.version.length);
+        if !has_same_length || reply.head.span == BodySpan::Whole {
+            return Err(RequestEnd::Failed(bad_reply("the server answers a range with something else").into()));
+        }
+        // Some servers give a range other validators than the whole file, so only ranges are compared from here on.
+        self.sources[self.in_flight[request].source].ranges = RangeSupport::Required;
+        Ok(())
     }
 
     /// Whether a reply holds the same file as the bytes held. A mirror whose file has another length is dropped.
@@ -390,7 +442,7 @@ impl Fetch {
         let source = self.in_flight[request].source;
         if self.has_other_requests(request) {
             // A reply that is already running may yet bring the whole of the old version.
-            self.sources[source].ignores_ranges = true;
+            self.sources[source].handle_ignored_range();
             return;
         }
         let why = if self.can_join_from(source) {

@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
+use super::source::RequestForm;
 use super::state::{Fetch, InFlight};
 use crate::address::{Address, Host};
 use crate::cause::Cause;
+use crate::feedback::HostView;
 use crate::request::{ConnectionUse, FetchRequest, RequestId, RequestedRange};
+use crate::retry::RangeSupport;
 use crate::schedule::Priority;
 
 /// A source that would have to start the file over ranks as if it had failed this many times more. Chosen, not
@@ -38,12 +41,12 @@ impl QueuedRequest {
 
 impl Fetch {
     /// The next request to queue, if any. Call it after every event until it gives none.
-    pub fn poll_request(&mut self, now: Instant, is_failing: impl Fn(&Host) -> bool) -> Option<QueuedRequest> {
+    pub fn poll_request(&mut self, now: Instant, view_of: impl Fn(&Host) -> HostView) -> Option<QueuedRequest> {
         if self.is_over() || self.has_main_queued {
             return None;
         }
         if self.is_idle() {
-            let source = self.best_source(is_failing)?;
+            let source = self.best_source(view_of)?;
             self.has_main_queued = true;
             let priority = match self.sources[source].not_before {
                 Some(at) if at > now => Priority::RetryAt(at),
@@ -52,7 +55,11 @@ impl Fetch {
             };
             return Some(self.queued(source, priority));
         }
-        let wants_extra = |&source: &usize| !self.sources[source].has_extra_queued && self.wants_extra(now, source);
+        let wants_extra = |&index: &usize| {
+            let source = &self.sources[index];
+            let allows_split = || view_of(source.address().host()).no_splits_until.is_none_or(|until| until <= now);
+            !source.has_extra_queued && self.wants_extra(now, index) && allows_split()
+        };
         let source = (0..self.sources.len()).find(wants_extra)?;
         self.sources[source].has_extra_queued = true;
         Some(self.queued(source, Priority::Extra))
@@ -63,11 +70,11 @@ impl Fetch {
     }
 
     /// The source to go on with: one that can add to the bytes held, then one that works, then the first listed.
-    fn best_source(&self, is_failing: impl Fn(&Host) -> bool) -> Option<usize> {
+    fn best_source(&self, view_of: impl Fn(&Host) -> HostView) -> Option<usize> {
         let rank = |&index: &usize| {
             let source = &self.sources[index];
             let mut failures = source.attempts.failures();
-            if is_failing(source.address().host()) {
+            if view_of(source.address().host()).failing {
                 failures += 1;
             }
             if self.received() > 0 && !self.can_resume_from(index) {
@@ -139,11 +146,14 @@ impl Fetch {
         self.requests_started += 1;
 
         let source = &self.sources[queued.source];
+        let is_whole_file = range == RequestedRange::ALL && source.ranges != RangeSupport::Required;
+        let is_plain = is_whole_file || source.ranges.wants_plain_request();
         self.in_flight.push(InFlight {
             id,
             source: queued.source,
             target_serial: source.target_serial,
             start: range.start,
+            form: if is_plain { RequestForm::Plain } else { RequestForm::Ranged },
             sent: now,
             last_heard: now,
             is_reading: false,
@@ -159,7 +169,7 @@ impl Fetch {
             address: source.address().clone(),
             listed: is_at_listed_host.then(|| source.listed.clone()),
             has_cleartext_source: !self.sources().all(Address::is_encrypted),
-            range: if source.refuses_ranges { None } else { Some(range) },
+            range: if is_plain { None } else { Some(range) },
             saved_version: if is_conditional { self.saved_version.clone() } else { None },
             wants_checksum: !self.options.has_checksum,
             connection: if is_split { ConnectionUse::Exclusive } else { ConnectionUse::Shared },
@@ -186,9 +196,17 @@ impl Fetch {
     }
 
     /// Gives up the source of a queued request whose host was given up.
-    pub fn handle_host_failed(&mut self, queued: QueuedRequest, cause: Cause) {
+    pub fn handle_host_failed(&mut self, now: Instant, queued: QueuedRequest, cause: Cause) {
         self.dequeue(&queued);
-        if !self.has_moved(&queued) {
+        if self.has_moved(&queued) {
+            return;
+        }
+        let source = &mut self.sources[queued.source];
+        // The host may only be where ranges are turned away to, and the file itself be running from another.
+        if queued.priority == Priority::Extra && source.ranges.is_unproven() && source.is_redirected_for_range() {
+            source.not_before = Some(now + source.attempts.after_refused_split());
+            source.renew_target();
+        } else {
             self.drop_source(queued.source, cause);
         }
     }

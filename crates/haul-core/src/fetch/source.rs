@@ -4,10 +4,17 @@ use std::time::Instant;
 
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
-use crate::retry::Attempts;
+use crate::retry::{Attempts, RangeSupport};
 
 /// The limit that browsers have.
 const MAX_REDIRECTS: u32 = 20;
+
+/// Whether a request names a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RequestForm {
+    Plain,
+    Ranged,
+}
 
 /// Where a source's redirects have led. All ranges go there, until it expires.
 #[derive(Debug)]
@@ -15,6 +22,8 @@ pub(super) struct RedirectTarget {
     pub(super) address: Address,
     redirects: u32,
     pub(super) since: Instant,
+    /// Whether the last redirect answered a request for a range.
+    is_for_range: bool,
 }
 
 /// An item's URL or one of its mirrors.
@@ -30,10 +39,7 @@ pub(super) struct FetchSource {
     pub(super) not_before: Option<Instant>,
     /// Whether a request for one more connection to it is queued.
     pub(super) has_extra_queued: bool,
-    /// Whether it answers a range with the whole file.
-    pub(super) ignores_ranges: bool,
-    /// Whether it can only be asked without a range.
-    pub(super) refuses_ranges: bool,
+    pub(super) ranges: RangeSupport,
     /// Why it is no longer used.
     pub(super) dropped: Option<Cause>,
 }
@@ -48,8 +54,7 @@ impl FetchSource {
             attempts: Attempts::new(retries),
             not_before: None,
             has_extra_queued: false,
-            ignores_ranges: false,
-            refuses_ranges: false,
+            ranges: RangeSupport::default(),
             dropped: None,
         }
     }
@@ -64,7 +69,18 @@ impl FetchSource {
     }
 
     pub(super) fn serves_ranges(&self) -> bool {
-        !self.ignores_ranges && !self.refuses_ranges
+        !matches!(self.ranges, RangeSupport::Ignored | RangeSupport::Refused)
+    }
+
+    /// Notes that it has answered a range with something that cannot be joined with the bytes held.
+    pub(super) fn handle_ignored_range(&mut self) {
+        if self.serves_ranges() {
+            self.ranges = RangeSupport::Ignored;
+        }
+    }
+
+    pub(super) fn is_redirected_for_range(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.is_for_range)
     }
 
     /// Whether it was dropped for having another version of the file.
@@ -72,13 +88,14 @@ impl FetchSource {
         self.dropped.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Changed)
     }
 
-    pub(super) fn follow(&mut self, now: Instant, address: Address) -> Result<(), Cause> {
+    pub(super) fn follow(&mut self, now: Instant, address: Address, form: RequestForm) -> Result<(), Cause> {
         let redirects = self.target.as_ref().map_or(1, |target| target.redirects + 1);
         if redirects > MAX_REDIRECTS {
             return Err(Cause::new(CauseKind::BadReply, format!("more than {MAX_REDIRECTS} redirects")));
         }
         tracing::debug!(url = %self.address(), to = %address, "following a redirect");
-        self.set_target(Some(Box::new(RedirectTarget { address, redirects, since: now })));
+        let target = RedirectTarget { address, redirects, since: now, is_for_range: form == RequestForm::Ranged };
+        self.set_target(Some(Box::new(target)));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::options::{FetchOptions, WriteOrder};
-use super::source::FetchSource;
+use super::source::{FetchSource, RequestForm};
 use crate::address::Address;
 use crate::cause::Cause;
 use crate::checksum::Checksum;
@@ -67,8 +67,9 @@ pub(super) struct InFlight {
     pub(super) source: usize,
     /// The source's `target_serial` when the request was sent.
     pub(super) target_serial: u32,
-    /// The first byte asked for.
+    /// The first byte that is wanted of it.
     pub(super) start: u64,
+    pub(super) form: RequestForm,
     pub(super) sent: Instant,
     pub(super) last_heard: Instant,
     /// Whether its head was accepted, so that its body is being read.
@@ -77,6 +78,12 @@ pub(super) struct InFlight {
     pub(super) is_blocked: bool,
     /// Set when the fetch ends the request, rather than its connection.
     pub(super) ending: Option<RequestEnd>,
+}
+
+impl InFlight {
+    pub(super) fn is_ranged(&self) -> bool {
+        self.form == RequestForm::Ranged
+    }
 }
 
 /// Why a fetch ended a request.

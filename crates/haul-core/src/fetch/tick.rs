@@ -57,13 +57,9 @@ impl Fetch {
         }
 
         self.handle_slow(now, &slow);
-        // What a source without ranges has begun, no other request to it could take up.
-        unwanted.retain(|&id| self.has_ranged_source(id));
+        self.handle_unanswered(now, &slow);
+        unwanted.retain(|&id| self.in_flight.iter().any(|request| request.id == id && self.is_replaceable(request)));
         self.abort_where(|request| unwanted.contains(&request.id), RequestEnd::Cancelled);
-    }
-
-    fn has_ranged_source(&self, id: RequestId) -> bool {
-        self.in_flight.iter().any(|request| request.id == id && self.sources[request.source].serves_ranges())
     }
 
     fn handle_slow(&mut self, now: Instant, slow: &[RequestId]) {

@@ -8,6 +8,7 @@ use super::log::LimitSnapshot;
 use super::noise::RefusalNoise;
 use super::pace::{Pace, RefusalKind};
 use super::permit::{Denial, HostDelay, HostOptions, HostPermit};
+use super::splits::SplitBackoff;
 use crate::cause::Cause;
 use crate::feedback::{HostFeedback, HostSignal, HostView};
 
@@ -20,6 +21,7 @@ pub(crate) struct HostLimit {
     pace: Pace,
     health: Health,
     noise: RefusalNoise,
+    splits: SplitBackoff,
     served: u64,
     forbids_when_overloaded: bool,
 }
@@ -34,6 +36,7 @@ impl HostLimit {
             pace: Pace::new(options.max_rate, now),
             health: Health::new(options.retries, now),
             noise: RefusalNoise::default(),
+            splits: SplitBackoff::default(),
             served: 0,
             forbids_when_overloaded: false,
         }
@@ -77,6 +80,9 @@ impl HostLimit {
     pub(crate) fn handle_feedback(&mut self, now: Instant, permit: HostPermit, feedback: HostFeedback) {
         if feedback.forbids_when_overloaded {
             self.forbids_when_overloaded = true;
+        }
+        if let Some(signal) = feedback.ranges {
+            self.splits.handle_signal(now, signal);
         }
         // An answer ends an outage, so it counts before a pause. A failure is judged knowing of the pause.
         let mut signal = feedback.signal;
@@ -158,6 +164,8 @@ impl HostLimit {
             last_served: self.health.last_served(),
             failing: self.health.is_failing(),
             forbids_when_overloaded: was_concurrent && (is_new || self.forbids_when_overloaded),
+            serves_ranges: self.splits.has_served_range(),
+            no_splits_until: self.splits.until(),
         }
     }
 

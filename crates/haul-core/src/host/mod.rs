@@ -11,6 +11,7 @@ mod log;
 mod noise;
 mod pace;
 mod permit;
+mod splits;
 #[cfg(test)]
 mod tests;
 mod throughput;

@@ -312,6 +312,19 @@ impl RangePlan {
         }
     }
 
+    /// Ends the requests without a reply whose ranges begin within the next `count` bytes of another's, and returns
+    /// them.
+    pub(crate) fn release_overtaken(&mut self, now: Instant, id: RequestId, count: usize) -> Vec<RequestId> {
+        let reply = self.index_of(id).and_then(|index| self.requests[index].reply.as_ref());
+        let Some(reached) = reply.map(|reply| reply.start..=reply.start + count as u64) else { return Vec::new() };
+        let is_overtaken = |other: &&AssignedRange| other.reply.is_none() && reached.contains(&other.todo.start);
+        let overtaken = Vec::from_iter(self.requests.iter().filter(is_overtaken).map(|other| other.id));
+        for &other in &overtaken {
+            self.release(now, other);
+        }
+        overtaken
+    }
+
     /// Notes that a file of unknown length has ended with the bytes received so far.
     pub(crate) fn handle_end_of_file(&mut self) {
         self.length = self.received;

@@ -125,6 +125,8 @@ pub(crate) struct Attempts {
     renewals: u32,
     /// Extra requests in a row that failed or were too slow.
     setbacks: u32,
+    /// Extra requests that failed while the source had served no range.
+    refused_splits: u32,
     first_failure: Option<Instant>,
     last_served: Option<Instant>,
     /// Whether the host served other items while this one failed.
@@ -143,7 +145,7 @@ impl Attempts {
     }
 
     pub(crate) fn setbacks(&self) -> u32 {
-        self.setbacks
+        self.setbacks + self.refused_splits
     }
 
     pub(crate) fn has_renewed_target(&self) -> bool {
@@ -167,10 +169,21 @@ impl Attempts {
         self.setbacks = 0;
     }
 
+    /// Notes that a reply holds a range, so that those refused before were refused for another reason.
+    pub(crate) fn handle_range_served(&mut self) {
+        self.refused_splits = 0;
+    }
+
     /// Returns how long a mirror that was too slow sits out. A new connection to it would be as slow.
     pub(crate) fn after_slow_mirror(&mut self) -> Duration {
         self.setbacks += 1;
         SLOW_MIRROR_WAIT.nth(self.setbacks)
+    }
+
+    /// Returns how long to go without extra requests, after one whose range may have been refused.
+    pub(crate) fn after_refused_split(&mut self) -> Duration {
+        self.refused_splits += 1;
+        EXTRA_FAILED_WAIT.nth(self.refused_splits)
     }
 
     /// Returns whether to renew a redirect target that has delivered and now answers otherwise, as an expired one may.

@@ -50,6 +50,27 @@ pub(crate) fn may_be_item_specific(kind: CauseKind) -> bool {
     matches!(kind, CauseKind::Status(500..) | CauseKind::Broken | CauseKind::BadReply)
 }
 
+/// Whether a request may have failed in this way for naming a range. The server must have seen it, and have given no
+/// other reason.
+pub(crate) fn may_be_about_range(error: &RequestError) -> bool {
+    let kind = error.cause.kind();
+    let is_from_server =
+        is_refusal(kind) || matches!(kind, CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply);
+    is_from_server && !error.unprocessed && !is_rate_limit(kind)
+}
+
+/// Whether the server has answered in a way that no overload or outage explains.
+pub(super) fn is_lasting_refusal(error: &RequestError) -> bool {
+    let kind = error.cause.kind();
+    let is_permanent = is_refusal(kind) && classify(error) == ErrorClass::Permanent;
+    (is_permanent && !is_forbidden(kind)) || kind == CauseKind::BadReply
+}
+
+/// Whether this is how servers that send only parts, such as those for video, answer a request without a range.
+pub(super) fn may_demand_range(kind: CauseKind) -> bool {
+    matches!(kind, CauseKind::Status(400 | 416))
+}
+
 pub(super) fn is_forbidden(kind: CauseKind) -> bool {
     kind == CauseKind::Status(403)
 }

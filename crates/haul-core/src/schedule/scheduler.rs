@@ -198,9 +198,9 @@ impl<T> Scheduler<T> {
         self.queues[permit.queue].limit.view(Some(permit.host_permit))
     }
 
-    /// Whether several requests in a row to `host` have failed.
-    pub fn is_failing(&self, host: &Host) -> bool {
-        self.queue_by_host.get(host).is_some_and(|&id| self.queues[id].limit.view(None).failing)
+    /// A host, as an item without a request to it sees it.
+    pub fn view_of(&self, host: &Host) -> HostView {
+        self.queue_by_host.get(host).map(|&id| self.queues[id].limit.view(None)).unwrap_or_default()
     }
 
     /// Takes out the queued requests that match, each host's ready ones in their order. They may be pushed again.

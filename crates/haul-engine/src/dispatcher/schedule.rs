@@ -179,7 +179,7 @@ impl Dispatcher {
 
     fn queue_requests(&self, transfer: &Arc<Transfer>, state: &mut TransferState) {
         let now = self.executor.now();
-        while let Some(request) = state.fetch.poll_request(now, |host| self.queues.lock().scheduler.is_failing(host)) {
+        while let Some(request) = state.fetch.poll_request(now, |host| self.queues.lock().scheduler.view_of(host)) {
             let priority = match request.priority() {
                 Priority::Normal if state.goes_first => Priority::Front,
                 priority => priority,
@@ -222,7 +222,7 @@ impl Dispatcher {
                 Some(Action::Fail(WaitingRequest { transfer, request, .. }, cause)) => {
                     drop(queues);
                     let mut state = transfer.state.lock();
-                    state.fetch.handle_host_failed(request, cause);
+                    state.fetch.handle_host_failed(now, request, cause);
                     self.advance(&transfer, &mut state);
                 }
                 None => {

@@ -146,8 +146,6 @@ fn ask_for_checksum(headers: &mut HeaderMap, address: &Address) {
 
 fn add_range(headers: &mut HeaderMap, range: RequestedRange) {
     match range {
-        // Nearly every request asks for this, which then needs no formatting.
-        RequestedRange::ALL => add_default(headers, header::RANGE, "bytes=0-"),
         RequestedRange { start, end: None } => set(headers, header::RANGE, format!("bytes={start}-")),
         RequestedRange { start, end: Some(end) } => set(headers, header::RANGE, format!("bytes={start}-{}", end - 1)),
     }

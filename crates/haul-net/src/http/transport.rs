@@ -8,7 +8,7 @@ use bytes::Bytes;
 use haul_core::address::Host;
 use haul_core::request::{FetchRequest, RequestError};
 use http::StatusCode;
-use http::header::SET_COOKIE;
+use http::header::{ACCEPT_RANGES, SET_COOKIE};
 
 use super::client::{HttpBody, HttpClient};
 use super::reply::interpret;
@@ -51,9 +51,17 @@ impl Transport for HttpTransport {
                 }
             }
             let host = request.address.host().clone();
+            let offers_ranges = matches!(body, HttpBody::Http2(_))
+                && head.headers.get(ACCEPT_RANGES).is_some_and(|units| units == "bytes");
             Ok(TransportReply {
                 head: interpret(request, head.status, &head.headers, SystemTime::now()),
-                body: Box::new(PooledBody { client: self.client.clone(), host, status: head.status, body }),
+                body: Box::new(PooledBody {
+                    client: self.client.clone(),
+                    host,
+                    status: head.status,
+                    offers_ranges,
+                    body,
+                }),
             })
         })
     }
@@ -68,6 +76,8 @@ struct PooledBody {
     client: Arc<HttpClient>,
     host: Host,
     status: StatusCode,
+    /// Whether a reply over HTTP/2 says that the file has ranges, as a link that works only once would not.
+    offers_ranges: bool,
     body: HttpBody,
 }
 
@@ -113,7 +123,7 @@ impl ReplyBody for PooledBody {
     /// A big file is faster over HTTP/1.1, where frames cost neither side any time.
     fn reopen_threshold(&self) -> Option<u64> {
         let is_range_over_http2 = matches!(self.body, HttpBody::Http2(_)) && self.status == StatusCode::PARTIAL_CONTENT;
-        is_range_over_http2.then_some(WORTH_LEAVING_HTTP2)
+        (is_range_over_http2 || self.offers_ranges).then_some(WORTH_LEAVING_HTTP2)
     }
 
     fn prepare_reopen(&self) -> bool {

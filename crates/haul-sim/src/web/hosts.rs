@@ -67,6 +67,8 @@ struct HostProfile {
     trouble_percent: u32,
     /// It refuses requests beyond this many at once.
     capacity: usize,
+    /// How it turns down every request that names a range, even once the faults have stopped.
+    range_refusal: Option<Trouble>,
 }
 
 struct OpenRequest {
@@ -110,6 +112,9 @@ const TROUBLES: &[Trouble] = &[
     Trouble::ShortBody,
 ];
 
+const RANGE_REFUSALS: &[Trouble] =
+    &[Trouble::NoReply, Trouble::Refusal(400), Trouble::Refusal(403), Trouble::Refusal(500), Trouble::Refusal(503)];
+
 impl Web {
     pub(crate) fn new(clock: Arc<Clock>, trace: Arc<Trace>, mut random: Random) -> Arc<Self> {
         let hosts = (0..random.within(1..4)).map(|_| HostProfile {
@@ -117,6 +122,7 @@ impl Web {
             bytes_a_second: random.magnitude(BYTES_A_SECOND),
             trouble_percent: random.pick(&[0, 5, 15, 40]),
             capacity: random.pick(&[2, 6, usize::MAX, usize::MAX]),
+            range_refusal: random.chance(15).then(|| random.pick(RANGE_REFUSALS)),
         });
         let state = WebState {
             hosts: hosts.collect(),
@@ -243,6 +249,12 @@ impl Web {
 
     fn pick_trouble(&self, request: &WebRequest<'_>) -> Option<Trouble> {
         let WebState { hosts, files, random, has_faults, open, .. } = &mut *self.state.lock();
+        if request.range.is_some()
+            && let Some(refusal) = hosts[request.host].range_refusal
+        {
+            self.trace.reach(Situation::RefusedRange);
+            return Some(refusal);
+        }
         if !*has_faults {
             return None;
         }

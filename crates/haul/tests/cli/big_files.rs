@@ -20,7 +20,11 @@ pub(crate) fn slow(request: &Request) -> Reply {
 }
 
 #[track_caller]
-fn fetches(expected: &[u8], flags: &[&str], handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Origin {
+pub(crate) fn fetches(
+    expected: &[u8],
+    flags: &[&str],
+    handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+) -> Origin {
     let origin = Origin::answering(handler).hosts(2).start();
     let folder = Folder::new();
     folder.haul(&[&["get", &origin.url("/f")], flags].concat()).succeeds();
@@ -79,7 +83,7 @@ fn ranges_that_are_ignored_are_not_written_at_their_offset() {
 #[test]
 fn ranges_may_be_shorter_and_start_earlier_than_asked() {
     fetches(&OLD, &[], |request| {
-        let start = request.range().unwrap().start / 4096 * 4096;
+        let start = request.first_byte() / 4096 * 4096;
         Reply::file(request, OLD.clone()).part(start..(start + 500_000).min(OLD.len() as u64))
     });
 }
@@ -185,13 +189,13 @@ fn a_file_over_4_gib_is_resumed_past_that_mark() {
     let mib = MIB as u64;
     let origin = Origin::answering(move |request| {
         let reply = Reply::file(request, Body::Sparse(length));
-        let to_break = ((4 << 30) + 3 * mib + 1).checked_sub(request.range().unwrap().start).filter(|&bytes| bytes > 0);
+        let to_break = ((4 << 30) + 3 * mib + 1).checked_sub(request.first_byte()).filter(|&bytes| bytes > 0);
         reply.cut_after(to_break.unwrap_or(u64::MAX) as usize)
     })
     .start();
     let folder = Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
     folder.haul(&[&origin.url("/f"), "--no-sync"]).succeeds();
-    assert!(origin.log().iter().any(|request| request.range().unwrap().start > 1 << 32));
+    assert!(origin.log().iter().any(|request| request.first_byte() > 1 << 32));
     let file = std::fs::File::open(folder.join("f")).unwrap();
     let mut block = vec![0; MIB];
     assert_eq!(file.metadata().unwrap().len(), length);
@@ -204,16 +208,14 @@ fn a_file_over_4_gib_is_resumed_past_that_mark() {
 
 #[test]
 fn a_part_under_status_200_is_not_taken_for_the_file() {
-    let tail = |request: &Request| {
-        Reply::new(200, OLD.slice(request.range().unwrap().start as usize..)).header("ETag", "\"v1\"")
-    };
+    let tail = |request: &Request| Reply::new(200, OLD.slice(request.first_byte() as usize..)).header("ETag", "\"v1\"");
     type Liar = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
     let liars: [Liar; 3] = [
         Box::new(tail),
         Box::new(move |request| tail(request).header("ETag", "\"other\"").header("Content-Range", "bytes 5-9/*")),
         // The whole file, under the label of the range that was asked for.
         Box::new(|request| {
-            let range = format!("bytes {}-{}/{}", request.range().unwrap().start, OLD.len() - 1, OLD.len());
+            let range = format!("bytes {}-{}/{}", request.first_byte(), OLD.len() - 1, OLD.len());
             Reply::new(206, OLD.clone()).header("ETag", "\"v1\"").header("Content-Range", &range).chunked()
         }),
     ];

@@ -78,7 +78,7 @@ fn interrupted(afterwards: Afterwards) -> (Origin, Folder) {
     let origin = Origin::answering(move |request| {
         let old = Reply::file(request, OLD.clone());
         if !later.load(SeqCst) {
-            return if request.range().unwrap().start == 0 { old.cut_after(4 * MIB) } else { old.hang_after(0) };
+            return if request.first_byte() == 0 { old.cut_after(4 * MIB) } else { old.hang_after(0) };
         }
         match afterwards {
             Afterwards::Old => old,

@@ -21,6 +21,7 @@ mod log;
 mod names;
 mod pipes;
 mod records;
+mod refused_ranges;
 mod run;
 mod server;
 mod servers;

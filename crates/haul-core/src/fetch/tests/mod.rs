@@ -11,6 +11,8 @@ use crate::request::{BodySpan, ContentHead, FetchRequest, ReplyKind, RequestedRa
 use crate::schedule::Priority;
 use crate::version::Version;
 
+mod fallback;
+
 const OPTIONS: FetchOptions = FetchOptions {
     retries: 2,
     timeout: Duration::from_secs(30),
@@ -54,7 +56,8 @@ fn refused(status: u16) -> ReplyKind {
 }
 
 fn from(start: u64) -> Option<RequestedRange> {
-    Some(RequestedRange { start, end: None })
+    // A request for the whole file names no range.
+    (start > 0).then_some(RequestedRange { start, end: None })
 }
 
 struct Driver {
@@ -75,7 +78,7 @@ impl Driver {
     }
 
     fn poll(&mut self) -> Option<QueuedRequest> {
-        self.fetch.poll_request(self.now, |_| false)
+        self.fetch.poll_request(self.now, |_| HostView::default())
     }
 
     fn request(&mut self) -> FetchRequest {
@@ -137,7 +140,7 @@ fn another_version_is_never_joined() {
     for reply in [part(40..100, V2), longer, without_validator] {
         let mut driver = broken_at_40(OPTIONS, V1);
         assert_eq!(driver.serve(reply, 60).body, BodyUse::Discard);
-        assert_eq!(driver.request().range, from(0));
+        assert_eq!(driver.request().range.map_or(0, |range| range.start), 0);
     }
 }
 
