@@ -7,6 +7,7 @@
 pub mod address;
 pub mod cause;
 pub mod checksum;
+pub mod content;
 pub mod feedback;
 pub mod fetch;
 pub mod headers;
@@ -15,7 +16,6 @@ pub mod item;
 mod latency;
 pub mod name;
 pub mod naming;
-pub mod page;
 pub mod ranges;
 pub mod request;
 pub mod retry;

@@ -144,6 +144,16 @@ pub fn names_for_suggestion(wanted: &SafeName, url: &str) -> [SafeName; 4] {
     [wanted.clone(), short, long, exact]
 }
 
+/// The name that a redirect's target gives a file that was listed at `listed`, if it gives a better one.
+pub fn name_from_target(target: &Address, listed: &Address) -> Option<SafeName> {
+    // A store's key or a script's name is no reason to give up a name with an extension.
+    let is_worse = target.file_name().is_none() && listed.file_name().is_some();
+    if is_worse || target.url().path().ends_with('/') {
+        return None;
+    }
+    Some(SafeName::from_url(target)).filter(|name| *name != SafeName::from_url(listed))
+}
+
 /// What the index finds an item by once its server has named it.
 pub fn source_key(url: &str) -> String {
     match Address::parse(url) {

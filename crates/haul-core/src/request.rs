@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::address::Address;
 use crate::cause::Cause;
 use crate::checksum::Checksum;
+use crate::content::BodyLabel;
 use crate::version::Version;
 
 /// Identifies a request in flight among those of one [`Fetch`](crate::fetch::Fetch).
@@ -88,12 +89,10 @@ impl From<ReplyKind> for ReplyHead {
 }
 
 impl ReplyHead {
-    /// The name that the server suggests for the file. It has not been made safe.
-    pub fn suggested_name(&self) -> Option<&str> {
+    /// What the reply says about the file, if it holds any of that.
+    pub fn content(&self) -> Option<&ContentHead> {
         match &self.kind {
-            ReplyKind::Content(head) | ReplyKind::RangeUnsatisfiable { empty_file: Some(head), .. } => {
-                head.suggested_name.as_deref()
-            }
+            ReplyKind::Content(head) | ReplyKind::RangeUnsatisfiable { empty_file: Some(head), .. } => Some(head),
             _ => None,
         }
     }
@@ -113,6 +112,8 @@ pub enum ReplyKind {
     },
     /// The server still has the request's [`saved_version`](FetchRequest::saved_version).
     NotModified,
+    /// The server says so too, but going by a date that cannot be true.
+    NotModifiedByFalseDate,
     /// The server says that the file does not have the requested range.
     RangeUnsatisfiable {
         /// What to report if asking without a range does not help.
@@ -137,6 +138,30 @@ pub struct ContentHead {
     pub offered: Option<Checksum>,
     /// The name that the server suggests. It has not been made safe.
     pub suggested_name: Option<String>,
+    /// That name as haul 0.1.0 reads it, which knows fewer encodings. A file that it has saved keeps its name.
+    pub strict_name: Option<String>,
+    /// The body's type and compression.
+    pub label: BodyLabel,
+}
+
+impl ContentHead {
+    /// Whether the body holds the file's first byte.
+    pub fn is_from_start(&self) -> bool {
+        !matches!(&self.span, BodySpan::Range(range) if range.start > 0)
+    }
+
+    /// Whether the body holds all of the file.
+    pub fn is_whole(&self) -> bool {
+        self.span.is_whole(self.version.length)
+    }
+
+    /// Makes this the head of the body once that is unpacked. No offset into the server's bytes is one into those, so
+    /// it has no length, and is never joined with another reply.
+    pub fn mark_unpacked(&mut self) {
+        self.version.packed_length = self.version.length.take();
+        self.version.coding = None;
+        self.span = BodySpan::Whole;
+    }
 }
 
 /// Which bytes of a file a body holds. Anything but `Whole` needs the file's length in the [`Version`].
@@ -149,6 +174,17 @@ pub enum BodySpan {
     Range(Range<u64>),
     /// This many bytes from the start, from a server that does not say that it acted on the requested range.
     Prefix(u64),
+}
+
+impl BodySpan {
+    /// Whether these are all the bytes of a file of `length`.
+    pub fn is_whole(&self, length: Option<u64>) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Range(range) => range.start == 0 && Some(range.end) == length,
+            Self::Prefix(end) => Some(*end) == length,
+        }
+    }
 }
 
 /// Why a request did not bring what it asked for.

@@ -1,7 +1,7 @@
 //! What to do about a file that is already under an item's name.
 
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::version::{Version, VersionMatch};
+use haul_core::version::Version;
 
 use crate::platform::disk::Stamp;
 use crate::sink::file::{Existing, Replace, Source};
@@ -77,8 +77,7 @@ impl ExistingPolicy {
     }
 
     fn decide_own(self, known: Option<&Version>, evidence: &Evidence<'_>) -> ExistingAction {
-        let is_same_version =
-            known.zip(evidence.served).is_some_and(|(known, served)| known.compare(served) == VersionMatch::Same);
+        let is_same_version = known.zip(evidence.served).is_some_and(|(known, served)| known.is_current(served));
         match self.purpose {
             Purpose::Fetch => ExistingAction::Keep,
             // A checksum says more than the server's word.
@@ -93,6 +92,9 @@ impl ExistingPolicy {
         else {
             return self.decide_by_bytes(stamp, evidence);
         };
+        if self.purpose == Purpose::Update && served.has_false_date() {
+            return self.decide_by_bytes(stamp, evidence);
+        }
         let counts_as_done = match (self.purpose, served.modified) {
             (Purpose::Update, _) if evidence.knows_version => false,
             (Purpose::Update, Some(modified)) => modified as i64 == stamp.modified / NANOSECONDS,

@@ -75,6 +75,7 @@
 //! A program adds a destination of its own by implementing [`sink::Sink`]. The engine logs through `tracing`: its
 //! decisions at the level debug, and requests and replies at trace.
 
+mod body;
 mod coordinator;
 mod dispatcher;
 mod downloader;

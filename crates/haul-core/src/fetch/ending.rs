@@ -55,6 +55,11 @@ impl Fetch {
         if self.is_over() {
             return HostFeedback::default();
         }
+        // A body that unpacks beyond all measure would do so again.
+        if error.cause.kind() == CauseKind::TooLarge {
+            self.drop_source(request.source, error.cause);
+            return HostFeedback::default();
+        }
         let context = self.retry_context(&request, host);
         let source = &mut self.sources[request.source];
         let decision = if request.is_reading {
@@ -152,16 +157,27 @@ impl Fetch {
         }
     }
 
-    /// Notes that the complete file has the wrong checksum. The fetch starts over if another try could end otherwise.
-    pub fn handle_mismatch(&mut self, cause: Cause) {
-        let Some(content) = self.content.take() else { return };
-        tracing::debug!(url = %self.url(), cause = %printable(cause.message()), "the checksum is wrong");
+    /// Starts a complete file over with no blame on its source, since the caller may have unpacked it wrongly.
+    pub fn handle_wrong_coding(&mut self) {
+        tracing::debug!(url = %self.url(), "the checksum is wrong, and may be for the file's other form");
+        self.start_over();
+    }
+
+    fn start_over(&mut self) {
+        self.content = None;
         self.end = None;
         self.most_received = 0;
         self.has_main_queued = false;
         for source in &mut self.sources {
             source.has_extra_queued = false;
         }
+    }
+
+    /// Notes that the complete file has the wrong checksum. The fetch starts over if another try could end otherwise.
+    pub fn handle_mismatch(&mut self, cause: Cause) {
+        let Some(content) = self.content.take() else { return };
+        tracing::debug!(url = %self.url(), cause = %printable(cause.message()), "the checksum is wrong");
+        self.start_over();
         self.restore_disagreeing_mirrors();
 
         let is_unclear = content.has_unproven_joins || content.offered.is_some();

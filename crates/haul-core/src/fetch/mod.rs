@@ -12,6 +12,7 @@
 
 mod ending;
 mod fallback;
+mod opening;
 mod options;
 mod reply;
 mod requests;

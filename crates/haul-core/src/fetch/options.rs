@@ -29,6 +29,13 @@ pub struct FetchOptions {
     pub max_size: Option<u64>,
 }
 
+impl FetchOptions {
+    /// Whether the file is checked against a checksum that its server offers.
+    pub fn wants_server_digest(&self) -> bool {
+        self.server_digests && !self.has_checksum
+    }
+}
+
 /// How a destination takes a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

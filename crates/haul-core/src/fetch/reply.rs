@@ -133,6 +133,11 @@ impl Fetch {
             ReplyKind::NotModified => {
                 Err(RequestEnd::Failed(bad_reply("the server says that the file is unchanged, unasked").into()))
             }
+            ReplyKind::NotModifiedByFalseDate => {
+                tracing::debug!(url = %self.url(), "the file's date cannot be true, so asking without it");
+                self.forget_saved_version();
+                Err(RequestEnd::Answered)
+            }
             ReplyKind::Refused(error) => Err(RequestEnd::Failed(error.clone())),
         }
     }
@@ -308,12 +313,11 @@ impl Fetch {
             self.drop_source(source, too_large(limit));
             return Err(RequestEnd::Answered);
         }
-        let is_saved =
-            self.saved_version.as_ref().is_some_and(|saved| saved.compare(&reply.version) == VersionMatch::Same);
+        let is_saved = self.saved_version.as_ref().is_some_and(|saved| saved.is_current(&reply.version));
         if source == 0 && is_saved {
             return Err(self.keep_saved());
         }
-        let offered = if self.options.has_checksum { None } else { reply.head.offered.clone() };
+        let offered = if self.options.wants_server_digest() { reply.head.offered.clone() } else { None };
         self.begin(
             now,
             ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() },

@@ -171,7 +171,7 @@ impl Fetch {
             has_cleartext_source: !self.sources().all(Address::is_encrypted),
             range: if is_plain { None } else { Some(range) },
             saved_version: if is_conditional { self.saved_version.clone() } else { None },
-            wants_checksum: !self.options.has_checksum,
+            wants_checksum: self.options.wants_server_digest(),
             connection: if is_split { ConnectionUse::Exclusive } else { ConnectionUse::Shared },
         })
     }

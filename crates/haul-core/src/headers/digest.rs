@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{CONTENT_ENCODING, ETAG, SERVER};
+use http::header::{CONTENT_ENCODING, ETAG, SERVER, WARNING};
 use http::{HeaderMap, HeaderValue};
 
 use super::value::{members, text};
@@ -36,7 +36,14 @@ pub fn offered_checksum(headers: &HeaderMap, status: u16, extent: BodyExtent) ->
     }
     // The algorithms are declared in the order of preference.
     let best = offers.into_iter().min_by_key(|offer| offer.algorithm() as usize);
-    best.or_else(|| s3_etag(headers))
+    best.or_else(|| s3_etag(headers)).filter(|_| !was_transformed(headers))
+}
+
+/// Whether a CDN says that it has recompressed or minified the file. It passes on the digests of the original.
+fn was_transformed(headers: &HeaderMap) -> bool {
+    // 214 is Transformation Applied (RFC 7234, section 5.5.6).
+    let has_warning = members(headers, WARNING).any(|warning| warning.starts_with("214 "));
+    has_warning || headers.contains_key("cf-polished") || headers.contains_key("fastly-io-info")
 }
 
 /// Reads `algorithm=base64`.
@@ -128,6 +135,9 @@ mod tests {
         assert_eq!(offered(&[&format!("x-goog-hash: md5={MD5}"), "x-goog-stored-content-encoding: gzip"], 200), None);
         assert_eq!(offered(&["server: AmazonS3", ETAG, "x-amz-server-side-encryption: aws:kms"], 200), None);
         assert_eq!(offered(&["server: AmazonS3", "etag: \"d41d8cd98f00b204e9800998ecf8427e-2\""], 200), None);
+        for mark in ["cf-polished: origSize=9", "fastly-io-info: ifsz=9", "warning: 214 cdn \"Transformed\""] {
+            assert_eq!(offered(&[&format!("x-goog-hash: md5={MD5}"), mark], 200), None, "{mark}");
+        }
         assert_eq!(offered(&["server: nginx", ETAG], 200), None);
         assert_eq!(offered(&["repr-digest: sha-256=:c2hvcnQ=:"], 200), None);
     }

@@ -3,6 +3,7 @@
 mod content_range;
 mod digest;
 mod disposition;
+mod label;
 #[cfg(test)]
 pub(crate) mod tests;
 mod value;
@@ -10,6 +11,7 @@ mod wait;
 
 pub use content_range::ContentRange;
 pub use digest::{BodyExtent, offered_checksum};
-pub use disposition::suggested_name;
+pub use disposition::{strict_name, suggested_name};
+pub use label::body_label;
 pub use value::{date, text};
 pub use wait::{quota_wait, retry_after};

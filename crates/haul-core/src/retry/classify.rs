@@ -35,9 +35,9 @@ pub(crate) fn is_overload(kind: CauseKind) -> bool {
     matches!(kind, CauseKind::Status(429 | 503) | CauseKind::Unreachable)
 }
 
-/// Whether the server answered with a refusal, as opposed to not answering.
+/// Whether the server answered with a refusal, as opposed to not answering. A page in place of the file is one.
 pub(crate) fn is_refusal(kind: CauseKind) -> bool {
-    matches!(kind, CauseKind::Status(_))
+    matches!(kind, CauseKind::Status(_) | CauseKind::WrongContent)
 }
 
 /// Whether the server reports a fault of its own and no more, which one broken file is enough to cause.

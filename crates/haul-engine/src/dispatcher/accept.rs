@@ -6,10 +6,12 @@ use std::time::Duration;
 use haul_core::fetch::FetchEnd;
 use haul_core::name::SafeName;
 use haul_core::naming::names_for_suggestion;
+use haul_core::request::RequestId;
 use tokio::sync::oneshot;
 use tracing::debug;
 
 use super::schedule::Dispatcher;
+use super::suggestion::Suggestion;
 use crate::mailbox::{NameClaim, ToCoordinator};
 use crate::sink::file::Existing;
 use crate::sink::options::{MemoryBudget, WriteOrder};
@@ -38,20 +40,35 @@ impl Transfer {
     }
 
     /// Whether [`Dispatcher::settle_name`] has anything to do.
-    pub(super) fn has_unsettled_name(&self, state: &TransferState, suggested: Option<&SafeName>) -> bool {
-        self.is_worth_inspecting(state) || self.name_to_claim(state, suggested).is_some()
+    pub(super) fn has_unsettled_name(&self, state: &TransferState, suggestion: &Suggestion) -> bool {
+        self.is_worth_inspecting(state)
+            || suggestion.may_rename()
+            || self.name_to_claim(state, suggestion.name.as_ref()).is_some()
     }
 }
 
 impl Dispatcher {
+    /// Has a request wait for something on this side, which must not look like a slow or silent server.
+    pub(super) async fn blocked_on<T>(&self, transfer: &Transfer, id: RequestId, wait: impl Future<Output = T>) -> T {
+        transfer.state.lock().fetch.handle_blocked(self.executor.now(), id);
+        let result = wait.await;
+        transfer.state.lock().fetch.handle_unblocked(self.executor.now(), id);
+        result
+    }
+
     /// Gives a transfer its name, and finds out what is under that. It may end the fetch. It returns `None` if the
     /// job is stopping.
-    pub(super) async fn settle_name(&self, transfer: &Arc<Transfer>, suggested: Option<SafeName>) -> Option<()> {
+    pub(super) async fn settle_name(&self, transfer: &Arc<Transfer>, suggestion: Suggestion) -> Option<()> {
         if transfer.is_worth_inspecting(&transfer.state.lock())
             && let Err(error) = self.on_pool(transfer, Transfer::inspect).await?
         {
             transfer.fail_for_sink(error);
         }
+        let suggested = if suggestion.may_rename() && !transfer.job.sink_options.expects_free_names {
+            self.on_pool(transfer, |transfer| transfer.lasting_name(suggestion)).await?
+        } else {
+            suggestion.name
+        };
         let wanted = transfer.name_to_claim(&transfer.state.lock(), suggested.as_ref());
         if let Some(wanted) = wanted {
             self.claim_name(transfer, wanted).await?;

@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
-use haul_core::fetch::FetchEnd;
+use haul_core::content::CodingGuess;
+use haul_core::fetch::{FetchEnd, WriteOrder};
 use tracing::debug;
 
 use super::schedule::Dispatcher;
 use crate::hash::compare;
+use crate::mailbox::ToCoordinator;
 use crate::outcome::{EndedItem, Outcome};
 use crate::sink::file::{Commit, Existing, FileInfo};
 use crate::sink::interface::{SinkError, abandon};
@@ -41,8 +43,23 @@ impl Transfer {
     fn compare_checksum(&self, part: &OpenPart, server_checksum: Option<&Checksum>) -> Result<(), Cause> {
         match (part.checksum(), &self.source.checksum, server_checksum) {
             (Some(found), Some(expected), _) => compare(&found, expected, "the list"),
-            (Some(found), None, Some(expected)) => compare(&found, expected, "the server"),
+            (Some(found), None, Some(expected)) => compare(&found, expected, "the server").map_err(|cause| {
+                let advice = "if a CDN has changed the file and not its digest, --no-server-digest saves it";
+                Cause::new(cause.kind(), format!("{cause}; {advice}"))
+            }),
             _ => Ok(()),
+        }
+    }
+
+    /// Tells the fetch of a wrong checksum, unless that may be the checksum of the file unpacked, or of it packed.
+    fn handle_mismatch(&self, state: &mut TransferState, cause: Cause) {
+        let can_start_over = self.job.sink_options.order != WriteOrder::Stream;
+        if state.coding_guess == CodingGuess::Made && can_start_over {
+            state.coding_guess = CodingGuess::Reversed;
+            state.fetch.handle_wrong_coding();
+        } else {
+            state.coding_guess = CodingGuess::None;
+            state.fetch.handle_mismatch(cause);
         }
     }
 
@@ -55,7 +72,11 @@ impl Transfer {
         let memory = state.memory.take();
         state.part = None;
         state.window = None;
+        let warning = state.warning.take();
         drop(state);
+        if let Some(warning) = warning {
+            self.job.mailbox.send(ToCoordinator::Warning(warning));
+        }
         if let Err(error) = sink_part.seal(&commit) {
             abandon(sink_part);
             return Err(error);
@@ -155,7 +176,7 @@ impl Dispatcher {
         self.change(transfer, |state| {
             debug!(name = %state.name, %cause, "the file has the wrong checksum");
             transfer.discard_part(state);
-            state.fetch.handle_mismatch(cause);
+            transfer.handle_mismatch(state, cause);
             // A cancel that came during the check found the fetch at its end, and so has not ended it.
             if let Some(cause) = state.cancelled.clone() {
                 state.fetch.finish(FetchEnd::Failed(cause));

@@ -8,6 +8,8 @@ mod control;
 mod finish;
 mod request;
 mod schedule;
+mod screen;
+mod suggestion;
 mod throttle;
 
 pub(crate) use schedule::{Dispatcher, DispatcherOptions};

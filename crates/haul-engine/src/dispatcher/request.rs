@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, Abortable};
+use haul_core::content::Impostor;
 use haul_core::fetch::{BodyUse, QueuedRequest};
-use haul_core::name::SafeName;
-use haul_core::page::is_misnamed_page;
-use haul_core::request::{ConnectionUse, FetchRequest, ReplyHead, RequestError};
+use haul_core::request::{ConnectionUse, ContentHead, FetchRequest, ReplyHead, RequestError};
 use haul_core::schedule::Permit;
 use haul_net::{ReplyBody, TransportReply};
 
 use super::schedule::Dispatcher;
-use crate::mailbox::ToCoordinator;
+use super::screen::Screen;
+use super::suggestion::Suggestion;
+use crate::body::{Body, Piece};
 use crate::sink::options::WriteOrder;
 use crate::transfer::state::Transfer;
 use crate::write::buffers::CAPACITY;
@@ -41,6 +42,8 @@ struct Exchange<'a> {
     buffer_offset: u64,
     buffered_at: Instant,
     body_bytes: u64,
+    /// Whether the bytes that are written are more than those that came, and so are not what is counted as received.
+    is_unpacking: bool,
 }
 
 impl Dispatcher {
@@ -67,6 +70,7 @@ impl Dispatcher {
             buffer_offset: 0,
             buffered_at: now,
             body_bytes: 0,
+            is_unpacking: false,
         };
         let result = transfer.job.mailbox.catch_panic_in(Abortable::new(exchange.run(), abort_registration)).await;
         exchange.flush().await;
@@ -122,14 +126,20 @@ impl Exchange<'_> {
     async fn run(&mut self) -> Result<(), RequestError> {
         let transfer = self.transfer;
         let opened = self.dispatcher.transport.open(&self.request, &transfer.job.access, &transfer.access);
-        let TransportReply { head, mut body } = opened.await?;
+        let TransportReply { mut head, body } = opened.await?;
+        let mut body = Body::new(body);
+        let screen = Screen { dispatcher: self.dispatcher, transfer, request: &self.request };
+        let impostor = screen.run(&mut head.kind, &mut body).await;
+        self.is_unpacking = body.is_unpacked();
         let body_use = self.handle_head(&head);
-        if body_use != BodyUse::Discard && !self.accept(&head).await {
+        if let Some(content) = head.content().filter(|_| body_use != BodyUse::Discard)
+            && !self.accept(content, impostor).await
+        {
             return Ok(());
         }
         if matches!(body_use, BodyUse::Empty | BodyUse::Discard) {
             body.discard().await;
-        } else if self.reopens(&*body) || self.receive(&mut *body).await? {
+        } else if self.reopens(&*body.source) || self.receive(&mut body).await? {
             body.finish();
         }
         Ok(())
@@ -143,6 +153,7 @@ impl Exchange<'_> {
             if matches!(decision.body, BodyUse::Begin | BodyUse::Empty) {
                 self.transfer.discard_part(state);
                 state.is_accepted = false;
+                state.warning = None;
             }
             self.dispatcher.queues.lock().scheduler.report(now, self.permit, decision.feedback);
             body_use = decision.body;
@@ -151,16 +162,10 @@ impl Exchange<'_> {
     }
 
     /// Settles the file's name and takes its part. Returns whether the file's bytes are wanted.
-    async fn accept(&mut self, head: &ReplyHead) -> bool {
+    async fn accept(&mut self, head: &ContentHead, impostor: Option<Impostor>) -> bool {
         let transfer = self.transfer;
-        let suggested =
-            head.suggested_name().filter(|_| transfer.unnamed_url.is_some()).and_then(SafeName::from_server);
-        let has_unsettled_name = {
-            let state = transfer.state.lock();
-            !state.is_accepted && transfer.has_unsettled_name(&state, suggested.as_ref())
-        };
-        if has_unsettled_name
-            && self.blocked_on(Box::pin(self.dispatcher.settle_name(transfer, suggested))).await.is_none()
+        if let Some(suggestion) = self.unsettled_name(head)
+            && self.blocked_on(Box::pin(self.dispatcher.settle_name(transfer, suggestion))).await.is_none()
         {
             transfer.state.lock().fetch.cancel_request(self.request.id);
             return false;
@@ -173,8 +178,21 @@ impl Exchange<'_> {
             return false;
         }
         state.is_accepted = true;
+        if let Some(impostor) = impostor {
+            state.warning = Some(impostor.warning(state.name.as_str(), &self.request.address));
+        }
         self.part = transfer.part(&mut state);
         true
+    }
+
+    /// What the reply suggests, unless the file's name is settled.
+    fn unsettled_name(&self, head: &ContentHead) -> Option<Suggestion> {
+        let state = self.transfer.state.lock();
+        if state.is_accepted {
+            return None;
+        }
+        let suggestion = self.transfer.suggestion(&state, &self.request, head);
+        self.transfer.has_unsettled_name(&state, &suggestion).then_some(suggestion)
     }
 
     /// Gives a big reply up if the transport has a faster way to ask for it.
@@ -189,12 +207,13 @@ impl Exchange<'_> {
     }
 
     /// Reads the body as far as it is wanted, and returns whether that was to its end.
-    async fn receive(&mut self, body: &mut dyn ReplyBody) -> Result<bool, RequestError> {
+    async fn receive(&mut self, body: &mut Body) -> Result<bool, RequestError> {
         let transfer = self.transfer;
         let length = self.part.as_ref().and_then(|part| part.file.length());
         let mut unreserved_budget = transfer.job.sink_options.memory.as_ref();
-        while let Some(piece) = body.piece().await? {
+        while let Some(Piece { bytes: piece, sent }) = body.piece().await? {
             if piece.is_empty() {
+                self.handle_packed_bytes(sent).await;
                 continue;
             }
             // From the moment the fetch counts a piece there must be no wait until it is in the buffer, or aborting
@@ -209,8 +228,7 @@ impl Exchange<'_> {
                 self.flush().await;
             }
             let now = self.dispatcher.executor.now();
-            let resume_at =
-                self.dispatcher.throttle.as_ref().and_then(|throttle| throttle.handle_bytes(now, piece.len()));
+            let resume_at = self.throttled_until(now, sent);
             let wants_more = self.take_piece(piece, now);
             if resume_at.is_some() || self.is_flush_due(now) {
                 self.flush().await;
@@ -222,16 +240,33 @@ impl Exchange<'_> {
                 return Ok(false);
             }
         }
+        if body.was_sent_as_offered() {
+            transfer.state.lock().fetch.handle_packed_body_proven();
+        }
         Ok(true)
+    }
+
+    fn throttled_until(&self, now: Instant, received: usize) -> Option<Instant> {
+        self.dispatcher.throttle.as_ref()?.handle_bytes(now, received)
+    }
+
+    /// Counts bytes that have come and are yet to be unpacked.
+    async fn handle_packed_bytes(&self, count: usize) {
+        if count == 0 {
+            return;
+        }
+        let now = self.dispatcher.executor.now();
+        self.transfer.state.lock().fetch.handle_unplaced_bytes(now, self.request.id);
+        self.transfer.job.counters.bytes_received.fetch_add(count as u64, Relaxed);
+        if let Some(resume_at) = self.throttled_until(now, count) {
+            self.blocked_on(self.dispatcher.executor.sleep_until(resume_at)).await;
+        }
     }
 
     /// Copies a piece to the buffer, so that the connection can read into the same memory again. Returns whether more
     /// of the body is wanted.
     fn take_piece(&mut self, piece: Bytes, now: Instant) -> bool {
         let placement = self.transfer.state.lock().fetch.handle_data(now, self.request.id, piece.len());
-        if placement.offset == 0 && !placement.keep.is_empty() {
-            self.warn_of_page(&piece);
-        }
         self.body_bytes += piece.len() as u64;
         if self.buffer.is_empty() {
             self.buffer_offset = placement.offset;
@@ -253,22 +288,8 @@ impl Exchange<'_> {
         self.buffer.len() >= CAPACITY || now - self.buffered_at >= LONGEST_IN_BUFFER || self.is_stream()
     }
 
-    fn warn_of_page(&self, start: &[u8]) {
-        let Some(name) = self.part.as_ref().map(|part| part.file.name()) else { return };
-        if self.transfer.source.checksum.is_none() && is_misnamed_page(name, start) {
-            let url = &self.request.address;
-            let warning = format!("{name} is a web page, perhaps a login or an error; it came from {url}");
-            self.transfer.job.mailbox.send(ToCoordinator::Warning(warning));
-        }
-    }
-
-    /// Waits for something on this side, which must not look like a slow or silent server.
     async fn blocked_on<T>(&self, wait: impl Future<Output = T>) -> T {
-        let executor = &self.dispatcher.executor;
-        self.transfer.state.lock().fetch.handle_blocked(executor.now(), self.request.id);
-        let result = wait.await;
-        self.transfer.state.lock().fetch.handle_unblocked(executor.now(), self.request.id);
-        result
+        self.dispatcher.blocked_on(self.transfer, self.request.id, wait).await
     }
 
     async fn flush(&mut self) {
@@ -286,7 +307,9 @@ impl Exchange<'_> {
 
     fn write(&self, bytes: Bytes, permit: WritePermit) {
         let Some(part) = self.part.clone() else { return };
-        self.transfer.job.counters.bytes_received.fetch_add(bytes.len() as u64, Relaxed);
+        if !self.is_unpacking {
+            self.transfer.job.counters.bytes_received.fetch_add(bytes.len() as u64, Relaxed);
+        }
         // Here the bytes are still in the processor's cache.
         let crc = crc32fast::hash(&bytes);
         let offset = self.buffer_offset;

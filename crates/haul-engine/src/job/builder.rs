@@ -95,6 +95,11 @@ impl JobBuilder {
         self.with(|settings| settings.derived_name = derived_name)
     }
 
+    /// Names an item that has no name after the URL that it is redirected to, unless the server suggests another.
+    pub fn names_from_redirects(self, names_from_redirects: bool) -> Self {
+        self.with(|settings| settings.names_from_redirects = names_from_redirects)
+    }
+
     /// Fails an item whose file is larger than this.
     pub fn max_size(self, bytes: u64) -> Self {
         self.with(|settings| settings.max_size = Some(bytes))

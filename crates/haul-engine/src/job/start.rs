@@ -162,6 +162,7 @@ impl JobSetup {
                 overwrite: settings.overwrite,
                 trusts_length: sink_options.trusts_length,
             },
+            names_from_redirects: settings.names_from_redirects,
             access,
             sink,
             sink_options,

@@ -15,6 +15,10 @@ use crate::error::Error;
 /// so that a slow reader holds no transaction open under a running job.
 const ITEMS: &str = select_items!("WHERE id > ? ORDER BY id LIMIT 1024");
 const FAILED_ITEMS: &str = select_items!("WHERE id > ? AND state = 2 ORDER BY id LIMIT 1024");
+/// Those that had a file when they failed. With a checksum, or without its version, that was not the item's any more.
+const FAILED_UPDATES: &str = select_items!(
+    "WHERE id > ? AND state = 2 AND size NOT NULL AND version NOT NULL AND checksum IS NULL ORDER BY id LIMIT 1024"
+);
 /// Rejected rows, in the shape of failed items.
 const REJECTED_ROWS: &str = "
     SELECT rowid, name, 0, url, checksum, details, list, line, 0, 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
@@ -92,6 +96,11 @@ impl LedgerReader {
             LedgerFilter::Failed => FAILED_ITEMS,
         };
         self.pages(sql).chain(self.pages(REJECTED_ROWS))
+    }
+
+    /// The failed items that may still have their file from an earlier run.
+    pub(crate) fn failed_updates(&self) -> impl Iterator<Item = Result<LedgerItem, Error>> {
+        self.pages(FAILED_UPDATES)
     }
 
     fn pages(&self, sql: &'static str) -> impl Iterator<Item = Result<LedgerItem, Error>> {

@@ -10,6 +10,8 @@ use haul_core::name::STATE_FOLDER;
 
 use crate::error::Error;
 use crate::ledger::{Details, ItemState, LedgerFilter, LedgerItem, LedgerReader, ListId};
+use crate::platform::disk::{FileSystem, Metadata};
+use crate::platform::os_disk::OsFileSystem;
 
 /// What the jobs in one folder have recorded. It can be read while a job is running.
 pub struct Records {
@@ -27,6 +29,8 @@ pub struct Status {
     pub done: u64,
     /// Items that failed in the last run that tried them.
     pub failed: u64,
+    /// Those of the failed items that still have the file that an earlier run gave them, as after a failed update.
+    pub failed_updates: u64,
     /// Items that wait for a run.
     pub pending: u64,
     /// The size of the done items.
@@ -45,7 +49,7 @@ pub struct Record {
     pub item: Item,
     /// Where it stands.
     pub state: ItemState,
-    /// The size of its file, if it is done.
+    /// The size of its file, if it is done or is being [verified](Records::verify).
     pub bytes: Option<u64>,
     /// Why it failed, if it did.
     pub cause: Option<Cause>,
@@ -65,7 +69,12 @@ impl Records {
     /// Counts the items.
     pub fn status(&self) -> Result<Status, Error> {
         let totals = self.ledger.totals()?;
+        let mut failed_updates = 0;
+        if totals.failed > 0 {
+            failed_updates = self.failed_updates().try_fold(0, |count, record| record.map(|_| count + 1))?;
+        }
         Ok(Status {
+            failed_updates,
             total: totals.items + totals.rejected_rows,
             done: totals.done,
             failed: totals.failed + totals.rejected_rows,
@@ -84,6 +93,25 @@ impl Records {
     /// Those of [`all`](Self::all) that failed.
     pub fn failed(&self) -> impl Iterator<Item = Result<Record, Error>> {
         self.select(LedgerFilter::Failed)
+    }
+
+    /// The failed items whose earlier file is still there, with its name and size.
+    pub(super) fn failed_updates(&self) -> impl Iterator<Item = Result<Record, Error>> {
+        let labels = self.ledger.list_labels().unwrap_or_default();
+        let disk = OsFileSystem.open_folder(&self.folder).ok();
+        let has_file = move |item: &LedgerItem| match disk.as_ref().map(|disk| disk.metadata(&item.name)) {
+            Some(Ok(Metadata::File(stamp))) => item.size == Some(stamp.size),
+            _ => false,
+        };
+        let items = self.ledger.failed_updates().filter(move |item| item.as_ref().map_or(true, &has_file));
+        items.map(move |item| {
+            let item = item?;
+            let name = item.name.clone();
+            let bytes = item.size;
+            let mut record = Record { bytes, ..record(item, &labels) };
+            record.item.name = Some(name);
+            Ok(record)
+        })
     }
 
     fn select(&self, selection: LedgerFilter) -> impl Iterator<Item = Result<Record, Error>> {

@@ -36,12 +36,14 @@ pub struct Checked {
 
 impl Records {
     /// Checks each done item's file against its checksum, or else against the CRC-32 that haul took as the bytes
-    /// arrived. With `algorithm`, it also works out that checksum.
+    /// arrived. The files that [failed updates](super::status::Status::failed_updates) have left follow. With
+    /// `algorithm`, it also works out that checksum.
     pub fn verify(&self, algorithm: Option<Algorithm>) -> Result<impl Iterator<Item = Result<Checked, Error>>, Error> {
         let disk = OsFileSystem.open_folder(&self.folder).map_err(Error::disk("open the folder", &self.folder))?;
-        let mut done = self.all().filter(|record| !record.as_ref().is_ok_and(|record| record.state != ItemState::Done));
+        let done = self.all().filter(|record| !record.as_ref().is_ok_and(|record| record.state != ItemState::Done));
+        let mut with_files = done.chain(self.failed_updates());
         let check_next_batch = move || {
-            let batch = next_batch(&mut done);
+            let batch = next_batch(&mut with_files);
             if batch.is_empty() {
                 return None;
             }

@@ -18,6 +18,8 @@ use crate::write::writer::Writer;
 pub(crate) struct JobContext {
     pub(crate) fetch_options: FetchOptions,
     pub(crate) policy: ExistingPolicy,
+    /// Whether the target of a redirect may name a file that the list does not.
+    pub(crate) names_from_redirects: bool,
     pub(crate) access: JobAccess,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) sink_options: SinkOptions,

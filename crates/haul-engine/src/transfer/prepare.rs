@@ -49,6 +49,7 @@ impl Transfer {
         }
         if let Some(validators) = own_file.and_then(|receipt| receipt.validators)
             && self.job.policy.purpose == Purpose::Update
+            && !validators.0.may_be_left_packed(state.name.as_str())
         {
             state.fetch.set_saved_version(validators.0);
         }
@@ -113,8 +114,12 @@ impl Transfer {
 
     fn restore(&self, checkpoint: Checkpoint, now: Instant) {
         let Ok(stored) = self.job.sink.reopen(&checkpoint.part_key) else { return };
-        let offered: Option<Checksum> = checkpoint.server_checksum.as_deref().and_then(|text| text.parse().ok());
+        let offered = checkpoint.server_checksum.as_deref().filter(|_| self.job.fetch_options.server_digests);
+        let offered: Option<Checksum> = offered.and_then(|text| text.parse().ok());
         let name = self.state.lock().name.clone();
+        if self.source.checksum.is_none() && checkpoint.version.may_be_left_packed(name.as_str()) {
+            return stored.discard();
+        }
         let part = self.new_part(name.clone(), checkpoint.version.clone(), offered.as_ref());
         let extents = match part.restore(stored, &checkpoint.extents, &self.job.mailbox.is_stopping) {
             Ok(extents) => extents,

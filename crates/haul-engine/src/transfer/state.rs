@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::AbortHandle;
 use haul_core::cause::Cause;
 use haul_core::checksum::Checksum;
+use haul_core::content::CodingGuess;
 use haul_core::fetch::{Fetch, FetchOptions};
 use haul_core::name::SafeName;
 use haul_core::request::RequestId;
@@ -88,6 +89,9 @@ pub(crate) struct TransferState {
     pub(crate) part: Option<Arc<OpenPart>>,
     /// Why the sink has refused the part.
     pub(crate) sink_failure: Option<Cause>,
+    /// What to warn of if the part is saved.
+    pub(crate) warning: Option<String>,
+    pub(crate) coding_guess: CodingGuess,
     pub(crate) requests: Vec<(RequestId, AbortHandle)>,
     /// Whether the sink is being asked about the item, before which no request is made.
     pub(crate) is_preparing: bool,
@@ -122,7 +126,9 @@ impl Transfer {
         let options = FetchOptions { has_checksum: new.source.checksum.is_some(), ..job.fetch_options };
         let mut fetch = Fetch::new(options, new.download.checked.sources);
         let knows_version = new.saved_version.is_some();
-        if let Some(version) = new.saved_version {
+        if let Some(version) = new.saved_version
+            && !version.may_be_left_packed(new.download.checked.name.as_str())
+        {
             fetch.set_saved_version(version);
         }
         let state = TransferState {
@@ -132,6 +138,8 @@ impl Transfer {
             is_accepted: false,
             part: None,
             sink_failure: None,
+            warning: None,
+            coding_guess: CodingGuess::None,
             requests: Vec::new(),
             is_preparing: false,
             is_paused: false,

@@ -131,7 +131,7 @@ impl ChunkRunner<'_> {
         }
         let mut demand = most_requests(chosen(), self.options.per_host);
         if let Some(table) = self.server_names {
-            job = job.shared_names(Arc::new(ChunkNames::new(table, chosen())));
+            job = job.shared_names(Arc::new(ChunkNames::new(table, chosen()))).names_from_redirects(true);
         }
         let mut batch = BatchJob::start(job, chosen(), self.stop)?;
         self.listener.job_started(batch.monitor());

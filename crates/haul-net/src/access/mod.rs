@@ -1,5 +1,6 @@
 //! The headers, logins and cookies that a job and its items send.
 
+mod coding;
 mod cookies;
 mod headers;
 mod item;

@@ -3,7 +3,9 @@
 use std::time::SystemTime;
 
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::headers::{BodyExtent, ContentRange, offered_checksum, quota_wait, retry_after, suggested_name, text};
+use haul_core::headers::{
+    BodyExtent, ContentRange, body_label, offered_checksum, quota_wait, retry_after, strict_name, suggested_name, text,
+};
 use haul_core::request::{BodySpan, ContentHead, FetchRequest, ReplyHead, ReplyKind, RequestError};
 use haul_core::version::Version;
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, TRANSFER_ENCODING};
@@ -13,7 +15,7 @@ use http::{HeaderMap, StatusCode};
 pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &HeaderMap, now: SystemTime) -> ReplyHead {
     let status = status.as_u16();
     let kind = match status {
-        200 | 203 | 206 => content(request, status, headers),
+        200 | 203 | 206 => content(request, status, headers, now),
         301 | 302 | 303 | 307 | 308 => {
             let target = match headers.get(LOCATION) {
                 Some(location) => request.address.follow(location.as_bytes()),
@@ -21,10 +23,10 @@ pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &He
             };
             ReplyKind::Redirect { target, wait: retry_after(headers, now) }
         }
-        304 if request.saved_version.is_some() => ReplyKind::NotModified,
+        304 if request.saved_version.is_some() => not_modified(request, headers, now),
         416 => {
             let is_empty = content_range(headers) == Some(ContentRange::Unsatisfied(0));
-            let empty_file = is_empty.then(|| content_head(status, headers, Some(0), BodySpan::Range(0..0)));
+            let empty_file = is_empty.then(|| content_head(status, headers, Some(0), BodySpan::Range(0..0), now));
             ReplyKind::RangeUnsatisfiable { cause: CauseKind::Status(status).into(), empty_file }
         }
         _ => ReplyKind::Refused(RequestError {
@@ -38,7 +40,12 @@ pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &He
     ReplyHead { kind, quota_pause }
 }
 
-fn content(request: &FetchRequest, status: u16, headers: &HeaderMap) -> ReplyKind {
+fn not_modified(request: &FetchRequest, headers: &HeaderMap, now: SystemTime) -> ReplyKind {
+    let is_believed = request.saved_version.as_ref().is_some_and(|saved| saved.is_confirmed_by(headers, now));
+    if is_believed { ReplyKind::NotModified } else { ReplyKind::NotModifiedByFalseDate }
+}
+
+fn content(request: &FetchRequest, status: u16, headers: &HeaderMap, now: SystemTime) -> ReplyKind {
     let body_length = content_length(headers);
     // Some servers send a part under status 200.
     if matches!(status, 200 | 206)
@@ -46,27 +53,30 @@ fn content(request: &FetchRequest, status: u16, headers: &HeaderMap) -> ReplyKin
         && body_length.is_none_or(|length| length == range.end - range.start)
     {
         let span = if status == 200 && range.start == 0 { BodySpan::Prefix(range.end) } else { BodySpan::Range(range) };
-        return ReplyKind::Content(content_head(status, headers, Some(total), span));
+        return ReplyKind::Content(content_head(status, headers, Some(total), span, now));
     }
     let claims_to_be_part = status == 206 || (request.range.is_some() && headers.contains_key(CONTENT_RANGE));
     if claims_to_be_part {
         return ReplyKind::InvalidRange;
     }
-    ReplyKind::Content(content_head(status, headers, body_length, BodySpan::Whole))
+    ReplyKind::Content(content_head(status, headers, body_length, BodySpan::Whole, now))
 }
 
-fn content_head(status: u16, headers: &HeaderMap, file_length: Option<u64>, span: BodySpan) -> ContentHead {
-    let is_whole = match &span {
-        BodySpan::Whole => true,
-        BodySpan::Range(range) => range.start == 0 && Some(range.end) == file_length,
-        BodySpan::Prefix(length) => Some(*length) == file_length,
-    };
-    let extent = if is_whole { BodyExtent::WholeFile } else { BodyExtent::PartOfFile };
+fn content_head(
+    status: u16,
+    headers: &HeaderMap,
+    file_length: Option<u64>,
+    span: BodySpan,
+    now: SystemTime,
+) -> ContentHead {
+    let extent = if span.is_whole(file_length) { BodyExtent::WholeFile } else { BodyExtent::PartOfFile };
     ContentHead {
-        version: Version::of_reply(headers, file_length),
+        version: Version::of_reply(headers, file_length, now),
         span,
         offered: offered_checksum(headers, status, extent),
         suggested_name: suggested_name(headers),
+        strict_name: strict_name(headers),
+        label: body_label(headers),
     }
 }
 

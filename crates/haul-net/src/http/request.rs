@@ -152,11 +152,9 @@ fn add_range(headers: &mut HeaderMap, range: RequestedRange) {
 }
 
 fn add_condition(headers: &mut HeaderMap, saved: &Version) {
-    if let Some(etag) = &saved.etag {
-        set(headers, header::IF_NONE_MATCH, etag.clone());
-    } else if let Some(modified) = saved.modified_at()
-        && !saved.just_modified
-    {
+    if let Some(etag) = saved.reliable_etag() {
+        set(headers, header::IF_NONE_MATCH, etag.into());
+    } else if let Some(modified) = saved.reliable_date() {
         set(headers, header::IF_MODIFIED_SINCE, httpdate::fmt_http_date(modified));
     }
 }

@@ -81,6 +81,7 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     job = client.authorize(job).overwrite(flags.overwrite).update(flags.update).keep_paths(flags.keep_paths);
     job = job.assume_unchanged(flags.assume_unchanged).sync(!flags.no_sync);
     job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
+    job = job.names_from_redirects(flags.trust_server_names);
     job = job.keep_ledger(!flags.lists.is_empty() || flags.update || flags.folder.state.is_some());
     if let Some(state) = &flags.folder.state {
         job = job.state(state);

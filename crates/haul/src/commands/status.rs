@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::exit::ExitStatus;
 use crate::flags::StatusFlags;
 use crate::records::RecordSource;
-use crate::show::{json, size};
+use crate::show::{count, json, size};
 
 pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
     let records = RecordSource::open(&flags.place)?;
@@ -20,6 +20,7 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
             "total": status.total,
             "done": status.done,
             "failed": status.failed,
+            "failed_updates": status.failed_updates,
             "pending": status.pending,
             "bytes": status.bytes,
             "lists_complete": status.unread_lists.is_empty(),
@@ -32,6 +33,9 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
     writeln!(output, "done     {:>width$}  {}", grouped(status.done), size(status.bytes))?;
     for (label, count) in [("failed", status.failed), ("pending", status.pending), ("total", status.total)] {
         writeln!(output, "{label:9}{:>width$}", grouped(count))?;
+    }
+    if status.failed_updates > 0 {
+        writeln!(output, "The earlier file is still there for {}.", count(status.failed_updates, "failed item"))?;
     }
     for list in &status.unread_lists {
         let list = if list.is_empty() { "The command line".into() } else { printable(list) };

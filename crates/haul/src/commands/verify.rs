@@ -24,7 +24,7 @@ struct VerifyDisplay<'a> {
     flags: &'a VerifyFlags,
     reporter: Arc<Reporter>,
     bar: ProgressBar,
-    total_bytes: u64,
+    bytes: u64,
     files: u64,
     damaged_files: u64,
     damaged_shards: u64,
@@ -37,19 +37,17 @@ impl<'a> VerifyDisplay<'a> {
         let bar = if flags.quiet { ProgressBar::hidden() } else { add_bar(ProgressBar::new(total_bytes)) };
         let template = "{bar:24.green/black.bright} {percent:>3}%  checked {binary_bytes} of {binary_total_bytes}";
         bar.set_style(ProgressStyle::with_template(template)?.progress_chars("━╸─"));
-        Ok(Self { flags, reporter, bar, total_bytes, files: 0, damaged_files: 0, damaged_shards: 0, length_only: 0 })
+        Ok(Self { flags, reporter, bar, bytes: 0, files: 0, damaged_files: 0, damaged_shards: 0, length_only: 0 })
     }
 
     fn add(&mut self, finding: Finding) {
         match finding {
             Finding::Whole { size, is_length_only } => {
-                self.bar.inc(size);
-                self.files += 1;
+                self.count_file(size);
                 self.length_only += u64::from(is_length_only);
             }
             Finding::Damaged { name, size, why } => {
-                self.bar.inc(size);
-                self.files += 1;
+                self.count_file(size);
                 self.damaged_files += 1;
                 if let Some(why) = why {
                     self.tell_damage(&name, &why);
@@ -60,6 +58,12 @@ impl<'a> VerifyDisplay<'a> {
                 self.tell_damage(&name, &why);
             }
         }
+    }
+
+    fn count_file(&mut self, size: u64) {
+        self.bar.inc(size);
+        self.files += 1;
+        self.bytes += size;
     }
 
     /// Damage that is about to be repaired is no error, so `-q` leaves it out.
@@ -79,7 +83,7 @@ impl<'a> VerifyDisplay<'a> {
         } else {
             "no damage".into()
         };
-        self.reporter.note(&format!("Checked {} ({}): {verdict}.", count(self.files, "file"), size(self.total_bytes)));
+        self.reporter.note(&format!("Checked {} ({}): {verdict}.", count(self.files, "file"), size(self.bytes)));
         if self.length_only > 0 {
             let files = count(self.length_only, "file");
             self.reporter.note(&format!("warning: for {files} {unsummed}, only the length was compared"));
@@ -114,7 +118,11 @@ pub(crate) fn run(flags: &VerifyFlags) -> Result<ExitStatus> {
         RecordSource::Ledger(records) => verify_ledger(records, &mut display)?,
         RecordSource::Chunks(records) => verify_chunks(&records, &mut display)?,
     };
-    let missing = status.failed + status.pending;
+    if status.failed_updates > 0 {
+        let files = count(status.failed_updates, "file");
+        display.reporter.note(&format!("warning: {files} could not be updated, and may be out of date"));
+    }
+    let missing = status.failed - status.failed_updates + status.pending;
     if missing > 0 {
         say(&format!("error: the download lacks {}; run it again to go on", count(missing, "item")));
     }
@@ -129,6 +137,7 @@ fn verify_ledger(records: Records, display: &mut VerifyDisplay) -> Result<u64> {
     let repair = if flags.repair {
         let client = DownloadClient::new(&flags.network)?;
         let mut job = client.downloader.job(flags.place.local_folder());
+        job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
         if let Some(state) = &flags.place.folder.state {
             job = job.state(state);
         }
@@ -167,7 +176,9 @@ fn verify_chunks(records: &ChunkRecords, display: &mut VerifyDisplay) -> Result<
 
     let Some(client) = client.filter(|_| !damage.is_empty()) else { return Ok(display.advise_repair()) };
     let damaged_chunks = damage.len() as u64;
-    let settings = run_settings(&client, &display.reporter);
+    let mut settings = run_settings(&client, &display.reporter);
+    settings.fetch.allow_html = flags.allow_html;
+    settings.fetch.no_server_digest = flags.no_server_digest;
     let monitor = LocalMonitor::default();
     let (progress, result) = display.reporter.follow_watched(&monitor, || {
         pollster::block_on(haul_fleet::repair(&client.downloader, records, damage, settings, &monitor))?;

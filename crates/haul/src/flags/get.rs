@@ -71,7 +71,7 @@ pub(crate) struct GetFlags {
     /// Save files that have no name under their URL's whole path
     #[arg(long, help_heading = "Files")]
     pub(crate) keep_paths: bool,
-    /// In a bucket or shards, let the server name a file that the list does not, as it always does in a folder
+    /// Name a file that the list does not after a redirect's target; in a bucket or shards, after Content-Disposition too
     #[arg(long, help_heading = "Files")]
     pub(crate) trust_server_names: bool,
     /// Fail a file that is larger than this, as in 2G

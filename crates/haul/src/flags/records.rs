@@ -76,6 +76,12 @@ pub(crate) struct VerifyFlags {
     /// Fetch damaged and missing files again, replacing what is there
     #[arg(long)]
     pub(crate) repair: bool,
+    /// In a repair, save a web page even where the name promises another kind of file
+    #[arg(long, requires = "repair")]
+    pub(crate) allow_html: bool,
+    /// In a repair, ignore the checksums that servers send in headers
+    #[arg(long, requires = "repair")]
+    pub(crate) no_server_digest: bool,
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,

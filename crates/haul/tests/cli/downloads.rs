@@ -10,7 +10,7 @@ use crate::server::*;
 
 on_both_stores!(files_come_back_singly_as_an_archive_and_in_a_report, a_user_keeps_no_more_than_the_quota);
 
-const LOOPBACK: [&str; 2] = ["--allow-network", "127.0.0.1/32"];
+pub(crate) const LOOPBACK: [&str; 2] = ["--allow-network", "127.0.0.1/32"];
 
 fn files_come_back_singly_as_an_archive_and_in_a_report(store: StoreVariables) {
     let origin =

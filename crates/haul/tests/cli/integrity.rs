@@ -34,8 +34,18 @@ fn a_digest_that_the_server_offers_is_checked() {
     })
     .start();
     let folder = Folder::new();
-    folder.haul(&[&origin.url("/{abc,abd}")]).exits(1).says("1 of 2").says("the server says");
+    folder
+        .haul(&[&origin.url("/{abc,abd}")])
+        .exits(1)
+        .says("1 of 2")
+        .says("the server says")
+        .says("--no-server-digest");
     assert_eq!(folder.names(""), ["abc"]);
+    folder.haul(&[&origin.url("/abd"), "--no-server-digest"]).succeeds();
+    assert_eq!(folder.read("abd"), b"abd");
+    folder
+        .haul(&[&origin.url("/abe"), "--no-server-digest", "--checksum", &format!("sha256:{}", sha256(b"abc"))])
+        .exits(1);
 }
 
 #[test]
@@ -63,16 +73,6 @@ fn a_sums_file_is_read_from_a_url_in_either_style() {
         .haul(&[&origin.url("/other"), "--checksums", &origin.url("/SUMS")])
         .exits(1)
         .says("has no checksum for this file");
-}
-
-#[test]
-fn a_web_page_under_another_kind_of_name_gets_a_warning() {
-    let origin = Origin::serving(b"<!DOCTYPE html><title>Sign in</title>").start();
-    Folder::new()
-        .haul(&[&origin.url("/{data.zip,page.html}")])
-        .succeeds()
-        .says("data.zip is a web page")
-        .never_says("page.html");
 }
 
 fn from_mirrors(origin: &Origin, hosts: usize) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use haul_testkit::{Folder, Origin, Reply};
 
 use crate::run::*;
+use crate::shards::samples;
 
 fn echo() -> Origin {
     Origin::answering(|request| Reply::file(request, request.target.clone())).start()
@@ -106,4 +107,48 @@ fn patterns_stand_for_many_urls_unless_that_is_turned_off() {
     assert_eq!(folder.read("out/b-10.txt"), b"/b/10");
     folder.haul(&[&origin.url("/f?q=[1-2]"), "--no-glob"]).succeeds();
     assert_eq!(folder.read("f"), b"/f?q=[1-2]");
+}
+
+#[test]
+fn the_target_of_a_redirect_names_a_file_only_if_servers_are_trusted() {
+    let origin = Origin::answering(|request| match request.path() {
+        "/latest" => Reply::redirect("/v2/tool%202.zip?signature=1"),
+        "/data.csv" => Reply::redirect("/blobs/5f3a"),
+        "/offered" => Reply::redirect("/stored.bin"),
+        "/stored.bin" => small(request).header("Content-Disposition", "attachment; filename=offer.pdf"),
+        _ => small(request),
+    })
+    .start();
+    let new_folder = || with_rows(["/latest", "/data.csv", "/offered"].map(|path| format!(",{},", origin.url(path))));
+    let trusting = new_folder();
+    trusting.get_list(&["--trust-server-names"]).succeeds();
+    assert_eq!(trusting.names("out"), ["data.csv", "offer.pdf", "tool 2.zip"]);
+
+    let packed = new_folder();
+    packed.get_list(&["--trust-server-names", "--shards"]).succeeds();
+    assert_eq!(Vec::from_iter(samples(&packed).into_iter().map(|sample| sample.0)), trusting.names("out"));
+
+    let plain = new_folder();
+    plain.get_list(&[]).succeeds();
+    assert_eq!(plain.names("out"), ["data.csv", "latest", "offer.pdf"]);
+}
+
+#[test]
+fn a_file_keeps_the_name_that_the_first_release_gave_it() {
+    // The first reply names nothing, which is all that the release could make of the later ones.
+    let origin = Origin::answering(|request| match request.nth {
+        0 => Reply::file(request, "old"),
+        _ => Reply::version(request, "new", 2).header("Content-Disposition", "attachment; filename=caf%E9.pdf"),
+    })
+    .start();
+    let folder = with_rows([format!(",{},", origin.url("/get"))]);
+    folder.get_list(&[]).succeeds();
+    folder.get_list(&["--update"]).succeeds();
+    assert_eq!((folder.names("out"), folder.read("out/get")), (vec!["get".into()], b"new".into()));
+    std::fs::remove_dir_all(folder.join("out/.haul")).unwrap();
+    folder.get_list(&[]).succeeds();
+    assert_eq!(folder.names("out"), ["get"]);
+
+    folder.haul(&["-i", "list.csv", "-d", "fresh"]).succeeds();
+    assert_eq!(folder.names("fresh"), ["café.pdf"]);
 }

@@ -19,7 +19,7 @@ fn members(folder: &Folder, shard: &str) -> Vec<(String, Vec<u8>)> {
 }
 
 /// The name and the file of every sample in `out`, sorted.
-fn samples(folder: &Folder) -> Vec<(String, Vec<u8>)> {
+pub(crate) fn samples(folder: &Folder) -> Vec<(String, Vec<u8>)> {
     let mut samples = Vec::new();
     for shard in folder.names("out").iter().filter(|name| name.ends_with(".tar")) {
         let members = members(folder, &format!("out/{shard}"));
