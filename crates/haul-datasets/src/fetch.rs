@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use haul_engine::sink::Receipt;
 use haul_engine::{Cause, CauseKind, Downloader, Event, Events, Job, JobBuilder, Monitor};
 
 use crate::error::Result;
@@ -28,6 +29,8 @@ pub struct ItemEnd {
     pub result: std::result::Result<u64, Cause>,
     /// The CRC-32 of its file, if that is known.
     pub crc32: Option<u32>,
+    /// If it has failed in an update: the size of the earlier file that stays, which `crc32` is then about.
+    pub earlier_size: Option<u64>,
     /// Whether its file was there already.
     pub is_kept: bool,
 }
@@ -97,8 +100,15 @@ impl BatchJob {
 }
 
 fn translate(event: Event) -> Option<BatchEvent> {
-    let failed = |index: u64, name, cause| {
-        BatchEvent::Ended(ItemEnd { index: index as usize, name, result: Err(cause), crc32: None, is_kept: false })
+    let failed = |index: u64, name, cause, earlier_file: Option<&Receipt>| {
+        BatchEvent::Ended(ItemEnd {
+            index: index as usize,
+            name,
+            result: Err(cause),
+            crc32: earlier_file.and_then(|file| file.crc32),
+            earlier_size: earlier_file.map(|file| file.stamp.size),
+            is_kept: false,
+        })
     };
     Some(match event {
         Event::Done { id, name, bytes, kept, crc32, .. } => BatchEvent::Ended(ItemEnd {
@@ -106,12 +116,15 @@ fn translate(event: Event) -> Option<BatchEvent> {
             name: Some(name),
             result: Ok(bytes),
             crc32,
+            earlier_size: None,
             is_kept: kept,
         }),
-        Event::Failed(failure) => failed(failure.id.index(), failure.name, failure.cause),
+        Event::Failed(failure) => {
+            failed(failure.id.index(), failure.name, failure.cause, failure.earlier_file.as_deref())
+        }
         // Only a chunk that was edited by hand has one name twice.
         Event::Repeated { id, .. } => {
-            failed(id.index(), None, Cause::new(CauseKind::BadName, "the name is not one that haul gave out"))
+            failed(id.index(), None, Cause::new(CauseKind::BadName, "the name is not one that haul gave out"), None)
         }
         Event::Warning(warning) => BatchEvent::Warning(warning),
         _ => return None,

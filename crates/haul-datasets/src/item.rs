@@ -39,6 +39,9 @@ pub struct StoredItem {
     /// How it ended, if it has.
     #[serde(rename = "outcome", default, skip_serializing_if = "Option::is_none")]
     pub result: Option<ItemResult>,
+    /// If it has failed in an update: the size of the earlier file that stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_size: Option<u64>,
     /// The CRC-32 of its file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crc32: Option<u32>,
@@ -113,6 +116,11 @@ impl StoredItem {
         }
     }
 
+    /// The size of the file that it has: as a done item, or from before a failed update.
+    pub fn stored_size(&self) -> Option<u64> {
+        self.size().or(self.earlier_size)
+    }
+
     /// Whether it has failed.
     pub fn has_failed(&self) -> bool {
         matches!(self.result, Some(ItemResult::Failed { .. }))
@@ -127,6 +135,7 @@ impl StoredItem {
     /// Marks it as failed.
     pub fn fail(&mut self, cause: Cause) {
         self.result = Some(cause.into());
+        self.earlier_size = None;
         self.crc32 = None;
         self.metadata_crc32 = None;
     }

@@ -11,6 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::item_id::ItemId;
+use crate::sink::file::Receipt;
 
 /// A job starts no more items while the unread events of its stream hold this many bytes.
 const MOST_UNREAD_BYTES: usize = 8 << 20;
@@ -67,6 +68,9 @@ pub struct Failure {
     pub name: Option<String>,
     /// Why it failed.
     pub cause: Cause,
+    /// The file that stays after a failed update, if the sink itself knows it for the item's.
+    #[doc(hidden)]
+    pub earlier_file: Option<Box<Receipt>>,
 }
 
 /// The events of one job, in order. It ends when the job has.

@@ -23,6 +23,8 @@ pub(crate) enum Outcome {
         version: Option<Version>,
     },
     Failed(Cause),
+    /// It has failed, and the file that haul saved for it before stays.
+    UpdateFailed(Cause, Box<Receipt>),
 }
 
 pub(crate) struct EndedItem {

@@ -79,6 +79,8 @@ impl std::ops::SubAssign for ReportCounts {
 pub struct RecordsStatus {
     /// The items of the finished chunks.
     pub ended: ReportCounts,
+    /// Those of their failed items that still have an earlier file.
+    pub failed_updates: u64,
     /// The items of the others.
     pub pending: u64,
     /// The lists that have not been read to their end.
@@ -154,6 +156,8 @@ impl fmt::Display for ReportName {
 pub(crate) struct ChunkFiles {
     pub(crate) report: Option<ReportName>,
     item_count: Option<u64>,
+    /// The latest round in which failed items had an earlier file, and how many did.
+    earlier_files: Option<(u64, u64)>,
     /// The fingerprints of the queues that it was sent to.
     pub(crate) sent_to: Vec<String>,
     /// The repeated tries that were begun, less those that were handed back through no fault of the chunk.
@@ -174,9 +178,20 @@ impl ChunkFiles {
                 self.item_count = items.parse().ok();
                 self.sent_to.push(queue.into());
             }
+            ["earlier", round, count] => {
+                self.earlier_files = self.earlier_files.max(round.parse().ok().zip(count.parse().ok()));
+            }
             ["begun", _] => self.lost_tries += 1,
             ["returned", _] => self.lost_tries -= 1,
             _ => {}
+        }
+    }
+
+    /// How many failed items of its report still have an earlier file.
+    pub(crate) fn failed_updates(&self) -> u64 {
+        match (self.earlier_files, self.report) {
+            (Some((round, count)), Some(report)) if round == report.round => count.min(report.counts.failed),
+            _ => 0,
         }
     }
 
@@ -301,6 +316,10 @@ impl ChunkRecords {
     /// A report of a later `round` takes the place of those before it.
     pub(crate) fn store_report(&self, id: &ChunkId, round: u64, items: &[StoredItem]) -> Result<ReportName> {
         let report = ReportName { round, counts: ReportCounts::of(items) };
+        let earlier_files = items.iter().filter(|item| item.earlier_size.is_some()).count();
+        if earlier_files > 0 {
+            self.store.write_hint(&id.file(format_args!("earlier.{round}.{earlier_files}")))?;
+        }
         self.store.write(&id.file(report), StoredItem::to_lines(items), IfExists::Replace)?;
         Ok(report)
     }
@@ -328,6 +347,7 @@ impl ChunkRecords {
             }
         }
         for (id, files) in self.chunks()? {
+            status.failed_updates += files.failed_updates();
             match (files.report, files.item_count) {
                 (Some(report), _) => status.ended += report.counts,
                 (None, Some(count)) => status.pending += count,

@@ -74,11 +74,15 @@ impl ChunkCheck {
 
     fn add_whole(&mut self, item: &StoredItem) {
         let is_length_only = item.crc32.is_none() && item.checksum.is_none();
-        self.findings.push(Finding::Whole { size: item.size().unwrap_or_default(), is_length_only });
+        self.findings.push(Finding::Whole { size: item.stored_size().unwrap_or_default(), is_length_only });
     }
 
     fn add_damaged(&mut self, line: usize, item: &StoredItem, why: Option<String>) {
-        self.findings.push(Finding::Damaged { name: item.name.clone(), size: item.size().unwrap_or_default(), why });
+        self.findings.push(Finding::Damaged {
+            name: item.name.clone(),
+            size: item.stored_size().unwrap_or_default(),
+            why,
+        });
         self.damaged.push(line);
     }
 
@@ -87,7 +91,7 @@ impl ChunkCheck {
     }
 }
 
-/// Checks every done item by its size, its CRC-32 and its list's checksum, as far as those are known. This blocks.
+/// Checks every item's file by its size, its CRC-32 and its list's checksum, as far as those are known. This blocks.
 pub fn verify(
     records: &ChunkRecords,
     observer: Arc<dyn Observer>,
@@ -97,7 +101,7 @@ pub fn verify(
     let records = &ChunkRecords { store, ..records.clone() };
     let mut damage = Vec::new();
     for (id, files) in records.chunks()? {
-        let Some(number) = id.number().filter(|_| has_done_items(&files)) else { continue };
+        let Some(number) = id.number().filter(|_| has_files(&files)) else { continue };
         let check = check_chunk(records, number, &records.current_items(&id, &files)?)?;
         if check.needs_repair() {
             damage.push(ChunkDamage { number, report: files.report, lines: check.damaged });
@@ -107,8 +111,8 @@ pub fn verify(
     Ok(damage)
 }
 
-fn has_done_items(files: &ChunkFiles) -> bool {
-    files.report.is_some_and(|report| report.counts.done > 0)
+fn has_files(files: &ChunkFiles) -> bool {
+    files.report.is_some_and(|report| report.counts.done > 0) || files.failed_updates() > 0
 }
 
 /// Checks the `items` of a chunk's report.
@@ -124,7 +128,7 @@ fn listed_checksum(item: &StoredItem) -> Option<Checksum> {
 }
 
 fn size_damage(item: &StoredItem, size: u64) -> Option<String> {
-    let expected = item.size().filter(|&expected| expected != size)?;
+    let expected = item.stored_size().filter(|&expected| expected != size)?;
     Some(format!("the file has {} bytes, and should have {}", grouped(size), grouped(expected)))
 }
 
@@ -165,7 +169,7 @@ fn check_files(store: &Store, items: &[StoredItem]) -> Result<ChunkCheck> {
         loop {
             let line = next_line.fetch_add(1, Relaxed);
             let Some(item) = items.get(line) else { return Result::Ok(verdicts) };
-            if item.size().is_some() {
+            if item.stored_size().is_some() {
                 verdicts.push((line, file_damage(store, item)?));
             }
         }

@@ -82,6 +82,7 @@ impl RecordSource {
         let mut status = Status::default();
         status.done = chunks.ended.done;
         status.failed = chunks.ended.failed;
+        status.failed_updates = chunks.failed_updates;
         status.bytes = chunks.ended.bytes;
         status.pending = chunks.pending;
         status.total = status.done + status.failed + status.pending;

@@ -10,7 +10,7 @@ use crate::event::{Event, Failure};
 use crate::item_id::ItemId;
 use crate::ledger::{HeldEvent, ItemKey, LedgerItem};
 use crate::outcome::{EndedItem, Outcome};
-use crate::sink::file::Existing;
+use crate::sink::file::{Existing, Receipt};
 
 /// The event of an item whose row says all that there is to say.
 pub(super) fn done_event(item: LedgerItem, held: HeldEvent) -> Event {
@@ -54,11 +54,11 @@ impl Coordinator {
                 debug!(%name, "keeping the file that is there");
                 kept_event(key.id, self.ledger.item(key.row)?)
             }
-            Outcome::Failed(cause) => {
-                self.ledger.record_failed(key.row, &cause)?;
-                self.names.lost.remove(&key.row);
-                self.report_failed_item(key, cause)?;
-                return self.forget_if_nameless(key);
+            Outcome::Failed(cause) => return self.record_failure(key, cause, None),
+            Outcome::UpdateFailed(cause, receipt) => {
+                // The ledger may know of the file only now, by its attribute or the journal.
+                self.ledger.record_earlier_file(key.row, &receipt)?;
+                return self.record_failure(key, cause, Some(receipt));
             }
         };
         let is_kept = self.count_done(&event);
@@ -68,6 +68,14 @@ impl Coordinator {
             return self.ledger.hold_event(HeldEvent { key, is_kept });
         }
         self.events.push_with_memory(event, memory);
+        self.forget_if_nameless(key)
+    }
+
+    fn record_failure(&mut self, key: ItemKey, cause: Cause, earlier_file: Option<Box<Receipt>>) -> Result<()> {
+        self.ledger.record_failed(key.row, &cause)?;
+        self.names.lost.remove(&key.row);
+        let failure = Failure { earlier_file, ..self.failure_of(key, cause)? };
+        self.report_failure(failure);
         self.forget_if_nameless(key)
     }
 
@@ -94,11 +102,16 @@ impl Coordinator {
     }
 
     pub(super) fn report_failed_item(&mut self, key: ItemKey, cause: Cause) -> Result<()> {
+        let failure = self.failure_of(key, cause)?;
+        self.report_failure(failure);
+        Ok(())
+    }
+
+    fn failure_of(&self, key: ItemKey, cause: Cause) -> Result<Failure> {
         let item = self.ledger.item(key.row)?;
         let place = self.ledger.place_in_list(&item.listed)?;
         let name = if item.is_derived { None } else { Some(item.name) };
-        self.report_failure(Failure { id: key.id, place, url: redact(&item.listed.url), name, cause });
-        Ok(())
+        Ok(Failure { id: key.id, place, url: redact(&item.listed.url), name, cause, earlier_file: None })
     }
 
     pub(super) fn report_failure(&mut self, failure: Failure) {

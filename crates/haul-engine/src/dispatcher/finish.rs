@@ -26,6 +26,12 @@ impl Transfer {
         let mut state = self.state.lock();
         state.window = None;
         state.memory.take();
+        let outcome = match (outcome, state.existing.get()) {
+            (Outcome::Failed(cause), Some(Existing::Own(receipt))) => {
+                Outcome::UpdateFailed(cause, receipt.clone().into())
+            }
+            (outcome, _) => outcome,
+        };
         CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
     }
 

@@ -81,7 +81,7 @@ impl IncomingRow {
 impl RowOrigin {
     pub(super) fn into_failure(self, cause: Cause) -> Failure {
         let url = haul_core::address::redact(&self.listed.url);
-        Failure { id: self.id, place: self.place, url, name: self.given_name, cause }
+        Failure { id: self.id, place: self.place, url, name: self.given_name, cause, earlier_file: None }
     }
 }
 

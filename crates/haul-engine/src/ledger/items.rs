@@ -130,6 +130,13 @@ impl Ledger {
         self.execute(sql, params![stamp.size, stamp.modified, crc32, version.and_then(json), row])
     }
 
+    /// Records the file that an item has from an earlier run, and leaves its state and its checkpoint alone.
+    pub(crate) fn record_earlier_file(&self, row: RowId, receipt: &Receipt) -> Result<()> {
+        let sql = "UPDATE item SET size = ?, modified = ?, crc32 = ?, version = ? WHERE id = ?";
+        let version = receipt.validators.as_ref().and_then(|validators| json(&validators.0));
+        self.execute(sql, params![receipt.stamp.size, receipt.stamp.modified, receipt.crc32, version, row])
+    }
+
     pub(crate) fn record_failed(&self, row: RowId, cause: &Cause) -> Result<()> {
         let sql = "UPDATE item SET state = 2, is_updating = NULL, cause_kind = ?, cause = ? WHERE id = ?";
         self.execute(sql, params![cause.kind().code(), cause.to_string(), row])

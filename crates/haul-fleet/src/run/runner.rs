@@ -73,13 +73,20 @@ fn record_end(item: &mut StoredItem, end: ItemEnd) {
     match end.result {
         Ok(size) => {
             // An object that went up in parts does not tell its CRC-32, so an update leaves the one in the report.
-            let is_unchanged = end.is_kept && item.size() == Some(size);
+            let is_unchanged = end.is_kept && item.stored_size() == Some(size);
             if end.crc32.is_some() || !is_unchanged {
                 item.crc32 = end.crc32;
             }
             item.result = Some(ItemResult::Done(size));
+            item.earlier_size = None;
         }
-        Err(cause) => item.fail(cause),
+        Err(cause) => {
+            let is_same_file = end.earlier_size.is_some() && end.earlier_size == item.stored_size();
+            let crc32 = end.crc32.or(item.crc32.filter(|_| is_same_file));
+            item.fail(cause);
+            item.earlier_size = end.earlier_size;
+            item.crc32 = crc32;
+        }
     }
 }
 

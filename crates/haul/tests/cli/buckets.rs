@@ -12,6 +12,7 @@ use rustix::process::Signal;
 
 use crate::chunks::{origin_naming_files, with_clashing_names};
 use crate::run::*;
+use crate::wrong_content::{lapsing, page};
 
 const GET: &[&str] = &["get", "-i", "list.csv", "--to", "s3://bucket/run"];
 const VERIFY: &[&str] = &["verify", "--to", "s3://bucket/run"];
@@ -256,4 +257,25 @@ fn a_wrong_signature_is_told_before_anything_is_fetched() {
     with("AWS_SECRET_ACCESS_KEY", "hunter2").exits(2).says("the secret key is wrong").never_says("hunter2");
     with("AWS_ACCESS_KEY_ID", "nobody").exits(2).says("the access key is not known");
     assert_eq!(origin.requests(), 0);
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn a_failed_update_keeps_the_objects_and_they_still_verify() {
+    let s3 = S3::start();
+    let (origin, has_lapsed) = lapsing(|_| page());
+    let folder = with_rows(["a.zip", "b"].map(|name| format!("{name},{},", origin.url(&format!("/{name}")))));
+    let haul = |arguments: &[&[&str]]| finish(spawn(&folder, s3.port(), arguments));
+    haul(&[GET]).succeeds();
+    has_lapsed.store(true, SeqCst);
+    for _ in 0..2 {
+        haul(&[GET, &["--update"]]).exits(1).says("2 of 2").says("a web page");
+        assert_eq!([s3.get("run/a.zip"), s3.get("run/b")], [Some(small_file("/a.zip")), Some(small_file("/b"))]);
+        haul(&[VERIFY]).succeeds().says("Checked 2 files").says("2 files could not be updated");
+        let status = haul(&[&["status", "--to", "s3://bucket/run", "--json"]]).json_lines().remove(0);
+        assert_eq!([&status["total"], &status["failed"], &status["failed_updates"]], [2; 3]);
+    }
+    has_lapsed.store(false, SeqCst);
+    haul(&[GET, &["--update"]]).succeeds();
+    haul(&[VERIFY]).succeeds().never_says("warning");
 }
