@@ -59,6 +59,11 @@ impl ItemNames<'_, '_> {
     }
 
     fn kind(&self) -> FileKind {
+        // Lists of sites name each page for its host, whose end may look like an extension, as that of `docs.rs` does.
+        if self.listed.url().path() == "/" && self.listed.url().host_str().is_some_and(|host| host.ends_with(self.name))
+        {
+            return FileKind::Unnamed;
+        }
         // The server's name replaces a derived one, but a page cannot excuse itself by its own.
         let suggested = self.suggested.filter(|_| self.is_derived).map(FileKind::of);
         let suggested = suggested.filter(|kind| *kind != FileKind::Page);

@@ -13,5 +13,5 @@ mod verdict;
 pub use coding::{CodingGuess, Layers};
 pub use expected::{Expected, ItemNames, names_compressed_file};
 pub use label::{BodyLabel, Coding, MediaType};
-pub use stub::is_text;
+pub use page::is_text;
 pub use verdict::{Impostor, LONGEST_OPENING, Opening, Suspicion, Verdict};

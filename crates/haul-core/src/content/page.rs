@@ -6,6 +6,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The most bytes that it takes to tell a tag or a document type.
 const LONGEST_TAG: usize = 32;
+/// Browsers look this far for a type (WHATWG MIME Sniffing, section 5.2).
+const LONGEST_PREAMBLE: usize = 1445;
 const ROOT_TAGS: &[&str] = &["html"];
 const HEAD_TAGS: &[&str] =
     &["head", "body", "title", "meta", "script", "noscript", "link", "style", "base", "iframe", "frameset"];
@@ -30,6 +32,11 @@ pub(super) enum Sniffed {
     Other,
     /// They end before the first tag does.
     Undecided,
+}
+
+/// Whether `bytes` have none of the control characters that text does without.
+pub fn is_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
 /// `start` in an encoding that extends ASCII, without a byte-order mark.
@@ -100,6 +107,18 @@ fn split_at_word<'a>(text: &'a [u8], word: &[u8]) -> Option<(&'a [u8], &'a [u8])
 /// Whether `text` has `word`, in any letter case.
 pub(super) fn contains(text: &[u8], word: &str) -> bool {
     split_at_word(text, word.as_bytes()).is_some()
+}
+
+/// Whether `start` has an `<html>` tag, with only a few lines of text before it.
+pub(super) fn has_root_after_text(start: &[u8]) -> bool {
+    let start = &start[..start.len().min(LONGEST_PREAMBLE)];
+    split_at_word(start, b"<html").is_some_and(|(before, _)| is_text(before) && !before.starts_with(b"%PDF"))
+}
+
+/// Whether the first line of `text`, which begins with a tag, ends with one too.
+pub(super) fn has_first_line_of_tags(text: &[u8]) -> bool {
+    let first_line = text.trim_ascii_start().split(|&byte| byte == b'\n').next();
+    first_line.is_some_and(|line| line.trim_ascii_end().ends_with(b">"))
 }
 
 /// Whether `text` goes on to where a page's title would have come.

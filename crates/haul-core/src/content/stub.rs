@@ -1,7 +1,7 @@
 //! Recognises the few bytes that stand in for a file: a pointer to it, an error, or nothing at all.
 
 use super::extension::FileKind;
-use super::page::contains;
+use super::page::{contains, is_text};
 use crate::text::excerpt;
 
 /// Pointers stay under 1 KiB, and the errors of APIs and stores under this.
@@ -24,11 +24,6 @@ const ERROR_WORDS: &[&str] = &[
     "login",
     "sign in",
 ];
-
-/// Whether `bytes` have none of the control characters that text does without.
-pub fn is_text(bytes: &[u8]) -> bool {
-    bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
-}
 
 fn without_parent_folders(mut path: &[u8]) -> &[u8] {
     while let Some(rest) = path.strip_prefix(b"../") {

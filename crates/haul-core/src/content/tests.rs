@@ -13,6 +13,7 @@ const SLIGHT: Option<Suspicion> = Some(Suspicion::Slight);
 /// A request for a path, and what the reply says.
 #[derive(Clone, Copy, Default)]
 struct Asked {
+    host: Option<&'static str>,
     path: &'static str,
     name: Option<&'static str>,
     suggested: Option<&'static str>,
@@ -30,7 +31,7 @@ fn as_html(path: &'static str) -> Asked {
 
 impl Asked {
     fn with<T>(self, look: impl FnOnce(&Expected<'_>) -> T) -> T {
-        let listed = Address::parse(&format!("http://a.test/{}", self.path)).unwrap();
+        let listed = Address::parse(&format!("http://{}/{}", self.host.unwrap_or("a.test"), self.path)).unwrap();
         let target = self.target.map(|target| listed.follow(target.as_bytes()).unwrap());
         let names = ItemNames {
             name: self.name.unwrap_or(listed.url().path()),
@@ -100,6 +101,8 @@ fn a_page_is_refused_under_the_name_of_another_kind_of_file() {
         assert_eq!(as_html(path).gets(PAGE), CERTAIN, "{path}");
     }
     assert_eq!(as_html("a.xml").gets(XHTML), CERTAIN);
+    assert_eq!(as_html("a.csv").gets("<h1>Access denied</h1>\n"), CERTAIN);
+    assert_eq!(as_html("a.zip").gets(format!("Notice: no session\n{PAGE}")), CERTAIN);
     assert_eq!(Asked { name: Some("a.zip"), ..asked("get.php") }.gets(PAGE), CERTAIN);
     assert_eq!(Asked { name: Some("first"), ..asked("a.zip") }.gets(PAGE), CERTAIN);
     assert_eq!(Asked { suggested: Some("a.zip"), ..asked("get.html") }.gets(PAGE), CERTAIN);
@@ -116,6 +119,8 @@ fn a_page_that_may_have_been_asked_for_is_not_refused() {
         assert_eq!(as_html(path).gets(PAGE), SLIGHT, "{path}");
     }
     assert_eq!(Asked { name: Some("cat.html"), ..as_html("wiki/File:Cat.jpg") }.gets(PAGE), None);
+    assert_eq!(Asked { name: Some("docs.rs"), host: Some("docs.rs"), ..as_html("") }.gets(PAGE), SLIGHT);
+    assert_eq!(as_html("a.csv").gets("<b>first</b>,2\n"), SLIGHT);
     assert_eq!(as_html("people/jo.doe").gets(PAGE), STRONG);
     assert_eq!(as_html("someone/three.js").gets("<html><title>someone/Three.js: a library</title>"), STRONG);
     assert_eq!(asked("export.xls").gets(PAGE), STRONG);

@@ -78,7 +78,12 @@ impl Opening<'_> {
     pub fn judge(&self, expected: &Expected<'_>) -> Verdict {
         let text = page::as_ascii(self.bytes);
         let has_room = !self.is_whole() && self.bytes.len() < LONGEST_OPENING;
-        let sniffed = page::sniff(&text);
+        let mut sniffed = page::sniff(&text);
+        // A script's warning may come before the page. Under any other name, this could be text that quotes one.
+        let may_be_late_page = expected.kind == FileKind::Binary && expected.media_type == MediaType::Html;
+        if sniffed == Sniffed::Other && may_be_late_page && page::has_root_after_text(&text) {
+            sniffed = Sniffed::Page(Markup::Root);
+        }
         if let Sniffed::Page(markup) = sniffed {
             let impostor = suspect_page(&text, markup, expected).map(|suspicion| {
                 let description = match page::title(&text) {
@@ -115,12 +120,15 @@ fn suspect_page(text: &[u8], markup: Markup, expected: &Expected<'_>) -> Option<
     let suspicion = match expected.kind {
         FileKind::Binary | FileKind::Json => Suspicion::Certain,
         FileKind::Page => return None,
-        FileKind::Unknown | FileKind::Unnamed if markup == Markup::Fragment && is_served_as_page => Suspicion::Slight,
+
         // A table's first cell, or a note's first line, may have a tag in it.
-        _ if markup == Markup::Fragment => return None,
+        _ if markup == Markup::Fragment && !is_served_as_page => return None,
+        FileKind::Data if page::has_first_line_of_tags(text) => Suspicion::Certain,
+        _ if markup == Markup::Fragment => Suspicion::Slight,
         FileKind::Data => Suspicion::Certain,
 
         // Any word may be the name of an XML document's root.
+        FileKind::Xml if markup != Markup::Root && is_served_as_page => Suspicion::Strong,
         FileKind::Xml if markup != Markup::Root => return None,
         FileKind::Xml if page::is_xhtml(text) && !is_served_as_page => return None,
         FileKind::Xml => Suspicion::Certain,
