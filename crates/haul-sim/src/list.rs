@@ -214,7 +214,7 @@ impl ListMaker<'_> {
 
     fn row_named_by_server(&mut self, index: usize, mut file: WebFile) -> ListRow {
         let may_get_suffix = self.random.chance(self.clash_percent);
-        let name = if may_get_suffix { "report.pdf".into() } else { format!("paper{index}.pdf") };
+        let name = if may_get_suffix { "report.txt".into() } else { format!("paper{index}.txt") };
         file.serving.suggested_name = Some(name.clone());
         if may_get_suffix && file.size == SizeClass::Small && self.random.chance(70) {
             file.versions[0].bytes = noise(LOOKALIKE_LENGTH, self.random);

@@ -158,7 +158,8 @@ mod tests {
 
     #[test]
     fn not_modified_answers_only_a_conditional_request() {
-        let conditional = FetchRequest { saved_version: Some(Box::default()), ..ranged_request() };
+        let saved = Version { etag: Some("\"a\"".into()), ..Version::default() };
+        let conditional = FetchRequest { saved_version: Some(saved.into()), ..ranged_request() };
         assert_eq!(head_for(&conditional, 304, &[]).kind, ReplyKind::NotModified);
         assert_eq!(kind(304, &[]), ReplyKind::Refused(Cause::from(CauseKind::Status(304)).into()));
     }
