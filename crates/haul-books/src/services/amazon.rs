@@ -189,10 +189,16 @@ fn has_isbn(item: &Value, isbn: Isbn) -> bool {
     listed.chain([&item["asin"]]).filter_map(text).any(|id| id.parse() == Ok(isbn))
 }
 
+/// `role` is in the marketplace's language, so it counts only where there is no `roleType`.
+fn is_author(contributor: &Value) -> bool {
+    let role = contributor["roleType"].as_str().or(contributor["role"].as_str());
+    role.is_some_and(|role| role.eq_ignore_ascii_case("author"))
+}
+
 fn book(info: &Value) -> Book {
     let people = &info["byLineInfo"];
     let content = &info["contentInfo"];
-    let authors = list(&people["contributors"]).filter(|person| person["role"] == "Author");
+    let authors = list(&people["contributors"]).filter(|person| is_author(person));
     let date = text(&content["publicationDate"]["displayValue"]);
     Book {
         title: text(&info["title"]["displayValue"]),

@@ -203,6 +203,21 @@ fn amazon_is_asked_by_asin_and_searched_for_books_that_have_none() {
 }
 
 #[test]
+fn amazon_s_authors_are_found_in_any_marketplace_s_language() {
+    let contributors = json!([
+        {"name": "A", "role": "Autor", "roleType": "author"},
+        {"name": "B", "role": "Übersetzer", "roleType": "translator"},
+        {"name": "C", "role": "著", "roleType": "author"},
+        {"name": "D", "role": "Author"},
+    ]);
+    let item = json!({"asin": "0306406152", "itemInfo": {"byLineInfo": {"contributors": contributors}}});
+    let (_origin, service) = amazon("3.2", move |_, _| reply(200, json!({"itemsResult": {"items": [item]}})));
+    let answers = service.look_up(&["0306406152".parse().unwrap()], &Counting::default()).answers;
+    let Answer::Found(book) = &answers[0].1 else { panic!("{answers:?}") };
+    assert_eq!(book.authors, ["A", "C", "D"]);
+}
+
+#[test]
 fn amazon_s_refusals_mean_later_and_an_expired_token_is_replaced() {
     let (origin, service) = amazon("2.1", |request, _| match request.nth {
         1 => reply(401, json!({"type": "UnauthorizedException", "reason": "TokenExpired"})),
