@@ -12,6 +12,7 @@ mod connection;
 mod database;
 mod error;
 mod postgres;
+mod postgres_tls;
 mod sqlite;
 mod tx;
 mod value;

@@ -1,23 +1,17 @@
 //! PostgreSQL behind the common interface.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use postgres::config::{Host, SslMode};
 use postgres::error::SqlState;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, Config, SimpleQueryMessage, Statement};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
 use crate::connection::{SqlConnection, TxMode};
 use crate::error::{Error, Result};
+use crate::postgres_tls;
 use crate::value::Value;
 
 /// For connecting and for checking a connection, and the idle time before a keepalive. Chosen, not measured.
@@ -85,19 +79,6 @@ impl From<postgres::Error> for Error {
     }
 }
 
-fn tls(root: Option<&str>) -> std::result::Result<ClientConfig, Box<dyn std::error::Error>> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let Some(root) = root.filter(|root| *root != "system") else {
-        return Ok(builder.with_platform_verifier()?.with_no_client_auth());
-    };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(root)? {
-        roots.add(certificate?)?;
-    }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
-}
-
 impl PostgresConfig {
     /// No message repeats the URL, which may hold a password.
     pub(crate) fn parse(url: &str) -> Result<Self> {
@@ -115,25 +96,14 @@ impl PostgresConfig {
         let parsed = url.as_str().parse::<Config>();
         let mut config =
             parsed.map_err(|error| Error::Setting(format!("the database's URL is wrong: {}", reason(&error))))?;
-        let is_local = |host: &Host| match host {
-            Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
-            Host::Unix(_) => true,
-        };
-        let mode = match mode.as_deref() {
-            Some("disable") => SslMode::Disable,
-            None | Some("allow" | "prefer") if root.is_none() && config.get_hosts().iter().all(is_local) => {
-                SslMode::Disable
-            }
-            None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full") => SslMode::Require,
-            Some(_) => return Err(Error::Setting("the database's sslmode must be disable or verify-full".into())),
-        };
+        let (mode, verification) = postgres_tls::choose(mode.as_deref(), root.as_deref(), config.get_hosts())?;
         config.ssl_mode(mode).connect_timeout(TIMEOUT).tcp_user_timeout(TCP_TIMEOUT).keepalives_idle(TIMEOUT);
         if config.get_password().is_none()
             && let Some(password) = std::env::var_os("PGPASSWORD")
         {
             config.password(password.as_encoded_bytes());
         }
-        let tls = tls(root.as_deref())
+        let tls = postgres_tls::client_config(verification)
             .map_err(|error| Error::Setting(format!("cannot use the database's sslrootcert: {error}")))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
@@ -141,7 +111,9 @@ impl PostgresConfig {
     pub(crate) fn connect(&self) -> Result<Box<dyn SqlConnection>> {
         let client = self.config.connect(self.tls.clone()).map_err(|error| {
             let mut reason = reason(&error);
-            if error.to_string().contains("TLS") {
+            if reason.contains("not valid for name") {
+                reason += "; use a name that is in the certificate, or ?sslmode=verify-ca with sslrootcert=FILE";
+            } else if error.to_string().contains("TLS") {
                 reason +=
                     "; add ?sslrootcert=FILE to its URL to trust its authority, or ?sslmode=disable to do without TLS";
             }
@@ -212,6 +184,8 @@ impl SqlConnection for PostgresConnection {
 
 #[cfg(test)]
 mod tests {
+    use postgres::config::SslMode;
+
     use super::*;
 
     #[test]
