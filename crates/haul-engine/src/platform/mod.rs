@@ -5,3 +5,4 @@ pub(crate) mod executor;
 pub(crate) mod file_limit;
 pub(crate) mod os_disk;
 pub(crate) mod os_executor;
+mod system_calls;

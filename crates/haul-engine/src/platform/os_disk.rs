@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, RenameFlags, Stat, XattrFlags};
+use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, Stat, XattrFlags};
 use rustix::io::Errno;
 
 use super::disk::{Disk, DiskFile, FileSystem, IfTaken, Metadata, OpenMode, ReadAt, Stamp};
+use super::system_calls::{SystemCalls, TMPFS, has_working_syncfs};
 
-/// `TMPFS_MAGIC` of statfs(2).
-const TMPFS: u64 = 0x0102_1994;
 /// Several times the length of haul's own attribute.
 const LONGEST_ATTRIBUTE: usize = 2048;
 /// The umask takes away from these, as for any program.
@@ -26,12 +25,14 @@ pub struct OsFileSystem;
 struct OsDisk {
     path: PathBuf,
     root: File,
-    is_in_memory: bool,
+    file_system_type: Option<u32>,
+    calls: &'static SystemCalls,
 }
 
 struct OsFile {
     file: File,
     is_in_memory: bool,
+    calls: &'static SystemCalls,
 }
 
 fn stamp_of(stat: &Stat) -> Stamp {
@@ -41,14 +42,6 @@ fn stamp_of(stat: &Stat) -> Stamp {
     Stamp::new(stat.st_size as u64, modified)
 }
 
-fn sync_dir(dir: &File) -> io::Result<()> {
-    match dir.sync_all() {
-        // Some network file systems cannot sync a folder, and need not.
-        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
-        synced => synced,
-    }
-}
-
 impl FileSystem for OsFileSystem {
     fn create_folder(&self, path: &Path) -> io::Result<()> {
         let path = std::path::absolute(path)?;
@@ -56,47 +49,49 @@ impl FileSystem for OsFileSystem {
         fs::create_dir_all(&path)?;
         // A folder that may be written to but not read cannot be opened, and so cannot be synced.
         for parent in path.ancestors().skip(1).take(missing).filter_map(|parent| File::open(parent).ok()) {
-            sync_dir(&parent)?;
+            SystemCalls::REAL.sync(&parent)?;
         }
         Ok(rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?)
     }
 
     fn open_folder(&self, path: &Path) -> io::Result<Arc<dyn Disk>> {
-        let root = File::open(path)?;
-        let is_in_memory =
-            cfg!(target_os = "linux") && rustix::fs::fstatfs(&root).is_ok_and(|system| system.f_type as u64 == TMPFS);
-        Ok(Arc::new(OsDisk { path: path.into(), root, is_in_memory }))
+        Ok(Arc::new(OsDisk::open_with(path, &SystemCalls::REAL)?))
     }
 
     fn sync_file(&self, path: &Path) -> io::Result<()> {
-        File::open(path)?.sync_all()
+        SystemCalls::REAL.sync(&File::open(path)?)
     }
 }
 
 impl OsDisk {
-    fn rename_unless_taken(&self, from: &str, to: &str) -> rustix::io::Result<()> {
-        match rustix::fs::renameat_with(&self.root, from, &self.root, to, RenameFlags::NOREPLACE) {
-            // NFS and some FUSE file systems do not know the flag.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if self.metadata(to).is_ok() => Err(Errno::EXIST),
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => rustix::fs::renameat(&self.root, from, &self.root, to),
-            renamed => renamed,
+    fn open_with(path: &Path, calls: &'static SystemCalls) -> io::Result<Self> {
+        let root = File::open(path)?;
+        let file_system_type = (calls.file_system_type)(&root);
+        Ok(Self { path: path.into(), root, file_system_type, calls })
+    }
+
+    /// Moves a file within one file system.
+    fn rename_path(&self, from: &Path, to: &str, if_taken: IfTaken) -> rustix::io::Result<()> {
+        match if_taken {
+            IfTaken::Keep => self.calls.rename_unless_taken(&self.root, from, to.as_ref()),
+            IfTaken::Replace => rustix::fs::renameat(&self.root, from, &self.root, to),
         }
     }
 
     /// Moves a file into a subfolder on another file system. The copy is hidden until it is whole and synced.
     fn move_by_copying(&self, from: &str, to: &str, if_taken: IfTaken) -> io::Result<()> {
         let from = self.path.join(from);
-        let to = self.path.join(to);
-        let mut copy = tempfile::Builder::new().prefix(".haul-").tempfile_in(to.parent().unwrap_or(&self.path))?;
+        let target = std::path::absolute(self.path.join(to))?;
+        let mut copy = tempfile::Builder::new().prefix(".haul-").tempfile_in(target.parent().unwrap_or(&self.path))?;
         let mut original = File::open(&from)?;
         io::copy(&mut original, &mut copy)?;
-        copy.as_file().set_permissions(original.metadata()?.permissions())?;
-        copy.as_file().set_modified(original.metadata()?.modified()?)?;
-        copy.as_file().sync_all()?;
-        match if_taken {
-            IfTaken::Keep => copy.persist_noclobber(to)?,
-            IfTaken::Replace => copy.persist(to)?,
-        };
+        let metadata = original.metadata()?;
+        // exFAT has no permissions, and not every file system takes a date. The bytes are what matters.
+        let _ = copy.as_file().set_permissions(metadata.permissions());
+        let _ = copy.as_file().set_modified(metadata.modified()?);
+        self.calls.sync(copy.as_file())?;
+        self.rename_path(copy.path(), to, if_taken)?;
+        copy.disable_cleanup(true);
         fs::remove_file(from)
     }
 }
@@ -120,15 +115,11 @@ impl Disk for OsDisk {
             OpenMode::Create => OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC,
         };
         let file = rustix::fs::openat(&self.root, name, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW, FILE_PERMISSIONS)?;
-        Ok(Box::new(OsFile { file: file.into(), is_in_memory: self.is_in_memory }))
+        Ok(Box::new(OsFile { file: file.into(), is_in_memory: self.is_in_memory(), calls: self.calls }))
     }
 
     fn rename(&self, from: &str, to: &str, if_taken: IfTaken) -> io::Result<()> {
-        let renamed = match if_taken {
-            IfTaken::Keep => self.rename_unless_taken(from, to),
-            IfTaken::Replace => rustix::fs::renameat(&self.root, from, &self.root, to),
-        };
-        match renamed {
+        match self.rename_path(from.as_ref(), to, if_taken) {
             Err(Errno::XDEV) => self.move_by_copying(from, to, if_taken),
             renamed => Ok(renamed?),
         }
@@ -158,16 +149,14 @@ impl Disk for OsDisk {
     }
 
     fn sync_dir(&self, name: &str) -> io::Result<()> {
-        if name.is_empty() { sync_dir(&self.root) } else { sync_dir(&File::open(self.path.join(name))?) }
+        if name.is_empty() { self.calls.sync(&self.root) } else { self.calls.sync(&File::open(self.path.join(name))?) }
     }
 
-    #[cfg(target_os = "linux")]
     fn sync_all(&self) -> io::Result<()> {
-        Ok(rustix::fs::syncfs(&self.root)?)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn sync_all(&self) -> io::Result<()> {
+        if has_working_syncfs(self.file_system_type) {
+            #[cfg(target_os = "linux")]
+            return Ok(rustix::fs::syncfs(&self.root)?);
+        }
         Err(ErrorKind::Unsupported.into())
     }
 
@@ -178,7 +167,7 @@ impl Disk for OsDisk {
     }
 
     fn is_in_memory(&self) -> bool {
-        self.is_in_memory
+        self.file_system_type == Some(TMPFS)
     }
 
     fn capacity(&self) -> u64 {
@@ -227,7 +216,7 @@ impl DiskFile for OsFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
+        self.calls.sync(&self.file)
     }
 
     fn try_lock(&self) -> io::Result<bool> {
@@ -235,6 +224,78 @@ impl DiskFile for OsFile {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use haul_testkit::Folder;
+
+    use super::*;
+    use crate::platform::system_calls::FUSE;
+
+    thread_local! {
+        static FSYNCS: Cell<usize> = const { Cell::new(0) };
+    }
+
+    /// An SMB share as macOS mounts it.
+    const SMB: SystemCalls = SystemCalls {
+        full_sync: |_| Err(Errno::NOTSUP.into()),
+        fsync: |_| {
+            FSYNCS.set(FSYNCS.get() + 1);
+            Ok(())
+        },
+        ..SystemCalls::REAL
+    };
+
+    /// exFAT through FUSE.
+    const EXFAT: SystemCalls = SystemCalls {
+        rename_exclusively: |_, _, _| Err(Errno::INVAL),
+        file_system_type: |_| Some(FUSE),
+        ..SystemCalls::REAL
+    };
+
+    fn sync_a_file_and_its_folder(calls: &'static SystemCalls) -> io::Result<()> {
+        let folder = Folder::new();
+        let disk = OsDisk::open_with(folder.path(), calls)?;
+        disk.open("file", OpenMode::Create)?.sync()?;
+        disk.sync_dir("")
+    }
+
+    #[test]
+    fn without_a_full_sync_files_and_folders_get_an_fsync() {
+        sync_a_file_and_its_folder(&SMB).unwrap();
+        assert_eq!(FSYNCS.get(), 2);
+    }
+
+    #[test]
+    fn a_file_system_that_cannot_sync_is_used_but_a_sync_that_fails_is_an_error() {
+        sync_a_file_and_its_folder(&SystemCalls { fsync: |_| Err(Errno::INVAL.into()), ..SMB }).unwrap();
+        sync_a_file_and_its_folder(&SystemCalls { fsync: |_| Err(Errno::IO.into()), ..SMB }).unwrap_err();
+        sync_a_file_and_its_folder(&SystemCalls { full_sync: |_| Err(Errno::IO.into()), ..SMB }).unwrap_err();
+    }
+
+    #[test]
+    fn fuse_has_no_sync_of_the_whole_file_system() {
+        let folder = Folder::new();
+        let disk = OsDisk::open_with(folder.path(), &EXFAT).unwrap();
+        assert_eq!(disk.sync_all().unwrap_err().kind(), ErrorKind::Unsupported);
+    }
+
+    #[test]
+    fn without_an_exclusive_rename_a_free_name_is_taken_and_a_used_one_kept() {
+        for move_file in [OsDisk::rename, OsDisk::move_by_copying] {
+            let folder = Folder::new();
+            folder.write("part", "new");
+            folder.write("used", "mine");
+            let disk = OsDisk::open_with(folder.path(), &EXFAT).unwrap();
+            assert_eq!(move_file(&disk, "part", "used", IfTaken::Keep).unwrap_err().kind(), ErrorKind::AlreadyExists);
+            move_file(&disk, "part", "free", IfTaken::Keep).unwrap();
+            assert_eq!([folder.read("used"), folder.read("free")], [&b"mine"[..], b"new"]);
+            assert_eq!(disk.list("").unwrap().count(), 2);
         }
     }
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use haul_books::progress::ImportProgress;
 use haul_books::{ExportedBook, Import, ImportedRow};
 use haul_core::text::grouped;
+use haul_engine::internals::{FileSystem, OsFileSystem};
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use haul_lists::{Input, ListSource};
 use haul_queue::Latch;
@@ -73,7 +74,7 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
             let output = create_output(path, &list, flags)?;
             write_rows(&import, output.as_file(), format)?;
             let cannot_write = || format!("cannot write to {}", path.display());
-            output.as_file().sync_all().with_context(cannot_write)?;
+            OsFileSystem.sync_file(output.path()).with_context(cannot_write)?;
             output.persist(path).map_err(io::Error::from).with_context(cannot_write)?;
         }
     }
