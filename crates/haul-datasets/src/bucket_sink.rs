@@ -40,6 +40,11 @@ impl BucketSink {
     }
 }
 
+/// The result of a request for an item's object. An error fails the item alone if it can, and else stops the job.
+fn for_item<T>(bucket: &Bucket, result: crate::error::Result<T>) -> Result<T, SinkError> {
+    result.map_err(|error| bucket.blame_item_or_bucket(error).into())
+}
+
 fn stamp_of(object: &ObjectInfo) -> Stamp {
     Stamp::new(object.size, object.modified)
 }
@@ -67,7 +72,7 @@ impl Sink for BucketSink {
 
     /// Whoever else writes an object replaces its metadata, so one that has haul's is as haul left it.
     fn inspect(&self, name: &str, source: Option<&Source>) -> Result<Existing, SinkError> {
-        let Some(object) = self.bucket.head(name)? else { return Ok(Existing::Nothing) };
+        let Some(object) = for_item(&self.bucket, self.bucket.head(name))? else { return Ok(Existing::Nothing) };
         let stamp = stamp_of(&object);
         let (Some(source), Some(stored_source)) = (source, &object.metadata.source) else {
             return Ok(Existing::Foreign(stamp));
@@ -106,7 +111,7 @@ struct ObjectPart {
 impl ObjectPart {
     /// The condition under which only haul's own object with this stamp is replaced.
     fn unchanged_condition(&self, name: &str, stamp: Stamp) -> Result<PutCondition, SinkError> {
-        match self.bucket.head(name)? {
+        match for_item(&self.bucket, self.bucket.head(name))? {
             None => Ok(PutCondition::IfAbsent),
             Some(object) if object.metadata.source.is_some() && stamp_of(&object) == stamp => {
                 Ok(object.etag.map_or(PutCondition::Always, PutCondition::IfEtag))
@@ -118,7 +123,7 @@ impl ObjectPart {
 
 impl Part for ObjectPart {
     fn write(&mut self, _offset: u64, bytes: &[u8]) -> Result<(), SinkError> {
-        Ok(self.upload.append(bytes)?)
+        for_item(&self.bucket, self.upload.append(bytes))
     }
 
     fn commit(self: Box<Self>, commit: &Commit) -> Result<Committed, SinkError> {
@@ -127,7 +132,7 @@ impl Part for ObjectPart {
             Replace::IfUnchanged(stamp) => self.unchanged_condition(commit.file.name(), stamp)?,
             _ => PutCondition::IfAbsent,
         };
-        match self.upload.commit(Some(commit.crc32), condition)? {
+        match for_item(&self.bucket, self.upload.commit(Some(commit.crc32), condition))? {
             Written::Stored => Ok(Committed::default()),
             Written::NameTaken => Err(SinkError::NameTaken),
         }

@@ -6,6 +6,7 @@
 pub mod books;
 mod certificate;
 mod cloud;
+mod fake_s3;
 mod folder;
 mod http2;
 mod origin;
@@ -17,6 +18,7 @@ mod services;
 
 pub use certificate::Authority;
 pub use cloud::{Moto, S3, aws_variables};
+pub use fake_s3::{Conditions, FakeS3};
 pub use folder::Folder;
 pub use http2::Http2Origin;
 pub use origin::{Origin, OriginBuilder};

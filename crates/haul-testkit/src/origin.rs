@@ -116,6 +116,11 @@ impl Origin {
         format!("{}://{}{target}", if self.state.tls.is_some() { "https" } else { "http" }, self.addresses[host])
     }
 
+    /// The port of the first host.
+    pub fn port(&self) -> u16 {
+        self.addresses[0].port()
+    }
+
     /// The requests so far.
     pub fn log(&self) -> Vec<Request> {
         self.state.log.lock().iter().map(|entry| entry.0.clone()).collect()

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::io::{self, Read};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
@@ -16,13 +16,12 @@ use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{
-    Attribute, Attributes, ClientOptions, GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
-    RetryConfig, UpdateVersion,
+    Attribute, Attributes, ClientOptions, GetOptions, GetRange, ObjectStore, ObjectStoreExt, RetryConfig,
 };
 use tracing::{debug, trace};
 
 use super::fault::{BucketFault, classify};
-use super::file::{StoredFile, Written};
+use super::file::StoredFile;
 use super::outage::{OutageWatch, SILENCE, WarningHandler};
 use crate::error::{Error, Result};
 use crate::stop::StopSignal;
@@ -38,7 +37,10 @@ const FIRST_REQUEST_RETRIES: Duration = Duration::from_secs(1);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// A download that breaks this often in a row without a byte is given up. Chosen, not measured.
 const MOST_READ_BREAKS: u32 = 5;
-/// A name that is never stored, for requests that only test the bucket.
+/// A 409 ends when the other request on the key does, so it is retried this often and not waited for like an outage.
+/// Chosen, not measured.
+const MOST_CONFLICTS: u32 = 6;
+/// An empty object, for requests that only test the bucket.
 const PROBE_NAME: &str = ".haul/check";
 
 const SOURCE_KEY: &str = "haul-source";
@@ -91,19 +93,12 @@ pub(crate) struct ObjectInfo {
     pub(crate) metadata: ObjectMetadata,
 }
 
-/// Which object a write may replace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum PutCondition {
-    IfAbsent,
-    IfEtag(String),
-    Always,
-}
-
 /// The store's answer to a request.
 pub(super) enum BucketReply<T> {
     Success(T),
     Missing,
     ConditionFailed,
+    NotImplemented(String),
 }
 
 /// A prefix in a bucket. Every call blocks.
@@ -115,6 +110,11 @@ pub struct Bucket {
     /// `s3://BUCKET/PREFIX`.
     url: Arc<str>,
     prefix: Arc<str>,
+    /// The key of the object for tests. A subfolder uses that of its parent.
+    pub(super) probe: Path,
+    pub(super) provider: Provider,
+    /// Whether the store refuses a write whose condition does not hold, once that is known. Amazon's does.
+    pub(super) honours_conditions: Arc<OnceLock<bool>>,
     pub(super) outage: Arc<OutageWatch>,
     stop: StopSignal,
 }
@@ -126,6 +126,11 @@ pub(super) fn wait<T>(future: impl Future<Output = T>) -> T {
     pollster::block_on(tokio::task::unconstrained(future))
 }
 
+/// Parsed and not converted, which would put escapes into the key.
+fn key(prefix: &str, name: &str) -> Result<Path> {
+    Path::parse(format!("{prefix}/{name}")).map_err(|error| Error::Damaged(error.to_string()))
+}
+
 impl Bucket {
     /// Opens `BUCKET/PREFIX`, and checks that it can be listed.
     pub fn open(place: &str, variables: Variables) -> Result<Self> {
@@ -135,14 +140,16 @@ impl Bucket {
         if name.is_empty() || !name.bytes().all(is_name_byte) || Path::parse(&prefix).is_err() {
             return Err(Error::Setting("write the output as s3://BUCKET/PREFIX".into()));
         }
-        let builder = match haul_aws::endpoint(variables, "S3") {
+        let endpoint = haul_aws::endpoint(variables, "S3");
+        let provider = endpoint.as_deref().map_or(Provider::Amazon, Provider::at);
+        let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()));
+        let builder = match endpoint {
             Some(endpoint) if !url::Url::parse(&endpoint).is_ok_and(|url| url.has_host()) => {
                 return Err(Error::Setting("AWS_ENDPOINT_URL must be a URL, such as https://s3.example.org".into()));
             }
-            Some(endpoint) => haul_aws::builder(variables, Provider::Compatible).map(|it| it.with_endpoint(endpoint)),
-            None => haul_aws::builder(variables, Provider::Amazon),
+            Some(endpoint) => builder?.with_endpoint(endpoint),
+            None => builder?,
         };
-        let builder = builder.map_err(|error| Error::Setting(error.to_string()))?;
         let builder = builder.with_bucket_name(name).with_retry(RetryConfig { max_retries: 0, ..Default::default() });
         let client = |headers| {
             let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
@@ -153,7 +160,10 @@ impl Bucket {
             client: client(HeaderMap::new())?,
             if_absent_client: client(HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]))?,
             url: format!("s3://{name}/{prefix}").trim_end_matches('/').into(),
+            probe: key(&prefix, PROBE_NAME)?,
             prefix: prefix.into(),
+            provider,
+            honours_conditions: Arc::new(if provider == Provider::Amazon { true.into() } else { OnceLock::new() }),
             outage: Arc::new(OutageWatch::new(Arc::new(drop))),
             stop: StopSignal::default(),
         };
@@ -162,8 +172,7 @@ impl Bucket {
     }
 
     fn check_access(&self) -> Result<()> {
-        let path = self.path(PROBE_NAME)?;
-        let listing = self.retry(FIRST_REQUEST_RETRIES, || self.client.list_with_delimiter(Some(&path)));
+        let listing = self.retry(FIRST_REQUEST_RETRIES, || self.client.list_with_delimiter(Some(&self.probe)));
         match wait(async { tokio::time::timeout(FIRST_REQUEST_TIMEOUT, listing).await }) {
             Ok(reply) => self.expect_success(reply?).map(drop),
             Err(_) => Err(Error::Service(self.silence_message())),
@@ -183,9 +192,8 @@ impl Bucket {
         Self { url: format!("{}/{name}", self.url).into(), prefix, ..self.clone() }
     }
 
-    /// Parsed and not converted, which would put escapes into the key.
     pub(super) fn path(&self, name: &str) -> Result<Path> {
-        Path::parse(format!("{}/{name}", self.prefix)).map_err(|error| Error::Damaged(error.to_string()))
+        key(&self.prefix, name)
     }
 
     fn silence_message(&self) -> String {
@@ -203,12 +211,13 @@ impl Bucket {
             BucketReply::Success(_) => "success",
             BucketReply::Missing => "no such object",
             BucketReply::ConditionFailed => "the condition failed",
+            BucketReply::NotImplemented(_) => "not implemented",
         };
         trace!(action, key = %path, result, "got a reply from the bucket");
         Ok(reply)
     }
 
-    async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+    pub(super) async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {
         tokio::select! {
             biased;
             () = self.stop.stopped() => Err(Error::CANCELLED),
@@ -217,17 +226,25 @@ impl Bucket {
         }
     }
 
-    async fn retry<T, F>(&self, patience: Duration, request: impl Fn() -> F) -> Result<BucketReply<T>>
+    pub(super) async fn retry<T, F>(&self, patience: Duration, request: impl Fn() -> F) -> Result<BucketReply<T>>
     where
         F: Future<Output = object_store::Result<T>>,
     {
         let started_at = Instant::now();
         let mut failures = 0;
+        let mut conflicts = 0;
         let reply = loop {
             let why = match request().await.map_err(|error| classify(&self.url, &error)) {
                 Ok(value) => break BucketReply::Success(value),
                 Err(BucketFault::Missing) => break BucketReply::Missing,
                 Err(BucketFault::ConditionFailed) => break BucketReply::ConditionFailed,
+                Err(BucketFault::NotImplemented(why)) => break BucketReply::NotImplemented(why),
+                Err(BucketFault::Conflict(why)) if conflicts == MOST_CONFLICTS => return Err(Error::Service(why)),
+                Err(BucketFault::Conflict(why)) => {
+                    conflicts += 1;
+                    self.outage.handle_served(&self.url);
+                    why
+                }
                 Err(BucketFault::Permanent(error)) => return Err(error),
                 Err(BucketFault::Transient(why)) => why,
             };
@@ -250,10 +267,8 @@ impl Bucket {
     async fn watch_for_silence(&self) -> Infallible {
         loop {
             tokio::time::sleep(SILENCE).await;
-            if self.outage.take_probe()
-                && let Ok(path) = self.path(PROBE_NAME)
-            {
-                match tokio::time::timeout(SILENCE, self.client.head(&path)).await {
+            if self.outage.take_probe() {
+                match tokio::time::timeout(SILENCE, self.client.head(&self.probe)).await {
                     Err(_) => self.outage.handle_stuck(&self.silence_message()),
                     Ok(Ok(_)) => {}
                     Ok(Err(error)) => {
@@ -271,39 +286,27 @@ impl Bucket {
             BucketReply::Success(value) => Ok(value),
             BucketReply::Missing => Err(Error::Service(format!("{self}: the store answers 404 Not Found"))),
             BucketReply::ConditionFailed => Err(Error::Service(format!("{self}: an object changed while in use"))),
+            BucketReply::NotImplemented(why) => Err(Error::Service(why)),
+        }
+    }
+
+    fn unless_missing<T>(&self, reply: BucketReply<T>) -> Result<Option<T>> {
+        match reply {
+            BucketReply::Missing => Ok(None),
+            reply => self.expect_success(reply).map(Some),
         }
     }
 
     pub(crate) fn head(&self, name: &str) -> Result<Option<ObjectInfo>> {
         let path = self.path(name)?;
         let request = || self.client.get_opts(&path, GetOptions { head: true, ..GetOptions::default() });
-        let BucketReply::Success(found) = wait(self.send("head", &path, request))? else { return Ok(None) };
+        let Some(found) = self.unless_missing(wait(self.send("head", &path, request))?)? else { return Ok(None) };
         Ok(Some(ObjectInfo {
             size: found.meta.size,
             modified: found.meta.last_modified.timestamp_nanos_opt().unwrap_or_default(),
             metadata: ObjectMetadata::from_attributes(&found.attributes),
             etag: found.meta.e_tag,
         }))
-    }
-
-    pub(crate) fn put(
-        &self,
-        name: &str,
-        bytes: Bytes,
-        metadata: &ObjectMetadata,
-        condition: PutCondition,
-    ) -> Result<Written> {
-        let path = self.path(name)?;
-        let mode = match condition {
-            PutCondition::IfAbsent => PutMode::Create,
-            PutCondition::IfEtag(etag) => PutMode::Update(UpdateVersion { e_tag: Some(etag), version: None }),
-            PutCondition::Always => PutMode::Overwrite,
-        };
-        let options = PutOptions { mode, attributes: metadata.to_attributes(), ..PutOptions::default() };
-        match wait(self.send("put", &path, || self.client.put_opts(&path, bytes.clone().into(), options.clone())))? {
-            BucketReply::ConditionFailed => Ok(Written::NameTaken),
-            reply => self.expect_success(reply).map(|_| Written::Stored),
-        }
     }
 
     /// Copies an object inside the store, with its metadata.
@@ -315,9 +318,8 @@ impl Bucket {
 
     pub(crate) fn read(&self, name: &str) -> Result<Option<StoredFile>> {
         let path = self.path(name)?;
-        let BucketReply::Success(found) = wait(self.send("get", &path, || self.client.get(&path)))? else {
-            return Ok(None);
-        };
+        let reply = wait(self.send("get", &path, || self.client.get(&path)))?;
+        let Some(found) = self.unless_missing(reply)? else { return Ok(None) };
         let size = found.meta.size;
         let etag = found.meta.e_tag.clone();
         let pieces = found.into_stream();
@@ -352,7 +354,7 @@ impl Bucket {
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let path = self.path(name)?;
-        wait(self.send("delete", &path, || self.client.delete(&path))).map(drop)
+        self.unless_missing(wait(self.send("delete", &path, || self.client.delete(&path)))?).map(drop)
     }
 
     pub(super) fn remove_all(&self, folder: &str) -> Result<()> {
@@ -362,7 +364,7 @@ impl Bucket {
                 let paths = futures_util::stream::iter(paths.clone()).map(Ok).boxed();
                 self.client.delete_stream(paths).try_for_each(async |_| Ok(()))
             };
-            wait(self.send("delete", &folder, request)).map(drop)
+            self.unless_missing(wait(self.send("delete", &folder, request))?).map(drop)
         })
     }
 }
@@ -409,5 +411,40 @@ impl Read for ObjectReader {
             self.received += self.piece.len() as u64;
         }
         (&mut self.piece).reader().read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use haul_testkit::{Conditions, FakeS3, Origin, Reply};
+    use object_store::aws::AmazonS3ConfigKey;
+
+    use super::*;
+
+    #[test]
+    fn an_endpoint_goes_together_with_the_instance_s_role() {
+        let credentials =
+            r#"{"AccessKeyId":"role-key","SecretAccessKey":"s","Token":"t","Expiration":"2099-01-01T00:00:00Z"}"#;
+        let metadata_service = Origin::answering(move |request| match request.path() {
+            "/latest/api/token" => Reply::new(200, "token"),
+            "/latest/meta-data/iam/security-credentials/" => Reply::new(200, "role"),
+            "/latest/meta-data/iam/security-credentials/role" => Reply::new(200, credentials),
+            _ => Reply::status(404),
+        })
+        .start();
+        let s3 = FakeS3::start(Conditions::Honoured, |_| None);
+        let variables = |name: &str| match name {
+            "AWS_ENDPOINT_URL_S3" => Some(s3.origin.url("")),
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT" => Some(metadata_service.url("/")),
+            _ => None,
+        };
+        // Checked before any client exists, so that not even a failing test asks the real metadata service.
+        let builder = haul_aws::builder(&variables, Provider::Compatible).unwrap();
+        assert_eq!(builder.get_config_value(&AmazonS3ConfigKey::MetadataEndpoint), Some(metadata_service.url("")));
+
+        Bucket::open("bucket/run", &variables).unwrap();
+        let request = &s3.origin.log()[0];
+        assert!(request.header("authorization").unwrap().contains("Credential=role-key/"));
+        assert_eq!(request.header("x-amz-security-token"), Some("t"));
     }
 }

@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use haul_engine::internals::{FileSystem, OsFileSystem};
 
-use super::bucket::{Bucket, ObjectMetadata, PutCondition};
+use super::bucket::{Bucket, ObjectMetadata};
 use super::file::{IfExists, StoredFile, Written};
 use super::folder::{FileLock, FolderStore, HiddenFile};
 use super::outage::WarningHandler;
+use super::put::PutCondition;
 use super::upload::Upload;
 use crate::error::{Error, Result};
 use crate::stop::StopSignal;

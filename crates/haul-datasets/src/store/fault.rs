@@ -12,6 +12,10 @@ pub(super) enum BucketFault {
     Missing,
     /// The request's condition does not hold.
     ConditionFailed,
+    /// Another request on the same key has got in the way.
+    Conflict(String),
+    /// The store does not know the request, or one of its headers.
+    NotImplemented(String),
     /// The store is out of reach, failing or at a rate limit.
     Transient(String),
     /// A retry will not help.
@@ -39,6 +43,9 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
         (Some("InvalidAccessKeyId"), _) => wrong_setting("the access key is not known there"),
         (Some("SignatureDoesNotMatch"), _) => wrong_setting("the secret key is wrong"),
         (Some("ExpiredToken"), _) => wrong_setting("the credentials have expired"),
+        (Some("RequestTimeTooSkewed"), _) => wrong_setting("this machine's clock is too far from the store's"),
+        // A full bucket may still take an empty object, so it would pass for a refusal of each key.
+        (Some(code), _) if code.contains("QuotaExceeded") => wrong_setting("the bucket's quota is used up"),
         (Some("PermanentRedirect" | "AuthorizationHeaderMalformed"), _) => {
             wrong_setting("the bucket is not in AWS_REGION")
         }
@@ -48,21 +55,25 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
             refused(CauseKind::BadName, "the bucket does not take an object of this name")
         }
         (Some("EntityTooLarge"), _) => refused(CauseKind::TooLarge, "the bucket does not take an object this large"),
-        (Some("RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted"), _) => {
-            BucketFault::Transient(message)
-        }
+        // Both are 400s for an upload that the network has held up or cut.
+        (Some("RequestTimeout" | "IncompleteBody"), _) => BucketFault::Transient(message),
+        // Stores that keep objects as files answer 409 for a name that is a folder, as in `ExistingObjectIsDirectory`.
+        (Some(code), AlreadyExists { .. }) if code.contains("Exist") => BucketFault::ConditionFailed,
+        _ if status == Some(StatusCode::CONFLICT) => BucketFault::Conflict(message),
+        _ if status == Some(StatusCode::NOT_IMPLEMENTED) => BucketFault::NotImplemented(message),
         (_, NotFound { .. }) => BucketFault::Missing,
         (_, AlreadyExists { .. } | Precondition { .. }) => BucketFault::ConditionFailed,
-        _ if error.to_string().contains("/latest/api/token") => wrong_setting(&haul_aws::NoCredentials.to_string()),
+        _ if is_from_metadata_service(error) => wrong_setting(&haul_aws::NoCredentials.to_string()),
         _ if status.is_some_and(is_final) => BucketFault::Permanent(Error::Service(message)),
         _ => BucketFault::Transient(message),
     }
 }
 
+fn is_from_metadata_service(error: &object_store::Error) -> bool {
+    let text = error.to_string();
+    text.contains("/latest/api/token") || text.contains("/latest/meta-data/iam/")
+}
+
 fn is_final(status: StatusCode) -> bool {
-    match status {
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => false,
-        StatusCode::NOT_IMPLEMENTED => true,
-        status => status.is_client_error(),
-    }
+    status.is_client_error() && !matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
 }

@@ -6,13 +6,15 @@ mod fault;
 mod file;
 mod folder;
 mod outage;
+mod put;
 mod upload;
 
 pub use bucket::Bucket;
-pub(crate) use bucket::{ObjectInfo, ObjectMetadata, PutCondition};
+pub(crate) use bucket::{ObjectInfo, ObjectMetadata};
 pub use destination::Store;
 pub(crate) use destination::{NewFile, SpillFile};
 pub use file::{IfExists, StoredFile, Written};
 pub use folder::FileLock;
 pub use outage::WarningHandler;
+pub(crate) use put::PutCondition;
 pub(crate) use upload::Upload;

@@ -28,6 +28,10 @@ impl OutageWatch {
         Self { warn, state: Mutex::new(OutageState { served_at: now, probed_at: now, is_away: false }) }
     }
 
+    pub(super) fn warn(&self, warning: String) {
+        (self.warn)(warning);
+    }
+
     pub(super) fn is_away(&self) -> bool {
         self.state.lock().is_away
     }

@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use haul_aws::RUNTIME;
+use haul_aws::{Provider, RUNTIME};
+use haul_engine::{Cause, CauseKind};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{MultipartId, PutMultipartOptions};
 use tokio::task::JoinHandle;
 use tracing::debug;
 
-use super::bucket::{Bucket, BucketReply, ObjectMetadata, PutCondition, wait};
+use super::bucket::{Bucket, BucketReply, ObjectMetadata, wait};
 use super::file::Written;
+use super::put::PutCondition;
 use crate::error::{Error, Result};
 
 /// A file that is known to be no larger goes up in one request. Chosen, not measured.
@@ -27,6 +29,17 @@ const PARTS_PER_DOUBLING: usize = 2000;
 const PARTS_IN_FLIGHT: usize = 2;
 /// How long each of the two steps of an abort may take. Chosen, not measured.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The size of the part that follows `parts_before` others, in an object of `length` bytes.
+fn part_size(provider: Provider, length: Option<u64>, parts_before: usize) -> u64 {
+    match length {
+        Some(..=LARGEST_SINGLE_PUT) => LARGEST_SINGLE_PUT,
+        Some(length) => SMALLEST_PART.max(length.div_ceil(MOST_PARTS)),
+        // R2 completes an upload only if all parts but the last have one size. That leaves room for 78 GiB.
+        None if provider == Provider::R2 => SMALLEST_PART,
+        None => SMALLEST_PART << (parts_before / PARTS_PER_DOUBLING),
+    }
+}
 
 pub(crate) struct Upload {
     bucket: Bucket,
@@ -59,12 +72,7 @@ impl Upload {
     }
 
     fn part_size(&self) -> usize {
-        let size = match self.length {
-            Some(..=LARGEST_SINGLE_PUT) => LARGEST_SINGLE_PUT,
-            Some(length) => SMALLEST_PART.max(length.div_ceil(MOST_PARTS)),
-            None => SMALLEST_PART << (self.part_count() / PARTS_PER_DOUBLING),
-        };
-        size as usize
+        part_size(self.bucket.provider, self.length, self.part_count()) as usize
     }
 
     pub(crate) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
@@ -106,6 +114,10 @@ impl Upload {
 
     /// Starts to send the buffer as a part.
     fn send_part(&mut self) -> Result<()> {
+        if self.part_count() as u64 == MOST_PARTS {
+            let why = "the file is too large to go into the bucket when its length is not known beforehand";
+            return Err(Error::Refused(Cause::new(CauseKind::TooLarge, why)));
+        }
         let (path, id) = self.start_multipart()?;
         let bucket = self.bucket.clone();
         let number = self.part_count();
@@ -136,13 +148,12 @@ impl Upload {
         self.send_part()?;
         self.wait_for_parts(0)?;
         let bucket = &self.bucket;
-        // The library cannot complete an upload with `If-Match`, so the ETag is compared just before.
-        if let PutCondition::IfEtag(etag) = &condition
-            && bucket.head(&self.name)?.is_some_and(|object| object.etag.as_ref() != Some(etag))
-        {
+        // The library cannot complete an upload with `If-Match`, and some stores honour `If-None-Match` only on a PUT.
+        if !bucket.holds_now(&self.name, &condition)? {
             return Ok(Written::NameTaken);
         }
-        let client = if condition == PutCondition::IfAbsent { &bucket.if_absent_client } else { &bucket.client };
+        let is_conditional = condition == PutCondition::IfAbsent && bucket.honours_conditions()?;
+        let client = if is_conditional { &bucket.if_absent_client } else { &bucket.client };
         let request = || client.complete_multipart(&path, &id, self.sent_parts.clone());
         match wait(bucket.send("complete upload", &path, request))? {
             BucketReply::ConditionFailed => Ok(Written::NameTaken),
@@ -173,5 +184,28 @@ impl Drop for Upload {
             });
         }
         self.in_flight.iter().for_each(JoinHandle::abort);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn part_sizes(endpoint: &str, length: Option<u64>) -> Vec<u64> {
+        (0..MOST_PARTS as usize).map(|parts_before| part_size(Provider::at(endpoint), length, parts_before)).collect()
+    }
+
+    #[test]
+    fn parts_for_r2_are_equal_however_many_there_are() {
+        for length in [None, Some(17 << 20), Some(1 << 40)] {
+            let sizes = part_sizes("https://account.eu.r2.cloudflarestorage.com", length);
+            assert!(sizes.iter().all(|&size| size == sizes[0]), "{length:?}");
+            assert!(sizes.iter().sum::<u64>() >= length.unwrap_or(78 << 30), "{length:?}");
+        }
+    }
+
+    #[test]
+    fn elsewhere_parts_grow_to_hold_a_huge_file_of_unknown_length() {
+        assert!(part_sizes("https://store.test", None).iter().sum::<u64>() >= 480 << 30);
     }
 }

@@ -27,6 +27,7 @@ mod run;
 mod server;
 mod servers;
 mod shards;
+mod stores;
 mod updates;
 mod upgrade;
 mod usage;

@@ -135,6 +135,7 @@ impl Haul for Folder {
             .current_dir(self.path())
             .env_clear()
             .env("HOME", self.path())
+            .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
