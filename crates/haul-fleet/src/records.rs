@@ -18,6 +18,7 @@ const LOCK: &str = ".haul/fleet/lock";
 const CHUNKS: &str = ".haul/fleet/chunks";
 const UNREAD_LISTS: &str = ".haul/fleet/submitting";
 const ITEMS: &str = "items.jsonl";
+const HEARTBEAT: &str = "heartbeat";
 /// File names hold fingerprints of this many hex digits, so the number is part of the format.
 const FINGERPRINT_DIGITS: usize = 12;
 
@@ -28,6 +29,15 @@ struct Manifest {
     shards: bool,
     #[serde(default)]
     stamp: u32,
+}
+
+/// The sign of life of a worker that has outlasted its lease on a chunk.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Heartbeat {
+    /// Differs each time.
+    pub(crate) beat: u32,
+    /// The next one comes within this many seconds.
+    pub(crate) seconds: u64,
 }
 
 /// Counts of items that have ended.
@@ -162,6 +172,7 @@ pub(crate) struct ChunkFiles {
     pub(crate) sent_to: Vec<String>,
     /// The repeated tries that were begun, less those that were handed back through no fault of the chunk.
     pub(crate) lost_tries: i64,
+    pub(crate) has_heartbeat: bool,
 }
 
 impl ChunkFiles {
@@ -183,6 +194,7 @@ impl ChunkFiles {
             }
             ["begun", _] => self.lost_tries += 1,
             ["returned", _] => self.lost_tries -= 1,
+            [HEARTBEAT] => self.has_heartbeat = true,
             _ => {}
         }
     }
@@ -306,6 +318,16 @@ impl ChunkRecords {
 
     pub(crate) fn mark_try_returned(&self, id: &ChunkId, try_id: u32) -> Result<()> {
         self.store.write_hint(&id.file(format_args!("returned.{try_id}")))
+    }
+
+    pub(crate) fn store_heartbeat(&self, id: &ChunkId, heartbeat: Heartbeat) -> Result<()> {
+        let json = serde_json::to_vec(&heartbeat).expect("a heartbeat is numbers");
+        self.store.write(&id.file(HEARTBEAT), json, IfExists::Replace).map(drop)
+    }
+
+    /// A chunk's latest heartbeat. One that cannot be read counts as none.
+    pub(crate) fn heartbeat(&self, id: &ChunkId) -> Result<Option<Heartbeat>> {
+        Ok(self.store.read_all(&id.file(HEARTBEAT))?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
     /// Notes how many items a chunk has, and the fingerprint of the queue that has it.

@@ -18,8 +18,6 @@ const LONG_POLL: Duration = Duration::from_secs(1);
 /// A message that is nearly done may be all that holds back the next of its group, and not every queue ends a long
 /// poll when a group comes free. So running work gets this long to end before a long poll. Chosen, not measured.
 const WAIT_BEFORE_LONG_POLL: Duration = Duration::from_millis(300);
-/// SQS counts its messages approximately, so a queue must be seen empty twice in a row.
-const EMPTY_CHECKS: u32 = 2;
 
 /// The loop of a worker.
 pub struct Consumer {
@@ -31,7 +29,7 @@ pub struct Consumer {
     pub capacity: u64,
     /// Set it to hand every message back and return.
     pub stop: Latch,
-    /// Set it to return once the queue is empty.
+    /// Set it to return once the queue has seemed empty for as long as its counts can lag.
     pub exit_when_idle: Latch,
     /// Takes the failures of the queue that are retried.
     pub warn: Arc<dyn Fn(String) + Send + Sync>,
@@ -53,14 +51,15 @@ impl Consumer {
             latch.on_set(move || changes.notify())
         });
         let mut in_flight = Vec::<MessageInFlight>::new();
-        let mut empty_checks = 0;
+        let count_lag = self.queue.count_lag();
+        let mut empty_since = None;
         let mut failures = 0;
         let mut last_came_empty = false;
 
         thread::scope(|scope| {
             loop {
                 let changed = changes.listen();
-                if self.stop.is_set() || empty_checks == EMPTY_CHECKS {
+                if self.stop.is_set() {
                     return Ok(());
                 }
                 in_flight.retain(|message| !message.settled.is_set());
@@ -72,12 +71,15 @@ impl Consumer {
                 let may_exit = in_flight.is_empty() && self.exit_when_idle.is_set();
                 let seems_empty = may_exit && self.queue.is_empty().unwrap_or(false);
                 let is_short_poll = !in_flight.is_empty() && !last_came_empty;
-                let wait = if seems_empty || is_short_poll { Duration::ZERO } else { LONG_POLL };
+                // Only a long poll asks all of SQS's servers, so a short one is no sign of an empty queue.
+                let is_surely_empty = seems_empty && count_lag.is_zero();
+                let wait = if is_surely_empty || is_short_poll { Duration::ZERO } else { LONG_POLL };
                 let asked_at = Instant::now();
                 let delivery = match self.queue.receive_until(self.lease, wait, &changed) {
                     Ok(delivery) => delivery,
                     Err(error) if error.is_transient() => {
                         failures += 1;
+                        empty_since = None;
                         debug!(%error, failures, "cannot receive from the queue; will retry");
                         if failures == 1 {
                             (self.warn)(format!("{error}; trying again until it is back"));
@@ -92,11 +94,17 @@ impl Consumer {
                 };
                 failures = 0;
                 last_came_empty = delivery.is_none();
-                empty_checks = if seems_empty && last_came_empty { empty_checks + 1 } else { 0 };
+                if seems_empty && last_came_empty {
+                    if asked_at - *empty_since.get_or_insert(asked_at) >= count_lag {
+                        return Ok(());
+                    }
+                } else {
+                    empty_since = None;
+                }
 
                 if let Some(delivery) = delivery {
                     debug!(deliveries = delivery.count, "took a message from the queue");
-                    let lease = Arc::new(Lease::new(delivery, asked_at + self.lease, self.capacity, changes.clone()));
+                    let lease = Arc::new(Lease::new(delivery, asked_at, self.lease, self.capacity, changes.clone()));
                     let settled = Latch::default();
                     in_flight.push(MessageInFlight { lease: lease.clone(), settled: settled.clone() });
                     let work = work.clone();
@@ -114,7 +122,7 @@ impl Consumer {
     }
 
     fn work_on(&self, lease: &Arc<Lease>, work: impl FnOnce(&Lease) -> Disposition + Send + 'static) {
-        let keeper = LeaseKeeper { queue: &*self.queue, lease, duration: self.lease, stop: &self.stop };
+        let keeper = LeaseKeeper { queue: &*self.queue, lease, stop: &self.stop };
         if let Err(error) = keeper.run(work) {
             (self.warn)(format!("{error}; the chunk comes back when its lease ends"));
         }

@@ -12,7 +12,7 @@ use tracing::debug;
 
 use crate::error::Result;
 use crate::latch::{Latch, Notifier, Subscription};
-use crate::queue::{Delivery, Queue};
+use crate::queue::{Delivery, Extension, Queue};
 
 /// Work that has not ended this long after a stop is abandoned, and its message handed back. Chosen, not measured.
 const STOP_GRACE: Duration = Duration::from_millis(1500);
@@ -41,19 +41,30 @@ impl Disposition {
 pub struct Lease {
     /// The message.
     pub delivery: Delivery,
+    /// How long each renewal lasts.
+    pub duration: Duration,
     expires_at: Mutex<Instant>,
     weight: AtomicU64,
     lost: Latch,
+    overtime: Latch,
     /// Wakes the consumer when the weight changes.
     consumer: Notifier,
 }
 
 impl Lease {
-    pub(crate) fn new(delivery: Delivery, expires_at: Instant, weight: u64, consumer: Notifier) -> Self {
-        Self { delivery, expires_at: Mutex::new(expires_at), weight: weight.into(), lost: Latch::default(), consumer }
+    pub(crate) fn new(delivery: Delivery, from: Instant, duration: Duration, weight: u64, consumer: Notifier) -> Self {
+        Self {
+            delivery,
+            duration,
+            expires_at: Mutex::new(from + duration),
+            weight: weight.into(),
+            lost: Latch::default(),
+            overtime: Latch::default(),
+            consumer,
+        }
     }
 
-    /// Whether the work should go on: the lease has not expired, and the consumer is not stopping.
+    /// Whether the work should go on: the lease has not expired or is in overtime, and the consumer is not stopping.
     pub fn is_held(&self) -> bool {
         !self.lost.is_set() && !self.has_expired()
     }
@@ -62,6 +73,17 @@ impl Lease {
     /// not block. Keep the subscription for as long as the callback is wanted.
     pub fn on_lost(&self, callback: impl FnOnce() + Send + 'static) -> Subscription {
         self.lost.on_set(callback)
+    }
+
+    /// Whether the lease has reached the longest that its queue allows. The work goes on, since a new start would only
+    /// run into the same limit. But the queue is about to hand the message out again.
+    pub fn is_in_overtime(&self) -> bool {
+        self.overtime.is_set()
+    }
+
+    /// Runs `callback` when the lease goes [into overtime](Self::is_in_overtime). The callback must not block.
+    pub fn on_overtime(&self, callback: impl FnOnce() + Send + 'static) -> Subscription {
+        self.overtime.on_set(callback)
     }
 
     /// Sleeps for `duration`, but wakes at once if the lease is lost.
@@ -81,7 +103,12 @@ impl Lease {
     }
 
     fn has_expired(&self) -> bool {
-        Instant::now() >= *self.expires_at.lock()
+        self.deadline().is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// When the work must stop unless the lease is renewed.
+    fn deadline(&self) -> Option<Instant> {
+        if self.is_in_overtime() { None } else { Some(*self.expires_at.lock()) }
     }
 }
 
@@ -89,7 +116,6 @@ impl Lease {
 pub(crate) struct LeaseKeeper<'a> {
     pub(crate) queue: &'a dyn Queue,
     pub(crate) lease: &'a Arc<Lease>,
-    pub(crate) duration: Duration,
     pub(crate) stop: &'a Latch,
 }
 
@@ -123,7 +149,7 @@ impl LeaseKeeper<'_> {
                     debug!("the lease on a message is lost");
                     self.lease.lost.set();
                 }
-                let deadline = if self.lease.lost.is_set() { abandon_at } else { Some(*self.lease.expires_at.lock()) };
+                let deadline = if self.lease.lost.is_set() { abandon_at } else { self.lease.deadline() };
                 let wakeup = match deadline {
                     Some(deadline) => wakeups.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok(),
                     None => wakeups.recv().ok(),
@@ -145,23 +171,28 @@ impl LeaseKeeper<'_> {
     }
 
     fn renew_until(&self, work_ended: &Latch, on_refused: impl FnOnce()) {
-        let interval = self.duration / RENEWALS_PER_LEASE;
-        let mut renew_at = *self.lease.expires_at.lock() - self.duration + interval;
+        let duration = self.lease.duration;
+        let interval = duration / RENEWALS_PER_LEASE;
+        let mut renew_at = *self.lease.expires_at.lock() - duration + interval;
         while !work_ended.wait_timeout(renew_at.saturating_duration_since(Instant::now())) && !self.lease.has_expired()
         {
             let asked_at = Instant::now();
-            match self.queue.extend(&self.lease.delivery.receipt, self.duration) {
-                Ok(true) => {
-                    *self.lease.expires_at.lock() = asked_at + self.duration;
+            match self.queue.extend(&self.lease.delivery.receipt, duration) {
+                Ok(Extension::Granted) => {
+                    *self.lease.expires_at.lock() = asked_at + duration;
                     renew_at = asked_at + interval;
                 }
-                Ok(false) => {
+                Ok(Extension::LimitReached) => {
+                    debug!("the queue extends a lease no further; the work goes on without it");
+                    return self.lease.overtime.set();
+                }
+                Ok(Extension::Lost) => {
                     *self.lease.expires_at.lock() = asked_at;
                     return on_refused();
                 }
                 Err(error) => {
                     debug!(%error, "cannot renew a lease; will retry");
-                    renew_at = asked_at + self.duration / RENEWAL_RETRIES_PER_LEASE;
+                    renew_at = asked_at + duration / RENEWAL_RETRIES_PER_LEASE;
                 }
             }
         }
@@ -172,7 +203,7 @@ impl LeaseKeeper<'_> {
         match disposition {
             Disposition::Done => self.queue.acknowledge(receipt),
             // SQS may accept a stale receipt, which would end the lease of the message's new holder.
-            Disposition::RetryAfter(_) if self.lease.has_expired() => Ok(()),
+            Disposition::RetryAfter(_) if self.lease.has_expired() || self.lease.is_in_overtime() => Ok(()),
             Disposition::RetryAfter(delay) => {
                 debug!(?delay, "handing a message back to the queue");
                 self.queue.extend(receipt, delay).map(drop)

@@ -15,6 +15,6 @@ pub use consumer::Consumer;
 pub use error::{Error, Result};
 pub use latch::{CancellableWait, Latch, Notifier, Subscription};
 pub use lease::{Disposition, Lease};
-pub use queue::{Delivery, Message, Queue};
+pub use queue::{Delivery, Extension, Message, Queue};
 pub use sqs::SqsQueue;
 pub use table::TableQueue;

@@ -27,6 +27,17 @@ pub struct Delivery {
     pub count: u64,
 }
 
+/// What has come of a request to extend a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extension {
+    /// The lease ends when it was asked to.
+    Granted,
+    /// The lease has ended, and the message may be someone else's.
+    Lost,
+    /// The queue allows no lease this long. It runs out as it was, and the message is then handed out again.
+    LimitReached,
+}
+
 /// A durable queue. Times count in whole seconds.
 pub trait Queue: Send + Sync {
     /// Tells this queue from others.
@@ -43,12 +54,17 @@ pub trait Queue: Send + Sync {
         self.receive(lease, wait)
     }
 
-    /// Has a lease end after `time` from now, which may be sooner. Returns false if the lease is known to be lost.
-    fn extend(&self, receipt: &str, time: Duration) -> Result<bool>;
+    /// Has a lease end after `time` from now, which may be sooner.
+    fn extend(&self, receipt: &str, time: Duration) -> Result<Extension>;
 
     /// Removes a message. With a lease that was lost, this may do nothing.
     fn acknowledge(&self, receipt: &str) -> Result<()>;
 
-    /// Whether no message waits or is under a lease. The answer may be a little old.
+    /// Whether no message waits or is under a lease. The answer may be as old as [`Queue::count_lag`].
     fn is_empty(&self) -> Result<bool>;
+
+    /// How long a message can take to show in [`Queue::is_empty`].
+    fn count_lag(&self) -> Duration {
+        Duration::ZERO
+    }
 }

@@ -13,7 +13,7 @@ use tracing::{debug, trace};
 use url::Url;
 
 use crate::error::{Error, Result};
-use crate::queue::{Delivery, Message, Queue};
+use crate::queue::{Delivery, Extension, Message, Queue};
 
 /// SQS's limits on the messages in one request, and on the seconds of a long poll.
 const MAX_BATCH: usize = 10;
@@ -25,29 +25,41 @@ const SEND_RETRIES: u32 = 7;
 /// The attributes that count a queue's messages: waiting, leased and delayed.
 const COUNTS: [&str; 3] =
     ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible", "ApproximateNumberOfMessagesDelayed"];
+/// Amazon's reference for `GetQueueAttributes` allows the counts a minute to catch up with the last message.
+const AMAZON_COUNT_LAG: Duration = Duration::from_secs(60);
+/// The same for a server that is not Amazon's. Chosen, not measured.
+const OTHER_COUNT_LAG: Duration = Duration::from_secs(5);
 
 /// A FIFO queue at Amazon, or at anything that speaks its protocol.
 pub struct SqsQueue {
     url: String,
     endpoint: String,
+    provider: Provider,
     region: String,
     credentials: AwsCredentialProvider,
     client: HttpClient,
 }
 
-/// A request that failed, with the name that SQS gives the error if it has answered.
+/// A request that failed, with the name and the message that SQS gives the error if it has answered.
 struct SqsFailure {
     name: String,
+    message: String,
     error: Error,
 }
 
 impl From<Error> for SqsFailure {
     fn from(error: Error) -> Self {
-        Self { name: String::new(), error }
+        Self { name: String::new(), message: String::new(), error }
     }
 }
 
 impl SqsFailure {
+    /// SQS keeps a message invisible for at most 12 hours from its receipt. Only the message tells this refusal from
+    /// that of a stale receipt, by naming the parameter.
+    fn is_past_visibility_limit(&self) -> bool {
+        self.name.contains("InvalidParameterValue") && self.message.contains("VisibilityTimeout")
+    }
+
     fn is_stale_receipt(&self) -> bool {
         // A receipt whose time is over is an invalid parameter.
         ["ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidParameterValue"]
@@ -79,7 +91,7 @@ impl SqsQueue {
             .or_else(|| variables("AWS_DEFAULT_REGION"));
 
         let unusable = |error: object_store::Error| wrong(&haul_aws::root_cause(&error));
-        let provider = if endpoint.contains(".amazonaws.com") { Provider::Amazon } else { Provider::Compatible };
+        let provider = Provider::at(&endpoint);
         let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()))?;
         // object_store finds credentials only on behalf of a bucket.
         let store = builder.with_bucket_name("unused").build();
@@ -87,6 +99,7 @@ impl SqsQueue {
         let queue = Self {
             url: url.into(),
             endpoint: format!("{}/", endpoint.trim_end_matches('/')),
+            provider,
             region: region.unwrap_or_else(|| "us-east-1".into()),
             credentials: store.map_err(unusable)?.credentials().clone(),
             client: ReqwestConnector::default().connect(&options).map_err(unusable)?,
@@ -120,7 +133,8 @@ impl SqsQueue {
             return Ok(reply);
         }
         let name = reply["__type"].as_str().and_then(|name| name.rsplit('#').next()).unwrap_or_default().to_owned();
-        let why = match reply["message"].as_str().or(reply["Message"].as_str()) {
+        let message = reply["message"].as_str().or(reply["Message"].as_str());
+        let why = match message {
             _ if name.contains("QueueDoesNotExist") || name.contains("NonExistentQueue") => {
                 "there is no such queue".into()
             }
@@ -133,6 +147,7 @@ impl SqsQueue {
             !status.is_client_error() || status == 429 || name.contains("Throttl") || name == "OverLimit";
         Err(SqsFailure {
             name,
+            message: message.unwrap_or_default().into(),
             error: if is_transient { Error::Unavailable(about_queue(why)) } else { Error::Setting(about_queue(why)) },
         })
     }
@@ -196,12 +211,13 @@ impl Queue for SqsQueue {
         }))
     }
 
-    fn extend(&self, receipt: &str, time: Duration) -> Result<bool> {
+    fn extend(&self, receipt: &str, time: Duration) -> Result<Extension> {
         match self
             .call("ChangeMessageVisibility", json!({"ReceiptHandle": receipt, "VisibilityTimeout": time.as_secs()}))
         {
-            Ok(_) => Ok(true),
-            Err(failure) if failure.is_stale_receipt() => Ok(false),
+            Ok(_) => Ok(Extension::Granted),
+            Err(failure) if failure.is_past_visibility_limit() => Ok(Extension::LimitReached),
+            Err(failure) if failure.is_stale_receipt() => Ok(Extension::Lost),
             Err(failure) => Err(failure.error),
         }
     }
@@ -217,5 +233,9 @@ impl Queue for SqsQueue {
         let reply =
             self.call("GetQueueAttributes", json!({"AttributeNames": COUNTS})).map_err(|failure| failure.error)?;
         Ok(COUNTS.iter().all(|count| reply["Attributes"][count].as_str().is_none_or(|count| count == "0")))
+    }
+
+    fn count_lag(&self) -> Duration {
+        if self.provider == Provider::Amazon { AMAZON_COUNT_LAG } else { OTHER_COUNT_LAG }
     }
 }

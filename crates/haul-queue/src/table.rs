@@ -6,7 +6,7 @@ use haul_db::{Database, Tx, params};
 
 use crate::error::Result;
 use crate::latch::{Latch, Notifier};
-use crate::queue::{Delivery, Message, Queue};
+use crate::queue::{Delivery, Extension, Message, Queue};
 
 /// How often the table is polled for what other processes have changed. This process's own changes wake a receiver at
 /// once. Chosen, not measured.
@@ -112,11 +112,12 @@ impl Queue for TableQueue {
         }
     }
 
-    fn extend(&self, receipt: &str, time: Duration) -> Result<bool> {
+    fn extend(&self, receipt: &str, time: Duration) -> Result<Extension> {
         self.change(|tx| {
-            let Some((_, group)) = leased(tx, receipt)? else { return Ok(false) };
+            let Some((_, group)) = leased(tx, receipt)? else { return Ok(Extension::Lost) };
             let due = tx.now() + time.as_millis() as i64;
-            tx.execute("UPDATE queue_group SET due = $2 WHERE name = $1", params![&*group, due]).map(|_| true)
+            tx.execute("UPDATE queue_group SET due = $2 WHERE name = $1", params![&*group, due])?;
+            Ok(Extension::Granted)
         })
     }
 

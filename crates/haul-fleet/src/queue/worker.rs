@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tracing::debug;
 
 use super::message::{ChunkMessage, queue_error};
+use super::overtime::{wait_for_earlier_worker, with_heartbeat};
 use crate::observer::Observer;
 use crate::options::{ChunkOptions, Layout};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords};
@@ -190,12 +191,19 @@ fn abandon(mut items: Vec<StoredItem>, why: &str) -> Vec<StoredItem> {
 impl DeliveredChunk<'_> {
     /// Sees to it that the chunk has a report.
     fn finish(&self) -> Result<()> {
-        let files = self.records.chunk(&self.id)?;
+        let mut files = self.records.chunk(&self.id)?;
+        if files.report.is_none() && files.has_heartbeat {
+            debug!(chunk = self.message.chunk, "waiting for a worker that has outlasted its lease on the chunk");
+            self.set_demand(0);
+            wait_for_earlier_worker(self.records, &self.id, self.lease)?;
+            files = self.records.chunk(&self.id)?;
+        }
         if files.report.is_some() {
             debug!(chunk = self.message.chunk, "the chunk has a report already");
             self.records.sync_chunk(&self.id)?;
         } else {
-            let report = self.results(&files).and_then(|items| self.records.store_report(&self.id, 0, &items));
+            let work = || self.records.store_report(&self.id, 0, &self.results(&files)?);
+            let report = with_heartbeat(self.records, &self.id, self.lease, work);
             let counts = report.as_ref().ok().map(|report| report.counts);
             self.worker.observer.chunk_ended(&self.message.to, self.message.chunk, counts);
             match report {

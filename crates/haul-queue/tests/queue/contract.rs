@@ -4,7 +4,7 @@ use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use haul_db::Database;
-use haul_queue::{Consumer, Delivery, Disposition, Latch, Queue, TableQueue};
+use haul_queue::{Consumer, Delivery, Disposition, Extension, Latch, Queue, TableQueue};
 use haul_testkit::{Folder, Moto, Postgres};
 use parking_lot::Mutex;
 
@@ -43,11 +43,11 @@ fn a_lease_ends_unless_it_is_extended(queue: &dyn Queue) {
     let lost = take(queue, SECOND);
     let held = take(queue, 2 * SECOND);
     assert_eq!((&*held.body, lost.count, held.count), ("leased", 1, 2));
-    assert!(queue.extend(&held.receipt, LONG).unwrap());
+    assert_eq!(queue.extend(&held.receipt, LONG).unwrap(), Extension::Granted);
     assert!(queue.receive(LONG, 3 * SECOND).unwrap().is_none());
-    assert!(queue.extend(&held.receipt, Duration::ZERO).unwrap());
+    assert_eq!(queue.extend(&held.receipt, Duration::ZERO).unwrap(), Extension::Granted);
     queue.acknowledge(&take(queue, LONG).receipt).unwrap();
-    assert!(!queue.extend(&held.receipt, LONG).unwrap());
+    assert_eq!(queue.extend(&held.receipt, LONG).unwrap(), Extension::Lost);
 }
 
 fn consumers_share_the_work_and_keep_their_leases(queue: &Arc<dyn Queue>) {
@@ -104,7 +104,9 @@ fn groups_take_turns_and_a_lost_lease_has_no_say(queue: &dyn Queue) {
     let held = take(queue, LONG);
     queue.acknowledge(&lost.receipt).unwrap();
     assert!(
-        !queue.extend(&lost.receipt, Duration::ZERO).unwrap() && has_nothing_due(queue) && !queue.is_empty().unwrap()
+        queue.extend(&lost.receipt, Duration::ZERO).unwrap() == Extension::Lost
+            && has_nothing_due(queue)
+            && !queue.is_empty().unwrap()
     );
     queue.acknowledge(&held.receipt).unwrap();
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use haul_queue::Error;
-use haul_queue::{Queue, SqsQueue};
+use haul_queue::{Extension, Queue, SqsQueue};
 use haul_testkit::{Origin, Reply, Request};
 use serde_json::{Value, json};
 
@@ -55,7 +55,22 @@ fn an_empty_reply_is_no_message_and_a_stale_receipt_no_error() {
     });
     let queue = queue.unwrap();
     assert!(queue.receive(Duration::from_secs(5), Duration::ZERO).unwrap().is_none());
-    assert!(!queue.extend("old", Duration::ZERO).unwrap() && queue.acknowledge("old").is_ok());
+    assert_eq!(queue.extend("old", Duration::ZERO).unwrap(), Extension::Lost);
+    queue.acknowledge("old").unwrap();
+}
+
+#[test]
+fn the_limit_of_twelve_hours_is_told_from_a_stale_receipt() {
+    let too_long = "Value 30 for parameter VisibilityTimeout is invalid. Reason: beyond the limit [43200 seconds]";
+    let stale = "Value r for parameter ReceiptHandle is invalid. Reason: not available for visibility timeout change";
+    for (message, expected) in [(too_long, Extension::LimitReached), (stale, Extension::Lost)] {
+        let refusal = json!({"__type": "com.amazonaws.sqs#InvalidParameterValueException", "message": message});
+        let (_origin, queue) = open(move |request| match request.nth {
+            0 => Reply::new(200, "{}"),
+            _ => Reply::new(400, refusal.to_string()),
+        });
+        assert_eq!(queue.unwrap().extend("r", Duration::from_secs(30)).unwrap(), expected);
+    }
 }
 
 #[test]

@@ -218,6 +218,9 @@ impl Downloads {
         let stop = StopSignal::default();
         let on_lost = stop.clone();
         let _subscription = lease.on_lost(move || on_lost.stop());
+        // The message's next holder would void this lease anyway. A chunk that is handed back does not count as lost.
+        let in_overtime = stop.clone();
+        let _overtime_subscription = lease.on_overtime(move || in_overtime.stop());
         let files = &*self.files;
         let store = files.of(chunk.job);
         let mut contents = if chunk.is_resumed { BucketContents::SomeObjects } else { BucketContents::Nothing };

@@ -21,6 +21,7 @@ mod lists;
 mod log;
 mod names;
 mod pipes;
+mod queue_limits;
 mod records;
 mod refused_ranges;
 mod run;
