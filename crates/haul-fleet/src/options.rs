@@ -29,6 +29,9 @@ pub struct ListOptions {
     pub label: String,
     /// What the output holds.
     pub layout: Layout,
+    /// Makes the shards uniform: every file has this extension, every sample has the same fields, and no shard is
+    /// empty. The output's records keep it for later runs.
+    pub uniform_extension: Option<String>,
     /// The most items in a chunk.
     pub chunk_size: u64,
     /// Whether a row without a name gets its URL's whole path.
@@ -41,7 +44,7 @@ impl ListOptions {
     /// The options that `haul get` has by default.
     pub fn new(label: impl Into<String>, layout: Layout) -> Self {
         let chunk_size = layout.default_chunk_size();
-        Self { label: label.into(), layout, chunk_size, keep_paths: false, retry_failed: true }
+        Self { label: label.into(), layout, uniform_extension: None, chunk_size, keep_paths: false, retry_failed: true }
     }
 }
 

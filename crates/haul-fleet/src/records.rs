@@ -10,9 +10,11 @@ use haul_datasets::shard::ShardId;
 use haul_datasets::{Error, FileLock, IfExists, ItemResult, Result, Store, StoredItem, Written};
 use serde::{Deserialize, Serialize};
 
-use crate::options::Layout;
+use crate::options::{Layout, ListOptions};
 
 const FORMAT: u64 = 1;
+/// Only an output with uniform shards has this format, so that a haul which cannot pack those leaves it alone.
+const UNIFORM_FORMAT: u64 = 2;
 const MANIFEST: &str = ".haul/fleet/run.json";
 const LOCK: &str = ".haul/fleet/lock";
 const CHUNKS: &str = ".haul/fleet/chunks";
@@ -29,6 +31,8 @@ struct Manifest {
     shards: bool,
     #[serde(default)]
     stamp: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uniform_extension: Option<String>,
 }
 
 /// The sign of life of a worker that has outlasted its lease on a chunk.
@@ -221,6 +225,8 @@ pub struct ChunkRecords {
     pub layout: Layout,
     /// Tells these records from earlier ones in the same place.
     pub(crate) stamp: u32,
+    /// See [`ListOptions::uniform_extension`].
+    pub(crate) uniform_extension: Option<String>,
 }
 
 impl ChunkRecords {
@@ -228,21 +234,30 @@ impl ChunkRecords {
     pub fn open(store: &Store) -> Result<Option<Self>> {
         let Some(manifest) = store.read_all(MANIFEST)? else { return Ok(None) };
         match serde_json::from_slice(&manifest) {
-            Ok(Manifest { format: FORMAT, shards, stamp }) => {
+            Ok(Manifest { format: FORMAT | UNIFORM_FORMAT, shards, stamp, uniform_extension }) => {
                 let layout = if shards { Layout::Shards } else { Layout::Files };
-                Ok(Some(Self { store: store.clone(), layout, stamp }))
+                Ok(Some(Self { store: store.clone(), layout, stamp, uniform_extension }))
             }
             Ok(_) => Err(Error::Setting(format!("the records in {store} are from a newer haul; upgrade this one"))),
             Err(_) => Err(Error::Damaged(format!("{store}/{MANIFEST} is damaged"))),
         }
     }
 
+    pub(crate) fn has_uniform_shards(&self) -> bool {
+        self.uniform_extension.is_some()
+    }
+
     /// Starts an output's records. If another run has just done so, these are its records.
-    pub(crate) fn create(store: &Store, layout: Layout) -> Result<Self> {
+    pub(crate) fn create(store: &Store, list: &ListOptions) -> Result<Self> {
+        let layout = list.layout;
         let stamp = fastrand::u32(..);
-        let manifest = Manifest { format: FORMAT, shards: layout == Layout::Shards, stamp };
+        let uniform_extension = list.uniform_extension.clone();
+        let format = if uniform_extension.is_some() { UNIFORM_FORMAT } else { FORMAT };
+        let manifest = Manifest { format, shards: layout == Layout::Shards, stamp, uniform_extension };
         match store.write(MANIFEST, serde_json::to_vec(&manifest).expect("a manifest is plain"), IfExists::Keep)? {
-            Written::Stored => Ok(Self { store: store.clone(), layout, stamp }),
+            Written::Stored => {
+                Ok(Self { store: store.clone(), layout, stamp, uniform_extension: manifest.uniform_extension })
+            }
             Written::NameTaken => {
                 Self::open(store)?.ok_or_else(|| Error::Damaged(format!("{store}/{MANIFEST} cannot be read")))
             }

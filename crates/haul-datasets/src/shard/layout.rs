@@ -82,16 +82,38 @@ impl ShardId {
         }
         format!("{}\n", Value::Object(fields)).into()
     }
+
+    /// Reads the report of a chunk that has no shard, since all of its `items` failed, and returns them with their
+    /// causes. Returns `None` for a report that says anything else.
+    pub fn read_failures(self, report: &[u8], items: &[StoredItem]) -> Option<Vec<StoredItem>> {
+        let mut lines = serde_json::Deserializer::from_slice(report).into_iter::<Value>();
+        let mut failed = Vec::new();
+        for (line, item) in items.iter().enumerate() {
+            let fields = lines.next()?.ok()?;
+            if fields["key"] != self.key(line) || fields["status"] != "failed" {
+                return None;
+            }
+            let code = fields["cause_code"].as_str()?.into();
+            let cause = fields["cause"].as_str()?.into();
+            failed.push(StoredItem { result: Some(ItemResult::Failed { code, cause }), ..item.clone() });
+        }
+        lines.next().is_none().then_some(failed)
+    }
 }
 
-/// The field that holds the file itself. Readers decode by it, and `json` is taken.
-pub(super) fn file_field(name: &str) -> String {
-    let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let is_usable = (1..=LONGEST_EXTENSION).contains(&extension.len())
-        && extension.bytes().all(|byte| byte.is_ascii_alphanumeric());
+/// Whether a file can have this extension in a shard.
+pub fn is_usable_extension(extension: &str) -> bool {
+    (1..=LONGEST_EXTENSION).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
+/// The field that holds the file called `name`: the extension that all share, or else its own. Readers decode by it,
+/// and `json` is taken.
+pub(super) fn file_field(name: &str, uniform_extension: Option<&str>) -> String {
+    let own_extension = Path::new(name).extension().unwrap_or_default().to_string_lossy();
+    let extension = uniform_extension.unwrap_or(&own_extension).to_ascii_lowercase();
     if extension == JSON_FIELD {
         "data.json".into()
-    } else if is_usable {
+    } else if is_usable_extension(&extension) {
         extension
     } else {
         "bin".into()

@@ -6,7 +6,7 @@ mod reader;
 mod sink;
 mod writer;
 
-pub use layout::ShardId;
+pub use layout::{ShardId, is_usable_extension};
 pub use reader::{ShardSample, ShardScan, scan};
 pub use sink::{ShardSink, ShardSlot};
 pub use writer::{PackedShard, ShardWriter};

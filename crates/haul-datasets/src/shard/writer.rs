@@ -23,14 +23,18 @@ pub struct ShardWriter {
     id: ShardId,
     /// What the headers of all members share.
     header: tar::Header,
+    uniform_extension: Option<String>,
     file: NewFile,
     buffer: Vec<u8>,
+    has_samples: bool,
     metadata_crc32s: BTreeMap<usize, u32>,
 }
 
 /// A shard that has all of its samples.
 pub struct PackedShard {
     file: NewFile,
+    /// Whether it has any.
+    pub has_samples: bool,
     /// The [`StoredItem::metadata_crc32`] of each sample that was added, by its line.
     pub metadata_crc32s: BTreeMap<usize, u32>,
 }
@@ -49,10 +53,18 @@ impl ShardWriter {
             owner: owner.into(),
             id,
             header,
+            uniform_extension: None,
             file: store.create(&id.tar_name(), owner)?,
             buffer: Vec::new(),
+            has_samples: false,
             metadata_crc32s: BTreeMap::new(),
         })
+    }
+
+    /// Gives all samples the same fields, as Hugging Face's loader requires: each file goes under `extension`, and a
+    /// row without a caption gets an empty one.
+    pub fn make_uniform(&mut self, extension: &str) {
+        self.uniform_extension = Some(extension.into());
     }
 
     /// Copies whole samples from the shard that this one is to replace. `spans` say where they are in it.
@@ -60,6 +72,7 @@ impl ShardWriter {
         if spans.is_empty() {
             return Ok(());
         }
+        self.has_samples = true;
         let name = self.id.tar_name();
         let changed = || Error::Damaged(format!("{name} changed while it was being repaired"));
         let mut old = BufReader::with_capacity(READ_SIZE, self.store.read(&name)?.ok_or_else(changed)?.reader);
@@ -77,8 +90,9 @@ impl ShardWriter {
 
     /// Adds the members of a done item side by side, its file first.
     pub(super) fn add_sample(&mut self, line: usize, item: &StoredItem, file: impl BufRead) -> Result<()> {
+        self.has_samples = true;
         let key = self.id.key(line);
-        let field = file_field(&item.name);
+        let field = file_field(&item.name, self.uniform_extension.as_deref());
         self.add_member(&format!("{key}.{field}"), item.size().unwrap_or_default(), file)?;
 
         let mut crc32 = crc32fast::Hasher::new();
@@ -86,7 +100,8 @@ impl ShardWriter {
         crc32.update(&json);
         self.add_member(&format!("{key}.{JSON_FIELD}"), json.len() as u64, &json[..])?;
         let caption = item.columns.iter().find(|(heading, _)| heading.eq_ignore_ascii_case("caption"));
-        if let Some((_, caption)) = caption
+        let empty_caption = self.uniform_extension.is_some().then_some("");
+        if let Some(caption) = caption.map(|(_, cell)| cell.as_str()).or(empty_caption)
             && field != CAPTION_FIELD
         {
             crc32.update(caption.as_bytes());
@@ -121,7 +136,7 @@ impl ShardWriter {
     pub(super) fn finish(mut self) -> Result<PackedShard> {
         self.buffer.extend_from_slice(&END_MARKER);
         self.file.append(&self.buffer)?;
-        Ok(PackedShard { file: self.file, metadata_crc32s: self.metadata_crc32s })
+        Ok(PackedShard { file: self.file, has_samples: self.has_samples, metadata_crc32s: self.metadata_crc32s })
     }
 }
 

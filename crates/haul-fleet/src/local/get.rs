@@ -65,7 +65,7 @@ fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
     monitor: &LocalMonitor,
     tasks: &TaskSender,
 ) -> Result<Option<Error>> {
-    let records = open_records(&options.store, options.list.layout, &options.run.fetch)?;
+    let records = open_records(&options.store, &options.list, &options.run.fetch)?;
     records.store.sweep_writes();
     let mut chunks = records.chunks()?;
     if records.layout == Layout::Shards {
@@ -100,9 +100,7 @@ fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
 fn report_stored_shards(records: &ChunkRecords, chunks: &mut BTreeMap<ChunkId, ChunkFiles>) -> Result<()> {
     for (id, files) in chunks.iter_mut().filter(|(_, files)| files.report.is_none()) {
         let Some(number) = id.number() else { continue };
-        if records.store.exists(&records.shard(number).tar_name())?
-            && let Some(items) = adopt_shard(records, number)?
-        {
+        if let Some(items) = adopt_shard(records, number)? {
             files.report = Some(records.store_report(id, 0, &items)?);
         }
     }

@@ -61,7 +61,8 @@ pub(crate) struct Plan {
 }
 
 /// Opens an output's records or starts them, and refuses an output that holds something else.
-pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &ChunkOptions) -> Result<ChunkRecords> {
+pub(crate) fn open_records(store: &Store, list: &ListOptions, fetch: &ChunkOptions) -> Result<ChunkRecords> {
+    let layout = list.layout;
     let first_shard = ShardId { number: 0, stamp: 0 }.tar_name();
     // Looked for before the records, since a run that is under way stores its records before any shard.
     let has_shards = layout == Layout::Shards && !fetch.overwrite && store.exists(&first_shard)?;
@@ -71,7 +72,7 @@ pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &ChunkOptions) 
             let why = format!("{store} has shards that haul has no records of; use --overwrite to replace them");
             return Err(Error::Setting(why));
         }
-        None => ChunkRecords::create(store, layout)?,
+        None => ChunkRecords::create(store, list)?,
     };
     match (records.layout, layout) {
         (Layout::Files, Layout::Shards) => {
@@ -79,6 +80,10 @@ pub(crate) fn open_records(store: &Store, layout: Layout, fetch: &ChunkOptions) 
         }
         (Layout::Shards, Layout::Files) => {
             Err(Error::Setting(format!("{store} holds shards; add --shards, or choose another place")))
+        }
+        _ if list.uniform_extension.is_some() && list.uniform_extension != records.uniform_extension => {
+            let why = format!("{store} holds shards that were packed without this --uniform-shards");
+            Err(Error::Setting(format!("{why}; leave it out, or choose another place")))
         }
         _ => Ok(records),
     }

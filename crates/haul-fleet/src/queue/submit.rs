@@ -49,7 +49,7 @@ impl Submission<'_> {
         let Some(_lock) = ChunkRecords::try_lock(&store)? else {
             return Err(Error::Setting(format!("another run is writing to {store}; run this one after it")));
         };
-        let records = open_records(&store, self.list.layout, &self.fetch)?;
+        let records = open_records(&store, &self.list, &self.fetch)?;
         let chunks = records.chunks()?;
         let mut sender = QueueSender {
             submission: self,

@@ -2,6 +2,9 @@
 //!
 //! Of several runs that pack one chunk, the first to commit wins, and the chunk's report is made to agree with that
 //! shard. Otherwise a worker that wakes past its lease could replace it with a poorer one.
+//!
+//! A chunk without a good row gives an empty shard, so that the numbers have no gaps. Among uniform shards it has only
+//! the report, since Hugging Face's loader learns the fields from the first shard and fails if that is empty.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,13 +22,19 @@ use crate::records::{ChunkId, ChunkRecords};
 enum ShardFound {
     Nothing,
     Own(ShardScan),
+    /// Among uniform shards, a report with no tar beside it.
+    OnlyReport(Vec<u8>),
     Foreign,
 }
 
-fn look_for_shard(store: &Store, id: ShardId, attempt: ChunkTry) -> Result<ShardFound> {
-    // haul stores the tar before the report. So a report that is seen before a missing tar is not haul's.
+fn look_for_shard(records: &ChunkRecords, id: ShardId, attempt: ChunkTry) -> Result<ShardFound> {
+    let store = &records.store;
+    // haul stores the tar before the report. So a report that is seen before a missing tar never had one from haul.
     let has_report = store.exists(&id.report_name())?;
     let Some(scan) = shard::scan(store, id, &|_| None)? else {
+        if has_report && records.has_uniform_shards() {
+            return Ok(store.read_all(&id.report_name())?.map_or(ShardFound::Nothing, ShardFound::OnlyReport));
+        }
         return Ok(if has_report { ShardFound::Foreign } else { ShardFound::Nothing });
     };
     // An empty shard does not say whose it is.
@@ -36,6 +45,34 @@ fn look_for_shard(store: &Store, id: ShardId, attempt: ChunkTry) -> Result<Shard
 
 fn shard_report(id: ShardId, items: &[StoredItem]) -> Vec<u8> {
     items.iter().enumerate().flat_map(|(line, item)| id.describe(line, item)).collect()
+}
+
+/// Stores a shard and then its report, which tells of `items`.
+fn commit_shard(
+    records: &ChunkRecords,
+    id: ShardId,
+    shard: PackedShard,
+    items: &[StoredItem],
+    if_exists: IfExists,
+) -> Result<Written> {
+    let store = &records.store;
+    let report = shard_report(id, items);
+    if records.has_uniform_shards() {
+        // Another run may have ended the chunk with a tar, or with a report alone.
+        if if_exists == IfExists::Keep && (store.exists(&id.tar_name())? || store.exists(&id.report_name())?) {
+            return Ok(Written::NameTaken);
+        }
+        if !shard.has_samples {
+            if if_exists == IfExists::Replace {
+                store.remove(&id.tar_name())?;
+            }
+            return store.write(&id.report_name(), report, if_exists);
+        }
+    }
+    match shard.commit(if_exists)? {
+        Written::Stored => store.write(&id.report_name(), report, IfExists::Replace),
+        Written::NameTaken => Ok(Written::NameTaken),
+    }
 }
 
 /// Gives `items` the results that a stored shard shows.
@@ -59,10 +96,24 @@ fn take_results(store: &Store, id: ShardId, scan: &ShardScan, items: &mut [Store
 /// The results of an unfinished chunk whose shard is there, as after a kill between the shard and the report.
 pub(crate) fn adopt_shard(records: &ChunkRecords, number: u64) -> Result<Option<Vec<StoredItem>>> {
     let id = records.shard(number);
-    let ShardFound::Own(scan) = look_for_shard(&records.store, id, ChunkTry::Resumed)? else { return Ok(None) };
-    let mut items = records.listed_items(&ChunkId::numbered(number))?;
-    take_results(&records.store, id, &scan, &mut items)?;
-    Ok(Some(items))
+    if !records.has_uniform_shards() && !records.store.exists(&id.tar_name())? {
+        return Ok(None);
+    }
+    let listed_items = || records.listed_items(&ChunkId::numbered(number));
+    match look_for_shard(records, id, ChunkTry::Resumed)? {
+        ShardFound::Own(scan) => {
+            let mut items = listed_items()?;
+            take_results(&records.store, id, &scan, &mut items)?;
+            Ok(Some(items))
+        }
+        ShardFound::OnlyReport(report) => {
+            let failed = id.read_failures(&report, &listed_items()?);
+            // The run that wrote the report may have been killed before it could sync the name.
+            records.store.sync_names("")?;
+            Ok(failed)
+        }
+        ShardFound::Nothing | ShardFound::Foreign => Ok(None),
+    }
 }
 
 impl ChunkRunner<'_> {
@@ -73,11 +124,19 @@ impl ChunkRunner<'_> {
         let slots = Vec::from_iter((0..items.len()).map(|line| (line, line)));
         // The second turn learns whose shard took the name during the first.
         for _ in 0..2 {
-            let if_exists = match look_for_shard(store, id, attempt)? {
+            let found = look_for_shard(self.records, id, attempt)?;
+            if attempt == ChunkTry::Resumed
+                && let ShardFound::OnlyReport(report) = &found
+                && let Some(failed) = id.read_failures(report, items)
+            {
+                *items = failed;
+                return store.sync_names("");
+            }
+            let if_exists = match found {
                 ShardFound::Own(scan) => return take_results(store, id, &scan, items),
                 ShardFound::Nothing => IfExists::Keep,
-                ShardFound::Foreign if self.options.overwrite => IfExists::Replace,
-                ShardFound::Foreign => {
+                ShardFound::Foreign | ShardFound::OnlyReport(_) if self.options.overwrite => IfExists::Replace,
+                ShardFound::Foreign | ShardFound::OnlyReport(_) => {
                     let names = id.tar_name().replace("tar", "*");
                     let why = format!("haul did not write the {names} that is there; a retry takes a new name");
                     items.iter_mut().for_each(|item| item.fail(Cause::new(CauseKind::Exists, why.as_str())));
@@ -85,9 +144,10 @@ impl ChunkRunner<'_> {
                 }
             };
             let mut results = items.clone();
-            if self.write_shard(&mut results, &slots, Vec::new()).await?.commit(if_exists)? == Written::Stored {
+            let packed = self.write_shard(&mut results, &slots, Vec::new()).await?;
+            if commit_shard(self.records, id, packed, &results, if_exists)? == Written::Stored {
                 *items = results;
-                return store.write(&id.report_name(), shard_report(id, items), IfExists::Replace).map(drop);
+                return Ok(());
             }
             debug!(chunk = self.number, "another writer has taken the shard's name");
             attempt = ChunkTry::Resumed;
@@ -104,11 +164,10 @@ impl ChunkRunner<'_> {
         intact: Vec<Range<u64>>,
         damaged: &[usize],
     ) -> Result<()> {
-        let store = &self.records.store;
         let id = self.records.shard(self.number);
         debug!(chunk = self.number, intact = intact.len(), damaged = damaged.len(), "repacking a shard");
         let slots = Vec::from_iter(damaged.iter().map(|&line| (line, chunk_lines[line])));
-        self.write_shard(items, &slots, intact).await?.commit(IfExists::Replace)?;
+        let packed = self.write_shard(items, &slots, intact).await?;
 
         // The shard's report has a line for every listed row, also for one that has since gone to a later shard.
         let mut listed = self.records.listed_items(&ChunkId::numbered(self.number))?;
@@ -119,7 +178,7 @@ impl ChunkRunner<'_> {
                 None => item.fail(Cause::new(CauseKind::Abandoned, "it failed here, and was retried in a later shard")),
             }
         }
-        store.write(&id.report_name(), shard_report(id, &listed), IfExists::Replace).map(drop)
+        commit_shard(self.records, id, packed, &listed, IfExists::Replace).map(drop)
     }
 
     /// Writes a shard as the files arrive. Each slot is an index into `items` and that item's line in the chunk.
@@ -133,6 +192,9 @@ impl ChunkRunner<'_> {
         // A shard that a dead run left unfinished would take up room beside this one.
         store.sweep(&self.owner());
         let mut writer = ShardWriter::create(&store, self.records.shard(self.number), &self.owner(), self.time)?;
+        if let Some(extension) = &self.records.uniform_extension {
+            writer.make_uniform(extension);
+        }
         writer.copy_samples(old_samples)?;
         let sink_slots = slots.iter().map(|&(index, line)| ShardSlot { line, item: items[index].clone() });
         let sink = Arc::new(ShardSink::new(writer, sink_slots.collect(), self.memory));

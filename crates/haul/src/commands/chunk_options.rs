@@ -38,6 +38,7 @@ fn label(flags: &GetFlags) -> String {
 pub(super) fn list_options(flags: &GetFlags) -> ListOptions {
     let mut list = ListOptions::new(label(flags), if flags.shards { Layout::Shards } else { Layout::Files });
     list.chunk_size = flags.chunk.unwrap_or(list.chunk_size);
+    list.uniform_extension.clone_from(&flags.uniform_shards);
     list.keep_paths = flags.keep_paths;
     list
 }

@@ -47,6 +47,9 @@ pub(crate) struct GetFlags {
     /// Pack the files into WebDataset tar shards, with the list's other columns beside each
     #[arg(long)]
     pub(crate) shards: bool,
+    /// Pack every file under this extension, with the same fields and no empty shard, as Hugging Face's loader needs
+    #[arg(long, value_name = "EXT", requires = "shards", value_parser = values::shard_extension)]
+    pub(crate) uniform_shards: Option<String>,
     /// The items in a shard, or in a chunk of a bucket's or a fleet's work [default: 10000 with --shards, else 1000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     pub(crate) chunk: Option<u64>,

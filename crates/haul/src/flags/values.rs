@@ -35,6 +35,15 @@ pub(crate) fn time(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a time such as 30s, 500ms or 2m".into())
 }
 
+/// The extension of the files in a shard, with or without its dot.
+pub(crate) fn shard_extension(text: &str) -> Result<String, String> {
+    let extension = text.trim_start_matches('.').to_ascii_lowercase();
+    if !haul_fleet::is_usable_extension(&extension) {
+        return Err("write a short extension of letters or digits, such as jpg".into());
+    }
+    Ok(extension)
+}
+
 /// Requests a second.
 pub(crate) fn rate(text: &str) -> Result<f64, String> {
     let (count, per) = text.split_once('/').unwrap_or((text, "s"));

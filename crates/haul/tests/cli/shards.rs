@@ -246,6 +246,67 @@ fn a_sample_gets_the_name_that_a_folder_would_give_its_file() {
     folder.haul(&["verify", "-d", "out"]).succeeds();
 }
 
+/// An origin on which the paths with `gone` in them are missing, and a list whose first chunk of two has only those.
+fn with_a_failed_first_chunk() -> (Origin, Folder) {
+    let origin =
+        Origin::answering(|request| if request.path().contains("gone") { Reply::status(404) } else { small(request) });
+    let origin = origin.start();
+    let rows = ["/gone1", "/gone2", "/a.JPEG", "/b.png", "/c"].map(|path| json!({"url": origin.url(path)}));
+    let mut rows = Vec::from(rows);
+    rows[2]["caption"] = "A cat".into();
+    let folder = Folder::new();
+    folder.write("list.jsonl", String::from_iter(rows.iter().map(|row| format!("{row}\n"))));
+    (origin, folder)
+}
+
+const GET_SHARDS: &[&str] = &["-i", "list.jsonl", "-d", "out", "--shards", "--chunk", "2"];
+const UNIFORM: &[&str] = &["--uniform-shards", "jpg"];
+
+/// The fields of the samples in each shard in `out`, in the order of their rows.
+fn fields(folder: &Folder) -> Vec<String> {
+    let fields_in = |shard: String| {
+        let mut members = members(folder, &format!("out/{shard}"));
+        members.sort();
+        Vec::from_iter(members.iter().map(|member| member.0.split_once('.').unwrap().1)).join(" ")
+    };
+    folder.names("out").into_iter().filter(|name| name.ends_with(".tar")).map(fields_in).collect()
+}
+
+#[test]
+fn by_default_files_keep_their_extensions_and_the_shards_numbers_have_no_gap() {
+    let (_origin, folder) = with_a_failed_first_chunk();
+    folder.haul(GET_SHARDS).exits(1);
+    assert_eq!(fields(&folder), ["", "jpeg json txt json png", "bin json"]);
+    folder.haul(&[GET_SHARDS, UNIFORM].concat()).exits(2).says("packed without this --uniform-shards");
+}
+
+#[test]
+fn uniform_shards_have_the_same_fields_in_every_sample_and_none_is_empty() {
+    let (_origin, folder) = with_a_failed_first_chunk();
+    folder.haul(&[GET_SHARDS, &["--uniform-shards", "tar.gz"]].concat()).exits(2).says("letters or digits");
+    folder.haul(&[GET_SHARDS, UNIFORM].concat()).exits(1);
+    let expected = ["jpg json txt jpg json txt", "jpg json txt"];
+    assert_eq!(fields(&folder), expected);
+    assert!(folder.join("out/shard-000000.jsonl").exists());
+
+    // A repair and a later run keep to it without the flag.
+    std::fs::remove_file(folder.join("out/shard-000002.tar")).unwrap();
+    folder.haul(&["verify", "-d", "out", "--repair"]).says("Repacked 1 shard");
+    folder.haul(GET_SHARDS).exits(1).says("404");
+    assert_eq!(fields(&folder), expected);
+    assert_eq!(folder.counts(), [5, 3, 2, 0]);
+    folder.haul(&["verify", "-d", "out"]).says("no damage");
+}
+
+#[test]
+fn a_uniform_chunk_without_a_shard_is_known_by_its_report_after_a_kill() {
+    let (_origin, folder) = with_a_failed_first_chunk();
+    folder.haul(&[GET_SHARDS, UNIFORM].concat()).exits(1);
+    folder.shell("rm out/.haul/fleet/chunks/000000000/report.*").succeeds();
+    folder.haul(GET_SHARDS).exits(1).says("404").never_says("did not write");
+    assert_eq!(folder.counts(), [5, 3, 2, 0]);
+}
+
 #[test]
 fn shards_refuse_an_update() {
     let origin = Origin::answering(small).start();
