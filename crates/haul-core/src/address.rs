@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use url::{Position, Url};
 
 use crate::cause::{Cause, CauseKind};
@@ -15,6 +16,8 @@ pub const LONGEST_URL: usize = 32 * 1024;
 const LONGEST_EXTENSION: usize = 12;
 /// Extensions of programs that serve other files.
 const SCRIPT_EXTENSIONS: &[&str] = &["php", "asp", "aspx", "ashx", "jsp", "cgi", "do", "pl"];
+/// What a request line cannot hold in its query, beside bytes outside ASCII.
+const UNSENDABLE_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 
 /// A scheme, host and port: the unit of politeness, of connections and of trust (RFC 6454).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,11 +36,22 @@ impl Host {
 }
 
 /// An `http` or `https` URL. It displays without its secrets.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Address {
     url: Url,
     host: Host,
+    /// The path and query to send, if `url` spells the query otherwise than it was written.
+    written_target: Option<Box<str>>,
 }
+
+/// Two spellings of one URL are equal.
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        self.url == other.url
+    }
+}
+
+impl Eq for Address {}
 
 impl Address {
     /// Reads a URL as a list gives it.
@@ -47,7 +61,7 @@ impl Address {
             return Err(bad(format!("the URL is longer than {} KiB", LONGEST_URL / 1024)));
         }
         match Url::parse(text) {
-            Ok(url) => Self::from_url(url).map_err(bad),
+            Ok(url) => Self::from_url(url, text).map_err(bad),
             Err(_) if text.trim().is_empty() => Err(bad("the row has no URL".into())),
             Err(url::ParseError::RelativeUrlWithoutBase) => {
                 Err(bad("not a URL: it must start with http:// or https://".into()))
@@ -56,7 +70,8 @@ impl Address {
         }
     }
 
-    fn from_url(mut url: Url) -> Result<Self, String> {
+    /// `written` is the text that `url` was read from.
+    fn from_url(mut url: Url, written: &str) -> Result<Self, String> {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(format!("only http and https URLs can be fetched, not {}:", excerpt(url.scheme())));
         }
@@ -66,17 +81,24 @@ impl Address {
         } else {
             format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]).into()
         };
-        Ok(Self { url, host: Host(host) })
+        let written_target = written_target(&url, written);
+        Ok(Self { url, host: Host(host), written_target })
     }
 
     /// Resolves the value of a `Location` header against this URL (RFC 9110, section 10.2.2).
     pub fn follow(&self, location: &[u8]) -> Result<Self, Cause> {
-        let location = percent_encoding::percent_encode(location, percent_encoding::CONTROLS).to_string();
-        let target = self.url.join(&location).map_err(|error| error.to_string()).and_then(Self::from_url);
+        let location = percent_encode(location, CONTROLS).to_string();
+        let joined = self.url.join(&location).map_err(|error| error.to_string());
+        let target = joined.and_then(|url| Self::from_url(url, &location));
         target.map_err(|why| Cause::new(CauseKind::BadReply, format!("the redirect leads nowhere: {why}")))
     }
 
-    /// The parsed URL, secrets included.
+    /// The URL as it is requested, secrets included.
+    pub fn as_sent(&self) -> String {
+        format!("{}{}", &self.url[..Position::BeforePath], self.target())
+    }
+
+    /// The parsed URL in its normal form, secrets included.
     pub fn url(&self) -> &Url {
         &self.url
     }
@@ -91,9 +113,20 @@ impl Address {
         self.url.scheme() == "https"
     }
 
-    /// The path and query, as they go on a request line.
+    /// Whether the URL holds a user or a password.
+    pub fn has_login(&self) -> bool {
+        !self.url.username().is_empty() || self.url.password().is_some()
+    }
+
+    /// Whether this URL is at the same server as `plain`, but over `https`: the same name, and either the same port or
+    /// the usual port of each scheme.
+    pub fn is_upgrade_of(&self, plain: &Self) -> bool {
+        self.is_encrypted() && !plain.is_encrypted() && self.host.authority() == plain.host.authority()
+    }
+
+    /// The path and query, as they go on a request line. The query is as it was written, since it may be signed.
     pub fn target(&self) -> &str {
-        &self.url[Position::BeforePath..Position::AfterQuery]
+        self.written_target.as_deref().unwrap_or(&self.url[Position::BeforePath..Position::AfterQuery])
     }
 
     /// Whether the query carries a signature or token.
@@ -160,6 +193,19 @@ impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// The path of `url` with the query of `written`, if that has an apostrophe. Of all that can be sent in a query, the URL
+/// Standard escapes only this.
+fn written_target(url: &Url, written: &str) -> Option<Box<str>> {
+    if !url.query()?.contains("%27") {
+        return None;
+    }
+    // The parser leaves these out too.
+    let written = written.trim_matches(|letter| letter <= ' ').replace(['\t', '\r', '\n'], "");
+    let before_fragment = written.split('#').next()?;
+    let (_, query) = before_fragment.split_once('?')?;
+    Some(format!("{}?{}", url.path(), percent_encode(query.as_bytes(), UNSENDABLE_IN_QUERY)).into())
 }
 
 fn key_of(pair: &str) -> &str {
@@ -295,6 +341,33 @@ mod tests {
     fn escapes_go_out_unchanged() {
         let target = address("http://a/x/y").follow(b"../b%2Fc%7e d\xe9?q=%2b+%3D#top").unwrap();
         assert_eq!(target.target(), "/b%2Fc%7e%20d%E9?q=%2b+%3D");
+    }
+
+    #[test]
+    fn a_query_goes_out_as_it_was_written() {
+        let punctuation = ('!'..='~').filter(|letter| !"#\"<>".contains(*letter));
+        let target = format!("/f?{}%27%7e", String::from_iter(punctuation));
+        assert_eq!(address(&format!(" http://a{target}#it's?\n")).target(), target);
+        assert_eq!(address("http://a/old?x='").follow(target.as_bytes()).unwrap().target(), target);
+        assert_eq!(address("http://u:p@a/é?q='é <").as_sent(), "http://u:p@a/%C3%A9?q='%C3%A9%20%3C");
+    }
+
+    #[test]
+    fn an_apostrophe_is_escaped_in_the_identity_that_ledgers_store() {
+        assert_eq!(address("http://a/f?q=it's").identity(), "http://a/f?q=it%27s");
+        assert_eq!(address("http://a/f?q=it's&sig=1").identity_unnamed(), "http://a/f?q=it%27s");
+        assert_eq!(address("http://a/f?q=it's"), address("http://a/f?q=it%27s"));
+    }
+
+    #[test]
+    fn an_upgrade_keeps_the_name_and_the_port() {
+        let is_upgrade = |from, to| address(to).is_upgrade_of(&address(from));
+        assert!(is_upgrade("http://u:p@a:80/f", "https://a/g"));
+        assert!(is_upgrade("http://a:8080/", "https://a:8080/"));
+        assert!(!is_upgrade("http://a/", "https://a:8443/"));
+        assert!(!is_upgrade("http://a:8080/", "https://a/"));
+        assert!(!is_upgrade("http://a/", "https://www.a/"));
+        assert!(!is_upgrade("https://a/", "http://a/"));
     }
 
     #[test]

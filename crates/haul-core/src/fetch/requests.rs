@@ -160,14 +160,13 @@ impl Fetch {
             is_blocked: false,
             ending: None,
         });
-        let is_at_listed_host = source.address().host() == source.listed.host();
         // The saved version's validators belong to the item's own URL, and mean nothing to a mirror.
         let is_conditional = self.content.is_none() && queued.source == 0;
         let is_split = self.content().is_some_and(|content| content.split.target() > 1);
         Some(FetchRequest {
             id,
             address: source.address().clone(),
-            listed: is_at_listed_host.then(|| source.listed.clone()),
+            listed: source.is_at_listed_server().then(|| source.listed.clone()),
             has_cleartext_source: !self.sources().all(Address::is_encrypted),
             range: if is_plain { None } else { Some(range) },
             saved_version: if is_conditional { self.saved_version.clone() } else { None },

@@ -64,6 +64,12 @@ impl FetchSource {
         self.target.as_ref().map_or(&self.listed, |target| &target.address)
     }
 
+    /// Whether the next request goes to the server that the listed URL names, and so may carry its credentials.
+    pub(super) fn is_at_listed_server(&self) -> bool {
+        let address = self.address();
+        address.host() == self.listed.host() || address.is_upgrade_of(&self.listed)
+    }
+
     pub(super) fn is_usable(&self) -> bool {
         self.dropped.is_none()
     }

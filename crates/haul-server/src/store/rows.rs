@@ -135,7 +135,7 @@ pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Addre
         }
     }
     entry.name = name.to_string();
-    entry.url = address.url().to_string();
+    entry.url = address.as_sent();
     entry.result = None;
     let json = serde_json::to_string(&entry).unwrap_or_default();
     let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";

@@ -134,6 +134,18 @@ fn a_break_is_resumed_under_the_same_version() {
 }
 
 #[test]
+fn credentials_follow_an_upgrade_to_https_and_no_other_change_of_host() {
+    let keeps_credentials = |from, to| {
+        let mut driver = Driver::new(OPTIONS, &[from]);
+        driver.serve(redirect(to), 0);
+        driver.request().listed.is_some()
+    };
+    assert!(keeps_credentials("http://a/f", "https://a/f"));
+    assert!(!keeps_credentials("http://a/f", "https://b/f"));
+    assert!(!keeps_credentials("https://a/f", "http://a/f"));
+}
+
+#[test]
 fn another_version_is_never_joined() {
     let longer = content(Version { length: Some(101), ..version(V1) }, BodySpan::Range(40..101));
     let without_validator = content(Version { etag: None, ..version(V1) }, BodySpan::Range(40..100));
