@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::address::Address;
-use crate::cause::Cause;
+use crate::cause::{Cause, CauseKind};
 use crate::checksum::Checksum;
 use crate::content::BodyLabel;
 use crate::version::Version;
@@ -20,7 +20,8 @@ pub struct FetchRequest {
     pub id: RequestId,
     /// Where it goes: a listed URL, or the target of its redirects.
     pub address: Address,
-    /// The listed URL, if the request stays with that URL's origin and so may carry its credentials.
+    /// The listed URL, if the request stays with that URL's origin, or its upgrade to `https`, and so may carry its
+    /// credentials.
     pub listed: Option<Address>,
     /// Whether any of the item's listed URLs is unencrypted. If none is, no secret may follow a redirect in the clear.
     pub has_cleartext_source: bool,
@@ -196,6 +197,20 @@ pub struct RequestError {
     pub wait: Option<Duration>,
     /// Whether the connection was closing, so that the server never processed the request.
     pub unprocessed: bool,
+}
+
+const UNCONFIRMED_END: &str = "the reply has no length and ends without TLS's close_notify, so it may be cut short; \
+                               give the file's checksum with --checksum or in the list";
+
+impl RequestError {
+    /// The connection closed where the body may have ended or been cut, which only a checksum can tell apart.
+    pub fn unconfirmed_end() -> Self {
+        Cause::new(CauseKind::Broken, UNCONFIRMED_END).into()
+    }
+
+    pub(crate) fn is_unconfirmed_end(&self) -> bool {
+        self.cause.message() == UNCONFIRMED_END
+    }
 }
 
 impl From<Cause> for RequestError {

@@ -30,7 +30,30 @@ pub(crate) fn root_cause(mut error: &(dyn Error + 'static)) -> String {
 }
 
 pub(crate) fn broken(error: &(dyn Error + 'static)) -> RequestError {
-    Cause::new(CauseKind::Broken, format!("the connection broke: {}", root_cause(error))).into()
+    // In TLS 1.3 the server judges a client's certificate only after the client has finished the handshake.
+    let cause = client_certificate_refusal(error)
+        .unwrap_or_else(|| Cause::new(CauseKind::Broken, format!("the connection broke: {}", root_cause(error))));
+    cause.into()
+}
+
+/// The cause, if `error` is a TLS alert about the client's certificate (RFC 8446, section 6.2).
+pub(crate) fn client_certificate_refusal(error: &(dyn Error + 'static)) -> Option<Cause> {
+    use rustls::AlertDescription::{
+        BadCertificate, CertificateExpired, CertificateRequired, CertificateRevoked, CertificateUnknown, UnknownCA,
+        UnsupportedCertificate,
+    };
+    const REFUSALS: [rustls::AlertDescription; 6] =
+        [BadCertificate, CertificateExpired, CertificateRevoked, CertificateUnknown, UnknownCA, UnsupportedCertificate];
+    // h2 passes on only the text of a connection's error.
+    let text = root_cause(error);
+    let is_received = |alert| text == rustls::Error::AlertReceived(alert).to_string();
+    let message = if is_received(CertificateRequired) {
+        "the server wants a client certificate; pass one with --cert and --key".to_owned()
+    } else {
+        let alert = REFUSALS.into_iter().find(|&alert| is_received(alert))?;
+        format!("the server wants a client certificate that it trusts ({alert:?}); check --cert and --key")
+    };
+    Some(Cause::new(CauseKind::Certificate, message))
 }
 
 pub(crate) fn unsendable(error: impl Error) -> RequestError {

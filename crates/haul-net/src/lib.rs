@@ -1,7 +1,8 @@
 //! The transports that fetch URLs, and what they share: DNS, TLS, proxies, the address guard and logins.
 //!
-//! A [`Transport`] sends one request and yields its reply. It never retries, follows a redirect or times out, since
-//! `haul-core` decides those things for every protocol alike. A protocol is one module, such as `http`, and one line in
+//! A [`Transport`] sends one request and yields its reply. It may take several exchanges to sign in, but it never
+//! retries a failure, follows a redirect or times out, since `haul-core` decides those things for every protocol alike.
+//! A protocol is one module, such as `http`, and one line in
 //! [`transport`]. [`ApiClient`] makes small calls to web APIs in the same way.
 //!
 //! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.

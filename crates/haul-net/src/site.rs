@@ -36,7 +36,7 @@ impl Site {
         self
     }
 
-    /// Signs in to these hosts with Basic authentication.
+    /// Signs in to these hosts with Basic or Digest authentication.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { login: Some((user.into(), password.into())), ..self }
     }

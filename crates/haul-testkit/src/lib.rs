@@ -12,9 +12,11 @@ mod folder;
 mod http2;
 mod origin;
 mod postgres;
+mod raw;
 mod relay;
 mod reply;
 mod request;
+mod self_signed;
 mod services;
 
 pub use certificate::Authority;
@@ -25,9 +27,11 @@ pub use folder::Folder;
 pub use http2::Http2Origin;
 pub use origin::{Origin, OriginBuilder};
 pub use postgres::Postgres;
+pub use raw::{RawOrigin, RawTls};
 pub use relay::Relay;
 pub use reply::{Body, Reply};
 pub use request::Request;
+pub use self_signed::SelfSigned;
 pub use services::{Nginx, ServerProcess, UnusedPort, free_port};
 
 /// A kibibyte.

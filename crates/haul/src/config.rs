@@ -37,6 +37,8 @@ struct ConfigFile {
     cookies: Option<PathBuf>,
     proxy: Option<String>,
     cacert: Option<PathBuf>,
+    cert: Option<PathBuf>,
+    key: Option<PathBuf>,
     host: BTreeMap<String, HostSection>,
 }
 
@@ -237,6 +239,11 @@ impl DownloadClient {
         }
         if let Some(cert) = &flags.cert {
             builder = builder.client_cert(cert, flags.key.as_ref().unwrap_or(cert));
+        } else if let Some(cert) = file.cert.clone() {
+            let key = file.key.clone().unwrap_or_else(|| cert.clone());
+            builder = builder.client_cert(path_in_settings(&path, cert), path_in_settings(&path, key));
+        } else if file.key.is_some() {
+            bail!("{}: key needs cert", path.display());
         }
         for (pattern, host) in &file.host {
             builder = builder.site(site(pattern, host, flags, &path)?);

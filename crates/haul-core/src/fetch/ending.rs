@@ -25,11 +25,14 @@ impl Fetch {
             return HostFeedback::default();
         };
         let mut request = self.in_flight.swap_remove(index);
-        let is_clean_end = request.is_reading && request.ending.is_none() && error.is_none();
+        let leaves_end_to_checksum = self.is_hashed() && error.as_ref().is_some_and(RequestError::is_unconfirmed_end);
+        let is_clean_end =
+            request.is_reading && request.ending.is_none() && (error.is_none() || leaves_end_to_checksum);
         let mut is_range_complete = false;
         if let Some(content) = &mut self.content {
             if content.version.length.is_none() && is_clean_end {
                 content.plan.handle_end_of_file();
+                content.has_unconfirmed_end = leaves_end_to_checksum;
             }
             is_range_complete = content.plan.release(now, id);
             if content.plan.left() == 0 {
@@ -180,7 +183,7 @@ impl Fetch {
         self.start_over();
         self.restore_disagreeing_mirrors();
 
-        let is_unclear = content.has_unproven_joins || content.offered.is_some();
+        let is_unclear = content.has_unproven_joins || content.has_unconfirmed_end || content.offered.is_some();
         let blame = if is_unclear { ChecksumBlame::Unclear } else { ChecksumBlame::Source };
         let retries_source = self.restarts.retry_after_wrong_checksum(blame);
         if self.is_stream() {

@@ -51,6 +51,8 @@ pub struct Content {
     pub(super) split: Split,
     /// Whether parts were joined on anything less than one source's strong validator within this run.
     pub(super) has_unproven_joins: bool,
+    /// Whether the body may have been cut short, for all that its connection showed.
+    pub(super) has_unconfirmed_end: bool,
 }
 
 impl Content {
@@ -166,7 +168,15 @@ impl Fetch {
         self.discarded_version = None;
         let plan = RangePlan::new(version.length.unwrap_or(UNKNOWN_LENGTH), &done);
         let split = Split::new(now, plan.received(), self.options.max_connections);
-        self.content.insert(Box::new(Content { version, source, offered, plan, split, has_unproven_joins: false }))
+        self.content.insert(Box::new(Content {
+            version,
+            source,
+            offered,
+            plan,
+            split,
+            has_unproven_joins: false,
+            has_unconfirmed_end: false,
+        }))
     }
 
     /// The version that is being received, once a reply has shown it.

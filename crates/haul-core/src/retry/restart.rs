@@ -48,6 +48,6 @@ impl Restarts {
 pub(crate) enum ChecksumBlame {
     /// One source gave all the bytes under one validator, so it has another file than the list expects.
     Source,
-    /// Parts may have been joined wrongly, or the bytes differ from the server's own checksum.
+    /// Parts may have been joined wrongly, the end may be missing, or the bytes differ from the server's own checksum.
     Unclear,
 }

@@ -48,7 +48,7 @@ impl JobBuilder {
         self.with(|settings| settings.access.headers.push((name.into(), value.into())))
     }
 
-    /// Signs in to the listed hosts with Basic authentication.
+    /// Signs in to the listed hosts with Basic or Digest authentication.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         self.with(|settings| settings.access.login = Some((user.into(), password.into())))
     }

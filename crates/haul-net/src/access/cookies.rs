@@ -1,8 +1,9 @@
-//! Cookies from a `cookies.txt` file.
+//! Cookies from a `cookies.txt` file, and which cookies a request carries.
 
+use std::cmp::Reverse;
 use std::time::SystemTime;
 
-use cookie_store::CookieStore;
+use cookie_store::{Cookie, CookieStore};
 use url::Url;
 
 /// Domain, subdomains, path, secure, expiry, name and value.
@@ -45,9 +46,36 @@ pub(super) fn parse_cookies(text: &str, now: SystemTime) -> Result<CookieStore, 
     Ok(store)
 }
 
+/// The `name=value` pairs for `url`, those with longer paths first (RFC 6265, section 5.4). A cookie hides those of its
+/// name in later stores.
+pub(crate) fn cookie_pairs<'a>(stores: impl Iterator<Item = &'a CookieStore>, url: &Url) -> Vec<String> {
+    let mut cookies: Vec<&Cookie<'_>> = Vec::new();
+    for store in stores {
+        let mut matching = store.matches(url);
+        matching.retain(|cookie| !cookies.iter().any(|earlier| earlier.name() == cookie.name()));
+        cookies.extend(matching);
+    }
+    cookies.sort_by_key(|cookie| Reverse(cookie.path.len()));
+    cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn longer_paths_come_first_and_a_fresher_store_hides_a_name() {
+        let store = |cookies: &[(&str, &str, &str)]| {
+            let line =
+                |(path, name, value): &(&str, &str, &str)| format!("a.test FALSE {path} FALSE 0 {name} {value}\n");
+            parse_cookies(&String::from_iter(cookies.iter().map(line)), SystemTime::now()).unwrap()
+        };
+        let file =
+            store(&[("/", "z", "1"), ("/", "id", "wide"), ("/", "a", "2"), ("/d/e", "id", "own"), ("/d", "m", "old")]);
+        let fresh = store(&[("/d", "m", "new")]);
+        let pairs = cookie_pairs([&fresh, &file].into_iter(), &"http://a.test/d/e/f".parse().unwrap());
+        assert_eq!(pairs, ["id=own", "m=new", "z=1", "id=wide", "a=2"]);
+    }
 
     #[test]
     fn a_cookie_goes_where_its_line_says() {

@@ -9,8 +9,11 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::cookies::parse_cookies;
+use super::digest::DigestChallenge;
 use super::headers::{basic_auth, parse_header};
+use super::host_map::HostMap;
 use super::netrc::Netrc;
+use super::session::Session;
 use crate::error::SettingError;
 use crate::site::{self, Site};
 
@@ -34,6 +37,9 @@ pub struct JobAccess {
     pub(crate) headers: HeaderMap,
     pub(crate) netrc: Netrc,
     pub(crate) cookies: Option<CookieStore>,
+    /// The latest challenge of each host that wants Digest logins.
+    pub(crate) challenges: HostMap<DigestChallenge>,
+    pub(super) sessions: HostMap<Session>,
     sites: Vec<Site>,
     /// The headers of each of `sites`.
     site_headers: Vec<HeaderMap>,

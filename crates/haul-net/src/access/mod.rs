@@ -2,12 +2,18 @@
 
 mod coding;
 mod cookies;
+mod digest;
 mod headers;
+mod host_map;
 mod item;
 mod job;
 mod netrc;
+mod session;
 
+pub(crate) use cookies::cookie_pairs;
+pub(crate) use digest::DigestChallenge;
 pub use headers::check_header;
 pub(crate) use headers::{basic_auth, is_harmless, parse_header};
 pub use item::ItemAccess;
 pub use job::{AccessOptions, JobAccess};
+pub(crate) use session::Session;

@@ -16,7 +16,7 @@ use super::dns::Resolver;
 use super::options::{AddressGuard, ConnectOptions};
 use super::proxy::{Proxies, Proxy};
 use super::socket::{AlpnOffer, Dialed, ForwardProxy, Socket};
-use super::tls::Trust;
+use super::tls::Tls;
 use crate::error::{SettingError, root_cause};
 
 /// How long one address has before the next is tried beside it (RFC 8305, section 5).
@@ -28,7 +28,7 @@ const SOCKS_PORT: u16 = 1080;
 
 pub(crate) struct Dialer {
     resolver: Resolver,
-    trust: Trust,
+    tls: Tls,
     proxies: Proxies,
     guard: Option<AddressGuard>,
 }
@@ -41,13 +41,12 @@ impl Dialer {
         } else {
             Proxies::new(options.proxy.as_deref()).map_err(SettingError)?
         };
-        let mut trust = Trust::default();
-        for file in &options.ca_files {
-            let unusable = |why| SettingError(format!("cannot use {} as a certificate: {why}", file.display()));
-            let pem = std::fs::read(file).map_err(|error| unusable(error.to_string()))?;
-            trust.add(&pem).map_err(unusable)?;
-        }
-        Ok(Self { resolver: Resolver::new(max_lookups), trust, proxies, guard: options.guard.clone() })
+        Ok(Self {
+            resolver: Resolver::new(max_lookups),
+            tls: Tls::new(options)?,
+            proxies,
+            guard: options.guard.clone(),
+        })
     }
 
     pub(crate) async fn dial(&self, address: &Address, offer: AlpnOffer) -> Result<Dialed, Cause> {
@@ -70,7 +69,7 @@ impl Dialer {
             }
         };
         if address.is_encrypted() {
-            return self.trust.handshake(&host, socket, offer).await;
+            return self.tls.handshake(&host, socket, offer).await;
         }
         Ok(Dialed { socket, version: None, forward_proxy })
     }
@@ -97,7 +96,7 @@ impl Dialer {
         if proxy.url.scheme() != "https" {
             return Ok(socket);
         }
-        let dialed = self.trust.handshake(&host, socket, AlpnOffer::Http1).await.map_err(name_the_proxy)?;
+        let dialed = self.tls.handshake(&host, socket, AlpnOffer::Http1).await.map_err(name_the_proxy)?;
         Ok(dialed.socket)
     }
 

@@ -2,10 +2,12 @@
 
 mod dial;
 mod dns;
+mod no_proxy;
 mod options;
 mod proxy;
 mod socket;
 mod tls;
+mod trust;
 
 pub(crate) use dial::Dialer;
 pub use options::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits};

@@ -3,13 +3,13 @@
 use haul_core::address::{Address, redact};
 use haul_core::cause::{Cause, CauseKind};
 use http::HeaderValue;
-use hyper_util::client::proxy::matcher::Matcher;
 use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_socks::TargetAddr;
 use tokio_socks::tcp::Socks5Stream;
 use url::Url;
 
+use super::no_proxy::NoProxy;
 use super::socket::Socket;
 use crate::access::basic_auth;
 use crate::error::root_cause;
@@ -31,8 +31,7 @@ pub(super) struct Proxy {
 pub(super) struct Proxies {
     for_http: Option<Proxy>,
     for_https: Option<Proxy>,
-    /// Intercepts every host but those that `no_proxy` names.
-    no_proxy: Option<Matcher>,
+    no_proxy: NoProxy,
 }
 
 /// An environment variable that is set and not blank, in lower or else in upper case: its name and its value.
@@ -61,30 +60,26 @@ impl Proxies {
             Some("") => Ok(Self::default()),
             Some(url) => {
                 let proxy = Proxy::parse(url)?;
-                Ok(Self { for_http: Some(proxy.clone()), for_https: Some(proxy), no_proxy: None })
+                Ok(Self { for_http: Some(proxy.clone()), for_https: Some(proxy), no_proxy: NoProxy::default() })
             }
         }
     }
 
     fn from_environment() -> Result<Self, String> {
         let no_proxy = variable("no_proxy").map(|(_, hosts)| hosts).unwrap_or_default();
-        if no_proxy.split(',').any(|host| host.trim() == "*") {
+        if NoProxy::names_every_host(&no_proxy) {
             return Ok(Self::default());
         }
         Ok(Self {
             for_http: proxy_from_variable("http_proxy")?,
             for_https: proxy_from_variable("https_proxy")?,
-            // The matcher is asked only whether a host is an exception, so its own proxy is never used.
-            no_proxy: Some(Matcher::builder().all("http://proxy.invalid").no(no_proxy).build()),
+            no_proxy: NoProxy::parse(&no_proxy),
         })
     }
 
     pub(super) fn of(&self, address: &Address) -> Option<&Proxy> {
         let proxy = if address.is_encrypted() { self.for_https.as_ref()? } else { self.for_http.as_ref()? };
-        if let Some(no_proxy) = &self.no_proxy
-            && let Ok(host) = address.host().as_str().parse()
-            && no_proxy.intercept(&host).is_none()
-        {
+        if self.no_proxy.names(address) {
             return None;
         }
         Some(proxy)

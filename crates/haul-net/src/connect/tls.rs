@@ -1,29 +1,33 @@
-//! TLS, trusting the system's roots and any that the user adds.
+//! The client's side of TLS: its settings, its own certificate, and the handshake.
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use haul_core::cause::{Cause, CauseKind};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{AlertDescription, CertificateError, ClientConfig, InconsistentKeys, RootCertStore};
 use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
+use super::options::{ClientCert, ConnectOptions};
 use super::socket::{AlpnOffer, Dialed, HttpVersion, Socket};
-use crate::error::root_cause;
+use super::trust::{Trust, is_authority, is_old_version};
+use crate::error::{SettingError, client_certificate_refusal, root_cause};
 
 /// rustls asks its socket for only 4 KiB at a time, so a buffer saves system calls. Its size is chosen, not measured.
 const READ_AHEAD: usize = 64 << 10;
 
-/// The certificates to trust. The system's are loaded on first use, since that takes longer than a small download.
-#[derive(Default)]
-pub(super) struct Trust {
-    extra: Vec<CertificateDer<'static>>,
+/// The settings of TLS. They are built on first use, which a run without `https` is spared.
+pub(super) struct Tls {
+    provider: Arc<CryptoProvider>,
+    trust: Arc<Trust>,
+    client_cert: Option<Arc<CertifiedKey>>,
+    http1_only: bool,
     configs: OnceLock<Result<TlsConfigs, rustls::Error>>,
 }
 
@@ -33,27 +37,76 @@ struct TlsConfigs {
     http2_or_http1: Arc<ClientConfig>,
 }
 
-impl Trust {
-    /// Also trusts the certificates in `pem`.
-    pub(super) fn add(&mut self, pem: &[u8]) -> Result<(), String> {
-        let found: Vec<_> =
-            CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        if found.is_empty() {
-            return Err("it holds no certificate in PEM form (-----BEGIN CERTIFICATE-----)".into());
+fn unusable(file: &Path, what: &str, why: impl std::fmt::Display) -> SettingError {
+    SettingError(format!("cannot use {} as {what}: {why}", file.display()))
+}
+
+/// The certificates in a PEM file, of which there is at least one.
+fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, SettingError> {
+    let pem = std::fs::read(file).map_err(|error| unusable(file, "a certificate", error))?;
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
+    let found = found.map_err(|error| unusable(file, "a certificate", error))?;
+    if found.is_empty() {
+        let why = "it holds no certificate in PEM form (-----BEGIN CERTIFICATE-----)";
+        return Err(unusable(file, "a certificate", why));
+    }
+    Ok(found)
+}
+
+fn read_client_cert(files: &ClientCert, provider: &CryptoProvider) -> Result<CertifiedKey, SettingError> {
+    let chain = read_certificates(&files.cert)?;
+    let unusable_key = |why: &str| unusable(&files.key, "a private key", why);
+    let pem = std::fs::read(&files.key).map_err(|error| unusable_key(&error.to_string()))?;
+    if String::from_utf8_lossy(&pem).contains("ENCRYPTED") {
+        return Err(unusable_key("it has a passphrase; `openssl pkey` writes a copy without one"));
+    }
+    // The parser's message could show a line of the key.
+    let key = PrivateKeyDer::from_pem_slice(&pem)
+        .map_err(|_| unusable_key("it holds no private key in PEM form; name the key's file with --key"))?;
+    let key = provider.key_provider.load_private_key(key).map_err(|error| unusable_key(&error.to_string()))?;
+    let certified = CertifiedKey::new(chain, key);
+    // Any other error means that rustls cannot read the certificate, which the server may well do.
+    if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err(unusable_key(&format!("it is not the key of {}", files.cert.display())));
+    }
+    Ok(certified)
+}
+
+impl Tls {
+    /// Reads the files that `options` names.
+    pub(super) fn new(options: &ConnectOptions) -> Result<Self, SettingError> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let mut given = Vec::new();
+        let mut roots = RootCertStore::empty();
+        for file in &options.ca_files {
+            for certificate in read_certificates(file)? {
+                roots.add(certificate.clone()).map_err(|error| unusable(file, "a certificate", error))?;
+                given.push(certificate);
+            }
         }
-        for certificate in &found {
-            RootCertStore::empty().add(certificate.clone()).map_err(|error| error.to_string())?;
-        }
-        self.extra.extend(found);
-        Ok(())
+        let trust = if options.insecure {
+            Trust::in_anyone(provider.clone())
+        } else {
+            Trust::in_system_and(given, roots, provider.clone())
+        };
+        let client_cert = options.client_cert.as_ref().map(|files| read_client_cert(files, &provider)).transpose()?;
+        Ok(Self {
+            provider,
+            trust: Arc::new(trust),
+            client_cert: client_cert.map(Arc::new),
+            http1_only: options.http1_only,
+            configs: OnceLock::new(),
+        })
     }
 
     fn build(&self) -> Result<TlsConfigs, rustls::Error> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let verifier =
-            UserRootsFirst { extra: self.extra.clone(), provider: provider.clone(), system: OnceLock::new() };
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+        let builder =
+            ClientConfig::builder_with_provider(self.provider.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(self.trust.clone());
+        let mut config = match self.client_cert.clone() {
+            Some(certified) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified))),
+            None => builder.with_no_client_auth(),
+        };
         config.alpn_protocols = vec![b"http/1.1".into()];
         let mut with_http2 = config.clone();
         with_http2.alpn_protocols.insert(0, b"h2".into());
@@ -67,8 +120,8 @@ impl Trust {
             .as_ref()
             .map_err(|error| handshake_failure(&io::Error::other(error.clone())))?;
         let config = match offer {
-            AlpnOffer::Http1 => configs.http1.clone(),
-            AlpnOffer::Http2OrHttp1 => configs.http2_or_http1.clone(),
+            AlpnOffer::Http2OrHttp1 if !self.http1_only => configs.http2_or_http1.clone(),
+            _ => configs.http1.clone(),
         };
         let name = match *host {
             Host::Ipv4(ip) => ServerName::from(ip),
@@ -89,108 +142,52 @@ impl Trust {
 
 /// Words a failed handshake so that the user knows what to do.
 fn handshake_failure(error: &io::Error) -> Cause {
+    if let Some(cause) = client_certificate_refusal(error) {
+        return cause;
+    }
     let certificate = |why: &str| Cause::new(CauseKind::Certificate, format!("the server's certificate {why}"));
+    let failed = |why: &str| Cause::new(CauseKind::Unreachable, format!("the TLS handshake failed: {why}"));
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(problem)) => match problem {
-            CertificateError::UnknownIssuer | CertificateError::BadSignature => {
-                certificate("is not from a trusted issuer; to trust its issuer, pass that certificate with --cacert")
-            }
-            problem if is_authority(problem) => certificate("is self-signed; to trust it, pass it with --cacert"),
-            CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
-                certificate("has expired; check this machine's clock, or tell the site's owner")
-            }
-            CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
-                certificate("is not valid yet; check this machine's clock")
-            }
-            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-                certificate("is for another name; check the host in the URL")
-            }
-            other => certificate(&format!("is not valid: {other}")),
-        },
+        Some(rustls::Error::InvalidCertificate(problem)) => {
+            certificate(&format!("{}, or skip the check with --insecure", problem_and_advice(problem)))
+        }
         Some(rustls::Error::General(why)) => {
             certificate(&format!("cannot be checked ({why}); pass roots with --cacert"))
         }
         Some(rustls::Error::InvalidMessage(_)) => {
             Cause::new(CauseKind::Certificate, "the server does not speak TLS on this port; try http://")
         }
-        _ => Cause::new(CauseKind::Unreachable, format!("the TLS handshake failed: {}", root_cause(error))),
-    }
-}
-
-/// Whether a certificate was refused for being an authority's. webpki checks the dates before it checks that.
-fn is_authority(problem: &CertificateError) -> bool {
-    let CertificateError::Other(other) = problem else { return false };
-    other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-}
-
-/// Asks the user's roots first, and the system's only if those do not know the certificate.
-#[derive(Debug)]
-struct UserRootsFirst {
-    extra: Vec<CertificateDer<'static>>,
-    provider: Arc<CryptoProvider>,
-    system: OnceLock<Result<rustls_platform_verifier::Verifier, rustls::Error>>,
-}
-
-impl ServerCertVerifier for UserRootsFirst {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.extra.is_empty() {
-            let parsed = ParsedCertificate::try_from(leaf)?;
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(self.extra.iter().cloned());
-            let algorithms = self.provider.signature_verification_algorithms.all;
-            let is_trusted = match rustls::client::verify_server_cert_signed_by_trust_anchor(
-                &parsed, &roots, chain, now, algorithms,
-            ) {
-                Ok(()) => true,
-                // `openssl req -x509` makes a certificate that is its own authority. It is trusted if it is the very
-                // one that the user gave.
-                Err(rustls::Error::InvalidCertificate(problem)) => is_authority(&problem) && self.extra.contains(leaf),
-                Err(_) => false,
-            };
-            if is_trusted {
-                return rustls::client::verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion());
-            }
+        // TLS 1.2 has no alert of its own for a missing client certificate.
+        Some(rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) => {
+            failed("the server wants a client certificate (--cert), or has only ciphers that are too old")
         }
-        let system = self.system.get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
-        system.as_ref().map_err(Clone::clone)?.verify_server_cert(leaf, chain, name, ocsp, now)
+        Some(rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol)) => {
+            failed("the server does not speak HTTP/1.1; leave out --http1.1")
+        }
+        _ => failed(&root_cause(error)),
     }
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
+fn problem_and_advice(problem: &CertificateError) -> String {
+    let text = match problem {
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+            "is not from a trusted issuer; pass the issuer's certificate with --cacert"
+        }
+        problem if is_authority(problem) => "is self-signed; pass it with --cacert",
+        problem if is_old_version(problem) => "is in an old format; pass that very certificate with --cacert",
+        CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
+            "has expired; check this machine's clock, tell the site's owner"
+        }
+        CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
+            "is not valid yet; check this machine's clock"
+        }
+        CertificateError::NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            "has no subjectAltName; pass that very certificate with --cacert"
+        }
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            "is for another name; check the host in the URL"
+        }
+        other => return format!("is not valid: {other}; tell the site's owner"),
+    };
+    text.into()
 }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::http1::{Http1Body, Http1Connection};
 use super::http2::{Http2Body, Http2Connection};
 use super::log;
-use super::pool::{ConnectionPool, ReadyConnection};
+use super::pool::{ConnectionPool, ReadyConnection, VersionPin};
 use super::request::HttpRequest;
 use crate::connect::{AlpnOffer, Dialed, Dialer, HttpVersion, proxy_login_refused};
 
@@ -50,10 +50,16 @@ impl HttpClient {
                 let (head, body) = connection.send(request).await?;
                 (head, HttpBody::Http1(body))
             }
-            ReadyConnection::Http2(slot) => {
-                let (head, body) = slot.send(request).await?;
-                (head, HttpBody::Http2(body))
-            }
+            ReadyConnection::Http2(slot) => match slot.send(request).await {
+                Ok((head, body)) => (head, HttpBody::Http2(body)),
+                Err(failed) => {
+                    if failed.requires_http1 {
+                        tracing::debug!(host = %address.host().authority(), "moving to HTTP/1.1, as the host requires");
+                        self.pool.lock().pin_version(address.host(), VersionPin::Http1Required);
+                    }
+                    return Err(failed.error);
+                }
+            },
         };
         log::reply(address, &head);
         if head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
@@ -84,10 +90,15 @@ impl HttpClient {
     }
 
     async fn dial(&self, address: &Address) -> Result<Dialed, Cause> {
-        let prefers_http1 = self.pool.lock().pinned_version(address.host()) == Some(HttpVersion::Http1);
-        if !prefers_http1 {
-            return self.dialer.dial(address, AlpnOffer::Http2OrHttp1).await;
+        let pin = self.pool.lock().pinned_version(address.host());
+        match pin {
+            None | Some(VersionPin::Http2Only) => self.dialer.dial(address, AlpnOffer::Http2OrHttp1).await,
+            Some(VersionPin::Http1Required) => self.dialer.dial(address, AlpnOffer::Http1).await,
+            Some(VersionPin::Http1Preferred) => self.dial_preferring_http1(address).await,
         }
+    }
+
+    async fn dial_preferring_http1(&self, address: &Address) -> Result<Dialed, Cause> {
         if let Ok(dialed) = self.dialer.dial(address, AlpnOffer::Http1).await
             && dialed.version == Some(HttpVersion::Http1)
         {
@@ -95,7 +106,7 @@ impl HttpClient {
         }
         // The host may speak nothing but HTTP/2.
         let dialed = self.dialer.dial(address, AlpnOffer::Http2OrHttp1).await?;
-        self.pool.lock().pin_version(address.host(), HttpVersion::Http2);
+        self.pool.lock().pin_version(address.host(), VersionPin::Http2Only);
         Ok(dialed)
     }
 
@@ -114,11 +125,9 @@ impl HttpClient {
     /// Has `host` asked over HTTP/1.1 from now on. Returns false if it is known not to speak that.
     pub(super) fn prefer_http1(&self, host: &Host) -> bool {
         let mut pool = self.pool.lock();
-        if pool.pinned_version(host) == Some(HttpVersion::Http2) {
-            return false;
-        }
-        pool.pin_version(host, HttpVersion::Http1);
-        true
+        let pin = pool.pinned_version(host).unwrap_or(VersionPin::Http1Preferred);
+        pool.pin_version(host, pin);
+        pin != VersionPin::Http2Only
     }
 
     pub(super) fn drop_closed_connections(&self, host: &Host) {

@@ -3,14 +3,16 @@
 //! The task that sends a request also drives its connection. That saves a hand-off for each piece of a body, and a
 //! dropped reply closes its socket at once, so a server never counts a connection that haul has given up.
 
+use std::error::Error;
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::request::RequestError;
-use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING};
 use http::response::Parts;
 use http::{HeaderValue, Request, Response};
 use http_body_util::Full;
@@ -24,6 +26,8 @@ use crate::error::{broken, root_cause, unsendable};
 
 /// It bounds the head of a reply too. Larger reads are no faster, and leave the allocator with 20 MiB more.
 const LARGEST_READ: usize = 128 << 10;
+/// Some CDNs and sites with many cookies send hundreds, and hyper's own limit is 100. Chosen, not measured.
+const MAX_HEADERS: usize = 2000;
 
 pub(super) struct Http1Connection {
     sender: SendRequest<Full<Bytes>>,
@@ -37,6 +41,8 @@ pub(super) struct Http1Connection {
 pub(super) struct Http1Body {
     connection: Box<Http1Connection>,
     incoming: Incoming,
+    /// Whether nothing but the connection's end marks the body's.
+    is_close_delimited: bool,
     is_at_end: bool,
 }
 
@@ -48,6 +54,7 @@ impl Http1Connection {
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
+            .max_headers(MAX_HEADERS)
             .max_buf_size(LARGEST_READ);
         let (sender, driver) = builder.handshake(TokioIo::new(socket)).await.map_err(|error| broken(&error))?;
         Ok(Box::new(Self { sender, driver: Some(driver), forward_proxy, is_reused: false }))
@@ -77,11 +84,11 @@ impl Http1Connection {
             Ok(reply) => {
                 self.is_reused = true;
                 let (head, incoming) = reply.into_parts();
-                Ok((head, Http1Body { connection: self, incoming, is_at_end: false }))
+                let is_close_delimited =
+                    !head.headers.contains_key(CONTENT_LENGTH) && !head.headers.contains_key(TRANSFER_ENCODING);
+                Ok((head, Http1Body { connection: self, incoming, is_close_delimited, is_at_end: false }))
             }
-            Err(error) if error.is_parse() => {
-                Err(Cause::new(CauseKind::BadReply, format!("the reply is not HTTP: {}", root_cause(&error))).into())
-            }
+            Err(error) if error.is_parse() => Err(unreadable_head(&error).into()),
             // A server may close a kept connection just as a request sets out (RFC 9112, section 9.3.1).
             Err(error) => Err(RequestError { unprocessed: self.is_reused, ..broken(&error) }),
         }
@@ -125,6 +132,17 @@ impl Http1Connection {
     }
 }
 
+fn unreadable_head(error: &hyper::Error) -> Cause {
+    let why = root_cause(error);
+    // hyper has a method for this only with its server feature.
+    let message = if why.ends_with("too large") {
+        format!("the reply has more than {MAX_HEADERS} headers, or more than {} KiB of them", LARGEST_READ >> 10)
+    } else {
+        format!("the reply is not HTTP: {why}")
+    };
+    Cause::new(CauseKind::BadReply, message)
+}
+
 impl Http1Body {
     pub(super) fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
         while !self.incoming.is_end_stream() {
@@ -135,12 +153,21 @@ impl Http1Body {
             }
             let Some(frame) = ready!(frame) else { break };
             // A frame that is not data holds trailers, which haul has no use for.
-            if let Ok(data) = frame.map_err(|error| broken(&error))?.into_data() {
+            if let Ok(data) = frame.map_err(|error| self.failure(&error))?.into_data() {
                 return Poll::Ready(Ok(Some(data)));
             }
         }
         self.is_at_end = true;
         Poll::Ready(Ok(None))
+    }
+
+    fn failure(&self, error: &hyper::Error) -> RequestError {
+        // This is how rustls reports a connection that was closed without close_notify (RFC 9112, section 9.8).
+        let io_error = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+        if self.is_close_delimited && io_error.is_some_and(|error| error.kind() == io::ErrorKind::UnexpectedEof) {
+            return RequestError::unconfirmed_end();
+        }
+        broken(error)
     }
 
     /// The connection, if it can take another request.

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
 use h2::{Reason, RecvStream};
+use haul_core::cause::{Cause, CauseKind};
 use haul_core::request::{ConnectionUse, RequestError};
 use http::header::HOST;
 use http::response::Parts;
@@ -49,6 +50,25 @@ pub(super) struct StreamSlot {
 pub(super) struct Http2Body {
     stream: RecvStream,
     slot: StreamSlot,
+}
+
+/// Why a request over HTTP/2 got no reply.
+#[derive(Debug)]
+pub(super) struct Http2Error {
+    pub(super) error: RequestError,
+    /// Whether the server asks for it to be sent over HTTP/1.1 (RFC 9113, section 7).
+    pub(super) requires_http1: bool,
+}
+
+/// Words an error, and names the way round a server whose HTTP/2 is faulty.
+fn failure(error: &h2::Error) -> RequestError {
+    match error.reason() {
+        None | Some(Reason::NO_ERROR) => broken(error),
+        Some(reason) => {
+            let message = format!("the connection broke: HTTP/2 error {reason:?}; try --http1.1");
+            Cause::new(CauseKind::Broken, message).into()
+        }
+    }
 }
 
 fn streams_for(usage: ConnectionUse) -> u32 {
@@ -108,13 +128,14 @@ impl Drop for Http2Connection {
 }
 
 impl StreamSlot {
-    pub(super) async fn send(self, request: HttpRequest<'_>) -> Result<(Parts, Http2Body), RequestError> {
+    pub(super) async fn send(self, request: HttpRequest<'_>) -> Result<(Parts, Http2Body), Http2Error> {
         let HttpRequest { method, address, mut headers, body, .. } = request;
         let host = headers.remove(HOST);
         let authority = host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or(address.host().authority());
         let mut head = Request::new(());
         *head.method_mut() = method;
-        *head.uri_mut() = format!("https://{authority}{}", address.target()).try_into().map_err(unsendable)?;
+        let uri = format!("https://{authority}{}", address.target()).try_into();
+        *head.uri_mut() = uri.map_err(|error| Http2Error { error: unsendable(error), requires_http1: false })?;
         *head.headers_mut() = headers;
 
         match self.exchange(head, body).await {
@@ -126,7 +147,9 @@ impl StreamSlot {
                 // Streams past a GOAWAY's last one, and refused ones, were never processed (RFC 9113, section 8.7).
                 let was_refused = error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM);
                 let was_closed_while_idle = self.is_reused && !error.is_reset();
-                Err(RequestError { unprocessed: was_refused || was_closed_while_idle, ..broken(&error) })
+                let requires_http1 = error.reason() == Some(Reason::HTTP_1_1_REQUIRED);
+                let unprocessed = was_refused || was_closed_while_idle || requires_http1;
+                Err(Http2Error { error: RequestError { unprocessed, ..failure(&error) }, requires_http1 })
             }
         }
     }
@@ -154,7 +177,7 @@ impl Drop for StreamSlot {
 impl Http2Body {
     pub(super) fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
         let Some(data) = ready!(self.stream.poll_data(context)) else { return Poll::Ready(Ok(None)) };
-        let data = data.map_err(|error| broken(&error))?;
+        let data = data.map_err(|error| failure(&error))?;
         self.stream.flow_control().release_capacity(data.len()).map_err(|error| broken(&error))?;
         Poll::Ready(Ok(Some(data)))
     }

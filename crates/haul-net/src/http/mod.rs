@@ -1,4 +1,4 @@
-//! HTTP/1.1 and HTTP/2. Nothing here retries, follows a redirect or decodes a body.
+//! HTTP/1.1 and HTTP/2. Nothing here retries a failure, follows a redirect or decodes a body.
 
 mod api;
 mod client;

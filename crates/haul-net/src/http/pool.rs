@@ -9,7 +9,6 @@ use haul_core::request::ConnectionUse;
 
 use super::http1::Http1Connection;
 use super::http2::{Http2Connection, StreamSlot};
-use crate::connect::HttpVersion;
 
 /// Pinned versions are forgotten once there are this many, which bounds memory. Chosen, not measured.
 const MAX_PINNED_HOSTS: usize = 4096;
@@ -20,6 +19,17 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) enum ReadyConnection {
     Http1(Box<Http1Connection>),
     Http2(StreamSlot),
+}
+
+/// Why a host is asked in one version of HTTP only.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum VersionPin {
+    /// HTTP/1.1 is faster for its files, if the host speaks it.
+    Http1Preferred,
+    /// The host has refused a request over HTTP/2.
+    Http1Required,
+    /// The host does not speak HTTP/1.1.
+    Http2Only,
 }
 
 struct Pooled<C> {
@@ -38,7 +48,7 @@ struct HostConnections {
 pub(super) struct ConnectionPool {
     hosts: HashMap<Host, HostConnections>,
     /// The hosts that are asked in one version of HTTP only.
-    pinned: HashMap<Host, HttpVersion>,
+    pinned: HashMap<Host, VersionPin>,
     count: usize,
     capacity: usize,
 }
@@ -70,16 +80,16 @@ impl ConnectionPool {
         }
     }
 
-    pub(super) fn pinned_version(&self, host: &Host) -> Option<HttpVersion> {
+    pub(super) fn pinned_version(&self, host: &Host) -> Option<VersionPin> {
         self.pinned.get(host).copied()
     }
 
-    pub(super) fn pin_version(&mut self, host: &Host, version: HttpVersion) {
+    pub(super) fn pin_version(&mut self, host: &Host, version: VersionPin) {
         if self.pinned.len() >= MAX_PINNED_HOSTS {
             self.pinned.clear();
         }
         self.pinned.insert(host.clone(), version);
-        if version == HttpVersion::Http1
+        if version != VersionPin::Http2Only
             && let Some(connections) = self.hosts.get_mut(host)
         {
             self.count -= connections.shared.len();

@@ -8,7 +8,7 @@ use http::Method;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
-use crate::access::{ItemAccess, JobAccess, basic_auth, is_harmless};
+use crate::access::{ItemAccess, JobAccess, Session, basic_auth, cookie_pairs, is_harmless};
 
 const USER_AGENT: &str = concat!("haul/", env!("CARGO_PKG_VERSION"));
 const WANT_DIGEST: HeaderName = HeaderName::from_static("want-repr-digest");
@@ -27,13 +27,18 @@ pub(super) struct HttpRequest<'a> {
 
 impl<'a> HttpRequest<'a> {
     /// The GET for `request`. The item's own headers win over the job's, and those over the site's.
-    pub(super) fn for_fetch(request: &'a FetchRequest, job: &JobAccess, item: &ItemAccess) -> Self {
+    pub(super) fn for_fetch(
+        request: &'a FetchRequest,
+        job: &JobAccess,
+        item: &ItemAccess,
+        session: Option<&Session>,
+    ) -> Self {
         let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
         let may_send = |name: &HeaderName| request.listed.is_some() || is_harmless(name);
         headers.extend(item.headers().iter().filter(|(name, _)| may_send(name)).cloned());
         add_missing(&mut headers, &job.headers, may_send);
         add_credentials(&mut headers, request, job);
-        add_cookies(&mut headers, &request.address, job, item);
+        add_cookies(&mut headers, &request.address, job, item, session);
 
         add_default(&mut headers, header::USER_AGENT, USER_AGENT);
         add_default(&mut headers, header::ACCEPT, "*/*");
@@ -96,10 +101,10 @@ fn add_credentials(headers: &mut HeaderMap, request: &FetchRequest, job: &JobAcc
 }
 
 pub(super) fn login_in_url(address: &Address) -> Option<HeaderValue> {
-    let url = address.url();
-    if url.username().is_empty() && url.password().is_none() {
+    if !address.has_login() {
         return None;
     }
+    let url = address.url();
     let user: Vec<u8> = percent_decode_str(url.username()).collect();
     let password: Vec<u8> = percent_decode_str(url.password().unwrap_or_default()).collect();
     Some(basic_auth(&user, &password))
@@ -115,19 +120,18 @@ fn login_in_netrc(request: &FetchRequest, job: &JobAccess) -> Option<HeaderValue
     Some(basic_auth(user.as_bytes(), password.as_bytes()))
 }
 
-/// A request has one Cookie header (RFC 6265, section 5.4). Of two cookies with one name, the item's is the fresher.
-fn add_cookies(headers: &mut HeaderMap, address: &Address, job: &JobAccess, item: &ItemAccess) {
-    let item_cookies = item.cookies();
-    let mut names = Vec::new();
-    let mut pairs = Vec::new();
-    for store in [item_cookies.as_deref(), job.cookies.as_ref()].into_iter().flatten() {
-        for (name, value) in store.get_request_values(address.url()) {
-            if !names.contains(&name) {
-                names.push(name);
-                pairs.push(format!("{name}={value}"));
-            }
-        }
-    }
+/// A request has one Cookie header (RFC 6265, section 5.4).
+fn add_cookies(
+    headers: &mut HeaderMap,
+    address: &Address,
+    job: &JobAccess,
+    item: &ItemAccess,
+    session: Option<&Session>,
+) {
+    let trail = item.trail();
+    let freshest_first =
+        [trail.as_ref().map(|trail| &trail.cookies), session.map(|session| &session.cookies), job.cookies.as_ref()];
+    let mut pairs = cookie_pairs(freshest_first.into_iter().flatten(), address.url());
     if pairs.is_empty() {
         return;
     }

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use haul_core::address::Host;
-use haul_core::request::{FetchRequest, RequestError};
+use haul_core::request::{FetchRequest, ReplyKind, RequestError};
 use http::StatusCode;
-use http::header::{ACCEPT_RANGES, SET_COOKIE};
+use http::header::ACCEPT_RANGES;
+use http::response::Parts;
 
 use super::client::{HttpBody, HttpClient};
 use super::reply::interpret;
 use super::request::HttpRequest;
-use crate::access::{ItemAccess, JobAccess};
+use crate::access::{DigestChallenge, ItemAccess, JobAccess, Session};
 use crate::connect::Dialer;
 use crate::transport::{BoxFuture, ReplyBody, Transport, TransportReply};
 
@@ -23,6 +24,8 @@ const WORTH_LEAVING_HTTP2: u64 = 64 << 20;
 const DRAIN_BYTES: usize = 64 << 10;
 /// How long that may take: about what a new connection would. Chosen, not measured.
 const DRAIN_TIME: Duration = Duration::from_millis(200);
+/// How many times one request answers a server that says its Digest nonce is too old. Chosen, not measured.
+const MAX_STALE_NONCES: u32 = 5;
 
 pub(crate) struct HttpTransport {
     client: Arc<HttpClient>,
@@ -31,6 +34,58 @@ pub(crate) struct HttpTransport {
 impl HttpTransport {
     pub(crate) fn new(dialer: Dialer, max_idle: usize) -> Self {
         Self { client: Arc::new(HttpClient::new(dialer, max_idle)) }
+    }
+
+    /// Sends a request, and sends it again if the server wants its login in another scheme or for another nonce.
+    async fn send_with_login(
+        &self,
+        request: &FetchRequest,
+        job: &JobAccess,
+        item: &ItemAccess,
+        session: Option<&Session>,
+    ) -> Result<(Parts, Box<PooledBody>), RequestError> {
+        let host = request.address.host();
+        let mut challenge = job.challenges.get(host);
+        let mut answers = 0;
+        loop {
+            let mut outgoing = HttpRequest::for_fetch(request, job, item, session);
+            let has_password = DigestChallenge::can_answer_for(&outgoing.headers);
+            if let Some(challenge) = &challenge {
+                challenge.answer(&mut outgoing.headers, request.address.target());
+            }
+            let (reply, body) = self.send(outgoing).await?;
+            // Other requests get a nonce only after its first use, which may be the only one that the server allows.
+            if answers > 0
+                && let Some(challenge) = &challenge
+            {
+                job.challenges.insert(host, challenge.clone());
+            }
+            if reply.status != StatusCode::UNAUTHORIZED || !has_password {
+                return Ok((reply, body));
+            }
+            let next = DigestChallenge::find(&reply.headers);
+            let is_basic_again = next.is_none() && challenge.is_none();
+            let is_stale = next.as_ref().is_some_and(DigestChallenge::is_stale);
+            let max_answers = if is_stale { MAX_STALE_NONCES } else { 1 };
+            if is_basic_again || answers >= max_answers {
+                return Ok((reply, body));
+            }
+            item.keep_cookies(&reply.headers, &request.address);
+            body.discard().await;
+            challenge = next.map(Arc::new);
+            answers += 1;
+        }
+    }
+
+    async fn send(&self, request: HttpRequest<'_>) -> Result<(Parts, Box<PooledBody>), RequestError> {
+        let host = request.address.host().clone();
+        let (head, body) = self.client.send(request).await?;
+        // Requests that take each step together find its code in the processor's cache.
+        tokio::task::yield_now().await;
+        let offers_ranges =
+            matches!(body, HttpBody::Http2(_)) && head.headers.get(ACCEPT_RANGES).is_some_and(|units| units == "bytes");
+        let body = PooledBody { client: self.client.clone(), host, status: head.status, offers_ranges, body };
+        Ok((head, Box::new(body)))
     }
 }
 
@@ -42,32 +97,35 @@ impl Transport for HttpTransport {
         item: &'a ItemAccess,
     ) -> BoxFuture<'a, Result<TransportReply, RequestError>> {
         Box::pin(async move {
-            let (head, body) = self.client.send(HttpRequest::for_fetch(request, job, item)).await?;
-            // Requests that take each step together find its code in the processor's cache.
-            tokio::task::yield_now().await;
-            if head.status.is_redirection() {
-                for cookie in head.headers.get_all(SET_COOKIE).iter().filter_map(|cookie| cookie.to_str().ok()) {
-                    item.keep_cookie(cookie, request.address.url());
-                }
+            if let Some(target) = item.way_back(request, job) {
+                let head = ReplyKind::Redirect { target: Ok(target), wait: None }.into();
+                return Ok(TransportReply { head, body: Box::new(NoBody) });
             }
-            let host = request.address.host().clone();
-            let offers_ranges = matches!(body, HttpBody::Http2(_))
-                && head.headers.get(ACCEPT_RANGES).is_some_and(|units| units == "bytes");
-            Ok(TransportReply {
-                head: interpret(request, head.status, &head.headers, SystemTime::now()),
-                body: Box::new(PooledBody {
-                    client: self.client.clone(),
-                    host,
-                    status: head.status,
-                    offers_ranges,
-                    body,
-                }),
-            })
+            let mut session = item.session(request, job);
+            let (mut reply, mut body) = self.send_with_login(request, job, item, session.as_deref()).await?;
+            // A session may have lapsed, or have been good for one file only.
+            if matches!(reply.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) && session.take().is_some() {
+                body.discard().await;
+                item.leave_session();
+                (reply, body) = self.send_with_login(request, job, item, None).await?;
+            }
+            let head = interpret(request, reply.status, &reply.headers, SystemTime::now());
+            item.handle_reply(request, &reply.headers, &head.kind, job, session);
+            Ok(TransportReply { head, body })
         })
     }
 
     fn close_idle(&self, now: Instant) {
         self.client.close_idle(now);
+    }
+}
+
+/// The body of a reply that no server sent.
+struct NoBody;
+
+impl ReplyBody for NoBody {
+    fn poll_piece(&mut self, _: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
+        Poll::Ready(Ok(None))
     }
 }
 

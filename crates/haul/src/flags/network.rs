@@ -39,7 +39,7 @@ pub(crate) struct NetworkFlags {
     /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN'. May be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'", help_heading = "Access")]
     pub(crate) headers: Vec<String>,
-    /// Sign in to the listed hosts with Basic authentication
+    /// Sign in to the listed hosts with Basic or Digest authentication
     #[arg(short = 'u', long, value_name = "USER:PASSWORD", help_heading = "Access")]
     pub(crate) user: Option<String>,
     /// Take logins from ~/.netrc, or from the file that $NETRC names

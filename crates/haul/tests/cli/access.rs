@@ -129,7 +129,7 @@ fn the_proxy_variables_are_followed_and_a_dead_proxy_is_named() {
     let through = proxy.url("").replace("://", "://ann:pw@");
     assert_eq!(fetch(&[("HTTP_PROXY", &through)], &[]).succeeds().stdout, b"proxied");
     assert_eq!((&proxy.log()[0].target, proxy.log()[0].header("proxy-authorization")), (&origin.url("/f"), Some(ANN)));
-    for no_proxy in ["a.test, 127.0.0.1", "127.0.0.0/8", "*"] {
+    for no_proxy in ["a.test, 127.0.0.1", &origin.url("").replace("http://", ""), "127.0.0.0/8", "*"] {
         assert_eq!(fetch(&[("all_proxy", &through), ("NO_PROXY", no_proxy)], &[]).succeeds().stdout, small_file("/f"));
     }
     assert_eq!(fetch(&[("http_proxy", &through)], &["--proxy", ""]).succeeds().stdout, small_file("/f"));
