@@ -208,7 +208,8 @@ impl RequestError {
         Cause::new(CauseKind::Broken, UNCONFIRMED_END).into()
     }
 
-    pub(crate) fn is_unconfirmed_end(&self) -> bool {
+    /// Whether this is an [`unconfirmed_end`](Self::unconfirmed_end).
+    pub fn is_unconfirmed_end(&self) -> bool {
         self.cause.message() == UNCONFIRMED_END
     }
 }

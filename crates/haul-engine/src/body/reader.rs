@@ -44,6 +44,8 @@ struct Unpacking {
     packed: u64,
     unpacked: u64,
     without_output: usize,
+    /// Whether the packed bytes have ended in a way that only a checksum can confirm.
+    has_unconfirmed_end: bool,
     /// The server's checksum, and the hash of the packed bytes that it may be about.
     offered: Option<(Checksum, Hasher)>,
 }
@@ -76,7 +78,7 @@ impl Body {
 
     /// Whether the body has broken off while it was read ahead.
     pub(crate) fn is_broken(&self) -> bool {
-        matches!(self.end, Some(Err(_)))
+        matches!(&self.end, Some(Err(error)) if !error.is_unconfirmed_end())
     }
 
     /// Reads one piece ahead.
@@ -121,7 +123,14 @@ impl Body {
             let hasher = Hasher::new(checksum.algorithm());
             (checksum, hasher)
         });
-        self.unpacking = Some(Box::new(Unpacking { unpacker, packed: 0, unpacked: 0, without_output: 0, offered }));
+        self.unpacking = Some(Box::new(Unpacking {
+            unpacker,
+            packed: 0,
+            unpacked: 0,
+            without_output: 0,
+            has_unconfirmed_end: false,
+            offered,
+        }));
         Ok(())
     }
 
@@ -170,10 +179,19 @@ impl Body {
                 }
                 return Ok(Some(Piece { bytes, sent: 0 }));
             }
+            Unpacked::End if unpacking.has_unconfirmed_end => return Err(RequestError::unconfirmed_end()),
             Unpacked::End => return Ok(None),
             Unpacked::NeedsInput => {}
         }
-        let Some(packed) = self.piece_as_sent().await? else {
+        let packed = match self.piece_as_sent().await {
+            // The unpacker gives its last bytes only once its input has ended.
+            Err(error) if error.is_unconfirmed_end() => {
+                unpacking.has_unconfirmed_end = true;
+                None
+            }
+            piece => piece?,
+        };
+        let Some(packed) = packed else {
             unpacking.unpacker.end_input();
             return Ok(Some(Piece { bytes: Bytes::new(), sent: 0 }));
         };

@@ -20,6 +20,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 
+use super::http10::RelabellingSocket;
 use super::request::HttpRequest;
 use crate::connect::{ForwardProxy, Socket};
 use crate::error::{broken, root_cause, unsendable};
@@ -32,7 +33,7 @@ const MAX_HEADERS: usize = 2000;
 pub(super) struct Http1Connection {
     sender: SendRequest<Full<Bytes>>,
     /// None once the connection has closed.
-    driver: Option<Connection<TokioIo<Socket>, Full<Bytes>>>,
+    driver: Option<Connection<TokioIo<RelabellingSocket>, Full<Bytes>>>,
     forward_proxy: Option<ForwardProxy>,
     /// Whether it has served a request before.
     is_reused: bool,
@@ -56,7 +57,8 @@ impl Http1Connection {
             .ignore_invalid_headers_in_responses(true)
             .max_headers(MAX_HEADERS)
             .max_buf_size(LARGEST_READ);
-        let (sender, driver) = builder.handshake(TokioIo::new(socket)).await.map_err(|error| broken(&error))?;
+        let socket = TokioIo::new(RelabellingSocket::new(socket));
+        let (sender, driver) = builder.handshake(socket).await.map_err(|error| broken(&error))?;
         Ok(Box::new(Self { sender, driver: Some(driver), forward_proxy, is_reused: false }))
     }
 

@@ -3,6 +3,7 @@
 mod api;
 mod client;
 mod http1;
+mod http10;
 mod http2;
 mod log;
 mod pool;

@@ -1,5 +1,8 @@
 //! Servers whose heads, TLS or HTTP/2 are unusual.
 
+use std::io::Write;
+
+use flate2::write::GzEncoder;
 use haul_testkit::{Folder, KIB, RawOrigin, RawTls, SelfSigned, content, sha256};
 
 use crate::run::*;
@@ -53,6 +56,12 @@ fn heads_that_bend_the_rules_are_read() {
 }
 
 #[test]
+fn chunks_are_read_from_a_reply_that_calls_itself_http_1_0() {
+    let origin = RawOrigin::plain(&[b"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n"]);
+    assert_eq!(fetch(&Folder::new(), &origin, &[]).succeeds().text(), "hello");
+}
+
+#[test]
 fn a_head_past_the_limit_is_refused_with_the_limit() {
     let origin = RawOrigin::plain(&[format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(2001)).as_bytes()]);
     fetch(&Folder::new(), &origin, &[]).exits(1).says("more than 2000 headers");
@@ -88,6 +97,26 @@ fn without_close_notify_or_a_length_only_a_checksum_proves_the_body() {
         let (ended, folder) = get(&[reply], checksum);
         ended.exits(1).says(advice);
         assert!(folder.names("out").is_empty());
+    }
+}
+
+#[test]
+fn without_close_notify_a_checksum_proves_a_tiny_or_compressed_body_too() {
+    let long = content("packed", 2000 * KIB);
+    for file in [&b" "[..], &long] {
+        let mut packer =
+            GzEncoder::new(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n".to_vec(), Default::default());
+        packer.write_all(file).unwrap();
+        for reply in [packer.finish().unwrap(), [b"HTTP/1.1 200 OK\r\n\r\n", file].concat()] {
+            let origin = secured(&[&reply], &RawTls::default());
+            let folder = with_rows([
+                format!("f.bin,{},{}", origin.url("/f"), sha256(file)),
+                format!("g.bin,{},", origin.url("/g")),
+            ]);
+            folder.get_list(&["-k", "--retries", "0"]).exits(1).says("close_notify");
+            assert_eq!(folder.names("out"), ["f.bin"]);
+            assert!(folder.read("out/f.bin") == file);
+        }
     }
 }
 
