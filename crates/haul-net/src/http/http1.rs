@@ -34,6 +34,8 @@ pub(super) struct Http1Connection {
     sender: SendRequest<Full<Bytes>>,
     /// None once the connection has closed.
     driver: Option<Connection<TokioIo<RelabellingSocket>, Full<Bytes>>>,
+    /// The error that closed the connection while it served no request, such as a TLS alert.
+    idle_error: Option<hyper::Error>,
     forward_proxy: Option<ForwardProxy>,
     /// Whether it has served a request before.
     is_reused: bool,
@@ -59,14 +61,15 @@ impl Http1Connection {
             .max_buf_size(LARGEST_READ);
         let socket = TokioIo::new(RelabellingSocket::new(socket));
         let (sender, driver) = builder.handshake(socket).await.map_err(|error| broken(&error))?;
-        Ok(Box::new(Self { sender, driver: Some(driver), forward_proxy, is_reused: false }))
+        Ok(Box::new(Self { sender, driver: Some(driver), idle_error: None, forward_proxy, is_reused: false }))
     }
 
     /// Moves the connection on. Its errors reach the request or the body that it was serving.
     fn drive(&mut self, context: &mut Context<'_>) {
         if let Some(driver) = &mut self.driver
-            && Pin::new(driver).poll(context).is_ready()
+            && let Poll::Ready(ended) = Pin::new(driver).poll(context)
         {
+            self.idle_error = ended.err();
             self.driver = None;
         }
     }
@@ -92,7 +95,10 @@ impl Http1Connection {
             }
             Err(error) if error.is_parse() => Err(unreadable_head(&error).into()),
             // A server may close a kept connection just as a request sets out (RFC 9112, section 9.3.1).
-            Err(error) => Err(RequestError { unprocessed: self.is_reused, ..broken(&error) }),
+            Err(error) => {
+                let error = self.idle_error.take().filter(|_| error.is_closed()).unwrap_or(error);
+                Err(RequestError { unprocessed: self.is_reused, ..broken(&error) })
+            }
         }
     }
 
