@@ -1,11 +1,12 @@
-//! Workers on a queue that keeps to SQS's limit on visibility, and whose counts lag.
+//! Workers and a server on a queue that keeps to SQS's limit on visibility, and whose counts lag.
 
 use std::process::Child;
 use std::sync::Arc;
 
-use haul_testkit::{FakeSqs, Folder, Origin, SqsQuirks, aws_variables, wait_until};
+use haul_testkit::{FakeSqs, Folder, Origin, SqsQuirks, aws_variables, books, wait_until};
 
 use crate::run::*;
+use crate::server::Server;
 
 const SUBMIT: &[&str] = &["submit", "-i", "list.csv", "--to", "out"];
 const WORKER: &[&str] = &["worker", "--exit-when-idle", "--lease", "6s"];
@@ -59,4 +60,19 @@ fn a_chunk_whose_worker_dies_past_the_limit_is_taken_over() {
     killed.kill().and_then(|()| killed.wait()).unwrap();
     finish(spawn(&folder, &sqs, WORKER)).succeeds();
     assert_has_small_files(&folder, [0]);
+}
+
+#[test]
+fn a_server_takes_a_chunk_up_again_at_the_limit() {
+    let sqs = FakeSqs::start(AT_LIMIT);
+    let origin =
+        Origin::answering(|request| if request.nth == 0 { small(request).hang_after(0) } else { small(request) });
+    let origin = origin.start();
+    let flags = ["--queue", &sqs.origin.url("/1/server.fifo"), "--to", "files", "--allow-network", "127.0.0.1"];
+    let library = books::open_library();
+    let server = Server::start(&library, &flags, &aws_variables(sqs.origin.port()));
+    let user = server.user("user");
+    let download = user.upload("/downloads", [origin.url("/0")]);
+    assert_eq!(user.finished(&download), [1, 1, 0, 0]);
+    assert_eq!(user.bytes(&format!("{download}/rows/1/file")), small_file("/0"));
 }
