@@ -26,6 +26,15 @@ pub enum RangeSignal {
     SplitRefused,
 }
 
+/// Which of a host's replies say when to retry, to judge by the last file that it served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RetryAfterUse {
+    /// Only those that mean it.
+    WhenMeant,
+    /// All of them, so that it asks for nothing.
+    Always,
+}
+
 /// What a host's limits should learn from a request.
 ///
 /// Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
@@ -36,6 +45,8 @@ pub struct HostFeedback {
     pub signal: Option<HostSignal>,
     /// What it showed about ranges.
     pub ranges: Option<RangeSignal>,
+    /// What it showed about `Retry-After`.
+    pub retry_after: Option<RetryAfterUse>,
     /// How long the host asked to be left alone.
     pub pause: Option<Duration>,
     /// Whether the item got through after it was denied access, which shows that this host denies access when it is
@@ -58,6 +69,8 @@ pub struct HostView {
     pub failing: bool,
     /// Whether denying access may be this host's way to refuse one connection too many.
     pub forbids_when_overloaded: bool,
+    /// Which of its replies say when to retry, once it has served a file.
+    pub retry_after: Option<RetryAfterUse>,
     /// Whether the host has served a range of any file.
     pub serves_ranges: bool,
     /// Until when no file is split, since the host may be refusing ranges.

@@ -7,6 +7,7 @@ use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::checksum::Checksum;
 use crate::content::BodyLabel;
+use crate::headers::Quota;
 use crate::version::Version;
 
 /// Identifies a request in flight among those of one [`Fetch`](crate::fetch::Fetch).
@@ -81,11 +82,13 @@ pub struct ReplyHead {
     pub kind: ReplyKind,
     /// How long to leave the host alone, because this request used up its quota.
     pub quota_pause: Option<Duration>,
+    /// Whether it says when to retry, as some hosts do in every reply.
+    pub has_retry_after: bool,
 }
 
 impl From<ReplyKind> for ReplyHead {
     fn from(kind: ReplyKind) -> Self {
-        Self { kind, quota_pause: None }
+        Self { kind, quota_pause: None, has_retry_after: false }
     }
 }
 
@@ -195,6 +198,8 @@ pub struct RequestError {
     pub cause: Cause,
     /// How long the server asked to wait.
     pub wait: Option<Duration>,
+    /// What the refusal says of the host's rate limit.
+    pub quota: Quota,
     /// Whether the connection was closing, so that the server never processed the request.
     pub unprocessed: bool,
 }
@@ -216,6 +221,6 @@ impl RequestError {
 
 impl From<Cause> for RequestError {
     fn from(cause: Cause) -> Self {
-        Self { cause, wait: None, unprocessed: false }
+        Self { cause, wait: None, quota: Quota::Unknown, unprocessed: false }
     }
 }

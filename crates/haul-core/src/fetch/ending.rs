@@ -8,7 +8,7 @@ use super::state::{Fetch, FetchEnd, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
 use crate::feedback::{HostFeedback, HostSignal, HostView};
 use crate::request::{RequestError, RequestId};
-use crate::retry::{BodyProgress, ChecksumBlame, NextStep, RetryContext, RetryDecision};
+use crate::retry::{BodyProgress, ChecksumBlame, NextStep, RetryContext, RetryDecision, meant_wait};
 use crate::text::printable;
 
 impl Fetch {
@@ -63,6 +63,7 @@ impl Fetch {
             self.drop_source(request.source, error.cause);
             return HostFeedback::default();
         }
+        let error = RequestError { wait: meant_wait(&error, host), ..error };
         let context = self.retry_context(&request, host);
         let source = &mut self.sources[request.source];
         let decision = if request.is_reading {

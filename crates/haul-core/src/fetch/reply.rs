@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::state::{Fetch, FetchEnd, RequestEnd, ResumeState};
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
-use crate::feedback::{HostFeedback, HostSignal, RangeSignal};
+use crate::feedback::{HostFeedback, HostSignal, RangeSignal, RetryAfterUse};
 use crate::ranges::{PiecePlacement, UNKNOWN_LENGTH};
 use crate::request::{BodySpan, ContentHead, ReplyHead, ReplyKind, RequestId};
 use crate::retry::RangeSupport;
@@ -79,6 +79,8 @@ impl Fetch {
                 feedback.forbids_when_overloaded = source.attempts.handle_served(now);
                 feedback.signal = Some(HostSignal::Served);
                 feedback.ranges = source.ranges.is_proven().then_some(RangeSignal::Served);
+                feedback.retry_after =
+                    Some(if head.has_retry_after { RetryAfterUse::Always } else { RetryAfterUse::WhenMeant });
                 HeadDecision { body, feedback }
             }
             Err(ending) => {

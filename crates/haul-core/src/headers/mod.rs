@@ -14,4 +14,4 @@ pub use digest::{BodyExtent, offered_checksum};
 pub use disposition::{strict_name, suggested_name};
 pub use label::body_label;
 pub use value::{date, text};
-pub use wait::{quota_wait, retry_after};
+pub use wait::{Quota, quota, quota_wait, retry_after};

@@ -10,7 +10,7 @@ use super::pace::{Pace, RefusalKind};
 use super::permit::{Denial, HostDelay, HostOptions, HostPermit};
 use super::splits::SplitBackoff;
 use crate::cause::Cause;
-use crate::feedback::{HostFeedback, HostSignal, HostView};
+use crate::feedback::{HostFeedback, HostSignal, HostView, RetryAfterUse};
 
 /// Everything learned about one host.
 #[derive(Debug)]
@@ -24,6 +24,7 @@ pub(crate) struct HostLimit {
     splits: SplitBackoff,
     served: u64,
     forbids_when_overloaded: bool,
+    retry_after: Option<RetryAfterUse>,
 }
 
 impl HostLimit {
@@ -39,6 +40,7 @@ impl HostLimit {
             splits: SplitBackoff::default(),
             served: 0,
             forbids_when_overloaded: false,
+            retry_after: None,
         }
     }
 
@@ -81,6 +83,7 @@ impl HostLimit {
         if feedback.forbids_when_overloaded {
             self.forbids_when_overloaded = true;
         }
+        self.retry_after = feedback.retry_after.or(self.retry_after);
         if let Some(signal) = feedback.ranges {
             self.splits.handle_signal(now, signal);
         }
@@ -164,6 +167,7 @@ impl HostLimit {
             last_served: self.health.last_served(),
             failing: self.health.is_failing(),
             forbids_when_overloaded: was_concurrent && (is_new || self.forbids_when_overloaded),
+            retry_after: self.retry_after,
             serves_ranges: self.splits.has_served_range(),
             no_splits_until: self.splits.until(),
         }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::cause::{Cause, CauseKind};
+use crate::feedback::{HostView, RetryAfterUse};
+use crate::headers::Quota;
 use crate::request::RequestError;
 
 /// What a failure says about trying again.
@@ -28,6 +30,20 @@ pub(super) fn classify(error: &RequestError) -> ErrorClass {
         CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply | CauseKind::Changed => ErrorClass::Transient,
         _ => ErrorClass::Permanent,
     }
+}
+
+/// The wait that a refusal asks for, unless that is only what the host's rate limiter puts on every reply.
+pub(crate) fn meant_wait(error: &RequestError, host: HostView) -> Option<Duration> {
+    if is_overload(error.cause.kind()) || error.quota == Quota::Spent {
+        return error.wait;
+    }
+    let is_meant = match host.retry_after {
+        // GitHub has a second limit, which it enforces with 403 while the stated quota is not spent.
+        Some(RetryAfterUse::WhenMeant) => true,
+        Some(RetryAfterUse::Always) => false,
+        None => error.quota != Quota::Spare,
+    };
+    if is_meant { error.wait } else { None }
 }
 
 /// Whether this is how hosts turn away requests that they have no room for.

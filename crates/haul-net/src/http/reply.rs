@@ -4,11 +4,12 @@ use std::time::SystemTime;
 
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::headers::{
-    BodyExtent, ContentRange, body_label, offered_checksum, quota_wait, retry_after, strict_name, suggested_name, text,
+    BodyExtent, ContentRange, Quota, body_label, offered_checksum, quota, quota_wait, retry_after, strict_name,
+    suggested_name, text,
 };
 use haul_core::request::{BodySpan, ContentHead, FetchRequest, ReplyHead, ReplyKind, RequestError};
 use haul_core::version::Version;
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{HeaderMap, StatusCode};
 
 /// `now` is the time of day, for dates in the headers.
@@ -21,7 +22,9 @@ pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &He
                 Some(location) => request.address.follow(location.as_bytes()),
                 None => Err(Cause::new(CauseKind::BadReply, "a redirect without a Location")),
             };
-            ReplyKind::Redirect { target, wait: retry_after(headers, now) }
+            // A redirect to the same URL is a refusal for now, as from a server that is preparing the file.
+            let is_refusal = target.as_ref() == Ok(&request.address) && quota(headers) != Quota::Spare;
+            ReplyKind::Redirect { target, wait: if is_refusal { retry_after(headers, now) } else { None } }
         }
         304 if request.saved_version.is_some() => not_modified(request, headers, now),
         416 => {
@@ -32,12 +35,13 @@ pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &He
         _ => ReplyKind::Refused(RequestError {
             cause: CauseKind::Status(status).into(),
             wait: retry_after(headers, now).or_else(|| quota_wait(headers, now)),
+            quota: quota(headers),
             unprocessed: false,
         }),
     };
     // Whether the wait of a refusal is for the whole host is a decision of the retry rules.
     let quota_pause = if status < 400 { quota_wait(headers, now) } else { None };
-    ReplyHead { kind, quota_pause }
+    ReplyHead { kind, quota_pause, has_retry_after: headers.contains_key(RETRY_AFTER) }
 }
 
 fn not_modified(request: &FetchRequest, headers: &HeaderMap, now: SystemTime) -> ReplyKind {
@@ -166,10 +170,16 @@ mod tests {
 
     #[test]
     fn a_redirect_is_resolved_against_the_request() {
-        let expected =
-            ReplyKind::Redirect { target: Address::parse("http://a/d/g"), wait: Some(Duration::from_secs(2)) };
+        let expected = ReplyKind::Redirect { target: Address::parse("http://a/d/g"), wait: None };
         assert_eq!(kind(302, &["location: g", "retry-after: 2"]), expected);
         assert!(matches!(kind(302, &[]), ReplyKind::Redirect { target: Err(_), .. }));
+    }
+
+    #[test]
+    fn a_redirect_to_the_same_url_may_ask_for_a_wait() {
+        let expected =
+            ReplyKind::Redirect { target: Address::parse("http://a/d/f"), wait: Some(Duration::from_secs(2)) };
+        assert_eq!(kind(302, &["location: f", "retry-after: 2"]), expected);
     }
 
     #[test]
@@ -177,7 +187,7 @@ mod tests {
         let spent = ["ratelimit: \"api\";r=0;t=40"];
         let wait = Some(Duration::from_secs(40));
         assert_eq!(head_for(&ranged_request(), 200, &spent).quota_pause, wait);
-        let refusal = RequestError { wait, ..Cause::from(CauseKind::Status(403)).into() };
+        let refusal = RequestError { wait, quota: Quota::Spent, ..Cause::from(CauseKind::Status(403)).into() };
         assert_eq!(head_for(&ranged_request(), 403, &spent), ReplyKind::Refused(refusal).into());
     }
 }

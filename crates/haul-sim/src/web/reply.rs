@@ -6,7 +6,7 @@ use bytes::Bytes;
 use haul_core::address::Address;
 use haul_core::request::{BodySpan, ContentHead, FetchRequest, ReplyKind, RequestError, RequestedRange};
 use haul_core::version::Version;
-use haul_engine::CauseKind;
+use haul_engine::{Cause, CauseKind};
 
 use super::file::{EntityTag, FileId, HostId, WebFile};
 
@@ -69,7 +69,7 @@ impl WebReply {
 
     pub(super) fn refusal(status: u16) -> Self {
         let wait = if status == 429 { Some(RETRY_AFTER) } else { None };
-        let error = RequestError { cause: CauseKind::Status(status).into(), wait, unprocessed: false };
+        let error = RequestError { wait, ..Cause::from(CauseKind::Status(status)).into() };
         Self::without_body(status, ReplyKind::Refused(error))
     }
 

@@ -84,6 +84,24 @@ fn a_host_is_asked_again_once_its_pause_is_over() {
 }
 
 #[test]
+fn retry_after_on_every_reply_holds_nothing_up() {
+    let origin = Origin::answering(|request| {
+        let reply = match request.path() {
+            "/5" => Reply::redirect("/moved"),
+            "/moved" => Reply::file(request, small_file("/5")),
+            "/9" => Reply::status(403),
+            _ => small(request),
+        };
+        reply.header("Retry-After", "1800")
+    })
+    .start();
+    let folder = with_list(&origin, 10);
+    folder.get_list(&["-j", "1", "--timeout", "1h"]).exits(1).says("403 Forbidden");
+    assert_has_small_files(&folder, 0..9);
+    assert_eq!(origin.requests(), 11);
+}
+
+#[test]
 fn the_users_rate_is_kept_to_on_each_host() {
     let origin = Origin::answering(small).hosts(2).start();
     let folder = on_two_hosts(&origin, 50);

@@ -12,6 +12,7 @@ use crate::schedule::Priority;
 use crate::version::Version;
 
 mod fallback;
+mod waits;
 
 const OPTIONS: FetchOptions = FetchOptions {
     retries: 2,
