@@ -163,12 +163,14 @@ impl Builder {
         Self { timeout, ..self }
     }
 
-    /// How long one file's download may take. By default there is no limit.
+    /// How long one file's download may take, without its waits for a turn or a retry. A slower one fails with
+    /// [`CauseKind::TooSlow`](crate::CauseKind::TooSlow). By default there is no limit.
     pub fn max_time(self, max_time: Duration) -> Self {
         Self { max_time: Some(max_time), ..self }
     }
 
-    /// The fewest bytes a second that one file's download must bring. By default there is no limit.
+    /// The fewest bytes a second that one file's download must bring. One that stays below it for ten seconds moves to
+    /// a mirror, or fails with [`CauseKind::TooSlow`](crate::CauseKind::TooSlow). By default there is no limit.
     pub fn min_speed(self, bytes_a_second: u64) -> Self {
         Self { min_speed: Some(bytes_a_second), ..self }
     }
@@ -252,8 +254,9 @@ impl Builder {
             || self.jobs == 0
             || self.limit_rate == Some(0)
             || self.timeout.is_zero()
+            || self.max_time == Some(Duration::ZERO)
         {
-            return Err(Error::Setting("the limits on requests, the rate and the timeout must be above zero".into()));
+            return Err(Error::Setting("the limits on requests, the rate and the times must be above zero".into()));
         }
         Ok(())
     }

@@ -60,6 +60,10 @@ pub struct ChunkOptions {
     pub retries: Option<u32>,
     /// How long a server may be silent, in seconds.
     pub timeout: Option<f64>,
+    /// How long one file's download may take, in seconds.
+    pub max_time: Option<f64>,
+    /// The fewest bytes a second that one file's download must bring.
+    pub min_speed: Option<u64>,
     /// What haul calls itself.
     pub user_agent: Option<String>,
     /// The largest file.
@@ -86,6 +90,8 @@ impl Default for ChunkOptions {
             rate: None,
             retries: None,
             timeout: None,
+            max_time: None,
+            min_speed: None,
             user_agent: None,
             max_size: None,
             overwrite: false,

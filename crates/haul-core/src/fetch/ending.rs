@@ -24,6 +24,7 @@ impl Fetch {
         let Some(index) = self.in_flight.iter().position(|request| request.id == id) else {
             return HostFeedback::default();
         };
+        self.count_time(now);
         let mut request = self.in_flight.swap_remove(index);
         let leaves_end_to_checksum = self.is_hashed() && error.as_ref().is_some_and(RequestError::is_unconfirmed_end);
         let is_clean_end =

@@ -21,6 +21,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod time_limits;
 
 pub use options::{FetchOptions, WriteOrder};
 pub use reply::{BodyUse, HeadDecision};

@@ -93,6 +93,7 @@ impl Fetch {
     /// Says what to do with the next `count` bytes of a reply's body.
     pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> PiecePlacement {
         let Some(request) = self.index_of_active(id) else { return PiecePlacement::default() };
+        self.time_used.handle_bytes(count);
         if self.in_flight.len() > 1 && !self.in_flight[request].is_ranged() {
             self.cancel_overtaken(now, id, count);
         }

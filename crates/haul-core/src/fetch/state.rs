@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::options::{FetchOptions, WriteOrder};
 use super::source::{FetchSource, RequestForm};
+use super::time_limits::TimeUsed;
 use crate::address::Address;
 use crate::cause::Cause;
 use crate::checksum::Checksum;
@@ -119,6 +120,7 @@ pub struct Fetch {
     pub(super) has_main_queued: bool,
     /// Whether this side has been the bottleneck since the last tick.
     pub(super) was_blocked: bool,
+    pub(super) time_used: TimeUsed,
     pub(super) aborts: Vec<RequestId>,
     pub(super) end: Option<FetchEnd>,
 }
@@ -138,6 +140,7 @@ impl Fetch {
             restarts: Restarts::default(),
             has_main_queued: false,
             was_blocked: false,
+            time_used: TimeUsed::default(),
             aborts: Vec::new(),
             end: None,
         }

@@ -15,6 +15,7 @@ impl Fetch {
     /// Looks at the requests in flight. Call it many times a second while there are any.
     pub fn handle_tick(&mut self, now: Instant) {
         self.abort_silent(now);
+        self.enforce_time_limits(now);
         let was_blocked = std::mem::take(&mut self.was_blocked);
         let is_blocked = was_blocked || self.in_flight.iter().any(|request| request.is_blocked);
         if self.is_over() || !self.can_join() {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::schedule::{Dispatcher, Queues};
+use crate::transfer::state::MemoryShare;
 
 /// How often idle connections are closed, as the transport asks.
 const TIDY_EVERY: Duration = Duration::from_secs(1);
@@ -54,6 +55,9 @@ impl Dispatcher {
             let now = self.executor.now();
             if state.part.as_ref().is_some_and(|part| part.unhashed() > HASH_LAG) {
                 state.fetch.handle_local_lag();
+            }
+            if matches!(state.memory, MemoryShare::WaitingWithRequest) {
+                state.fetch.handle_waiting_for_room();
             }
             state.fetch.handle_tick(now);
             if !state.fetch.is_over() {

@@ -51,6 +51,8 @@ fn network_options(client: &DownloadClient) -> ChunkOptions {
         rate: limits.rate,
         retries: limits.retries,
         timeout: limits.timeout.map(|timeout| timeout.as_secs_f64()),
+        max_time: limits.max_time.map(|max_time| max_time.as_secs_f64()),
+        min_speed: limits.min_speed,
         user_agent: limits.user_agent.clone(),
         ..defaults
     }

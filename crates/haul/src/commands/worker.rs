@@ -43,11 +43,14 @@ impl Observer for WorkerLog {
 
 /// A chunk's options, inside the worker's `own` limits.
 fn within_limits(options: &ChunkOptions, own: &NetworkFlags) -> NetworkFlags {
+    let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
     NetworkFlags {
         per_host: Some(options.per_host.min(own.per_host.unwrap_or(u32::MAX))),
         rate: options.rate.into_iter().chain(own.rate).reduce(f64::min),
         retries: options.retries.or(own.retries),
-        timeout: options.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(own.timeout),
+        timeout: duration(options.timeout).or(own.timeout),
+        max_time: duration(options.max_time).into_iter().chain(own.max_time).min(),
+        min_speed: options.min_speed.max(own.min_speed),
         user_agent: options.user_agent.clone().or(own.user_agent.clone()),
         ..own.clone()
     }

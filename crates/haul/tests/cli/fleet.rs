@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::run::*;
+use crate::time_limits::{MAX_TIME, with_endless_item};
 
 struct Fleet {
     moto: Moto,
@@ -137,6 +138,19 @@ fn submitting_again_sends_only_what_is_missing() {
     fleet.work();
     assert_has_small_files(&fleet.folder, 0..55);
     assert_eq!((fleet.folder.counts(), origin.requests()), ([55, 55, 0, 0], 56));
+}
+
+#[test]
+#[ignore = "needs moto; scripts/test runs it"]
+fn an_endless_body_fails_alone_under_the_limit_of_submit_or_of_the_worker() {
+    for (submit_flags, worker_flags) in [(&MAX_TIME[..], &[][..]), (&[], &MAX_TIME)] {
+        let (_origin, folder) = with_endless_item();
+        let fleet = Fleet::new(folder);
+        fleet.submit(submit_flags).succeeds();
+        finish(fleet.worker(worker_flags)).succeeds();
+        assert_has_small_files(&fleet.folder, 0..9);
+        assert!(fleet.folder.haul(&["report", "--to", "out", "--failed"]).text().contains("too_slow"));
+    }
 }
 
 #[test]

@@ -31,6 +31,7 @@ mod server;
 mod servers;
 mod shards;
 mod stores;
+mod time_limits;
 mod updates;
 mod upgrade;
 mod usage;

@@ -12,6 +12,7 @@ use crate::schedule::Priority;
 use crate::version::Version;
 
 mod fallback;
+mod time_limits;
 mod waits;
 
 const OPTIONS: FetchOptions = FetchOptions {
