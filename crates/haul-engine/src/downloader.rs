@@ -9,7 +9,7 @@ use haul_core::host::HostOptions;
 use haul_net::site::{options_for_host, options_for_site};
 use haul_net::{ClientCert, ConnectOptions, Site, Transport};
 
-use crate::dispatcher::{Dispatcher, DispatcherOptions};
+use crate::dispatcher::{Dispatcher, DispatcherOptions, Throttle};
 use crate::error::Error;
 use crate::job::builder::JobBuilder;
 use crate::job::settings::Destination;
@@ -46,6 +46,8 @@ pub struct Builder {
     max_time: Option<Duration>,
     min_speed: Option<u64>,
     limit_rate: Option<u64>,
+    /// Another downloader's throttle, which takes the place of `limit_rate`.
+    shared_throttle: Option<Arc<Throttle>>,
     connect: ConnectOptions,
     sites: Vec<Site>,
 }
@@ -77,6 +79,7 @@ impl Downloader {
             max_time: None,
             min_speed: None,
             limit_rate: None,
+            shared_throttle: None,
             connect: ConnectOptions::default(),
             sites: Vec::new(),
         }
@@ -180,6 +183,12 @@ impl Builder {
         Self { limit_rate: Some(bytes_a_second), ..self }
     }
 
+    /// Counts this downloader's bytes against the [`limit_rate`](Self::limit_rate) of `other`, if that has one.
+    #[doc(hidden)]
+    pub fn share_limit_rate(self, other: &Downloader) -> Self {
+        Self { shared_throttle: other.0.dispatcher.throttle.clone(), ..self }
+    }
+
     /// Sends every request through an `http://`, `https://`, `socks5://` or `socks5h://` proxy, or with `""` through
     /// none. By default `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` decide, in either letter case.
     pub fn proxy(mut self, url: impl Into<String>) -> Self {
@@ -262,7 +271,9 @@ impl Builder {
     }
 
     fn start(self, platform: Platform, disk_threads: usize, writer_threads: usize) -> Shared {
-        let options = DispatcherOptions { max_requests: self.jobs, bytes_a_second: self.limit_rate, disk_threads };
+        let own_throttle = || Some(Arc::new(Throttle::new(platform.executor.now(), self.limit_rate?)));
+        let throttle = self.shared_throttle.clone().or_else(own_throttle);
+        let options = DispatcherOptions { max_requests: self.jobs, throttle, disk_threads };
         let defaults = self.default_host_options();
         let sites = self.sites.clone();
         let host_options = move |host: &_| options_for_host(&sites, host, defaults);
@@ -288,5 +299,21 @@ impl Builder {
     fn all_host_options(&self) -> impl Iterator<Item = HostOptions> {
         let defaults = self.default_host_options();
         self.sites.iter().map(move |site| options_for_site(site, defaults)).chain([defaults])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn downloaders_that_share_a_rate_limit_wait_for_each_others_bytes() {
+        let builder = || Downloader::builder().limit_rate(1000);
+        let first = builder().build().unwrap();
+        let second = builder().share_limit_rate(&first).build().unwrap();
+        let now = first.executor().now();
+        let resume_at = |downloader: &Downloader| downloader.0.dispatcher.throttle.as_ref()?.handle_bytes(now, 1000);
+        let first_resumes_at = resume_at(&first).unwrap();
+        assert_eq!(resume_at(&second), Some(first_resumes_at + Duration::from_secs(1)));
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use haul_books::ConnectOptions;
-use haul_engine::{Downloader, JobBuilder, Site};
+use haul_engine::{Builder, Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
 use serde::Deserialize;
 
@@ -189,6 +189,15 @@ fn netrc(flags: &NetworkFlags, file: &ConfigFile) -> Option<PathBuf> {
 
 impl DownloadClient {
     pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
+        Self::build(flags, Downloader::builder())
+    }
+
+    /// A client with other flags, whose bytes count against this one's `--limit-rate`.
+    pub(crate) fn sibling(&self, flags: &NetworkFlags) -> Result<Self> {
+        Self::build(flags, Downloader::builder().share_limit_rate(&self.downloader))
+    }
+
+    fn build(flags: &NetworkFlags, builder: Builder) -> Result<Self> {
         let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
         let limits = NetworkFlags {
             jobs: flags.jobs.or(file.jobs),
@@ -203,7 +212,7 @@ impl DownloadClient {
         };
         let limit_rate = flags.limit_rate.or(parse_setting(&path, "limit-rate", &file.limit_rate, values::speed)?);
 
-        let mut builder = Downloader::builder().insecure(flags.insecure).http1_only(flags.http1_only);
+        let mut builder = builder.insecure(flags.insecure).http1_only(flags.http1_only);
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }

@@ -158,7 +158,7 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
         // For the same reason, a list that may wait to be read is fetched by a downloader of its own.
         let may_wait = index + 1 < flags.lists.len() || flags.output.is_some();
         let (label, input) = if may_wait && Address::parse(&list.to_string_lossy()).is_ok() {
-            open(list, &DownloadClient::new(&flags.network)?)?
+            open(list, &client.sibling(&flags.network)?)?
         } else {
             open(list, client)?
         };

@@ -13,3 +13,4 @@ mod suggestion;
 mod throttle;
 
 pub(crate) use schedule::{Dispatcher, DispatcherOptions};
+pub(crate) use throttle::Throttle;

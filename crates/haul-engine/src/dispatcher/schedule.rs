@@ -27,7 +27,7 @@ const REMOTE_INSPECTIONS_AT_ONCE: usize = 32;
 pub(crate) struct DispatcherOptions {
     /// The most requests at once, over all hosts.
     pub(crate) max_requests: u32,
-    pub(crate) bytes_a_second: Option<u64>,
+    pub(crate) throttle: Option<Arc<Throttle>>,
     /// How many whole files may be read at once.
     pub(crate) disk_threads: usize,
 }
@@ -35,7 +35,7 @@ pub(crate) struct DispatcherOptions {
 pub(crate) struct Dispatcher {
     pub(crate) executor: Arc<dyn Executor>,
     pub(super) transport: Arc<dyn Transport>,
-    pub(super) throttle: Option<Throttle>,
+    pub(crate) throttle: Option<Arc<Throttle>>,
     disk_turns: Semaphore,
     remote_turns: Semaphore,
     /// It is locked after a transfer's state, and never before.
@@ -95,7 +95,7 @@ impl Dispatcher {
         let dispatcher = Arc::new(Self {
             executor,
             transport,
-            throttle: options.bytes_a_second.map(|rate| Throttle::new(now, rate)),
+            throttle: options.throttle,
             disk_turns: Semaphore::new(options.disk_threads),
             remote_turns: Semaphore::new(REMOTE_INSPECTIONS_AT_ONCE),
             queues: Queues { scheduler, in_flight: Slab::new(), alarm_at: now, tick_at: None }.into(),

@@ -60,14 +60,12 @@ pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
     let client = DownloadClient::new(&flags.network)?;
     // A wrong header or cookie file is told now, and not with the first chunk.
     client.authorize(client.downloader.job("")).rehearse()?;
-    let own_limits = client.limits.clone();
-    drop(client);
     let log = Arc::new(WorkerLog { is_quiet: flags.quiet });
     let warner = log.clone();
     let consumer = Consumer {
         queue: Arc::new(SqsQueue::open(&flags.queue)?),
         lease: flags.lease,
-        capacity: own_limits.jobs.map_or(RunSettings::default().capacity, u64::from),
+        capacity: client.limits.jobs.map_or(RunSettings::default().capacity, u64::from),
         stop: Latch::default(),
         exit_when_idle: Latch::default(),
         warn: Arc::new(move |warning| warner.warn(warning)),
@@ -78,7 +76,8 @@ pub(crate) fn run(flags: WorkerFlags) -> Result<ExitStatus> {
     crate::signals::stop_on_interrupt(&consumer.stop);
     log.note(&format!("taking chunks from {}", flags.queue));
     let make_fetcher = move |options: &ChunkOptions| {
-        DownloadClient::new(&within_limits(options, &own_limits))
+        client
+            .sibling(&within_limits(options, &client.limits))
             .map(DownloadClient::into_fetcher)
             .map_err(|error| haul_fleet::Error::Setting(error.to_string()))
     };
