@@ -1,5 +1,6 @@
 //! The ledger's file: opening it, its format versions, and telling whether it is damaged.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -23,6 +24,8 @@ pub(super) const BUSY_TRIES: i32 = 120_000;
 const CACHED_STATEMENTS: usize = 48;
 /// A version up to this one is taken for that of a later haul, and a higher one for damage.
 const HIGHEST_LIKELY_VERSION: i64 = 999;
+/// With the statistics that `ANALYZE` took of a small ledger, SQLite would go on scanning whole tables as it grows.
+const DROP_STATISTICS: &str = "DROP TABLE IF EXISTS sqlite_stat1; DROP TABLE IF EXISTS sqlite_stat4";
 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // A relative path that starts with `file:` would be taken for a URI.
@@ -80,6 +83,7 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
     let sync = if from == 0 { "OFF" } else { "FULL" };
     let prepared = connection.execute_batch(&format!("PRAGMA synchronous = {sync}; PRAGMA journal_mode = WAL;"));
     prepared.and_then(|()| migrate(&connection, from)).map_err(|error| explain(path, &error))?;
+    connection.execute_batch(DROP_STATISTICS).map_err(|error| explain(path, &error))?;
     Ok(connection)
 }
 
@@ -97,9 +101,8 @@ pub(super) fn is_damaged(path: &Path) -> bool {
         }
         let model = Connection::open_in_memory()?;
         model.execute_batch(&MIGRATIONS[..version.max(0) as usize].concat())?;
-        let tables = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema";
-        let tables_of = |database: &Connection| database.query_row(tables, [], |row| row.get::<_, Option<String>>(0));
-        if tables_of(&connection)? != tables_of(&model)? {
+        // Whoever looks into a ledger may add statistics, indexes, views or tables of their own.
+        if !definitions(&connection)?.is_superset(&definitions(&model)?) {
             return Ok(false);
         }
         Ok(connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? == "ok")
@@ -108,6 +111,12 @@ pub(super) fn is_damaged(path: &Path) -> bool {
         Ok(is_sound) => !is_sound,
         Err(error) => is_damage(&error),
     }
+}
+
+/// The statements that made a database's tables, indexes and views.
+fn definitions(database: &Connection) -> rusqlite::Result<HashSet<String>> {
+    let mut statement = database.prepare("SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL")?;
+    statement.query_map([], |row| row.get(0))?.collect()
 }
 
 pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
@@ -158,4 +167,40 @@ pub(super) fn explain(path: &Path, error: &rusqlite::Error) -> Error {
         _ => format!("{error}; use --state to keep it in another folder"),
     };
     Error::Ledger { path: path.into(), message }
+}
+
+#[cfg(test)]
+mod tests {
+    use haul_testkit::Folder;
+
+    use super::*;
+
+    fn ledger_after(folder: &Folder, sql: &str) -> PathBuf {
+        let path = folder.join(FILE);
+        prepare(&path).unwrap().execute_batch(sql).unwrap();
+        path
+    }
+
+    #[test]
+    fn upkeep_and_additions_are_no_damage() {
+        let additions =
+            ["CREATE INDEX mine ON item (url)", "CREATE VIEW mine AS SELECT name FROM item", "CREATE TABLE mine (a)"];
+        for sql in ["ANALYZE", "VACUUM", "REINDEX", "PRAGMA journal_mode = DELETE"].into_iter().chain(additions) {
+            assert!(!is_damaged(&ledger_after(&Folder::new(), sql)), "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_missing_table_or_column_is_damage() {
+        for sql in ["DROP TABLE rejected", "ALTER TABLE item DROP COLUMN crc32"] {
+            assert!(is_damaged(&ledger_after(&Folder::new(), sql)), "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_run_starts_without_statistics() {
+        let folder = Folder::new();
+        let ledger = prepare(&ledger_after(&folder, "ANALYZE")).unwrap();
+        assert!(!definitions(&ledger).unwrap().iter().any(|sql| sql.contains("sqlite_stat")));
+    }
 }
