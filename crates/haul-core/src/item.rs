@@ -85,3 +85,10 @@ impl fmt::Display for Place {
         write!(f, "{}:{}", self.list, self.line)
     }
 }
+
+/// Whether a list is called after the pipe that it came through, so that other lists have the same label.
+pub fn is_piped_list(label: &str) -> bool {
+    matches!(label, "-" | "stdin" | "/dev/stdin")
+        || label.starts_with("/dev/fd/")
+        || label.starts_with("/proc/self/fd/")
+}

@@ -137,6 +137,11 @@ impl ChunkId {
         self.0.starts_with(&format!("bad-{}-", fingerprint(list)))
     }
 
+    /// The index of a chunk of `list`'s rejected rows.
+    pub(crate) fn rejected_index(&self, list: &str) -> Option<u64> {
+        self.0.strip_prefix(&format!("bad-{}-", fingerprint(list)))?.parse().ok()
+    }
+
     /// Who owns the chunk's unfinished files.
     pub(crate) fn owner(&self) -> String {
         format!("chunk-{}", self.0)

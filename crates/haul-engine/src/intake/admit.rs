@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
+use haul_core::item::is_piped_list;
 use haul_core::name::SafeName;
 use haul_core::naming::{Candidate, ListedBy, NameIndex, Placement, place_row};
 use rusqlite::Result;
@@ -38,6 +39,19 @@ struct ListState {
     id: ListId,
     /// Whether it has an item that the ledger knew, and so is a later state of the same list and not just a namesake.
     is_known: bool,
+    /// The last of the rejected rows that earlier lists left under its label, and that may be a namesake's.
+    last_earlier_rejected: Option<RowId>,
+}
+
+impl ListState {
+    fn begin(ledger: &Ledger, label: &str) -> Result<Self> {
+        let id = ledger.begin_list(label)?;
+        let mut last_earlier_rejected = ledger.last_rejected(id)?;
+        if let Some(last) = last_earlier_rejected.take_if(|_| !is_piped_list(label)) {
+            ledger.forget_rejected(id, last)?;
+        }
+        Ok(Self { id, is_known: false, last_earlier_rejected })
+    }
 }
 
 pub(crate) struct Intake {
@@ -265,7 +279,7 @@ impl Intake {
     fn list_of(&mut self, ledger: &Ledger, origin: &RowOrigin) -> Result<&mut ListState> {
         let label = origin.place.as_ref().map_or("", |place| &place.list);
         if !self.lists.contains_key(label) {
-            self.lists.insert(label.into(), ListState { id: ledger.begin_list(label)?, is_known: false });
+            self.lists.insert(label.into(), ListState::begin(ledger, label)?);
         }
         Ok(self.lists.get_mut(label).expect("the list has just been added"))
     }
@@ -310,10 +324,15 @@ impl Intake {
         self.listed_by(ledger, item) == ListedBy::EarlierRun && self.existing(&item.name) == Existing::Nothing
     }
 
-    /// Notes that the lists have been read to their ends, and forgets unfinished items that have left them.
+    /// Notes that the lists have been read to their ends, and forgets unfinished items and bad rows that have left them.
     pub(crate) fn complete_lists(&self, ledger: &Ledger) -> Result<()> {
         for list in self.lists.values() {
             ledger.complete_list(list.id)?;
+            match list.last_earlier_rejected {
+                Some(last) if list.is_known => ledger.forget_rejected(list.id, last)?,
+                Some(last) => ledger.forget_rejected_again(list.id, last)?,
+                None => {}
+            }
             if list.is_known {
                 self.forget_unlisted(ledger, list.id)?;
             }

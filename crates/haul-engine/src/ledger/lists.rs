@@ -5,16 +5,31 @@ use haul_core::item::Place;
 use rusqlite::{Result, params};
 
 use super::connection::Ledger;
-use super::item::{ListId, ListRow};
+use super::item::{ListId, ListRow, RowId};
 
 impl Ledger {
     /// Notes that a list is being read from its start.
     pub(crate) fn begin_list(&self, label: &str) -> Result<ListId> {
         let sql = "INSERT INTO list (label, is_complete, is_kept) VALUES (?1, 0, ?2)
                    ON CONFLICT (label) DO UPDATE SET is_complete = 0, is_kept = is_kept OR ?2 RETURNING id";
-        let list = self.connection.query_row(sql, params![label, self.is_kept()], |row| row.get(0))?;
-        self.execute("DELETE FROM rejected WHERE list = ?", [list])?;
-        Ok(list)
+        self.connection.query_row(sql, params![label, self.is_kept()], |row| row.get(0))
+    }
+
+    /// The last of the rows that have been rejected under a list's label, if there are any.
+    pub(crate) fn last_rejected(&self, list: ListId) -> Result<Option<RowId>> {
+        self.connection.query_row("SELECT max(rowid) FROM rejected WHERE list = ?", [list], |row| row.get(0))
+    }
+
+    /// Forgets a list's rejected rows up to `last`.
+    pub(crate) fn forget_rejected(&self, list: ListId, last: RowId) -> Result<()> {
+        self.execute("DELETE FROM rejected WHERE list = ? AND rowid <= ?", [list, last])
+    }
+
+    /// Forgets those of a list's rejected rows up to `last` that have been rejected again since.
+    pub(crate) fn forget_rejected_again(&self, list: ListId, last: RowId) -> Result<()> {
+        let sql = "DELETE FROM rejected WHERE list = ?1 AND rowid <= ?2 AND (line, url, coalesce(name, '')) IN
+                   (SELECT line, url, coalesce(name, '') FROM rejected WHERE list = ?1 AND rowid > ?2)";
+        self.execute(sql, [list, last])
     }
 
     pub(crate) fn complete_list(&self, list: ListId) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Decides which chunks a list needs: new ones for its new rows, and the unfinished ones that hold its other rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use haul_core::address::Address;
+use haul_core::item::is_piped_list;
 use haul_core::naming::{DerivedName, usable_sources};
 use haul_datasets::shard::ShardId;
 use haul_datasets::{
@@ -89,6 +90,10 @@ pub(crate) fn open_records(store: &Store, list: &ListOptions, fetch: &ChunkOptio
     }
 }
 
+fn row_hash(row: &StoredItem) -> blake3::Hash {
+    blake3::hash(&StoredItem::to_lines(std::slice::from_ref(row)))
+}
+
 /// Plans one list. Every call blocks.
 pub(crate) struct Planner<'a> {
     records: &'a ChunkRecords,
@@ -99,9 +104,11 @@ pub(crate) struct Planner<'a> {
     earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
     names: NameTable,
     next_number: u64,
-    /// The rejected rows that have not been stored yet, and how many reports of them have.
+    /// The rejected rows that have not been stored yet, and the index of their report.
     rejected: Vec<StoredItem>,
-    rejected_chunks: u64,
+    rejected_index: u64,
+    /// If earlier reports under the list's label may be another list's: the hashes of the rows that this one had rejected.
+    rejected_hashes: Option<HashSet<blake3::Hash>>,
     summary: PlanSummary,
 }
 
@@ -123,6 +130,9 @@ impl<'a> Planner<'a> {
             // A sample cannot be taken out of its shard.
             replace_done: if list.layout == Layout::Shards { ReplaceDone::Never } else { replace_done },
         })?;
+        // Lists from a pipe share a label, so each adds its reports to those before it.
+        let earlier_indexes = earlier_chunks.keys().filter_map(|id| id.rejected_index(&list.label));
+        let last_kept_index = earlier_indexes.max().filter(|_| is_piped_list(&list.label));
         let mut planner = Self {
             records,
             list,
@@ -132,7 +142,8 @@ impl<'a> Planner<'a> {
             earlier_chunks,
             names,
             rejected: Vec::new(),
-            rejected_chunks: 0,
+            rejected_index: last_kept_index.map_or(0, |last| last + 1),
+            rejected_hashes: last_kept_index.map(|_| HashSet::new()),
             summary: PlanSummary::default(),
         };
         planner.restore_names()?;
@@ -208,6 +219,9 @@ impl<'a> Planner<'a> {
             NamedRow::Rejected(item) => {
                 self.summary.rejected += 1;
                 self.observer.failed(&item);
+                if let Some(hashes) = &mut self.rejected_hashes {
+                    hashes.insert(row_hash(&item));
+                }
                 self.rejected.push(item);
                 if self.rejected.len() == REJECTED_PER_CHUNK {
                     self.store_rejected()?;
@@ -273,16 +287,36 @@ impl<'a> Planner<'a> {
         if self.rejected.is_empty() {
             return Ok(());
         }
-        let id = ChunkId::rejected(&self.list.label, self.rejected_chunks);
-        self.rejected_chunks += 1;
+        let id = ChunkId::rejected(&self.list.label, self.rejected_index);
+        self.rejected_index += 1;
         let round = self.earlier_chunks.remove(&id).map_or(0, |files| files.next_round());
         self.records.store_report(&id, round, &std::mem::take(&mut self.rejected)).map(drop)
     }
 
     /// Removes the reports of this list's rejected rows that this run has not written anew.
     fn remove_stale_rejected(&self) -> Result<()> {
-        let mut stale = self.earlier_chunks.keys().filter(|id| id.is_rejected_of(&self.list.label));
-        stale.try_for_each(|id| self.records.remove_chunk(id))
+        // A list that has an earlier run's item is a later state of the same list, and not just a namesake.
+        let is_known = self.summary.known > 0 || self.names.has_replaced();
+        for (id, files) in self.earlier_chunks.iter().filter(|(id, _)| id.is_rejected_of(&self.list.label)) {
+            match &self.rejected_hashes {
+                Some(hashes) if !is_known => self.remove_rejected_again(id, files, hashes)?,
+                _ => self.records.remove_chunk(id)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the rows that this run has rejected too out of an earlier report, so that each is counted once.
+    fn remove_rejected_again(&self, id: &ChunkId, files: &ChunkFiles, hashes: &HashSet<blake3::Hash>) -> Result<()> {
+        let mut rows = self.records.current_items(id, files)?;
+        let count_before = rows.len();
+        rows.retain(|row| !hashes.contains(&row_hash(row)));
+        if rows.is_empty() {
+            self.records.remove_chunk(id)?;
+        } else if rows.len() < count_before {
+            self.records.store_report(id, files.next_round(), &rows)?;
+        }
+        Ok(())
     }
 
     /// Takes the items that are in later chunks now out of their old reports, so that each is counted once.

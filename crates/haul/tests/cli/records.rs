@@ -88,3 +88,22 @@ fn a_ledger_in_the_first_format_opens_whole() {
     assert_eq!(json!(Vec::from_iter(rows.iter().map(brief))), expected);
     folder.haul(&["verify", "-d", "out"]).exits(1).says("Checked 1 file (3 B): no damage");
 }
+
+#[test]
+fn a_second_list_on_standard_input_keeps_the_first_ones_bad_rows() {
+    for flag in ["", "--shards"] {
+        let origin = Origin::answering(small).start();
+        let folder = Folder::new();
+        let totals_after = |rows: &[&str]| {
+            let row = |name: &&str| format!("{name},{}\n", origin.url(&format!("/{name}")));
+            folder.write("list", format!("name,url\n{}", String::from_iter(rows.iter().map(row))));
+            folder.shell(&format!("cat list | haul get -i - -d out {flag}"));
+            folder.counts()
+        };
+        assert_eq!(totals_after(&["a", "../b"]), [2, 1, 1, 0]);
+        assert_eq!(totals_after(&["c"]), [3, 2, 1, 0], "another list {flag}");
+        assert_eq!(totals_after(&["../d"]), [4, 2, 2, 0], "a list with only a bad row {flag}");
+        assert_eq!(totals_after(&["../d"]), [4, 2, 2, 0], "the same again {flag}");
+        assert_eq!(totals_after(&["a", "b"]), [3, 3, 0, 0], "the first list, corrected {flag}");
+    }
+}
