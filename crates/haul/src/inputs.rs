@@ -15,6 +15,7 @@ use haul_lists::{Input, Items, ListSource, Options, Sums};
 use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
+use crate::show::hint;
 
 pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
@@ -59,7 +60,8 @@ pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Inpu
     let (failed, failures) = mpsc::channel();
     let job = client.authorize(client.downloader.stream(output)).on_event(move |event| {
         if let Event::Failed(failure) = event {
-            let _ = failed.send(failure.cause.to_string());
+            let advice = hint(&failure.cause).map(|hint| format!(" ({hint})")).unwrap_or_default();
+            let _ = failed.send(format!("{}{advice}", failure.cause));
         }
     });
     let job = Some(job.start([Item::new(name.clone())])?);

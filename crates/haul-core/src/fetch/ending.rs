@@ -127,6 +127,7 @@ impl Fetch {
         if self.sources.len() > 1 {
             tracing::debug!(url = %source.listed, cause = %printable(cause.message()), "dropping a mirror");
         }
+        let cause = self.with_host(index, cause);
         self.sources[index].dropped.get_or_insert(cause);
         if self.sources.iter().any(FetchSource::is_usable) {
             return;
@@ -144,6 +145,20 @@ impl Fetch {
         let causes = self.sources.iter().filter_map(|source| source.dropped.clone());
         let cause = causes.min_by_key(|cause| cause.kind() != CauseKind::Checksum);
         self.fail(cause.unwrap_or_else(|| CauseKind::Broken.into()));
+    }
+
+    /// Names the host that a source failed at, unless it is that of the item's own URL, which is shown with any cause.
+    fn with_host(&self, index: usize, cause: Cause) -> Cause {
+        use CauseKind::{BadReply, Broken, Certificate, Silent, Status, TooSlow, Unreachable};
+        let source = &self.sources[index];
+        let host = source.address().host();
+        let is_hosts_doing =
+            matches!(cause.kind(), Status(_) | Unreachable | Certificate | Broken | Silent | BadReply | TooSlow);
+        if !is_hosts_doing || host == self.url().host() {
+            return cause;
+        }
+        let how = if host == source.listed.host() { "the mirror" } else { "redirected to" };
+        Cause::new(cause.kind(), format!("{how} {}: {cause}", host.as_str()))
     }
 
     pub(super) fn fail(&mut self, cause: Cause) {

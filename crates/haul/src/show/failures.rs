@@ -1,11 +1,12 @@
 //! The failures of a job, as printed at its end: the first few by row, and the rest counted by cause.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use haul_core::text::{count, excerpt, grouped};
 use haul_engine::{Cause, CauseKind, Place};
 
+use super::hints::hint;
 use super::terminal::say;
 
 /// How many failures or warnings are printed one by one: about a screenful.
@@ -42,6 +43,7 @@ impl FailedItem {
 pub(crate) struct FailureList {
     first: Vec<FailedItem>,
     rest: HashMap<CauseKind, u64>,
+    hints: BTreeSet<&'static str>,
 }
 
 fn row_order(failure: &FailedItem) -> Option<(Arc<str>, u64)> {
@@ -50,6 +52,7 @@ fn row_order(failure: &FailedItem) -> Option<(Arc<str>, u64)> {
 
 impl FailureList {
     pub(crate) fn add(&mut self, failure: FailedItem) {
+        self.hints.extend(hint(&failure.cause));
         let at = self.first.partition_point(|other| row_order(other) <= row_order(&failure));
         self.first.insert(at, failure);
         for failure in self.first.drain(LISTED.min(self.first.len())..) {
@@ -57,8 +60,15 @@ impl FailureList {
         }
     }
 
-    /// Names the failures among `total` items, if there are any.
+    /// Names the failures among `total` items, if there are any, and the flags that may help.
     pub(crate) fn print(&self, total: u64) {
+        self.print_failures(total);
+        for hint in &self.hints {
+            say(&format!("hint: {hint}"));
+        }
+    }
+
+    fn print_failures(&self, total: u64) {
         let failed = self.first.len() as u64 + self.rest.values().sum::<u64>();
         match &self.first[..] {
             [] => return,

@@ -2,6 +2,7 @@
 
 mod bars;
 mod failures;
+mod hints;
 pub(crate) mod import;
 pub(crate) mod json;
 mod meter;
@@ -11,6 +12,7 @@ mod text;
 
 pub(crate) use failures::{FailedItem, LISTED};
 pub(crate) use haul_core::text::{count, size};
+pub(crate) use hints::hint;
 pub(crate) use reporter::{Reporter, StdoutUse, Watched};
 pub(crate) use terminal::{add_bar, log, say, write_stderr};
 pub(crate) use text::time;

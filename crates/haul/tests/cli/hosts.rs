@@ -238,3 +238,17 @@ fn a_run_of_items_that_are_always_refused_does_not_starve_the_rest() {
     signal(&run, Signal::INT);
     finish(run).exits(130);
 }
+
+#[test]
+fn a_failure_names_the_host_that_refused_and_the_flag_that_may_help() {
+    let target = Origin::answering(|_| Reply::status(401)).start();
+    let location = target.url("/f?token=hunter2");
+    let origin = Origin::answering(move |request| match request.path() {
+        "/0" => Reply::redirect(&location),
+        _ => small(request).hang_after(0),
+    })
+    .start();
+    let ended = with_list(&origin, 2).get_list(&["--timeout", "2s", "--retries", "0"]).exits(1);
+    let refusal = format!("redirected to {}: 401 Unauthorized", target.url(""));
+    ended.says(&refusal).says("--netrc").says("--timeout").never_says("hunter2");
+}
