@@ -285,6 +285,55 @@ pub fn redact(url: &str) -> String {
     redact_where(url, |pair| pair.split_once('=').is_some_and(|(key, _)| is_secret_key(key)))
 }
 
+/// Hides the login, and the values that their keys show to be signatures, tokens or passwords of any scheme. The rest
+/// stays, so that a report still tells its files apart.
+pub fn redact_for_report(url: &str) -> String {
+    const KEYS: &[&str] =
+        &["auth", "authorization", "pass", "passwd", "pwd", "sid", "ticket", "hdnts", "hdnea", "sign"];
+    const ENDINGS: &[&str] = &[
+        "sig",
+        "signature",
+        "token",
+        "secret",
+        "password",
+        "key",
+        "keyid",
+        "accessid",
+        "session",
+        "sessionid",
+        "sessid",
+    ];
+    let is_secret_key = |key: &str| {
+        let letters = key.to_ascii_lowercase().replace(['-', '_'], "");
+        is_secret(key) || is_any(key, KEYS) || ENDINGS.iter().any(|ending| letters.ends_with(ending))
+    };
+    redact_where(url, |pair| pair.split_once('=').is_some_and(|(key, _)| is_secret_key(key)))
+}
+
+/// Hides what [`redact_for_report`] does in each URL of a list's cell, or all of it if its heading names a secret.
+pub fn redact_cell(heading: &str, cell: &str) -> String {
+    const DELIMITERS: [char; 8] = [' ', '\t', '\r', '\n', '"', '<', '>', '|'];
+    if is_secret(heading) && !cell.is_empty() {
+        return "***".into();
+    }
+    let mut redacted = String::new();
+    for piece in cell.split_inclusive(DELIMITERS) {
+        let word = piece.trim_end_matches(DELIMITERS);
+        let Some((scheme, rest)) = word.split_once("://") else {
+            redacted += piece;
+            continue;
+        };
+        redacted += scheme;
+        // Several URLs may be joined by a character that URLs can hold too, and one may be in the query of another.
+        for url in redact_for_report(rest).split("://") {
+            redacted += "://";
+            redacted += &redact_for_report(url);
+        }
+        redacted += &piece[word.len()..];
+    }
+    redacted
+}
+
 /// Hides more than [`redact`]: every value of the query that could be a secret of a scheme that haul does not know.
 /// Logs get pasted into bug reports, and nobody needs to fetch a URL from one.
 pub fn redact_for_log(url: &str) -> String {
@@ -391,6 +440,18 @@ mod tests {
         assert_eq!(redact("http://me:pa/ss@a/b"), "http://***@a/b");
         assert_eq!(redact("http://a:80/@me"), "http://a:80/@me");
         assert_eq!(redact("not a url"), "not a url");
+    }
+
+    #[test]
+    fn a_report_hides_secrets_and_keeps_what_names_the_file() {
+        let url = "http://u:p@a/f?export=download&id=0123456789abcdef&AWSAccessKeyId=a&__token__=b&X-Oss-Signature=c";
+        let expected =
+            "http://***@a/f?export=download&id=0123456789abcdef&AWSAccessKeyId=***&__token__=***&X-Oss-Signature=***";
+        assert_eq!(redact_for_report(url), expected);
+        let cell = r#"ann@a.org: ["http://a/?sig=1","ftp://u:p@b/x;ftp://u:p@b/y"] why?key=no"#;
+        let expected = r#"ann@a.org: ["http://a/?sig=***","ftp://***@b/x;ftp://***@b/y"] why?key=no"#;
+        assert_eq!(redact_cell("note", cell), expected);
+        assert_eq!([redact_cell("Token", "t"), redact_cell("key", "0001")], ["***", "0001"]);
     }
 
     #[test]

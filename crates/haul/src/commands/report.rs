@@ -1,11 +1,12 @@
 //! `haul report`.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use haul_engine::{Algorithm, ItemState};
+use haul_core::address::{redact_cell, redact_for_report};
+use haul_engine::{Algorithm, Cause, ItemState};
 use haul_fleet::Selection;
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use haul_lists::{REPORT_HEADER, heading_key};
@@ -22,7 +23,9 @@ const MOST_COLUMNS: usize = 2048;
 pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     let records = RecordSource::open(&flags.place)?;
     let selection = if flags.failed { Selection::Failed } else { Selection::All };
-    let chosen = || records.rows(selection);
+    let redacts = flags.redact || std::io::stdout().is_terminal();
+    let shown = |row: Result<ReportRow>| if redacts { row.map(redacted) } else { row };
+    let chosen = || records.rows(selection).map(|rows| rows.map(shown));
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {
@@ -53,6 +56,20 @@ pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     }
     output.flush()?;
     Ok(ExitStatus::unless_failed(damaged))
+}
+
+/// A record without the logins and signatures in any of its URLs.
+fn redacted(mut record: ReportRow) -> ReportRow {
+    let item = &mut record.item;
+    // A bad row's URL may be any text, such as several URLs or one without a scheme.
+    for url in std::iter::once(&mut item.url).chain(&mut item.mirrors) {
+        *url = redact_cell("", &redact_for_report(url));
+    }
+    for (heading, cell) in &mut item.columns {
+        *cell = redact_cell(heading, cell);
+    }
+    record.cause = record.cause.map(|cause| Cause::new(cause.kind(), redact_cell("", &cause.to_string())));
+    record
 }
 
 /// A record under the report's headings, and then under the list's own.

@@ -53,6 +53,9 @@ pub(crate) struct ReportFlags {
     /// Only the items that failed
     #[arg(long)]
     pub(crate) failed: bool,
+    /// Leave logins and signatures out of URLs, as on a terminal. Such URLs cannot be fetched again
+    #[arg(long)]
+    pub(crate) redact: bool,
     /// The form of the report
     #[arg(long, value_enum, default_value_t = ReportFormat::Csv, ignore_case = true)]
     pub(crate) format: ReportFormat,

@@ -107,3 +107,18 @@ fn a_second_list_on_standard_input_keeps_the_first_ones_bad_rows() {
         assert_eq!(totals_after(&["a", "b"]), [3, 3, 0, 0], "the first list, corrected {flag}");
     }
 }
+
+#[test]
+fn a_redacted_report_has_no_login_or_signature_in_any_column() {
+    let origin = Origin::answering(|_| Reply::status(404)).start();
+    let url = origin.url("/f?id=7&X-Amz-Signature=hunter2").replace("//", "//ann:hunter2@");
+    let folder = Folder::new();
+    folder.write("list.csv", format!("name,url,mirrors,note\nf,{url},{url},see {url}\ng,ann:hunter2@host/g,,\n"));
+    folder.get_list(&[]).exits(1);
+    for format in ["csv", "jsonl"] {
+        let report = ["report", "-d", "out", "--format", format];
+        assert!(folder.haul(&report).text().contains(&url));
+        let redacted = folder.haul(&[&report[..], &["--redact"]].concat()).succeeds().never_says("hunter2");
+        assert!(redacted.text().contains("/f?id=7&"));
+    }
+}
