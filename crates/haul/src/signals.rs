@@ -57,6 +57,21 @@ pub(crate) fn interruptible<T>(stop: impl FnOnce() + Send, work: impl FnOnce() -
     result
 }
 
+/// Runs `work`, which has no progress to save. A signal meanwhile ends the process as usual, but only after `tidy`.
+pub(crate) fn tidy_on_interrupt<T>(tidy: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+    let Ok(mut signals) = Signals::new(INTERRUPTS) else { return work() };
+    std::thread::scope(|scope| {
+        let _closer = CloseOnDrop(signals.handle());
+        scope.spawn(|| {
+            if let Some(signal) = signals.forever().next() {
+                tidy();
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        });
+        work()
+    })
+}
+
 /// Ends the thread that waits for signals, also when `work` panics.
 struct CloseOnDrop(Handle);
 

@@ -21,7 +21,7 @@ use crate::config::variable;
 use crate::exit::ExitStatus;
 use crate::flags::BooksFlags;
 use crate::show::import::ImportBar;
-use crate::show::{LISTED, count, json, say};
+use crate::show::{LISTED, count, hide_bars, json, say};
 
 /// The columns that follow the book's.
 const RESULT_HEADINGS: [&str; 3] = ["result", "cause", "line"];
@@ -118,7 +118,11 @@ fn look_up(import: &Import, flags: &BooksFlags) -> Result<ImportProgress> {
             bar.show(progress);
         }
     };
-    Ok(crate::signals::interruptible(|| stop.set(), || import.run(&stop, show))?)
+    let interrupt = || {
+        stop.set();
+        hide_bars();
+    };
+    Ok(crate::signals::interruptible(interrupt, || import.run(&stop, show))?)
 }
 
 fn output_format(flags: &BooksFlags, path: Option<&Path>) -> BooksFormat {

@@ -1,11 +1,11 @@
 //! `haul verify`.
 
 use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::Result;
 use haul_core::text::grouped;
-use haul_engine::{Progress, Records};
+use haul_engine::{Progress, Record, Records};
 use haul_fleet::{ChunkRecords, Finding, Layout, LocalMonitor};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -14,7 +14,8 @@ use crate::config::DownloadClient;
 use crate::exit::ExitStatus;
 use crate::flags::{DisplayFlags, VerifyFlags};
 use crate::records::RecordSource;
-use crate::show::{Reporter, StdoutUse, add_bar, count, say, size};
+use crate::show::{Reporter, StdoutUse, add_bar, count, hide_bars, say, size};
+use crate::signals::tidy_on_interrupt;
 
 /// The damaged files that may wait for the repair before the check does. Chosen, not measured.
 const REPAIR_BACKLOG: usize = 1024;
@@ -146,6 +147,17 @@ fn verify_ledger(records: Records, display: &mut VerifyDisplay) -> Result<u64> {
         drop(damaged_records);
         None
     };
+    tidy_on_interrupt(hide_bars, || check_ledger(&records, display, &to_repair))?;
+    drop(to_repair);
+    drop(records);
+    display.end_check("that haul did not write itself");
+
+    let Some(job) = repair else { return Ok(display.advise_repair()) };
+    let (progress, result) = display.reporter.follow(job);
+    display.end_repair(&progress, result)
+}
+
+fn check_ledger(records: &Records, display: &mut VerifyDisplay, to_repair: &SyncSender<Record>) -> Result<()> {
     for checked in records.verify(None)? {
         let checked = checked?;
         let size = checked.record.bytes.unwrap_or_default();
@@ -158,20 +170,15 @@ fn verify_ledger(records: Records, display: &mut VerifyDisplay) -> Result<u64> {
         // This fails when nothing is to be repaired, or when the repair has stopped and is about to say why.
         let _ = to_repair.send(checked.record);
     }
-    drop(to_repair);
-    drop(records);
-    display.end_check("that haul did not write itself");
-
-    let Some(job) = repair else { return Ok(display.advise_repair()) };
-    let (progress, result) = display.reporter.follow(job);
-    display.end_repair(&progress, result)
+    Ok(())
 }
 
 /// Returns how many files and shards are still damaged.
 fn verify_chunks(records: &ChunkRecords, display: &mut VerifyDisplay) -> Result<u64> {
     let flags = display.flags;
     let client = if flags.repair { Some(DownloadClient::new(&flags.network)?) } else { None };
-    let damage = haul_fleet::verify(records, display.reporter.clone(), |finding| display.add(finding))?;
+    let check = || haul_fleet::verify(records, display.reporter.clone(), |finding| display.add(finding));
+    let damage = tidy_on_interrupt(hide_bars, check)?;
     display.end_check("whose records have no checksum");
 
     let Some(client) = client.filter(|_| !damage.is_empty()) else { return Ok(display.advise_repair()) };

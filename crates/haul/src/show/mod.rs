@@ -1,6 +1,7 @@
 //! What a person or a program sees of a running job.
 
 mod bars;
+mod canvas;
 mod failures;
 mod hints;
 pub(crate) mod import;
@@ -14,5 +15,5 @@ pub(crate) use failures::{FailedItem, LISTED};
 pub(crate) use haul_core::text::{count, size};
 pub(crate) use hints::hint;
 pub(crate) use reporter::{Reporter, StdoutUse, Watched};
-pub(crate) use terminal::{add_bar, log, say, write_stderr};
+pub(crate) use terminal::{add_bar, hide_bars, log, say, write_stderr};
 pub(crate) use text::time;

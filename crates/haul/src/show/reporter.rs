@@ -13,7 +13,7 @@ use super::bars::Bars;
 use super::failures::{FailedItem, FailureList, LISTED};
 use super::json::JsonLines;
 use super::meter::{Estimate, SpeedMeter};
-use super::terminal::{can_redraw, say};
+use super::terminal::{can_redraw, hide_bars, say};
 use super::text::{FIRST_LINE, LONGEST_GAP, headline};
 use crate::exit::ExitStatus;
 use crate::flags::DisplayFlags;
@@ -144,7 +144,11 @@ impl Reporter {
         work: &impl Watched,
         wait: impl FnOnce() -> anyhow::Result<()>,
     ) -> (Progress, anyhow::Result<()>) {
-        let result = signals::interruptible(|| work.cancel(), || self.show_during(work, wait));
+        let stop = || {
+            work.cancel();
+            hide_bars();
+        };
+        let result = signals::interruptible(stop, || self.show_during(work, wait));
         let progress = work.progress();
         match &self.mode {
             DisplayMode::Bars(bars) => bars.clear(),

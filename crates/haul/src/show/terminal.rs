@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use haul_core::text::printable;
-use indicatif::{MultiProgress, ProgressBar};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
+
+use super::canvas;
 
 /// Every bar of the process, so that a line from any thread can be written above them.
 static BARS: OnceLock<MultiProgress> = OnceLock::new();
@@ -16,7 +18,16 @@ pub(super) fn can_redraw() -> bool {
 }
 
 pub(super) fn all_bars() -> &'static MultiProgress {
-    BARS.get_or_init(MultiProgress::new)
+    let target = || if can_redraw() { canvas::open() } else { ProgressDrawTarget::hidden() };
+    BARS.get_or_init(|| MultiProgress::with_draw_target(target()))
+}
+
+/// Takes the bars away for good, since the process may now end at any moment.
+pub(crate) fn hide_bars() {
+    canvas::close();
+    if let Some(bars) = BARS.get() {
+        let _ = bars.clear();
+    }
 }
 
 /// Shows a bar that stays below the lines written meanwhile.
