@@ -6,7 +6,7 @@ use super::source::FetchSource;
 use super::state::{Fetch, InFlight, RequestEnd};
 use crate::feedback::{HostFeedback, RangeSignal};
 use crate::request::{RequestError, RequestId};
-use crate::retry::{NextStep, Retry, RetryContext, RetryDecision, may_be_about_range};
+use crate::retry::{NextStep, Retry, RetryContext, RetryDecision, is_rate_limit, may_be_about_range};
 
 impl FetchSource {
     /// Decides on a request that failed before any of its body came: by the usual rules, unless its range, or the lack
@@ -33,6 +33,12 @@ impl FetchSource {
             return decision;
         }
 
+        // A 429 always slows its host down, whatever else it may mean.
+        let is_rate_limit = is_rate_limit(error.cause.kind());
+        if is_rate_limit && (context.is_extra || context.host.serves_ranges) {
+            return decision;
+        }
+
         if context.is_extra && !context.host.serves_ranges {
             decision.next = NextStep::RetryAfter(self.attempts.after_refused_split());
             decision.feedback.ranges = Some(RangeSignal::SplitRefused);
@@ -42,7 +48,7 @@ impl FetchSource {
                 decision.next = NextStep::Continue;
             }
         }
-        if !context.host.serves_ranges {
+        if !context.host.serves_ranges && !is_rate_limit {
             // If the host is overloaded or down, plain requests will show it.
             decision.feedback = HostFeedback { signal: None, ..decision.feedback };
         }

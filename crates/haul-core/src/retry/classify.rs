@@ -72,7 +72,8 @@ pub(crate) fn may_be_about_range(error: &RequestError) -> bool {
     let kind = error.cause.kind();
     let is_from_server =
         is_refusal(kind) || matches!(kind, CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply);
-    is_from_server && !error.unprocessed && !is_rate_limit(kind)
+    let is_stated_limit = is_rate_limit(kind) && error.wait.is_some();
+    is_from_server && !error.unprocessed && !is_stated_limit
 }
 
 /// Whether the server has answered in a way that no overload or outage explains.
@@ -95,7 +96,7 @@ pub(super) fn is_not_found(kind: CauseKind) -> bool {
     kind == CauseKind::Status(404)
 }
 
-pub(super) fn is_rate_limit(kind: CauseKind) -> bool {
+pub(crate) fn is_rate_limit(kind: CauseKind) -> bool {
     kind == CauseKind::Status(429)
 }
 

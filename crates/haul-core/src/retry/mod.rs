@@ -18,7 +18,8 @@ mod tests;
 pub(crate) use attempts::{Attempts, BodyProgress, NextStep, RetryContext, RetryDecision};
 pub use attempts::{LONGEST_PAUSE, backoff};
 pub(crate) use classify::{
-    excessive_pause, is_internal_error, is_overload, is_refusal, may_be_about_range, may_be_item_specific, meant_wait,
+    excessive_pause, is_internal_error, is_overload, is_rate_limit, is_refusal, may_be_about_range,
+    may_be_item_specific, meant_wait,
 };
 pub(crate) use range_support::{RangeSupport, Retry};
 pub(crate) use restart::{ChecksumBlame, Restarts};

@@ -3,12 +3,14 @@
 //! A request for a whole file is plain: it names no range. Servers refuse ranges with any status, a page or silence, so
 //! a refusal looks like any other failure. Only a plain request that works in its place tells the two apart.
 
-use super::classify::{is_lasting_refusal, may_demand_range};
+use super::classify::{is_lasting_refusal, is_overload, may_demand_range};
 use crate::cause::CauseKind;
 use crate::request::RequestError;
 
 /// After this many failed ranges in a row a plain request is tried. Chosen, not measured.
 const FAILURES_BEFORE_PLAIN: u32 = 2;
+/// The same for refusals that look like overload. A real rate limit must not cost the bytes held by chance.
+const OVERLOADS_BEFORE_PLAIN: u32 = 5;
 
 /// What is known of one URL's ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub(crate) enum RangeSupport {
 pub(crate) struct RangeDoubt {
     /// Failed ranges since the last plain request.
     failures: u32,
+    /// Whether those are enough to try a plain request.
+    is_plain_due: bool,
     /// Whether a plain request that works now shows that ranges are refused, and not that an outage has ended.
     is_conclusive: bool,
 }
@@ -51,7 +55,7 @@ impl RangeSupport {
     /// Whether the next request is plain, even if only a part of the file is missing.
     pub(crate) fn wants_plain_request(self) -> bool {
         match self {
-            Self::Unproven(doubt) => doubt.failures >= FAILURES_BEFORE_PLAIN,
+            Self::Unproven(doubt) => doubt.is_plain_due,
             other => other == Self::Refused,
         }
     }
@@ -71,10 +75,10 @@ impl RangeSupport {
         if is_lasting_refusal(error) {
             doubt.is_conclusive = true;
         }
+        let enough = if is_overload(kind) { OVERLOADS_BEFORE_PLAIN } else { FAILURES_BEFORE_PLAIN };
         // Silence costs a whole timeout each time.
-        if is_lasting_refusal(error) || kind == CauseKind::Silent || retry == Retry::Exhausted {
-            doubt.failures = FAILURES_BEFORE_PLAIN;
-        }
+        let is_last_try = is_lasting_refusal(error) || kind == CauseKind::Silent || retry == Retry::Exhausted;
+        doubt.is_plain_due = is_last_try || doubt.failures >= enough;
     }
 
     /// Notes that a plain request has failed, which clears the ranges of blame. Returns whether the server may be
@@ -93,7 +97,7 @@ impl RangeSupport {
     pub(crate) fn handle_plain_served_instead(&mut self) {
         *self = match *self {
             Self::Unproven(doubt) if !doubt.is_conclusive => {
-                Self::Unproven(RangeDoubt { failures: 0, is_conclusive: true })
+                Self::Unproven(RangeDoubt { is_conclusive: true, ..RangeDoubt::default() })
             }
             _ => Self::Refused,
         };

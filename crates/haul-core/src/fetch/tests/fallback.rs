@@ -94,14 +94,15 @@ fn a_refused_split_is_overload_where_ranges_are_served_or_the_host_says_so() {
 
 #[test]
 fn a_refused_resume_starts_over_on_a_plain_request_in_any_destination() {
-    for refusal in refusals() {
+    for refusal in refusals().into_iter().chain([refused(429)]) {
         for (retries, order) in [(0, WriteOrder::ByPosition), (5, WriteOrder::InOrder), (5, WriteOrder::Stream)] {
             let mut driver = resumed_at_40(FetchOptions { retries, order, ..OPTIONS });
             let answer = |request: &FetchRequest| match request.range {
                 Some(_) => (refusal.clone(), 0),
                 None => (whole(V1), 100),
             };
-            assert!(run(&mut driver, answer) <= 6, "{refusal:?}");
+            let most_requests = if [refused(429), refused(503)].contains(&refusal) { 12 } else { 6 };
+            assert!(run(&mut driver, answer) <= most_requests, "{refusal:?}");
             assert!(driver.is_complete(), "{refusal:?}");
         }
     }
@@ -132,6 +133,16 @@ fn an_outage_of_any_length_does_not_cost_the_bytes_held() {
             if request.range.is_some() { (part(40..100, V1), 60) } else { (whole(V1), 100) }
         });
         assert_eq!(last_range, from(40), "after {outage} failures");
+    }
+}
+
+#[test]
+fn a_rate_limit_that_lets_every_third_request_through_does_not_cost_the_bytes_held() {
+    for status in [429, 503] {
+        let mut driver = resumed_at_40(OPTIONS);
+        driver.serve(refused(status), 0);
+        driver.serve(refused(status), 0);
+        assert_eq!(driver.request().range, from(40));
     }
 }
 
