@@ -14,8 +14,9 @@ impl Fetch {
         is_redirected.then_some(&request.address)
     }
 
-    /// Notes that bytes have come which are not handed on yet, since they are being looked at or unpacked.
-    pub fn handle_unplaced_bytes(&mut self, now: Instant, id: RequestId) {
+    /// Notes that `count` bytes have come which are not handed on yet, since they are being looked at or unpacked.
+    pub fn handle_unplaced_bytes(&mut self, now: Instant, id: RequestId, count: usize) {
+        self.time_used.handle_bytes(count);
         if let Some(request) = self.in_flight.iter_mut().find(|request| request.id == id) {
             request.last_heard = now;
         }

@@ -37,6 +37,11 @@ impl TimeUsed {
     }
 }
 
+/// Whether the body has begun, though its first bytes may still be being looked at.
+fn has_reply(request: &InFlight) -> bool {
+    request.is_reading || request.last_heard > request.sent
+}
+
 impl Fetch {
     /// Notes, for the next tick, that other files hold the room that this one needs. No time limit runs meanwhile.
     pub fn handle_waiting_for_room(&mut self) {
@@ -57,7 +62,7 @@ impl Fetch {
         let elapsed = now.saturating_duration_since(from);
         used.total += elapsed;
         // The wait for a reply is the timeout's concern, and a slow disk or a rate limit is no fault of the server.
-        if self.in_flight.iter().any(|request| request.is_reading) && !is_held_up && !self.was_blocked {
+        if self.in_flight.iter().any(has_reply) && !is_held_up && !self.was_blocked {
             used.span.time += elapsed;
         }
     }
@@ -99,13 +104,13 @@ impl Fetch {
 
     /// Replaces the connections that can be replaced without losing bytes, since a new one may be faster.
     fn reconnect(&mut self) {
-        let can_go = |request: &&InFlight| self.can_resume_from(request.source);
+        let can_go = |request: &&InFlight| request.is_reading && self.can_resume_from(request.source);
         let replaced = Vec::from_iter(self.in_flight.iter().filter(can_go).map(|request| request.id));
         self.abort_where(|request| replaced.contains(&request.id), RequestEnd::Cancelled);
     }
 
     fn drop_running_sources(&mut self, cause: &Cause) {
-        let reading = self.in_flight.iter().filter(|request| request.is_reading);
+        let reading = self.in_flight.iter().filter(|request| has_reply(request));
         let sources = Vec::from_iter(reading.map(|request| request.source));
         self.interrupt();
         for source in sources {

@@ -256,7 +256,7 @@ impl Exchange<'_> {
             return;
         }
         let now = self.dispatcher.executor.now();
-        self.transfer.state.lock().fetch.handle_unplaced_bytes(now, self.request.id);
+        self.transfer.state.lock().fetch.handle_unplaced_bytes(now, self.request.id, count);
         self.transfer.job.counters.bytes_received.fetch_add(count as u64, Relaxed);
         if let Some(resume_at) = self.throttled_until(now, count) {
             self.blocked_on(self.dispatcher.executor.sleep_until(resume_at)).await;

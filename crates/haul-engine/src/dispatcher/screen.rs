@@ -56,7 +56,7 @@ impl<'a> Screen<'a> {
     /// Notes that a head has come, and returns what its body should be.
     fn expected(&self, head: &ContentHead) -> Expected<'a> {
         let mut state = self.transfer.state.lock();
-        state.fetch.handle_unplaced_bytes(self.dispatcher.executor.now(), self.request.id);
+        state.fetch.handle_unplaced_bytes(self.dispatcher.executor.now(), self.request.id, 0);
         let names = ItemNames {
             name: state.name.as_str(),
             is_derived: self.transfer.unnamed_url.is_some(),
@@ -121,10 +121,16 @@ impl<'a> Screen<'a> {
 
     /// Reads ahead until `wanted` bytes are held, or there are no more.
     async fn hold(&self, head: &ContentHead, body: &mut Body, wanted: usize) {
+        let mut counted = body.held().len();
         while body.held().len() < wanted && !body.has_ended() && !is_all_held(head, body) {
             if !body.held().is_empty() {
                 let now = self.dispatcher.executor.now();
-                self.transfer.state.lock().fetch.handle_unplaced_bytes(now, self.request.id);
+                self.transfer.state.lock().fetch.handle_unplaced_bytes(
+                    now,
+                    self.request.id,
+                    body.held().len() - counted,
+                );
+                counted = body.held().len();
             }
             body.hold_more().await;
         }

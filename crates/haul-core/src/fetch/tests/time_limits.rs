@@ -113,3 +113,13 @@ fn a_slow_file_gets_a_new_connection_and_then_the_next_mirror() {
     assert_eq!(driver.serve(part(10..100, V1), 90).url, "http://b/f");
     assert!(driver.is_complete());
 }
+
+#[test]
+fn bytes_that_are_still_being_looked_at_count_towards_the_speed() {
+    for (count, expected) in [(1, Some(10)), (1000, None)] {
+        let mut driver = Driver::new(MIN_SPEED, &["http://a/f"]);
+        let request = driver.request();
+        let held = |driver: &mut Driver, _| driver.fetch.handle_unplaced_bytes(driver.now, request.id, count);
+        assert_eq!(seconds_to_abort(&mut driver, &request, held), expected);
+    }
+}
