@@ -22,6 +22,7 @@ mod state;
 mod tests;
 mod tick;
 mod time_limits;
+mod time_used;
 
 pub use options::{FetchOptions, WriteOrder};
 pub use reply::{BodyUse, HeadDecision};

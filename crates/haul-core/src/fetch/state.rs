@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::options::{FetchOptions, WriteOrder};
 use super::source::{FetchSource, RequestForm};
-use super::time_limits::TimeUsed;
+use super::time_used::TimeUsed;
 use crate::address::Address;
 use crate::cause::Cause;
 use crate::checksum::Checksum;

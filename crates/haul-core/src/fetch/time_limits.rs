@@ -12,31 +12,6 @@ use crate::text::size;
 /// is chosen, not measured.
 const SPEED_SPAN: Duration = Duration::from_secs(5);
 
-/// What a fetch has used of its limits.
-#[derive(Debug, Default)]
-pub(super) struct TimeUsed {
-    /// Up to when time has been counted.
-    counted_to: Option<Instant>,
-    total: Duration,
-    /// Whether it has been waiting for other files since the last tick.
-    is_waiting_for_room: bool,
-    span: SpeedSpan,
-    was_last_span_slow: bool,
-}
-
-#[derive(Debug, Default)]
-struct SpeedSpan {
-    /// The time spent on waiting for the server's bytes.
-    time: Duration,
-    bytes: u64,
-}
-
-impl TimeUsed {
-    pub(super) fn handle_bytes(&mut self, count: usize) {
-        self.span.bytes += count as u64;
-    }
-}
-
 /// Whether the body has begun, though its first bytes may still be being looked at.
 fn has_reply(request: &InFlight) -> bool {
     request.is_reading || request.last_heard > request.sent
