@@ -1,6 +1,6 @@
 //! `--max-time` against a body that never ends. The limits' arithmetic is tested in haul-core, on made-up time.
 
-use haul_testkit::{Body, Folder, MIB, Origin, Reply};
+use haul_testkit::{Body, Folder, MIB, Origin, Reply, S3, aws_variables};
 
 use crate::run::*;
 
@@ -39,4 +39,15 @@ fn an_endless_body_ends_a_pipe() {
     let (origin, folder) = with_endless_item();
     let ended = folder.haul(&[&MAX_TIME[..], &[&origin.url("/9"), "-o", "-"]].concat());
     ended.exits(1).says("--max-time").says("is not whole");
+}
+
+#[test]
+#[ignore = "needs an S3 server; scripts/test runs it"]
+fn an_endless_body_fails_alone_in_a_bucket() {
+    let s3 = S3::start();
+    let (_origin, folder) = with_endless_item();
+    let mut get = folder.command(HAUL, &["get", "-i", "list.csv", "--to", "s3://bucket/run"]);
+    finish(get.args(MAX_TIME).envs(aws_variables(s3.port())).spawn().unwrap()).exits(1).says("1 of 10 items failed");
+    assert_eq!(s3.get("run/f8"), Some(small_file("/8")));
+    assert_eq!((s3.get("run/f9"), s3.open_uploads()), (None, 0));
 }
