@@ -102,7 +102,8 @@ fn portable_trace(seed: u64) -> Vec<String> {
     let is_real = |word: &&str| {
         word.starts_with("sim") || word.len() >= LONG_NUMBER && word.bytes().all(|c| c.is_ascii_hexdigit())
     };
-    let words = |line: &str| Vec::from_iter(line.split([' ', '/', '.', '-']).filter(|word| !is_real(word))).join(" ");
+    let words =
+        |line: &str| Vec::from_iter(line.split([' ', '/', '.', '-', ':']).filter(|word| !is_real(word))).join(" ");
     simulate(seed).trace().into_iter().map(words).collect()
 }
 
