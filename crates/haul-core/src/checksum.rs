@@ -3,6 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
 use crate::text::excerpt;
 
 /// A hash function.
@@ -68,8 +71,8 @@ impl Algorithm {
         ALGORITHMS.iter().find(|spec| spec.key == key).map(|spec| spec.algorithm)
     }
 
-    fn for_bare_hex(digits: &str) -> Option<Self> {
-        let fits = |spec: &&AlgorithmSpec| spec.length >= SHORTEST_BARE_DIGEST && spec.length * 2 == digits.len();
+    fn for_bare_digest(digest: &[u8]) -> Option<Self> {
+        let fits = |spec: &&AlgorithmSpec| spec.length >= SHORTEST_BARE_DIGEST && spec.length == digest.len();
         ALGORITHMS.iter().find(fits).map(|spec| spec.algorithm)
     }
 
@@ -102,24 +105,30 @@ impl Checksum {
         (digest.len() == algorithm.spec().length).then(|| Self { algorithm, digest: digest.into() })
     }
 
-    /// Reads `sha256:HEX`, `sha-256=HEX` or bare hex. Bare hex is of the `assumed` algorithm, or else of the usual
-    /// one for its length.
+    /// Reads `sha256:DIGEST`, `sha-256=DIGEST`, `sha256-DIGEST` or a bare digest, in hex or base64. A bare digest is of
+    /// the `assumed` algorithm, or else of the usual one for its length.
     pub fn parse(text: &str, assumed: Option<Algorithm>) -> Result<Self, ChecksumError> {
         let bad = |why: String| ChecksumError(format!("`{}` is not a checksum: {why}", excerpt(text)));
-        if text.ends_with('=') {
-            return Err(bad("write it in hex, not in base64".into()));
-        }
         let mut algorithm = assumed;
         let mut digits = text.trim();
-        if let Some((name, rest)) = text.split_once([':', '=']) {
+        // An `=` at the end is base64's padding.
+        if let Some(at) = digits.trim_end_matches('=').find([':', '=']) {
             let unknown = || bad("haul knows sha256, sha512, sha384, sha224, sha1, md5 and blake3".into());
-            algorithm = Some(Algorithm::from_name(name).ok_or_else(unknown)?);
-            digits = rest.trim();
+            algorithm = Some(Algorithm::from_name(&digits[..at]).ok_or_else(unknown)?);
+            digits = digits[at + 1..].trim();
+        } else if let Some((name, rest)) = digits.split_once('-')
+            && let Some(named) = Algorithm::from_name(name)
+        {
+            // As in Subresource Integrity, and so in npm's lists.
+            algorithm = Some(named);
+            digits = rest;
         }
-        let Some(algorithm) = algorithm.or_else(|| Algorithm::for_bare_hex(digits)) else {
+        // Without an algorithm, only its padding tells base64 from any other word.
+        let digest = decode_digest(digits).filter(|_| algorithm.is_some() || is_hex(digits) || digits.ends_with('='));
+        let Some(algorithm) = algorithm.or_else(|| Algorithm::for_bare_digest(digest.as_deref()?)) else {
             return Err(bad("write it as sha256: and 64 hex digits".into()));
         };
-        let checksum = hex::decode(digits).ok().and_then(|digest| Self::new(algorithm, &digest));
+        let checksum = digest.and_then(|digest| Self::new(algorithm, &digest));
         checksum.ok_or_else(|| bad(format!("{algorithm} takes {} hex digits", algorithm.spec().length * 2)))
     }
 
@@ -137,6 +146,19 @@ impl Checksum {
     pub fn hex(&self) -> String {
         hex::encode(&self.digest)
     }
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Hex is never read as base64, although it could be: a cut digest would then pass for a whole one.
+fn decode_digest(text: &str) -> Option<Vec<u8>> {
+    if is_hex(text) {
+        return hex::decode(text).ok();
+    }
+    let unpadded = text.trim_end_matches('=');
+    STANDARD_NO_PAD.decode(unpadded).or_else(|_| URL_SAFE_NO_PAD.decode(unpadded)).ok()
 }
 
 impl FromStr for Checksum {
@@ -179,6 +201,17 @@ mod tests {
             assert_eq!(text.parse::<Checksum>().unwrap().to_string(), format!("sha256:{}", "ab".repeat(32)));
         }
         assert_eq!(Checksum::parse(&digits, Some(Algorithm::Blake3)).unwrap().algorithm(), Algorithm::Blake3);
+    }
+
+    #[test]
+    fn base64_is_read_where_it_cannot_be_anything_else() {
+        let md5 = format!("md5:{}", "fb".repeat(16));
+        let padded = "+/v7+/v7+/v7+/v7+/v7+w==";
+        for text in [padded, &format!("MD5={padded}"), &format!("md5-{padded}"), "md5:-_v7-_v7-_v7-_v7-_v7-w"] {
+            assert_eq!(text.parse::<Checksum>().unwrap().to_string(), md5);
+        }
+        assert!("-_v7-_v7-_v7-_v7-_v7-w".parse::<Checksum>().is_err());
+        assert!(Checksum::parse(&"ab".repeat(32), Some(Algorithm::Sha384)).is_err());
     }
 
     #[test]
