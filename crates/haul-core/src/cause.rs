@@ -26,7 +26,7 @@ pub enum CauseKind {
     BadReply,
     /// The file kept changing on the server.
     Changed,
-    /// The file does not hash to its checksum.
+    /// The file does not hash to its checksum, or has another size than its list says.
     Checksum,
     /// Something that haul did not write has the file's name.
     Exists,

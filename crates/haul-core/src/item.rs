@@ -18,6 +18,8 @@ pub struct Item {
     pub name: Option<String>,
     /// What the file must hash to.
     pub checksum: Option<Checksum>,
+    /// How many bytes the file must have.
+    pub size: Option<u64>,
     /// Other URLs of the same file, best first.
     pub mirrors: Vec<String>,
     /// Request headers for this item alone, as names and values.

@@ -15,6 +15,9 @@ pub struct StoredItem {
     /// What it must hash to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// How many bytes it must have.
+    #[serde(rename = "size", default, skip_serializing_if = "Option::is_none")]
+    pub listed_size: Option<u64>,
     /// Other URLs of it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mirrors: Vec<String>,
@@ -77,6 +80,7 @@ impl StoredItem {
             name,
             url: item.url,
             checksum: item.checksum.map(|checksum| checksum.to_string()),
+            listed_size: item.size,
             mirrors: item.mirrors,
             headers: item.headers,
             columns: item.columns.into_iter().map(|(heading, cell)| (heading.to_string(), cell)).collect(),
@@ -103,6 +107,7 @@ impl StoredItem {
             Ok(checksum) => item.checksum = checksum,
             Err(error) => item.problem = Some(format!("{error}")),
         }
+        item.size = self.listed_size;
         item.mirrors = self.mirrors.clone();
         item.headers = self.headers.clone();
         item

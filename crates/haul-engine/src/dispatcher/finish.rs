@@ -8,6 +8,7 @@ use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
 use haul_core::content::CodingGuess;
 use haul_core::fetch::{FetchEnd, WriteOrder};
+use haul_core::text::grouped;
 use tracing::debug;
 
 use super::schedule::Dispatcher;
@@ -43,6 +44,15 @@ impl Transfer {
             Err(error) if error.kind() == ErrorKind::Interrupted => Ok(false),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// A size from the list binds as its checksum does.
+    fn compare_size(&self, size: u64) -> Result<(), Cause> {
+        let Some(listed) = self.listed_size.filter(|&listed| listed != size) else { return Ok(()) };
+        Err(Cause::new(
+            CauseKind::Checksum,
+            format!("the file has {} bytes, the list says {}", grouped(size), grouped(listed)),
+        ))
     }
 
     /// Compares a part with the list's checksum, or else with the server's.
@@ -176,7 +186,8 @@ impl Dispatcher {
             transfer.save_checkpoint(&transfer.state.lock());
             return Ok(None);
         }
-        let Err(cause) = transfer.compare_checksum(&part, server_checksum.as_ref()) else {
+        let compared = transfer.compare_checksum(&part, server_checksum.as_ref());
+        let Err(cause) = transfer.compare_size(size).and(compared) else {
             return transfer.seal(&part, size, crc32);
         };
         self.change(transfer, |state| {

@@ -41,6 +41,7 @@ pub(crate) struct Download {
     pub(crate) checked: CheckedRow,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) checksum: Option<Checksum>,
+    pub(crate) size: Option<u64>,
 }
 
 /// Checks an item as every job does: its URLs, its name and its headers.
@@ -56,7 +57,7 @@ impl IncomingRow {
     pub(crate) fn new(id: ItemId, item: Item, derived: DerivedName) -> Self {
         let checked = check_item(&item, derived);
         let columns = item.columns.into_iter().map(|(name, value)| (name.to_string(), value)).collect();
-        let details = Details { mirrors: item.mirrors, headers: item.headers, columns };
+        let details = Details { mirrors: item.mirrors, headers: item.headers, columns, size: item.size };
         let listed = ListRow {
             url: item.url,
             checksum: item.checksum.as_ref().map(Checksum::to_string),
@@ -66,7 +67,12 @@ impl IncomingRow {
         };
         Self {
             origin: RowOrigin { id, place: item.place, given_name: item.name.filter(|name| !name.is_empty()), listed },
-            download: checked.map(|checked| Download { checked, headers: details.headers, checksum: item.checksum }),
+            download: checked.map(|checked| Download {
+                checked,
+                headers: details.headers,
+                checksum: item.checksum,
+                size: item.size,
+            }),
             start: Start::InTurn,
         }
     }
@@ -104,6 +110,6 @@ impl Download {
             name: SafeName::from_list(&item.name)?,
             is_derived: item.is_derived,
         };
-        Ok(Self { checked, headers: details.headers, checksum })
+        Ok(Self { checked, headers: details.headers, checksum, size: details.size })
     }
 }

@@ -37,11 +37,14 @@ pub(crate) struct Details {
     pub(crate) headers: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) columns: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) size: Option<u64>,
 }
 
 impl Details {
     pub(crate) fn encode(&self) -> Option<String> {
-        let is_empty = self.mirrors.is_empty() && self.headers.is_empty() && self.columns.is_empty();
+        let is_empty =
+            self.mirrors.is_empty() && self.headers.is_empty() && self.columns.is_empty() && self.size.is_none();
         if is_empty { None } else { serde_json::to_string(self).ok() }
     }
 

@@ -133,6 +133,7 @@ fn record(stored: LedgerItem, labels: &HashMap<ListId, Arc<str>>) -> Record {
     item.columns = details.columns.into_iter().map(|(name, value)| (name.into(), value)).collect();
     item.mirrors = details.mirrors;
     item.headers = details.headers;
+    item.size = details.size;
     let bytes = if is_done { stored.size } else { None };
     Record { item, state: stored.state, bytes, cause: stored.cause, crc32: stored.crc32 }
 }

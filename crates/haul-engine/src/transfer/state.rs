@@ -74,6 +74,8 @@ pub(crate) struct Transfer {
     /// The URL as the list has it, if the server may still name the file.
     pub(crate) unnamed_url: Option<String>,
     pub(crate) access: ItemAccess,
+    /// How many bytes the list says that the file has.
+    pub(crate) listed_size: Option<u64>,
     pub(super) knows_version: bool,
     /// Set once the end of the fetch has been acted on.
     pub(crate) is_finished: AtomicBool,
@@ -158,6 +160,7 @@ impl Transfer {
             source: new.source,
             unnamed_url: new.unnamed_url,
             access: ItemAccess::new(&new.download.headers),
+            listed_size: new.download.size,
             knows_version,
             is_finished: false.into(),
             state: state.into(),
