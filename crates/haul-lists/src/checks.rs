@@ -1,12 +1,18 @@
-//! The checks that every format makes of an item. One that fails gets a problem, and the list goes on.
+//! What every format does to finish an item. One that fails a check gets a problem, and the list goes on.
 
+use haul_core::address::Address;
 use haul_core::checksum::{Algorithm, Checksum};
 use haul_core::item::Item;
+use haul_core::name::SafeName;
 
-use crate::cells::is_several_urls;
-use crate::error::undecodable;
+use crate::cells::{has_extension, is_several_urls};
+use crate::error::{TOO_LONG, undecodable};
+use crate::text::NUL_SYMBOL;
 
 const SPREADSHEET_ERRORS: [&str; 4] = ["#N/A", "#REF!", "#VALUE!", "#NAME?"];
+/// After these, a fragment of bare hex is an anchor or a commit, and no checksum.
+const ANCHORED_EXTENSIONS: [&str; 11] =
+    ["html", "htm", "xhtml", "php", "asp", "aspx", "jsp", "md", "pdf", "svg", "git"];
 
 /// Text that is no checksum stays with the item, so that its row in the report fails again and is not fetched unchecked.
 pub(crate) fn set_checksum(item: &mut Item, text: &str, algorithm: Option<Algorithm>) {
@@ -23,14 +29,50 @@ pub(crate) fn set_checksum(item: &mut Item, text: &str, algorithm: Option<Algori
     }
 }
 
+/// Takes the checksum from a URL's fragment, where pip has `#sha256=HEX` and conda has `#HEX`.
+pub(crate) fn take_fragment_checksum(item: &mut Item) {
+    let Some(at) = memchr::memchr(b'#', item.url.as_bytes()) else { return };
+    if item.checksum.is_some() || item.problem.is_some() {
+        return;
+    }
+    let url = &item.url[..at];
+    let fragment = &item.url[at + 1..];
+    let is_named =
+        |part: &&str| part.split_once(['=', ':']).is_some_and(|(name, _)| Algorithm::from_name(name).is_some());
+    let extension = url.split('?').next().and_then(|path| path.rsplit('.').next()).unwrap_or_default();
+    let is_bare_sum = fragment.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && fragment.parse::<Checksum>().is_ok()
+        && has_extension(url)
+        && !ANCHORED_EXTENSIONS.iter().any(|anchored| anchored.eq_ignore_ascii_case(extension));
+    let text = if is_bare_sum { Some(fragment) } else { fragment.split('&').find(is_named) };
+    if let Some(text) = text.map(|text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()) {
+        item.url.truncate(at);
+        set_checksum(item, &text, None);
+    }
+}
+
+/// Puts an item into `folder`, under its name or else its URL's.
+pub(crate) fn move_into_folder(item: &mut Item, folder: &str) {
+    if !folder.is_empty() {
+        let name_from_url = || Some(SafeName::from_url(&Address::parse(&item.url).ok()?).to_string());
+        item.name = item.name.clone().or_else(name_from_url).map(|name| format!("{folder}/{name}"));
+    }
+}
+
 /// Fails an item whose text cannot be what was meant.
 pub(crate) fn check_text(item: &mut Item) {
-    let is_garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+    if item.problem.as_deref() == Some(TOO_LONG) {
+        return;
+    }
+    let is_garbled = |text: &str| !text.is_ascii() && text.contains(char::REPLACEMENT_CHARACTER);
+    let has_nul = |text: &str| !text.is_ascii() && text.contains(NUL_SYMBOL);
     let name = item.name.as_deref().unwrap_or_default();
     if is_garbled(&item.url) || item.mirrors.iter().any(|mirror| is_garbled(mirror)) {
         item.problem = Some(undecodable("URL"));
     } else if is_garbled(name) {
         item.problem = Some(undecodable("name"));
+    } else if has_nul(&item.url) || has_nul(name) {
+        item.problem = Some("the URL or the name has a NUL byte".into());
     } else if is_several_urls(&item.url) {
         item.problem = Some("these are several URLs; give each a row of its own".into());
     } else if SPREADSHEET_ERRORS.contains(&name) {

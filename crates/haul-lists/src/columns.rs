@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use haul_core::checksum::{Algorithm, Checksum};
+use haul_core::checksum::Algorithm;
 use haul_core::text::excerpt;
 
-use crate::cells::{is_file_name, is_url, is_url_or_url_array};
-use crate::key_column::{LOWEST_URL_RANK, url_rank};
+use crate::cells::{
+    has_extension, is_blank, is_checksum, is_file_name, is_sentence, is_url, is_url_or_url_array, is_url_without_scheme,
+};
+use crate::checksum_cell::{is_checksum_heading, nested_checksum};
+use crate::key_column::{LOWEST_URL_RANK, is_ftp_heading, url_rank};
 use crate::options::Options;
 use crate::row::{Header, TableRow, find_column, heading_key};
 
@@ -48,13 +51,27 @@ const NOT_NAME_WORDS: &[&str] = &[
     "author",
     "user",
 ];
-const CHECKSUM_HEADINGS: &[&str] = &["checksum", "hash", "digest", "sum"];
+/// What is left of a heading without one of these is shared by the headings of one file, as in `fastq_ftp` and
+/// `fastq_md5`.
+const URL_ENDINGS: &[&str] = &["url", "urls", "link", "ftp"];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChecksumColumn {
     pub(crate) column: usize,
     /// The algorithm that its heading names.
     pub(crate) algorithm: Option<Algorithm>,
+    /// Whether its heading leaves no doubt that it holds checksums.
+    is_certain: bool,
+}
+
+impl ChecksumColumn {
+    /// Whether a cell of it is meant as a checksum. An object under `hashes` may have only other kinds of hash.
+    pub(crate) fn is_filled(&self, cell: &str) -> bool {
+        if cell.starts_with(['{', '[']) {
+            return !["{}", "[]"].contains(&cell) && (self.is_certain || nested_checksum(cell).is_some());
+        }
+        !is_blank(cell)
+    }
 }
 
 /// What each column of a table is for.
@@ -68,7 +85,12 @@ pub(crate) struct ColumnRoles {
     /// The number of cells that a row should have.
     pub(crate) width: usize,
     is_report: bool,
-    pub(crate) warning: Option<String>,
+    /// A column without a heading that holds sentences.
+    pub(crate) caption: Option<usize>,
+    /// Whether the URLs are written as `host/path`.
+    pub(crate) lacks_scheme: bool,
+    /// The other ways in which the table could be read.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// A header and the first rows under it, from which the roles are inferred.
@@ -78,6 +100,8 @@ pub(crate) struct ColumnSample<'a> {
     keys: Vec<String>,
     rows: &'a [&'a TableRow],
     options: &'a Options,
+    /// Whether the header stood behind a `#`.
+    pub(crate) has_commented_header: bool,
     /// The number of columns in the header or in the widest row.
     pub(crate) width: usize,
 }
@@ -97,10 +121,23 @@ impl ColumnRoles {
             roles.name = roles.name.or(Some(0));
         }
         if roles.url.is_none() && options.template.is_none() {
-            roles.url = Some(sample.url_column(roles.mirrors)?);
+            let url = sample.url_column(roles.mirrors)?;
+            roles.url = Some(url);
+            roles.warnings.extend(sample.other_url_columns(url, roles.mirrors));
+        }
+        if let Some(url) = roles.url
+            && sample.count_urls(url) == 0
+            && sample.count_urls_without_scheme(url) > 0
+        {
+            roles.lacks_scheme = true;
+            let heading = sample.heading_or_number(url);
+            roles
+                .warnings
+                .push(format!("the URLs in the column `{heading}` have no scheme, so they are fetched over HTTP(S)"));
         }
         if let Some(given) = &options.url_column
             && sample.rows.len() > 1
+            && !roles.lacks_scheme
             && roles.url.is_none_or(|column| sample.count_urls(column) == 0)
         {
             return Err(format!("the column `{}` holds no URL", excerpt(given)));
@@ -111,7 +148,7 @@ impl ColumnRoles {
         roles.width = sample.expected_width(roles.url);
 
         for column in (0..sample.width).filter(|&column| Some(column) != roles.url && Some(column) != roles.name) {
-            roles.checksums.extend(sample.as_checksum_column(column));
+            roles.checksums.extend(sample.as_checksum_column(column, roles.url));
         }
         // The algorithms are declared best first.
         roles.checksums.sort_by_key(|checksum| checksum.algorithm.map(|algorithm| algorithm as usize));
@@ -136,20 +173,41 @@ impl ColumnRoles {
         }
 
         unused.retain(|&column| sample.rows.iter().any(|row| !row.cell(column).is_empty()));
+        if self.lacks_scheme {
+            // The same files by other protocols.
+            unused.retain(|&column| !sample.mostly(column, |cell| cell.contains('/')));
+        }
+        if sample.is_words() {
+            // Their sizes.
+            unused.retain(|&column| !sample.mostly(column, |cell| cell.parse::<u64>().is_ok()));
+        }
         self.name = unused.iter().copied().find(|&column| {
             sample.mostly(column, is_file_name) && !NOT_NAME_WORDS.iter().any(|word| sample.key(column).contains(word))
         });
 
+        if self.name.is_none() && !self.checksums.is_empty() {
+            self.name = sample.manifest_paths();
+        }
+
         // A header that haul understands would have called a column of names so.
         let is_header_understood =
-            sample.options.template.is_some() || self.url.is_some_and(|url| sample.url_rank(url).is_some());
-        if self.name.is_some() || is_header_understood {
+            !sample.has_commented_header && self.url.is_some_and(|url| sample.url_rank(url).is_some());
+        if self.name.is_some() || is_header_understood || sample.options.template.is_some() {
             return;
         }
         match unused[..] {
             [] => {}
+            [only] if sample.key(only).contains("caption") => {}
+            [only] if sample.mostly(only, is_sentence) => {
+                self.caption = Some(only);
+                let number = only + 1;
+                self.warnings.push(format!(
+                    "column {number} was taken for captions; if it holds names, pass --name-column {number}"
+                ));
+            }
             [only] => self.name = Some(only),
-            _ => self.warning = Some("no column was taken for the names; pick one with --name-column".into()),
+            _ if sample.has_commented_header => {}
+            _ => self.warnings.push("no column was taken for the names; pick one with --name-column".into()),
         }
     }
 
@@ -169,7 +227,7 @@ impl<'a> ColumnSample<'a> {
     pub(crate) fn new(header: Option<&'a Header>, rows: &'a [&'a TableRow], options: &'a Options) -> Self {
         let keys: Vec<String> = header.iter().flat_map(|header| header.iter()).map(|name| heading_key(name)).collect();
         let width = rows.iter().map(|row| row.width()).max().unwrap_or_default().max(keys.len());
-        Self { header, keys, rows, options, width }
+        Self { header, keys, rows, options, has_commented_header: false, width }
     }
 
     fn headings(&self) -> &[Arc<str>] {
@@ -190,6 +248,48 @@ impl<'a> ColumnSample<'a> {
 
     fn count_urls(&self, column: usize) -> usize {
         self.rows.iter().filter(|row| is_url_or_url_array(row.cell(column))).count()
+    }
+
+    /// These count only under a heading such as `fastq_ftp`, or in the column that the user has picked.
+    fn count_urls_without_scheme(&self, column: usize) -> usize {
+        let has_ftp_heading = self.headings().get(column).is_some_and(|heading| is_ftp_heading(heading));
+        if !has_ftp_heading && self.options.url_column.is_none() {
+            return 0;
+        }
+        self.rows.iter().filter(|row| is_url_without_scheme(row.cell(column))).count()
+    }
+
+    /// A warning if another column could as well be the one that is meant. Pages beside files could not.
+    fn other_url_columns(&self, url: usize, mirrors: Option<usize>) -> Option<String> {
+        let is_file_url = |cell: &str| is_url(cell) && has_extension(cell);
+        let test = if self.mostly(url, is_file_url) { is_file_url } else { is_url };
+        let others =
+            (0..self.width).filter(|&column| column != url && Some(column) != mirrors && self.mostly(column, test));
+        let names: Vec<String> = others.map(|column| self.heading_or_number(column)).collect();
+        if names.is_empty() {
+            return None;
+        }
+        let names = excerpt(&names.join(", "));
+        let used = self.heading_or_number(url);
+        Some(format!("the URLs were taken from the column `{used}`; for another ({names}), pass --url-column"))
+    }
+
+    /// Whether the rows are cells between spaces, as `sha256sum` and apt write them.
+    fn is_words(&self) -> bool {
+        self.rows.iter().all(|row| row.separator == Some(' '))
+    }
+
+    /// Whether `--template` makes URLs from files' names, so that hex beside them is a checksum and not another ID.
+    fn is_manifest(&self) -> bool {
+        let Some(template) = &self.options.template else { return false };
+        let used = template.columns(self.header, self.width).unwrap_or_default();
+        self.is_words() || used.into_iter().any(|column| self.mostly(column, is_file_name))
+    }
+
+    /// In lines such as `sha256sum` writes, the path that a URL ends in is also its file's name.
+    fn manifest_paths(&self) -> Option<usize> {
+        let template = self.options.template.as_ref().filter(|template| template.ends_in_cell() && self.is_words())?;
+        template.columns(self.header, self.width).ok()?.pop()
     }
 
     /// Whether more than half of the column's filled cells pass `test`.
@@ -213,26 +313,46 @@ impl<'a> ColumnSample<'a> {
         with_url.map(|row| row.cells.len()).min().unwrap_or(self.width)
     }
 
-    fn as_checksum_column(&self, column: usize) -> Option<ChecksumColumn> {
+    fn as_checksum_column(&self, column: usize, url: Option<usize>) -> Option<ChecksumColumn> {
         let key = self.key(column);
-        let algorithm = Algorithm::from_name(key.trim_start_matches("checksum").trim_start_matches("file"));
-        let is_checksum = algorithm.is_some() || key == "checksum" || self.holds_checksums(column);
-        is_checksum.then_some(ChecksumColumn { column, algorithm })
+        let stem = url.and_then(|url| URL_ENDINGS.iter().find_map(|ending| self.key(url).strip_suffix(ending)));
+        let own_key = stem.and_then(|stem| key.strip_prefix(stem)).unwrap_or(key);
+        let algorithm = [key, own_key].into_iter().find_map(|key| {
+            let key = key.trim_start_matches("checksum").trim_start_matches("file").trim_start_matches("content");
+            Algorithm::from_name(key.trim_end_matches("base64"))
+        });
+        // `image.hash` is the hash of the object that has the URL. `image_hash` may be a picture's fingerprint.
+        let is_member = self.headings().get(column).is_some_and(|heading| heading.contains('.'));
+        let key = if is_member { own_key } else { key };
+        let is_certain = algorithm.is_some() || self.key(column) == "checksum";
+        (is_certain || self.holds_checksums(column, key)).then_some(ChecksumColumn { column, algorithm, is_certain })
     }
 
     /// A column called `hash` may be an ID or a picture's fingerprint, so its content decides.
-    fn holds_checksums(&self, column: usize) -> bool {
+    fn holds_checksums(&self, column: usize, key: &str) -> bool {
         let is_candidate = match self.header {
-            Some(_) => CHECKSUM_HEADINGS.contains(&self.key(column)) && !self.is_in_template(column),
-            None => self.options.template.is_none(),
+            _ if self.is_in_template(column) => false,
+            // The values of a JSON object that maps names to checksums.
+            Some(_) if key == "value" => self.is_manifest(),
+            Some(_) => is_checksum_heading(key),
+            None => {
+                self.options.template.is_none() || self.is_manifest() || self.mostly(column, |cell| cell.contains(':'))
+            }
         };
-        is_candidate
-            && self.rows.iter().any(|row| is_checksum(row.cell(column)))
-            && self.mostly(column, is_nearly_checksum)
+        if !is_candidate {
+            return false;
+        }
+        let cells = || self.rows.iter().map(|row| row.cell(column));
+        let is_nested = |cell: &str| nested_checksum(cell).is_some();
+        (self.header.is_some() && cells().any(is_nested))
+            || (cells().any(is_checksum) && self.mostly(column, is_nearly_checksum))
     }
 
     fn url_column(&self, mirrors: Option<usize>) -> Result<usize, String> {
-        let counts: Vec<usize> = (0..self.width).map(|column| self.count_urls(column)).collect();
+        let mut counts: Vec<usize> = (0..self.width).map(|column| self.count_urls(column)).collect();
+        if counts.iter().all(|&count| count == 0) {
+            counts = (0..self.width).map(|column| self.count_urls_without_scheme(column)).collect();
+        }
         let most = counts.iter().copied().max().unwrap_or_default();
         let is_candidate = |&column: &usize| {
             let has_heading = self.url_rank(column).is_some();
@@ -262,10 +382,6 @@ impl<'a> ColumnSample<'a> {
             None => (column + 1).to_string(),
         }
     }
-}
-
-fn is_checksum(cell: &str) -> bool {
-    cell.parse::<Checksum>().is_ok()
 }
 
 /// Whether a cell is a checksum, or a mistyped one: at least seven of eight characters are hex digits.

@@ -6,6 +6,14 @@ use haul_core::text::printable;
 
 /// The longest line, row or JSON value, in bytes. docs/lists.md gives it as a limit.
 pub(crate) const LONGEST_ROW: usize = 1 << 20;
+/// A longer row fails alone if it ends within this many bytes, which are passed over in a second or so. Past that the
+/// list is taken to be one endless row. docs/lists.md gives it as a limit.
+pub(crate) const LONGEST_SKIPPED_ROW: usize = 256 << 20;
+/// What is kept of an overlong row, so that messages can show which it is.
+const KEPT_BYTES: usize = 200;
+/// The problems of a row that is over a limit.
+pub(crate) const TOO_LONG: &str = "the row is longer than the limit of 1 MiB";
+pub(crate) const TOO_WIDE: &str = "the row has more columns than the limit of 16,384";
 /// As many as Excel allows.
 pub(crate) const MOST_COLUMNS: usize = 16_384;
 
@@ -39,17 +47,19 @@ impl ListProblem {
         Self { line: Some(line), message: message.into() }
     }
 
-    pub(crate) fn too_long(line: u64) -> Self {
-        Self::at(line, "the row is longer than the limit of 1 MiB")
-    }
-
-    pub(crate) fn too_wide(line: u64) -> Self {
-        Self::at(line, "the row has more columns than the limit of 16,384")
+    pub(crate) fn endless_row(line: u64) -> Self {
+        Self::at(line, format!("{TOO_LONG}, and its end was not found"))
     }
 
     pub(crate) fn in_list(self, list: &str) -> Error {
         Error { list: list.into(), problem: self }
     }
+}
+
+/// The start of an overlong row, which stands for it.
+pub(crate) fn kept_start(row: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&row[..row.len().min(KEPT_BYTES)]);
+    format!("{}…", start.trim_end_matches(char::REPLACEMENT_CHARACTER))
 }
 
 /// The message for text in which bytes could not be decoded.

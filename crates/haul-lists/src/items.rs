@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use haul_core::checksum::Checksum;
 use haul_core::item::{Item, Place};
 
-use crate::cells::{bare_url, is_blank, is_complete_url, is_url};
-use crate::checks::{check_text, set_checksum};
+use crate::cells::{bare_url, is_checksum, is_complete_url, is_url, with_scheme};
+use crate::checks::{check_text, set_checksum, take_fragment_checksum};
+use crate::checksum_cell::nested_checksum;
 use crate::columns::{ColumnRoles, ColumnSample};
 use crate::error::Error;
 use crate::options::Options;
 use crate::row::{Header, TableRow};
+use crate::several::split_row;
 use crate::source::ListSource;
 use crate::table::Table;
 use crate::template::{Template, TemplateUse};
@@ -24,16 +25,18 @@ pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options
     let sample = std::mem::take(&mut table.sample);
     let typical = sample
         .iter()
-        .find(|row| row.cells.iter().any(|cell| is_url(cell)))
+        .find(|row| !row.is_over_limit() && row.cells.iter().any(|cell| is_url(cell)))
         .or(sample.iter().find(|row| row.problem.is_none()));
     let header = typical.and_then(|row| row.header.clone());
     let alike: Vec<&TableRow> = sample.iter().filter(|row| row.problem.is_none() && row.header == header).collect();
-    let layout = RowLayout::new(header, &alike, &options)?;
+    let mut columns = ColumnSample::new(header.as_ref(), &alike, &options);
+    columns.has_commented_header = table.has_commented_header;
+    let layout = RowLayout::new(header.clone(), &columns, &options)?;
 
     for warning in table.warnings.drain(..) {
         (source.warn)(warning);
     }
-    if let Some(warning) = &layout.roles.warning {
+    for warning in &layout.roles.warnings {
         (source.warn)(format!("{}: {warning}", source.label));
     }
     Ok(Box::new(TableItems { table, label: source.label.clone(), layout, options, queued: VecDeque::new() }))
@@ -62,6 +65,9 @@ impl Iterator for TableItems {
         };
         let place = Place::new(self.label.clone(), row.line);
         let mut item = self.item(row);
+        for other in &mut self.queued {
+            other.place = Some(place.clone());
+        }
         item.place = Some(place);
 
         // URLs in an array are mirrors if their row has one name or checksum for them all, and else files of their own.
@@ -77,16 +83,18 @@ impl Iterator for TableItems {
 }
 
 impl TableItems {
-    fn item(&self, row: TableRow) -> Item {
+    fn item(&mut self, row: TableRow) -> Item {
         if let Some(problem) = row.problem {
             return bad_item(row.cells.concat(), problem);
         }
         if row.header == self.layout.header {
-            return self.layout.item(row, &self.options);
+            return self.layout.items(row, &self.options, &mut self.queued);
         }
         // In JSON each row has its own keys.
-        match RowLayout::new(row.header.clone(), &[&row], &self.options) {
-            Ok(layout) => layout.item(row, &self.options),
+        let rows = [&row];
+        let sample = ColumnSample::new(row.header.as_ref(), &rows, &self.options);
+        match RowLayout::new(row.header.clone(), &sample, &self.options) {
+            Ok(layout) => layout.items(row, &self.options, &mut self.queued),
             Err(problem) => bad_item(row.cells.join(","), problem),
         }
     }
@@ -97,6 +105,10 @@ fn bad_item(text: String, problem: String) -> Item {
     let mut item = Item::new(text);
     item.problem = Some(problem);
     item
+}
+
+fn bad_row(row: &TableRow, problem: String) -> Item {
+    bad_item(row.cells[..row.width()].join(&row.separator.unwrap_or(',').to_string()), problem)
 }
 
 /// How rows under one header become items.
@@ -110,9 +122,8 @@ struct RowLayout {
 }
 
 impl RowLayout {
-    fn new(header: Option<Header>, rows: &[&TableRow], options: &Options) -> Result<Self, String> {
-        let sample = ColumnSample::new(header.as_ref(), rows, options);
-        let roles = ColumnRoles::infer(&sample)?;
+    fn new(header: Option<Header>, sample: &ColumnSample<'_>, options: &Options) -> Result<Self, String> {
+        let roles = ColumnRoles::infer(sample)?;
         let columns = |template: &Option<Template>| match template {
             Some(template) => template.columns(header.as_ref(), sample.width),
             None => Ok(Vec::new()),
@@ -122,13 +133,25 @@ impl RowLayout {
         Ok(Self { header, roles, url_template_columns, name_template_columns })
     }
 
-    fn item(&self, mut row: TableRow, options: &Options) -> Item {
-        let mut item = match self.rejoin_url(&mut row).and_then(|()| self.with_urls(&row, options)) {
-            Ok(item) => item,
-            Err(problem) => {
-                let text = row.cells[..row.width()].join(&row.separator.unwrap_or(',').to_string());
-                return bad_item(text, problem);
+    /// The row's item. If it lists more files, theirs are added to `further`.
+    fn items(&self, mut row: TableRow, options: &Options, further: &mut VecDeque<Item>) -> Item {
+        if let Err(problem) = self.rejoin_url(&mut row) {
+            return bad_row(&row, problem);
+        }
+        match split_row(&row, &self.roles) {
+            None => self.item(row, options),
+            Some(Err(problem)) => bad_row(&row, problem),
+            Some(Ok(rows)) => {
+                further.extend(rows.into_iter().map(|row| self.item(row, options)));
+                further.pop_front().unwrap_or_default()
             }
+        }
+    }
+
+    fn item(&self, row: TableRow, options: &Options) -> Item {
+        let mut item = match self.with_urls(&row, options) {
+            Ok(item) => item,
+            Err(problem) => return bad_row(&row, problem),
         };
         if let Some(template) = &options.name {
             match template.fill(&self.name_template_columns, &row, TemplateUse::Name) {
@@ -140,11 +163,18 @@ impl RowLayout {
         {
             item.name = Some(row.cell(column).to_owned());
         }
-        let checksum = self.roles.checksums.iter().find(|checksum| !is_blank(row.cell(checksum.column)));
+        let checksum = self.roles.checksums.iter().find(|checksum| checksum.is_filled(row.cell(checksum.column)));
         if let Some(checksum) = checksum {
-            set_checksum(&mut item, row.cell(checksum.column), checksum.algorithm);
+            let cell = row.cell(checksum.column);
+            match nested_checksum(cell) {
+                Some((text, algorithm)) => set_checksum(&mut item, &text, Some(algorithm)),
+                None => set_checksum(&mut item, cell, checksum.algorithm),
+            }
         }
         check_text(&mut item);
+        if item.mirrors.is_empty() {
+            take_fragment_checksum(&mut item);
+        }
 
         for (column, cell) in row.cells.into_iter().enumerate() {
             let is_spare_checksum =
@@ -166,6 +196,8 @@ impl RowLayout {
             let mut urls = urls_in(url_cell).into_iter();
             item.url = urls.next().unwrap_or_default();
             item.mirrors = urls.collect();
+        } else if self.roles.lacks_scheme {
+            item.url = with_scheme(url_cell);
         } else {
             item.url = bare_url(url_cell).into();
         }
@@ -178,6 +210,7 @@ impl RowLayout {
     fn heading(&self, column: usize) -> Arc<str> {
         match self.header.as_ref().and_then(|header| header.get(column)) {
             Some(heading) if !heading.is_empty() => heading.clone(),
+            _ if self.roles.caption == Some(column) => "caption".into(),
             _ => format!("column{}", column + 1).into(),
         }
     }
@@ -188,7 +221,7 @@ impl RowLayout {
         let width = row.width();
         let expected = self.roles.width;
         let Some(separator) = row.separator else { return Ok(()) };
-        if width <= expected || separator == '\t' {
+        if width <= expected || separator.is_whitespace() {
             return Ok(());
         }
         if let Some(url) = self.roles.url
@@ -212,7 +245,7 @@ impl RowLayout {
 
 /// Whether cells are more likely the pieces of one URL than a whole URL and something else.
 fn are_pieces_of_one_url(cells: &[String]) -> bool {
-    !is_complete_url(&cells[0]) && !cells.iter().any(|cell| cell.contains(' ') || cell.parse::<Checksum>().is_ok())
+    !is_complete_url(&cells[0]) && !cells.iter().any(|cell| cell.contains(' ') || is_checksum(cell))
 }
 
 /// The URLs in a JSON array, or between spaces.

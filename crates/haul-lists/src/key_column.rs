@@ -1,6 +1,6 @@
 //! The column that a list is read for, such as its URLs or its ISBNs.
 
-use crate::cells::{is_file_name, is_url_or_url_array};
+use crate::cells::{is_file_name, is_url_or_url_array, is_url_without_scheme};
 use crate::row::{TableRow, heading_key};
 
 /// Recognises the column that a list is read for. That tells the rows from the header and from any title above it.
@@ -11,6 +11,18 @@ pub trait KeyColumn: Send + Sync {
     fn is_heading(&self, cell: &str) -> bool;
     /// Whether `cell` could be a value in the column.
     fn is_value(&self, cell: &str) -> bool;
+    /// Whether `cell` is a value thanks to its heading, although it would not pass for one by itself.
+    fn is_value_under(&self, _heading: &str, _cell: &str) -> bool {
+        false
+    }
+    /// The headings by which the user has asked for the column.
+    fn given_headings(&self) -> Vec<&str> {
+        Vec::new()
+    }
+    /// What to do about a list that has no value at all.
+    fn advice(&self) -> Option<&str> {
+        None
+    }
     /// Whether `cell` looks like a mistyped value, so that its row is a bad one and no title.
     fn is_bad_value(&self, cell: &str) -> bool;
     /// What is wrong with a bad value, as the end of a sentence that begins with it.
@@ -54,8 +66,17 @@ pub(crate) fn url_rank(heading: &str) -> Option<usize> {
     if let Some(rank) = URL_HEADINGS.iter().position(|known| *known == key) {
         return Some(rank);
     }
-    let has_url_word = key.ends_with("url") || key.ends_with("link") || key.starts_with("url");
+    let has_url_word = (key.ends_with("url") && key != "curl")
+        || key.ends_with("link")
+        || key.starts_with("url")
+        || is_ftp_heading(heading);
     (has_url_word && key.len() < SENTENCE_LENGTH && !is_file_name(heading)).then_some(LOWEST_URL_RANK)
+}
+
+/// Whether a heading is like `fastq_ftp`, under which archives write URLs without a scheme.
+pub(crate) fn is_ftp_heading(heading: &str) -> bool {
+    let mut words = heading.rsplit(['_', '-', ' ']);
+    words.next().is_some_and(|last| last.eq_ignore_ascii_case("ftp")) && heading.matches(' ').count() < 2
 }
 
 /// URLs, under a usual heading or the one that the user gave.
@@ -74,6 +95,23 @@ impl KeyColumn for UrlColumn {
 
     fn is_value(&self, cell: &str) -> bool {
         is_url_or_url_array(cell)
+    }
+
+    fn is_value_under(&self, heading: &str, cell: &str) -> bool {
+        let is_given = self.heading.as_ref().is_some_and(|given| heading_key(given) == heading_key(heading));
+        (is_given || is_ftp_heading(heading)) && is_url_without_scheme(cell)
+    }
+
+    fn given_headings(&self) -> Vec<&str> {
+        self.heading.as_deref().into_iter().filter(|given| given.parse::<usize>().is_err()).collect()
+    }
+
+    fn advice(&self) -> Option<&str> {
+        Some("to make URLs from IDs or names, use --template")
+    }
+
+    fn fault(&self, _cell: &str) -> Option<String> {
+        Some("does not start with http:// or https://".into())
     }
 
     fn is_bad_value(&self, cell: &str) -> bool {

@@ -24,7 +24,8 @@ pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Resul
         OpenedList::Table(table) => items::from_table(source, table, options.clone())
             .map_err(|message| ListProblem::new(message).in_list(&label)),
         OpenedList::Items(_) if needs_columns => {
-            Err(ListProblem::new("a Metalink has no columns to make URLs or names from").in_list(&label))
+            Err(ListProblem::new("a Metalink, a script or a curl config has no columns to make URLs or names from")
+                .in_list(&label))
         }
         OpenedList::Items(mut items) => {
             let mut has_failed = false;

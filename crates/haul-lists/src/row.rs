@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haul_core::text::excerpt;
 
-use crate::error::Result;
+use crate::error::{Result, TOO_LONG, TOO_WIDE, kept_start};
 
 /// The names of a row's columns.
 pub type Header = Arc<[Arc<str>]>;
@@ -28,6 +28,17 @@ pub struct TableRow {
 }
 
 impl TableRow {
+    /// A row that fails alone for being over a limit. Only the start of its text is kept.
+    pub(crate) fn over_limit(line: u64, text: &str, problem: &'static str) -> Self {
+        let cells = vec![kept_start(text.trim_end_matches('…').as_bytes())];
+        Self { line, cells, problem: Some(problem.into()), ..Self::default() }
+    }
+
+    /// Such a row says nothing of the list's layout.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        matches!(self.problem.as_deref(), Some(TOO_LONG | TOO_WIDE))
+    }
+
     /// The cell in `column`, which is empty if the row is shorter.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)

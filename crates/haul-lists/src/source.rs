@@ -24,6 +24,10 @@ pub enum Format {
     Aria2,
     /// Metalink (RFC 5854).
     Metalink,
+    /// A shell script of wget or curl commands, which is read and never run.
+    Script,
+    /// A config file of curl, as for `curl -K`.
+    CurlConfig,
 }
 
 impl FromStr for Format {
@@ -39,9 +43,22 @@ impl FromStr for Format {
             "parquet" => Self::Parquet,
             "aria2" => Self::Aria2,
             "metalink" | "meta4" => Self::Metalink,
-            _ => return Err("use plain, csv, tsv, json, jsonl, xlsx, parquet, aria2 or metalink"),
+            "script" | "sh" => Self::Script,
+            "curl" => Self::CurlConfig,
+            _ => return Err("use plain, csv, tsv, json, jsonl, xlsx, parquet, aria2, metalink, script or curl"),
         })
     }
+}
+
+/// Which sheet of a workbook is the list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SheetChoice {
+    /// The first visible one that can be used. The user has no way to pick another.
+    First,
+    /// The same, where the user could have passed `--sheet`.
+    NotGiven,
+    /// The one with this name or number.
+    Given(String),
 }
 
 /// What is known of a list before it is opened.
@@ -53,6 +70,8 @@ pub struct ListSource {
     pub format: Option<Format>,
     /// Its encoding, if it is text.
     pub encoding: Encoding,
+    /// Which sheet to read, if it is a workbook.
+    pub sheet: SheetChoice,
     /// Takes things that a person should know, but that fail nothing.
     pub warn: Arc<dyn Fn(String) + Send + Sync>,
 }
@@ -60,11 +79,22 @@ pub struct ListSource {
 impl ListSource {
     /// A list of which only the name is known, and whose warnings go nowhere.
     pub fn new(label: &str) -> Self {
-        Self { label: label.into(), format: None, encoding: Encoding::default(), warn: Arc::new(drop) }
+        Self {
+            label: label.into(),
+            format: None,
+            encoding: Encoding::default(),
+            sheet: SheetChoice::First,
+            warn: Arc::new(drop),
+        }
+    }
+
+    /// In lower case, and without that of any compression.
+    pub(crate) fn extension(&self) -> Option<String> {
+        let name = self.label.split('?').next()?.to_ascii_lowercase();
+        Some(name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.')?.1.to_owned())
     }
 
     pub(crate) fn format_by_extension(&self) -> Option<Format> {
-        let name = self.label.split('?').next()?.to_ascii_lowercase();
-        name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.')?.1.parse().ok()
+        self.extension()?.parse().ok()
     }
 }

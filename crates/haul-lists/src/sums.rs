@@ -2,7 +2,7 @@
 
 use haul_core::checksum::{Algorithm, Checksum, ChecksumError};
 
-use crate::error::{Error, ListProblem, Result, undecodable};
+use crate::error::{Error, ListProblem, Result, TOO_LONG, undecodable};
 use crate::input::{Input, PeekedInput};
 use crate::source::ListSource;
 use crate::text::TextReader;
@@ -113,6 +113,9 @@ impl Sums {
         let mut text = TextReader::decode(PeekedInput::open(input)?, source.encoding)?;
         let mut sums = Self { index: Vec::new(), entries: Vec::new(), digests: Vec::new() };
         while let Some(line) = text.next_line()? {
+            if line.overlong.is_some() {
+                return Err(ListProblem::at(line.number, TOO_LONG));
+            }
             let Some(SumLine { checksum, name }) = SumLine::parse(line.text.trim(), assumed) else { continue };
             let checksum = checksum.map_err(|error| ListProblem::at(line.number, error.to_string()))?;
             if name.contains(char::REPLACEMENT_CHARACTER) {

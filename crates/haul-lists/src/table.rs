@@ -8,7 +8,8 @@ use haul_core::text::excerpt;
 
 use crate::cells::is_file_name;
 use crate::error::{Error, ListProblem, Result};
-use crate::key_column::{KeyColumn, has_value};
+use crate::key_column::{KeyColumn, has_value, is_ftp_heading};
+use crate::nested;
 use crate::row::{Header, RowStream, TableRow, heading_key};
 
 /// A title, a header and the first value come within this many rows. docs/lists.md gives it as a limit.
@@ -30,6 +31,8 @@ pub struct Table {
     pub sample: Vec<TableRow>,
     /// Things that a person should know about how the list was read.
     pub warnings: Vec<String>,
+    /// Whether the header stood behind a `#`, and so may have been meant as no more than a comment.
+    pub(crate) has_commented_header: bool,
     rows: RowStream,
     label: Arc<str>,
 }
@@ -52,6 +55,8 @@ struct TopRows {
     rows: Vec<TableRow>,
     /// Whether one of them has a value for the key column.
     has_value: bool,
+    /// Whether they ended at a limit, and not with the list.
+    is_full: bool,
     /// What ended the list right after them.
     error: Option<ListProblem>,
 }
@@ -64,12 +69,14 @@ impl TopRows {
         loop {
             let wanted = if top.has_value { count } else { MOST_SAMPLE_ROWS };
             if top.rows.len() >= wanted || bytes >= MOST_SAMPLE_BYTES {
+                top.is_full = true;
                 return Ok(top);
             }
             match rows.next() {
                 Some(Ok(row)) => {
                     // Where any text is a value, the first row may be a header, but the second is not.
-                    top.has_value |= has_value(&row, key) || (key.accepts_any_text() && !top.rows.is_empty());
+                    top.has_value |= !row.is_over_limit()
+                        && (has_value(&row, key) || (key.accepts_any_text() && !top.rows.is_empty()));
                     bytes += row.cells.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
                     top.rows.push(row);
                 }
@@ -155,7 +162,12 @@ impl Table {
     /// Finds the header among the first `count` of `rows`, or as many as it takes to come upon a value.
     pub(crate) fn new(label: &Arc<str>, rows: RowStream, count: usize, key: &dyn KeyColumn) -> Result<Self> {
         let mut rows: RowStream = Box::new(rows.filter(|row| !row.as_ref().is_ok_and(|row| row.filled() == 0)));
-        let top = TopRows::read(&mut rows, count, key)?;
+        let mut top = TopRows::read(&mut rows, count, key)?;
+        if nested::holds_key_column(&top.rows, key) {
+            top.rows = top.rows.into_iter().map(nested::flatten).collect();
+            top.has_value |= top.rows.iter().any(|row| has_value(row, key));
+            rows = Box::new(rows.map(|row| row.map(nested::flatten)));
+        }
         let Some(first) = top.rows.first() else { return Err(ListProblem::new("it is empty")) };
         let preamble = top.preamble(key);
         let data = &top.rows[preamble.row_count()..];
@@ -166,13 +178,20 @@ impl Table {
         // Under a heading for the key column, the first value may come after the sample.
         let has_key_heading = matches!(preamble, Preamble::KnownHeader { .. })
             || first.headings().iter().any(|heading| key.is_heading(heading));
-        let value_may_follow = has_key_heading && top.rows.len() >= MOST_SAMPLE_ROWS;
-        if !top.has_value && !value_may_follow && !key.accepts_any_text() {
+        let value_may_follow = has_key_heading && top.is_full;
+        let header = preamble.header(&top.rows);
+        let has_value_under_heading = |row: &TableRow| {
+            let headings = header.as_deref().unwrap_or(row.headings());
+            headings.iter().zip(&row.cells).any(|(heading, cell)| key.is_value_under(heading, cell))
+        };
+        let has_usable_row = top.has_value
+            || (key.accepts_any_text() && !data.iter().all(TableRow::is_over_limit))
+            || data.iter().any(has_value_under_heading);
+        if !has_usable_row && !value_may_follow {
             let example = data.iter().find(|row| !is_only_words(row, key)).unwrap_or(&data[0]);
             return Err(no_value_found(example, key));
         }
 
-        let header = preamble.header(&top.rows);
         let warnings = Vec::from_iter(preamble.warning(label, &top.rows));
         let sample: Vec<TableRow> = data.iter().filter_map(|row| under_header(row.clone(), header.as_ref())).collect();
         let rest: RowStream = match top.error {
@@ -180,7 +199,7 @@ impl Table {
             None => Box::new(rows.filter_map(move |row| row.map(|row| under_header(row, header.as_ref())).transpose())),
         };
         let rows = Box::new(sample.clone().into_iter().map(Ok).chain(rest));
-        Ok(Self { sample, warnings, rows, label: label.clone() })
+        Ok(Self { sample, warnings, has_commented_header: false, rows, label: label.clone() })
     }
 }
 
@@ -199,7 +218,11 @@ fn under_header(mut row: TableRow, header: Option<&Header>) -> Option<TableRow> 
 /// fewer cells.
 pub(crate) fn known_header(rows: &[TableRow], key: &dyn KeyColumn) -> Option<usize> {
     let above_values = rows.iter().enumerate().take_while(|(_, row)| !has_value(row, key)).take(HEADER_SEARCH_ROWS);
-    let with_heading = above_values.filter(|(_, row)| row.cells.iter().any(|cell| key.is_heading(cell)));
+    // By itself, `Public FTP` is a title.
+    let is_header = |row: &TableRow| {
+        row.cells.iter().any(|cell| key.is_heading(cell) && (row.filled() > 1 || !is_ftp_heading(cell)))
+    };
+    let with_heading = above_values.filter(|(_, row)| is_header(row));
     with_heading.min_by_key(|(_, row)| Reverse(row.filled())).map(|(at, _)| at)
 }
 
@@ -219,7 +242,7 @@ fn guessed_header(rows: &[TableRow], key: &dyn KeyColumn) -> Option<usize> {
         }
         first
     };
-    let above = first_data.checked_sub(1)?;
+    let above = rows[..first_data].iter().rposition(|row| !row.is_over_limit())?;
     (rows[above].filled() >= rows[first_data].filled() && is_only_words(&rows[above], key)).then_some(above)
 }
 
@@ -246,7 +269,9 @@ fn no_value_found(example: &TableRow, key: &dyn KeyColumn) -> ListProblem {
     } else if let Some(cell) = bad_cell
         && let Some(fault) = key.fault(cell)
     {
-        message += &format!(" ({} {fault})", excerpt(cell));
+        message += &format!(" ({} {fault})", excerpt(&redact(cell)));
+    } else if let Some(advice) = key.advice() {
+        message += &format!(" ({advice})");
     }
     ListProblem::new(message)
 }

@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::error::undecodable;
 use crate::key_column::KeyColumn;
 use crate::row::{Header, TableRow, find_column, heading_key};
+use crate::text::NUL_SYMBOL;
 
 /// All but the unreserved characters (RFC 3986, section 2.3).
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -76,6 +77,11 @@ impl Template {
         self.placeholders.iter().map(|placeholder| find_column(&placeholder.column, header, width)).collect()
     }
 
+    /// Whether the last placeholder is the end of a URL's path.
+    pub(crate) fn ends_in_cell(&self) -> bool {
+        self.end.is_empty() || self.end.starts_with('?')
+    }
+
     /// Fills in the cells of `columns`. In a URL they stay text: they cannot add a query or climb out of the path.
     pub(crate) fn fill(&self, columns: &[usize], row: &TableRow, usage: TemplateUse) -> Result<String, String> {
         let mut filled = String::new();
@@ -87,6 +93,7 @@ impl Template {
                 cell if cell.contains(char::REPLACEMENT_CHARACTER) => {
                     return Err(undecodable(&format!("column `{name}`")));
                 }
+                cell if cell.contains(NUL_SYMBOL) => return Err(format!("the column `{name}` has a NUL byte")),
                 cell if is_rounded(cell) => {
                     return Err(format!("a spreadsheet has rounded the column `{name}` to {cell}; save it as text"));
                 }
@@ -118,6 +125,11 @@ impl KeyColumn for Template {
         let key = heading_key(cell);
         let mut columns = self.placeholders.iter().map(|placeholder| &placeholder.column);
         columns.any(|column| column.parse::<usize>().is_err() && heading_key(column) == key)
+    }
+
+    fn given_headings(&self) -> Vec<&str> {
+        let columns = self.placeholders.iter().map(|placeholder| placeholder.column.as_str());
+        columns.filter(|column| column.parse::<usize>().is_err()).collect()
     }
 
     fn is_value(&self, _: &str) -> bool {

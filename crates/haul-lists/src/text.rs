@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::error::{LONGEST_ROW, ListProblem, Result};
+use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, Result, kept_start};
 use crate::input::PeekedInput;
 use crate::parser_thread::ParserThread;
 
@@ -16,6 +16,11 @@ const BLOCK_SIZE: usize = 64 << 10;
 /// After a pipe has been quiet for this long, the lines that it has given are used without waiting for more. Chosen,
 /// not measured.
 const STALL_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// A line that starts with a NUL among this many shows UTF-16 or a picture. Further down, it fails at most its row.
+const BINARY_SEARCH_LINES: u64 = 3;
+/// Stands for a NUL byte in a line, as fixed-width exports and crashes leave them.
+pub(crate) const NUL_SYMBOL: char = '␀';
 
 /// How a list's text is encoded. A byte-order mark overrides it.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +45,16 @@ impl FromStr for Encoding {
 pub(crate) struct TextLine {
     pub(crate) number: u64,
     pub(crate) text: String,
+    /// Set if the line is over the limit. `text` is then only its start.
+    pub(crate) overlong: Option<OverlongLine>,
+}
+
+/// What is known of the whole of a line that was not kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OverlongLine {
+    pub(crate) length: usize,
+    /// If so, it opens or closes a quoted cell of several lines.
+    pub(crate) has_odd_quotes: bool,
 }
 
 /// UTF-8 text, in which undecodable bytes have become U+FFFD.
@@ -95,9 +110,15 @@ impl TextReader {
 
     /// The text's start without spaces before it: 64 KiB, or what a slow pipe has. Nothing is used up.
     pub(crate) fn peek_start(&mut self) -> &[u8] {
-        while self.block.len() < BLOCK_SIZE && self.error.is_none() {
+        self.peek(BLOCK_SIZE)
+    }
+
+    /// The same, with `length` bytes.
+    pub(crate) fn peek(&mut self, length: usize) -> &[u8] {
+        while self.block.len() < length && self.error.is_none() {
             let Some(blocks) = &mut self.blocks else { break };
-            if self.may_stall && self.block.trim_ascii_start().contains(&b'\n') && blocks.is_stalled(STALL_TIMEOUT) {
+            let has_line = || memchr::memchr(b'\n', self.block.trim_ascii_start()).is_some();
+            if self.may_stall && has_line() && blocks.is_stalled(STALL_TIMEOUT) {
                 break;
             }
             match blocks.next() {
@@ -129,6 +150,9 @@ impl TextReader {
         }
         let number = self.lines_read + 1;
         let mut line = Vec::new();
+        // Past the limit, bytes are only counted.
+        let mut skipped_bytes = 0;
+        let mut skipped_quotes = 0;
         let terminator = loop {
             let rest = self.fill()?;
             if rest.is_empty() {
@@ -139,23 +163,43 @@ impl TextReader {
             }
             let length = memchr::memchr3(b'\n', b'\r', 0, rest).unwrap_or(rest.len());
             let terminator = rest.get(length).copied();
-            line.extend_from_slice(&rest[..length]);
+            if line.len() <= LONGEST_ROW {
+                line.extend_from_slice(&rest[..length]);
+            } else {
+                skipped_bytes += length;
+                skipped_quotes += count_quotes(&rest[..length]);
+            }
             self.at += length + usize::from(terminator.is_some());
             if terminator == Some(0) {
-                let message = "this is binary data, not text; if it is UTF-16, pass --encoding utf-16le";
-                return Err(ListProblem::at(number, message));
+                if number == 1 || (number <= BINARY_SEARCH_LINES && line.is_empty()) {
+                    let message = "it has NUL bytes, so it is binary data; if it is UTF-16, pass --encoding utf-16le";
+                    return Err(ListProblem::at(number, message));
+                }
+                if line.len() <= LONGEST_ROW {
+                    line.extend_from_slice(NUL_SYMBOL.encode_utf8(&mut [0; 4]).as_bytes());
+                } else {
+                    // So that a file that ends in nothing but zeros is not read a byte at a time.
+                    let zeros = self.block[self.at..].iter().take_while(|&&byte| byte == 0).count();
+                    self.at += zeros;
+                    skipped_bytes += zeros + 1;
+                }
             }
-            if line.len() > LONGEST_ROW {
-                return Err(ListProblem::too_long(number));
+            if skipped_bytes > LONGEST_SKIPPED_ROW {
+                return Err(ListProblem::endless_row(number));
             }
-            if terminator.is_some() {
+            if terminator.is_some_and(|byte| byte != 0) {
                 break terminator;
             }
         };
         self.lines_read = number;
         self.ended_in_cr = terminator == Some(b'\r');
+        if line.len() > LONGEST_ROW {
+            let has_odd_quotes = !(count_quotes(&line) + skipped_quotes).is_multiple_of(2);
+            let overlong = Some(OverlongLine { length: line.len() + skipped_bytes, has_odd_quotes });
+            return Ok(Some(TextLine { number, text: kept_start(&line), overlong }));
+        }
         let text = String::from_utf8(line).map_err(|error| ListProblem::at(number, error.to_string()))?;
-        Ok(Some(TextLine { number, text }))
+        Ok(Some(TextLine { number, text, overlong: None }))
     }
 
     /// Has `problem` come again, after any lines that are put back.
@@ -173,6 +217,17 @@ impl TextReader {
             self.unread.push_front(line);
         }
     }
+}
+
+impl TextLine {
+    /// Its length in the list, however much of it was kept.
+    pub(crate) fn length(&self) -> usize {
+        self.overlong.map_or(self.text.len(), |overlong| overlong.length)
+    }
+}
+
+pub(crate) fn count_quotes(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'"', text).count()
 }
 
 impl Read for TextReader {

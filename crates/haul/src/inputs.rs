@@ -10,7 +10,7 @@ use haul_core::address::{Address, redact};
 use haul_core::text::excerpt;
 use haul_engine::{Event, Item, Job};
 use haul_lists::pattern::Pattern;
-use haul_lists::{Input, Items, ListSource, Options, Sums};
+use haul_lists::{Input, Items, ListSource, Options, SheetChoice, Sums};
 
 use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
@@ -72,6 +72,7 @@ pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSourc
     ListSource {
         format: listing.format,
         encoding: listing.encoding.unwrap_or_default(),
+        sheet: listing.sheet.clone().map_or(SheetChoice::NotGiven, SheetChoice::Given),
         warn: warn.clone(),
         ..ListSource::new(label)
     }

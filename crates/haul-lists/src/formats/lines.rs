@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use haul_core::address::{Address, redact};
+use haul_core::address::redact;
 use haul_core::item::{Item, Place};
-use haul_core::name::SafeName;
 use haul_core::text::excerpt;
 
-use super::delimited::is_comment;
+use super::delimited::{is_comment, is_fence};
 use crate::cells::{bare_url, is_url};
-use crate::checks::{check_text, set_checksum};
-use crate::error::{LONGEST_ROW, ListProblem, Result};
+use crate::checks::{check_text, move_into_folder, set_checksum, take_fragment_checksum};
+use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, Result, TOO_LONG};
 use crate::key_column::KeyColumn;
 use crate::source::ListSource;
 use crate::table::MOST_SAMPLE_ROWS;
@@ -58,7 +57,8 @@ pub(super) fn items(
         }
     }
 
-    let is_title = |item: &&Item| !is_url(&item.url) && !key.is_bad_value(&item.url) && item.name.is_none();
+    let is_title =
+        |item: &&Item| !is_url(&item.url) && !key.is_bad_value(&item.url) && item.name.is_none() && !is_overlong(item);
     let title_count = first.iter().take_while(is_title).count();
     let titles: Vec<Item> = first.drain(..title_count).collect();
     if let Some(Item { url, place: Some(place), .. }) = titles.last()
@@ -69,14 +69,22 @@ pub(super) fn items(
     Ok(first.into_iter().map(Ok).chain(std::iter::from_fn(move || reader.next_item().transpose())))
 }
 
+fn is_overlong(item: &Item) -> bool {
+    item.problem.as_deref() == Some(TOO_LONG)
+}
+
 fn no_url_found(items: &[Item], key: &dyn KeyColumn) -> ListProblem {
     let mut rows = items.iter().filter(|item| !key.is_heading(&item.url));
     let example = rows.clone().find(|item| key.is_bad_value(&item.url)).or(rows.next());
     let Some(Item { url, place: Some(place), .. }) = example else {
         return ListProblem::new(if items.is_empty() { "it is empty" } else { "it has a header and no rows" });
     };
-    let advice = if key.is_bad_value(url) {
+    let advice = if example.is_some_and(is_overlong) {
+        TOO_LONG
+    } else if key.is_bad_value(url) {
         "a URL starts with http:// or https://"
+    } else if url.contains("://") {
+        "a line must start with its URL, or with a name and a separator"
     } else {
         "to make URLs from IDs, use --template"
     };
@@ -84,7 +92,9 @@ fn no_url_found(items: &[Item], key: &dyn KeyColumn) -> ListProblem {
 }
 
 fn is_blank_or_comment(line: &TextLine) -> bool {
-    line.text.trim_matches([' ', '\t', '"', ',', ';', '\u{a0}']).is_empty() || line.text.trim_start().starts_with('#')
+    line.text.trim_matches([' ', '\t', '"', ',', ';', '\u{a0}']).is_empty()
+        || line.text.trim_start().starts_with('#')
+        || is_fence(&line.text)
 }
 
 struct UrlLineReader {
@@ -114,12 +124,15 @@ impl UrlLineReader {
             // The value is left out, since it may be a secret.
             item.url = format!("{name}=…");
             item.problem = Some("this option has no URL right above it".into());
+        } else if line.overlong.is_some() {
+            item.problem = Some(TOO_LONG.into());
         } else if item.mirrors.iter().any(|mirror| !mirror.contains("://")) {
             item.problem = Some("what follows the tab is not a URL; if it is a name, pass --format tsv".into());
         }
         // An error here drops the item, which may have been cut off before its name or its checksum.
         self.read_options(&mut item, line.number)?;
         check_text(&mut item);
+        take_fragment_checksum(&mut item);
         Ok(Some(item))
     }
 
@@ -136,9 +149,13 @@ impl UrlLineReader {
                 self.text.put_back([line]);
                 break;
             };
-            bytes += line.text.len();
+            bytes += line.length();
+            if bytes > LONGEST_SKIPPED_ROW {
+                return Err(ListProblem::endless_row(item_line));
+            }
             if bytes > LONGEST_ROW {
-                return Err(ListProblem::too_long(item_line));
+                item.problem = Some(TOO_LONG.into());
+                continue;
             }
             match name.to_ascii_lowercase().as_str() {
                 "out" => item.name = Some(value.into()),
@@ -154,10 +171,7 @@ impl UrlLineReader {
                 _ => {}
             }
         }
-        if !folder.is_empty() {
-            let name_from_url = || Some(SafeName::from_url(&Address::parse(&item.url).ok()?).to_string());
-            item.name = item.name.clone().or_else(name_from_url).map(|name| format!("{folder}/{name}"));
-        }
+        move_into_folder(item, &folder);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! One module for each format. `open` chooses between them.
 
+mod commands;
 mod delimited;
 mod json;
 mod lines;
@@ -7,6 +8,7 @@ mod metalink;
 mod open;
 mod parquet;
 mod sniff;
+mod words;
 mod xlsx;
 
 pub(crate) use open::{OpenedList, UrlLines, open};

@@ -1,10 +1,11 @@
 //! Tells from a text's first lines how they split into cells, or that each is one value.
 
-use haul_core::checksum::Checksum;
+use std::collections::VecDeque;
 
 use super::delimited::{Dialect, Splitter, is_comment};
-use crate::cells::{has_extension, is_file_name, is_url};
-use crate::error::Result;
+use super::words;
+use crate::cells::{has_extension, is_checksum, is_file_name, is_url};
+use crate::error::{ListProblem, Result};
 use crate::key_column::{KeyColumn, has_value};
 use crate::row::TableRow;
 use crate::source::{Format, ListSource};
@@ -15,12 +16,20 @@ use crate::text::{TextLine, TextReader};
 const SEPARATORS: [u8; 4] = *b"\t|;,";
 /// Each dialect splits the whole sample, so this bounds the work before the first download. Chosen, not measured.
 const MOST_SAMPLE_BYTES: usize = 256 << 10;
+/// The same for as long as no line has a value, since the first rows may hold inlined pictures.
+const MOST_BYTES_BEFORE_VALUE: usize = 4 << 20;
+/// A header behind `#` is among this many comments above the first row: a rule or a line of units may follow it.
+const HEADER_COMMENTS: usize = 4;
 
 /// The first lines of a text, from its first row on.
 pub(super) struct LineSample {
     pub(super) lines: Vec<TextLine>,
     /// The separator from a first line such as `sep=;`, which Excel reads and writes. That line is not in `lines`.
     declared_separator: Option<u8>,
+    /// The comments above the first row, nearest first.
+    comments: VecDeque<TextLine>,
+    /// Whether the text starts with `#!`.
+    pub(super) has_shebang: bool,
 }
 
 impl LineSample {
@@ -30,7 +39,12 @@ impl LineSample {
         let mut bytes = 0;
         let mut rows = 0;
         let mut has_value = false;
-        while bytes < MOST_SAMPLE_BYTES && rows < MOST_SAMPLE_ROWS && !(has_value && text.is_stalled()) {
+        let mut comments = VecDeque::new();
+        let mut has_shebang = false;
+        while rows < MOST_SAMPLE_ROWS && bytes < MOST_BYTES_BEFORE_VALUE {
+            if has_value && (bytes >= MOST_SAMPLE_BYTES || text.is_stalled()) {
+                break;
+            }
             let line = match text.next_line() {
                 Ok(Some(line)) => line,
                 Ok(None) => break,
@@ -49,7 +63,14 @@ impl LineSample {
             if rows > 0 {
                 bytes += line.text.len() + 1;
                 lines.push(line);
+            } else if is_comment(&line.text) {
+                has_shebang |= line.text.starts_with("#!");
+                comments.truncate(HEADER_COMMENTS - 1);
+                comments.push_front(line);
             }
+        }
+        if lines.is_empty() && !comments.is_empty() {
+            return Err(ListProblem::new("it is empty but for comments"));
         }
         let declared_separator = lines.first().and_then(|line| match line.text.trim_matches('"').as_bytes() {
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator] if separator.is_ascii() => Some(*separator),
@@ -58,7 +79,45 @@ impl LineSample {
         if declared_separator.is_some() {
             lines.remove(0);
         }
-        Ok(Self { lines, declared_separator })
+        Ok(Self { lines, declared_separator, comments, has_shebang })
+    }
+
+    /// Makes a comment the first line if it is a header for the rows under it. Returns whether one was.
+    pub(super) fn uncomment_header(&mut self, key: &dyn KeyColumn) -> Result<bool> {
+        for comment in std::mem::take(&mut self.comments) {
+            let text = comment.text.trim_start_matches(['#', ' ']);
+            for separator in SEPARATORS {
+                let headings: Vec<&str> = text.split(char::from(separator)).map(str::trim).collect();
+                if headings.len() > 1 && self.fits_under(&headings, separator, key)? {
+                    self.lines.insert(0, TextLine { text: text.to_owned(), ..comment });
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether most rows are as wide as `headings`, and the first has its value under a heading for the key column.
+    fn fits_under(&self, headings: &[&str], separator: u8, key: &dyn KeyColumn) -> Result<bool> {
+        if headings.iter().any(|heading| key.is_value(heading)) || !headings.iter().any(|cell| key.is_heading(cell)) {
+            return Ok(false);
+        }
+        let rows = self.split(Dialect::Separated(separator))?;
+        let Some(first) = rows.first().filter(|_| known_header(&rows, key).is_none()) else { return Ok(false) };
+        let is_value =
+            |heading, cell| key.accepts_any_text() || key.is_value(cell) || key.is_value_under(heading, cell);
+        let has_value =
+            headings.iter().zip(&first.cells).any(|(heading, cell)| key.is_heading(heading) && is_value(heading, cell));
+        Ok(has_value && rows.iter().filter(|row| row.cells.len() == headings.len()).count() * 2 > rows.len())
+    }
+
+    /// Whether most of the lines that count are cells between spaces.
+    fn is_words(&self, key: &dyn KeyColumn) -> bool {
+        let is_row =
+            |line: &&str| !line.is_empty() && !is_comment(line) && (key.accepts_any_text() || line.contains("://"));
+        let rows = self.lines.iter().map(|line| line.text.trim()).filter(is_row);
+        let split = rows.clone().filter(|line| line.contains(' ') && words::is_row(line)).count();
+        split > 0 && split * 2 >= rows.count()
     }
 
     /// The dialect that `--format` or the text itself states.
@@ -108,6 +167,9 @@ impl LineSample {
                 _ => {}
             }
         }
+        if matches!(best_dialect, Dialect::Whole | Dialect::Spaced) && self.is_words(key) {
+            return Ok(Dialect::Words);
+        }
         let label = &source.label;
         if let (Dialect::Whole, Some(line)) = (best_dialect, doubtful_line) {
             (source.warn)(format!(
@@ -136,7 +198,7 @@ struct DialectScore {
 const POINTS: usize = 2;
 
 fn rows_with_values<'a>(rows: &'a [TableRow], key: &dyn KeyColumn) -> Vec<&'a TableRow> {
-    rows.iter().filter(|row| key.accepts_any_text() || has_value(row, key)).collect()
+    rows.iter().filter(|row| !row.is_over_limit() && (key.accepts_any_text() || has_value(row, key))).collect()
 }
 
 /// A space separates if most rows are a URL and something else. Any other plausible separator scores more.
@@ -213,7 +275,7 @@ fn is_surely_cells(row: &TableRow, dialect: Dialect) -> bool {
         Dialect::Separated(_) if row.separator.is_none() => true,
         _ if row.width() < row.cells.len() => true,
         _ => {
-            let is_foreign_to_urls = |cell: &String| cell.contains(' ') || cell.parse::<Checksum>().is_ok();
+            let is_foreign_to_urls = |cell: &String| cell.contains(' ') || is_checksum(cell);
             !first.contains(' ') && row.cells[1..].iter().any(is_foreign_to_urls)
         }
     }

@@ -6,14 +6,15 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use calamine::{DataRef, Reader, Sheet, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use haul_core::text::excerpt;
 
 use crate::cells::is_url;
-use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result};
+use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::key_column::KeyColumn;
 use crate::parser_thread::{ParserThread, batched};
 use crate::row::TableRow;
-use crate::source::ListSource;
+use crate::source::{ListSource, SheetChoice};
 use crate::table::{Table, USUAL_SAMPLE_ROWS};
 
 /// A workbook's strings are held in memory. A full sheet of a million URLs has a fifth of this.
@@ -59,7 +60,7 @@ impl Seek for FileCursor {
 }
 
 fn damaged(error: impl std::fmt::Display) -> ListProblem {
-    ListProblem::new(format!("the workbook is cut off or damaged ({})", haul_core::text::excerpt(&error.to_string())))
+    ListProblem::new(format!("the workbook is cut off or damaged ({})", excerpt(&error.to_string())))
 }
 
 fn load(file: FileCursor) -> Result<Workbook> {
@@ -95,6 +96,22 @@ fn check_size(file: FileCursor) -> Result<u64> {
 struct WorkbookOutline {
     unpacked_size: u64,
     visible_sheets: Vec<String>,
+    hidden_sheets: Vec<String>,
+}
+
+impl WorkbookOutline {
+    /// The sheet that the user gave by name, or by its number among the visible ones.
+    fn find(&self, given: &str) -> Result<&String> {
+        let sheets = || self.visible_sheets.iter().chain(&self.hidden_sheets);
+        let found = sheets()
+            .find(|name| *name == given)
+            .or_else(|| sheets().find(|name| name.trim().to_lowercase() == given.trim().to_lowercase()))
+            .or_else(|| self.visible_sheets.get(given.parse::<usize>().ok()?.checked_sub(1)?));
+        found.ok_or_else(|| {
+            let names = excerpt(&self.visible_sheets.join(", "));
+            ListProblem::new(format!("there is no sheet `{}`; the sheets are {names}", excerpt(given)))
+        })
+    }
 }
 
 /// Runs on a parser thread, since calamine may panic on a damaged workbook.
@@ -102,20 +119,30 @@ fn outline(file: FileCursor) -> Result<WorkbookOutline> {
     let mut parser = ParserThread::start(move |output| {
         let unpacked_size = check_size(file.clone())?;
         let workbook = load(file)?;
-        let is_visible = |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
-        let visible_sheets = workbook.sheets_metadata().iter().filter(is_visible).map(|sheet| sheet.name.clone());
-        output.send(WorkbookOutline { unpacked_size, visible_sheets: visible_sheets.collect() })
+        let mut outline = WorkbookOutline { unpacked_size, ..WorkbookOutline::default() };
+        for sheet in workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
+            match sheet.visible {
+                SheetVisible::Visible => outline.visible_sheets.push(sheet.name.clone()),
+                _ => outline.hidden_sheets.push(sheet.name.clone()),
+            }
+        }
+        output.send(outline)
     })?;
     Ok(parser.next().transpose()?.unwrap_or_default())
 }
 
 pub(super) fn open(source: &ListSource, file: File, key: &Arc<dyn KeyColumn>) -> Result<Table> {
     let file = FileCursor { file: Arc::new(file), position: 0 };
-    let WorkbookOutline { unpacked_size, visible_sheets } = outline(file.clone())?;
+    let outline = outline(file.clone())?;
+    let unpacked_size = outline.unpacked_size;
+    let sheets = match &source.sheet {
+        SheetChoice::Given(given) => std::slice::from_ref(outline.find(given)?),
+        SheetChoice::First | SheetChoice::NotGiven => &outline.visible_sheets,
+    };
     // If no sheet can be used, the reason given is that of the first one with something in it.
     let empty = ListProblem::new("it is empty");
     let mut refusal = empty.clone();
-    for sheet in visible_sheets.iter().take(MOST_SHEETS_TRIED) {
+    for sheet in sheets.iter().take(MOST_SHEETS_TRIED) {
         let rows = batched({
             let file = file.clone();
             let sheet = sheet.clone();
@@ -130,14 +157,19 @@ pub(super) fn open(source: &ListSource, file: File, key: &Arc<dyn KeyColumn>) ->
         })?;
         match Table::new(&source.label, Box::new(rows), USUAL_SAMPLE_ROWS, &**key) {
             Ok(mut table) => {
-                if visible_sheets.len() > 1 {
-                    table.warnings.push(format!(
-                        "{}: only the sheet `{}` was read; to read another, move it to the front",
-                        source.label,
-                        haul_core::text::excerpt(sheet)
-                    ));
+                if sheets.len() > 1 {
+                    let advice =
+                        if source.sheet == SheetChoice::First { "move it to the front" } else { "pass --sheet" };
+                    let (label, sheet) = (&source.label, excerpt(sheet));
+                    table
+                        .warnings
+                        .push(format!("{label}: only the sheet `{sheet}` was read; to read another, {advice}"));
                 }
                 return Ok(table);
+            }
+            Err(problem) if matches!(source.sheet, SheetChoice::Given(_)) => {
+                let message = format!("in the sheet `{}`, {}", excerpt(sheet), problem.message);
+                return Err(ListProblem { message, ..problem });
             }
             Err(problem) if refusal == empty => refusal = problem,
             Err(_) => {}
@@ -193,7 +225,7 @@ fn read(
             bytes = 0;
         }
         let mut text = text_of(cell.get_value());
-        if text.is_empty() {
+        if text.is_empty() || row.problem.is_some() {
             continue;
         }
         // A format such as `00000` is how an ID keeps its leading zeros in a column of numbers.
@@ -206,11 +238,9 @@ fn read(
             text.insert_str(0, &format[text.len().min(format.len())..]);
         }
         bytes += text.len();
-        if bytes > LONGEST_ROW {
-            return Err(ListProblem::too_long(line));
-        }
-        if column >= MOST_COLUMNS {
-            return Err(ListProblem::too_wide(line));
+        if bytes > LONGEST_ROW || column >= MOST_COLUMNS {
+            row = TableRow::over_limit(line, &text, if bytes > LONGEST_ROW { TOO_LONG } else { TOO_WIDE });
+            continue;
         }
         row.cells.resize(row.cells.len().max(column + 1), String::new());
         row.cells[column] = text;

@@ -1,5 +1,6 @@
 //! Workbooks and Parquet.
 
+use haul_lists::SheetChoice;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use parquet::file::writer::SerializedFileWriter;
 
@@ -122,4 +123,53 @@ fn parquet_gives_its_rows_as_text() {
         (&read.items[0].columns[..], read.items[1].columns.len()),
         (&[("id".into(), i64::MAX.to_string())][..], 0)
     );
+}
+
+#[test]
+fn a_sheet_is_picked_by_name_or_number() {
+    let book = workbook(&[sheet(&[&[A]]), sheet(&[&[B]]), sheet(&[&["Read me"]])]);
+    let read = |sheet| read_as(ListSource { sheet, ..ListSource::new("l") }, &book, &Options::default());
+    let given = |name: &str| read(SheetChoice::Given(name.into()));
+    for name in ["S2", "s2 ", "2"] {
+        assert_eq!((given(name).brief(), given(name).warnings), (vec![format!(" <- {B}")], vec![]));
+    }
+    assert_eq!(given("Files").brief(), ["l: there is no sheet `Files`; the sheets are S1, S2, S3"]);
+    assert!(given("S3").error.unwrap().contains("in the sheet `S3`, no row has a usable URL"));
+    assert!(read(SheetChoice::NotGiven).warns_of("--sheet"));
+}
+
+/// A row for each URL, which is inside a struct.
+pub(crate) fn nested_parquet(urls: &[&str]) -> Vec<u8> {
+    let schema = "message list {
+        required group image { required binary url (UTF8); }
+        required group hashes { required binary md5 (UTF8); }
+        required int64 seen (TIMESTAMP(NANOS,true));
+        required group times (LIST) { repeated group list { required int64 element (TIME(NANOS,true)); } }
+    }";
+    let schema = parquet::schema::parser::parse_message_type(schema).unwrap();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    for url in urls {
+        let mut group = file.next_row_group().unwrap();
+        for text in [url, "a".repeat(32).as_str()] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<ByteArrayType>().write_batch(&[ByteArray::from(text)], None, None).unwrap();
+            column.close().unwrap();
+        }
+        for (nanos, levels) in [(-1, None), (1_000_000_007, Some((&[1][..], &[0][..])))] {
+            let mut column = group.next_column().unwrap().unwrap();
+            let (definition, repetition) = levels.unzip();
+            column.typed::<Int64Type>().write_batch(&[nanos], definition, repetition).unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+    }
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn parquets_structs_are_read_as_json_and_its_nanoseconds_as_times() {
+    let read = read("l", nested_parquet(&[A]));
+    assert_eq!((read.brief(), read.sums()), (vec![format!(" <- {A}")], vec![format!("md5:{}", "a".repeat(32))]));
+    let cells = Vec::from_iter(read.items[0].columns.iter().map(|(_, cell)| cell));
+    assert_eq!(cells, ["1969-12-31 23:59:59.999999999 +00:00", r#"["00:00:01.000000007"]"#]);
 }

@@ -5,7 +5,7 @@ use haul_lists::pattern::Pattern;
 use super::*;
 
 fn templated(text: &str, url: &str) -> Vec<String> {
-    read_as(ListSource::new("l"), text, &Options { template: Some(url.parse().unwrap()), ..Options::default() }).brief()
+    read_with_template(text, url).brief()
 }
 
 #[test]

@@ -4,7 +4,10 @@
 
 mod binary;
 mod columns;
+mod commands;
+mod overlong;
 mod properties;
+mod published;
 mod refusals;
 mod spellings;
 mod sums;
@@ -34,6 +37,15 @@ impl Read {
         };
         self.items.iter().map(brief).chain(self.error.clone()).collect()
     }
+
+    /// Each item's checksum, which is empty if it has none.
+    fn sums(&self) -> Vec<String> {
+        self.items.iter().map(|item| item.checksum.as_ref().map(ToString::to_string).unwrap_or_default()).collect()
+    }
+
+    fn warns_of(&self, words: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(words))
+    }
 }
 
 fn read_as(source: ListSource, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
@@ -54,6 +66,14 @@ fn read_as(source: ListSource, bytes: impl AsRef<[u8]>, options: &Options) -> Re
 
 fn read(label: &str, bytes: impl AsRef<[u8]>) -> Read {
     read_as(ListSource::new(label), bytes, &Options::default())
+}
+
+fn read_with_template(text: &str, url: &str) -> Read {
+    read_as(ListSource::new("l"), text, &Options { template: Some(url.parse().unwrap()), ..Options::default() })
+}
+
+fn read_column(bytes: impl AsRef<[u8]>, column: &str) -> Read {
+    read_as(ListSource::new("l"), bytes, &Options { url_column: Some(column.into()), ..Options::default() })
 }
 
 fn named() -> [String; 2] {

@@ -31,6 +31,11 @@ fn samples() -> Vec<Vec<u8>> {
         format!("{A}\t{B}\n out=a\n checksum=md5=00\n"),
         format!("{{\"files\": [{{\"url\": \"{A}\", \"n\": [1, {{}}]}}, [\"{B}\"]]}}"),
         format!("{{\"url\": \"{A}\"}}\n{{\"url\": \"{B}\"}}\n"),
+        format!("#!/bin/sh\nB=a\ncd d && wget -qO $B \\\n '{A}' > log; (curl -o \"b\" {B})\n"),
+        format!("url = \"{A}\"\noutput = \"a\"\nnext\n--url {B}\n"),
+        format!("'{A}' a.xml 12 MD5Sum:{}\n", "a".repeat(32)),
+        format!("# run\tfastq_ftp\tfastq_md5\nr\th.test/a.gz;h.test/b.gz\t{0};{0}\n", "a".repeat(32)),
+        format!("Here:\n```json\n{{\"licenses\": [{{\"url\": \"{A}\"}}], \"images\": [{{\"url\": \"{B}\"}}]}}\n```\n"),
         format!("<metalink><file name='a'><url priority='1'>{A}&amp;</url></file></metalink>"),
     ];
     texts

@@ -93,7 +93,7 @@ fn a_file_that_is_cut_off_ends_in_an_error_and_never_in_half_a_url() {
 fn several_urls_in_one_place_and_extra_cells_are_not_taken_for_one_url() {
     for text in [
         format!("{A} {A}"),
-        format!("id,url\n1,\"{A}, {A}\""),
+        format!("name,url\nf,\"{A}, {A}\""),
         format!("name,url\na,{A},note"),
         format!("a.pdf,\nb.pdf,{A}"),
     ] {
@@ -115,4 +115,10 @@ fn json_by_columns_is_refused_and_nested_rows_are_found() {
         read("l", format!("{{\"data\": {{\"items\": [{{\"url\": \"{A}\"}}]}}, \"page\": 1}}")).brief(),
         [format!(" <- {A}")]
     );
+}
+
+#[test]
+fn a_stray_nul_fails_at_most_its_row() {
+    let brief = read("l", format!("name,url,note\na\0,{A},\nb,{A},\0\0\nc,{A},\n")).brief();
+    assert_eq!(brief, ["2: the URL or the name has a NUL byte".into(), format!("b <- {A}"), format!("c <- {A}")]);
 }

@@ -19,7 +19,7 @@ fn resaved(text: &str) -> Vec<Vec<u8>> {
 }
 
 #[track_caller]
-fn assert_all_give(texts: &[String], expected: &[String]) {
+pub(crate) fn assert_all_give(texts: &[String], expected: &[String]) {
     for text in texts {
         for (way, bytes) in resaved(text).iter().enumerate() {
             for label in ["list.csv", "stdin"] {
@@ -156,4 +156,19 @@ fn a_legacy_encoding_fails_only_the_rows_that_it_would_garble() {
     );
     let source = ListSource { encoding: "windows-1252".parse().unwrap(), ..ListSource::new("l") };
     assert_eq!(read_as(source, bytes, &Options::default()).items[0].name.as_deref(), Some("café"));
+}
+
+#[test]
+fn a_metalinks_torrent_is_no_mirror_and_its_size_counts() {
+    let torrent = "<url type='bittorrent' preference='100'>http://h.test/f.torrent</url>";
+    let file = |inner: String| format!("<file name='f'>{inner}</file>");
+    let files = [
+        file(format!("<size>12</size><resources>{torrent}<url type='http' preference='1'>{A}</url></resources>")),
+        file(format!("<resources>{torrent}</resources>")),
+        file(format!("<size>1 MB</size><resources><url>{A}</url></resources>")),
+    ];
+    let read = read("l", format!("<metalink version='3.0'><files>{}</files></metalink>", files.concat()));
+    let item = &read.items[0];
+    assert_eq!((item.url.as_str(), item.mirrors.len(), item.size), (A, 0, Some(12)));
+    assert!(read.brief()[1].contains("only as a torrent") && read.brief()[2].contains("`1 MB`"), "{read:?}");
 }

@@ -117,7 +117,10 @@ pub(crate) struct ListFlags {
     /// The column of names, by heading or number
     #[arg(long, value_name = "COLUMN")]
     pub(crate) name_column: Option<String>,
-    /// plain, csv, tsv, json, jsonl, xlsx, parquet, aria2 or metalink [default: by content]
+    /// The sheet of a workbook, by name or number [default: the first with URLs]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) sheet: Option<String>,
+    /// plain, csv, tsv, json, jsonl, xlsx, parquet, aria2, metalink, script or curl [default: by content]
     #[arg(long)]
     pub(crate) format: Option<Format>,
     /// The lists' encoding, as in windows-1252 [default: UTF-8, or as a byte-order mark says]

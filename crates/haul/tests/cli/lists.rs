@@ -114,3 +114,24 @@ fn rows_that_leave_a_list_leave_its_counts() {
     folder.get_list(&[]).succeeds();
     assert_eq!(folder.counts(), [2, 2, 0, 0]);
 }
+
+#[test]
+fn a_file_of_another_size_than_its_metalink_says_fails_or_comes_from_another_mirror() {
+    let origin = Origin::answering(|request| match request.path() {
+        "/right" => Reply::new(200, b"four".to_vec()),
+        "/chunked" => Reply::new(200, b"and five".to_vec()).chunked(),
+        _ => Reply::new(200, b"one".to_vec()),
+    })
+    .start();
+    let file = |name: &str, paths: &[&str]| {
+        let urls: String = paths.iter().map(|path| format!("<url>{}</url>", origin.url(path))).collect();
+        format!("<file name='{name}'><size>4</size>{urls}</file>")
+    };
+    let files = [file("a", &["/short"]), file("b", &["/chunked"]), file("c", &["/short", "/right"])];
+    let folder = Folder::new();
+    folder.write("l.meta4", format!("<metalink>{}</metalink>", files.concat()));
+    folder.haul(&["-i", "l.meta4", "-d", "out"]).exits(1).says("has 3 bytes, the list says 4").says("has 8 bytes");
+    assert_eq!(folder.names("out"), ["c"]);
+    assert_eq!(folder.read("out/c"), b"four");
+    folder.haul(&["-i", "l.meta4", "-d", "shards", "--shards"]).exits(1).says("has 3 bytes, the list says 4");
+}

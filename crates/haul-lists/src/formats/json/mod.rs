@@ -1,0 +1,8 @@
+//! JSON and JSON Lines, one value at a time, so that a huge array needs no more memory than its largest row.
+
+mod reader;
+mod scanner;
+mod shape;
+
+pub(super) use reader::rows;
+pub(super) use shape::find_start;
