@@ -29,6 +29,16 @@ fn the_arrays_that_tell_of_a_data_set_are_not_its_rows() {
 }
 
 #[test]
+fn annotations_and_portraits_that_are_files_are_rows() {
+    let text = json!({"authors": [{"url": A}], "creators": [{"url": "http://h.test/"}], "annotations": [{"url": B}]});
+    let read = read("l", text.to_string());
+    assert_eq!(read.brief(), [A, B].map(|url| format!(" <- {url}")));
+    assert!(read.warns_of("were left out"));
+    let ids = json!({"images": [{"id": 1}], "annotations": [{"id": 2, "mask": 3}]}).to_string();
+    assert_eq!(read_with_template(&ids, "http://h/{mask}").brief(), [" <- http://h/3"]);
+}
+
+#[test]
 fn sentences_beside_urls_are_captions_and_a_few_words_are_names() {
     let captions = read("l", format!("a dog asleep on a sofa\t{A}\nrain , seen from a bus .\t{B}\n"));
     assert_eq!(captions.brief(), [format!(" <- {A}"), format!(" <- {B}")]);

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::scanner::ValueScanner;
 use super::shape::Shape;
+use crate::cells::{has_extension, is_url};
 use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::key_column::{KeyColumn, has_value};
 use crate::nested::{cell, flatten, has_member, members};
@@ -18,8 +19,11 @@ use crate::source::ListSource;
 use crate::text::TextReader;
 
 /// Arrays that tell of a data set, as in COCO's files. They are its rows only if it has no other array of objects.
-const DESCRIPTIVE_ARRAYS: &[&str] =
-    &["licenses", "licences", "license", "authors", "contributors", "creators", "annotations", "categories"];
+const LICENCE_ARRAYS: &[&str] = &["licenses", "licences"];
+/// The same, unless their URLs are of files, such as portraits.
+const PEOPLE_ARRAYS: &[&str] = &["authors", "contributors", "creators"];
+/// These have IDs of their own. Once a template has found its rows, it is not meant for these too.
+const LABEL_ARRAYS: &[&str] = &["annotations", "categories"];
 /// Bounds the rows that wait until it is known whether their array is the list. No data set has so many licences.
 const MOST_HELD_BYTES: usize = 4 << 20;
 
@@ -38,7 +42,9 @@ enum JsonPosition {
     OtherMemberArray,
     /// In such an array, from that value on.
     RowMemberArray,
-    /// In one of the [`DESCRIPTIVE_ARRAYS`].
+    /// At the start of one of the [`PEOPLE_ARRAYS`].
+    PeopleArray,
+    /// In an array that tells of the data set.
     DescriptiveArray,
 }
 
@@ -197,7 +203,9 @@ impl JsonReader {
     }
 
     fn next_row(&mut self) -> Result<Option<TableRow>> {
-        use JsonPosition::{Array, DescriptiveArray, Members, OtherMemberArray, Outside, RowMemberArray, Sequence};
+        use JsonPosition::{
+            Array, DescriptiveArray, Members, OtherMemberArray, Outside, PeopleArray, RowMemberArray, Sequence,
+        };
         while self.ready.is_empty() {
             let Some(byte) = self.peek()? else {
                 self.finish()?;
@@ -218,14 +226,14 @@ impl JsonReader {
                     self.step_to(Members);
                 }
                 (Array, b']') | (Members, b'}') => self.step_to(Outside),
-                (OtherMemberArray | RowMemberArray | DescriptiveArray, b']') => self.step_to(Members),
+                (OtherMemberArray | RowMemberArray | PeopleArray | DescriptiveArray, b']') => self.step_to(Members),
                 (Members, _) => {
                     if let Some(row) = self.read_member()? {
                         return Ok(Some(row));
                     }
                 }
                 (OtherMemberArray, _) => self.look_for_first_row()?,
-                (DescriptiveArray, _) => self.hold_descriptive_row()?,
+                (PeopleArray | DescriptiveArray, _) => self.hold_descriptive_row()?,
                 (Array | Sequence | RowMemberArray, _) => return self.read_row().map(Some),
             }
         }
@@ -252,18 +260,39 @@ impl JsonReader {
         Ok(())
     }
 
+    fn position_in_array(&self, name: &str) -> JsonPosition {
+        let is_of_labels = LABEL_ARRAYS.contains(&name) && self.has_rows && self.key.accepts_any_text();
+        if is_of_labels || LICENCE_ARRAYS.contains(&name) {
+            JsonPosition::DescriptiveArray
+        } else if PEOPLE_ARRAYS.contains(&name) {
+            JsonPosition::PeopleArray
+        } else {
+            JsonPosition::OtherMemberArray
+        }
+    }
+
+    /// Holds a row of an array that tells of the data set, unless the array turns out to be one of files.
     fn hold_descriptive_row(&mut self) -> Result<()> {
-        if self.has_rows || self.example.is_some() {
+        let is_first_person = self.position == JsonPosition::PeopleArray;
+        self.position = JsonPosition::DescriptiveArray;
+        if !is_first_person && self.descriptive_rows.is_full() {
             return self.next_value().map(drop);
         }
         let row = self.read_row()?;
-        if !self.descriptive_rows.rows.is_empty() || self.has_key_column(&row) {
+        if is_first_person
+            && self.has_key_column(&row)
+            && row.cells.iter().any(|cell| is_url(cell) && has_extension(cell))
+        {
+            self.ready.push_back(row);
+        } else if self.has_key_column(&row) {
             self.descriptive_rows.push(row);
         }
-        if self.descriptive_rows.is_full() {
+        if self.descriptive_rows.is_full() && !self.has_rows && self.example.is_none() {
+            self.ready.extend(std::mem::take(&mut self.descriptive_rows).rows);
+        }
+        if !self.ready.is_empty() {
             self.position = JsonPosition::RowMemberArray;
             self.has_rows = true;
-            self.ready.extend(std::mem::take(&mut self.descriptive_rows).rows);
         }
         Ok(())
     }
@@ -275,6 +304,10 @@ impl JsonReader {
         }
         let descriptive_rows = std::mem::take(&mut self.descriptive_rows).rows;
         match self.example.take() {
+            _ if self.has_rows && descriptive_rows.iter().any(|row| has_value(row, &*self.key)) => {
+                let place = format!("{}:{}", self.source.label, descriptive_rows[0].line);
+                (self.source.warn)(format!("{place}: the URLs of the data set's licences or authors were left out"));
+            }
             _ if self.has_rows => {}
             Some(example) => return Err(self.no_rows_found(example)),
             None => self.ready.extend(descriptive_rows),
@@ -338,13 +371,9 @@ impl JsonReader {
                               (in pandas, orient=\"records\")";
                 Err(ListProblem::at(line, advice))
             }
-            Some(b'[') if DESCRIPTIVE_ARRAYS.contains(&&*heading_key(&name)) => {
-                self.step_to(JsonPosition::DescriptiveArray);
-                Ok(None)
-            }
             Some(b'[') => {
                 self.bad_rows = HeldRows::default();
-                self.step_to(JsonPosition::OtherMemberArray);
+                self.step_to(self.position_in_array(&heading_key(&name)));
                 Ok(None)
             }
             Some(b'{') if !self.shape.is_map => {
