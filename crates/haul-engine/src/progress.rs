@@ -25,6 +25,8 @@ pub struct Progress {
     pub bytes: u64,
     /// Bytes that came over the network in this run.
     pub received: u64,
+    /// Requests that a silent server let run into the timeout, even if their items were done in the end.
+    pub timeouts: u64,
     /// Whether more items may follow.
     pub is_listing: bool,
     /// The files that are being received, biggest first.
@@ -130,6 +132,7 @@ impl std::fmt::Display for Wait {
 pub(crate) struct Counters {
     pub(crate) items: parking_lot::Mutex<JobCounts>,
     pub(crate) bytes_received: AtomicU64,
+    pub(crate) timeouts: AtomicU64,
     pub(crate) files_being_checked: AtomicU64,
 }
 
@@ -164,6 +167,19 @@ impl Counters {
             waits.push(Wait::OtherRun { items: with_other_runs });
         }
         let received = self.bytes_received.load(Relaxed);
-        Progress { total, done, kept, failed, repeated, bytes, received, is_listing: !has_list_ended, running, waits }
+        let timeouts = self.timeouts.load(Relaxed);
+        Progress {
+            total,
+            done,
+            kept,
+            failed,
+            repeated,
+            bytes,
+            received,
+            timeouts,
+            is_listing: !has_list_ended,
+            running,
+            waits,
+        }
     }
 }

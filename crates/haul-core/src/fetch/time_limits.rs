@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::state::{Fetch, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
+use crate::request::RequestId;
 use crate::text::size;
 
 /// The speed is measured over spans of this length. One slow span is forgiven, and a second in a row is not. The time
@@ -21,6 +22,13 @@ impl Fetch {
     /// Notes, for the next tick, that other files hold the room that this one needs. No time limit runs meanwhile.
     pub fn handle_waiting_for_room(&mut self) {
         self.time_used.is_waiting_for_room = true;
+    }
+
+    /// Whether a request is being aborted for the timeout, and not for the shorter patience that mirrors get.
+    pub fn has_timed_out(&self, now: Instant, id: RequestId) -> bool {
+        let Some(request) = self.in_flight.iter().find(|request| request.id == id) else { return false };
+        matches!(&request.ending, Some(RequestEnd::Failed(error)) if error.cause.kind() == CauseKind::Silent)
+            && now - request.last_heard > self.options.timeout
     }
 
     /// Counts the time up to `now`. It must be called before a request leaves `in_flight`.

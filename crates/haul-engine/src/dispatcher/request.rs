@@ -89,6 +89,9 @@ impl Dispatcher {
             }
         };
         let now = self.executor.now();
+        if state.fetch.has_timed_out(now, id) {
+            transfer.job.counters.timeouts.fetch_add(1, Relaxed);
+        }
         let host = self.queues.lock().scheduler.view(&permit);
         let feedback = state.fetch.handle_end(now, id, error, host);
         let mut queues = self.queues.lock();

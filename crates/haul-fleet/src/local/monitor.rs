@@ -37,6 +37,8 @@ struct RunState {
     kept: u64,
     /// The bytes that the jobs which have ended received.
     received: u64,
+    /// Their requests that timed out.
+    timeouts: u64,
     jobs: BTreeMap<u64, Monitor>,
 }
 
@@ -51,12 +53,14 @@ impl LocalMonitor {
         sum.failed = run_size.rejected + state.ended.failed;
         sum.bytes = run_size.kept_bytes + state.ended.bytes;
         sum.received = state.received;
+        sum.timeouts = state.timeouts;
         for job in state.jobs.values().map(Monitor::progress) {
             sum.done += job.done;
             sum.kept += job.kept;
             sum.failed += job.failed;
             sum.bytes += job.bytes;
             sum.received += job.received;
+            sum.timeouts += job.timeouts;
             sum.running.extend(job.running);
             for wait in job.waits {
                 if !sum.waits.contains(&wait) {
@@ -91,6 +95,7 @@ impl LocalMonitor {
         let mut state = self.state.lock();
         state.jobs.remove(&chunk);
         state.received += job.received;
+        state.timeouts += job.timeouts;
         if let Some(counts) = counts {
             state.ended += counts;
             state.kept += job.kept.min(counts.done);

@@ -161,6 +161,10 @@ impl Reporter {
             }
             DisplayMode::Lines | DisplayMode::Quiet => {}
         }
+        if progress.timeouts > 0 {
+            let requests = count(progress.timeouts, "request");
+            self.note(&format!("warning: {requests} met a server that was silent for longer than --timeout"));
+        }
         (progress, result)
     }
 

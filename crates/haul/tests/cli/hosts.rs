@@ -211,6 +211,15 @@ fn a_silent_server_times_out() {
 }
 
 #[test]
+fn a_timeout_is_told_even_if_its_file_arrives() {
+    let origin =
+        Origin::answering(|request| if request.nth == 0 { small(request).hang_after(100) } else { small(request) })
+            .start();
+    with_list(&origin, 1).get_list(&["--timeout", "1s"]).succeeds().says("silent for longer than --timeout");
+    with_list(&origin, 1).get_list(&[]).succeeds().never_says("--timeout");
+}
+
+#[test]
 fn streams_cut_off_by_goaway_cost_no_attempt() {
     let authority = Authority::new();
     let origin = Http2Origin::start(&authority, 7, small);
