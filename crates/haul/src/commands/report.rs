@@ -68,6 +68,9 @@ fn redacted(mut record: ReportRow) -> ReportRow {
     for (heading, cell) in &mut item.columns {
         *cell = redact_cell(heading, cell);
     }
+    if let Some(place) = &mut item.place {
+        place.list = redact_cell("", &place.list).into();
+    }
     record.cause = record.cause.map(|cause| Cause::new(cause.kind(), redact_cell("", &cause.to_string())));
     record
 }

@@ -122,3 +122,13 @@ fn a_redacted_report_has_no_login_or_signature_in_any_column() {
         assert!(redacted.text().contains("/f?id=7&"));
     }
 }
+
+#[test]
+fn a_redacted_report_has_no_secret_of_the_lists_own_url() {
+    let files = Origin::serving(b"abc").start();
+    let lists = Origin::serving(format!("name,url\nf,{}\n", files.url("/f")).as_bytes()).start();
+    let folder = Folder::new();
+    folder.haul(&["-i", &lists.url("/list.csv?id=7&auth=hunter2"), "-d", "out"]).succeeds();
+    let report = folder.haul(&["report", "-d", "out", "--redact"]).succeeds().never_says("hunter2");
+    assert!(report.text().contains("/list.csv?id=7&auth=***:2"));
+}
