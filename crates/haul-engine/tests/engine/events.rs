@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use haul_engine::{Downloader, Event, Item, Records};
+use haul_engine::{CauseKind, Downloader, Event, Item, Records};
 use haul_testkit::{Folder, KIB, Origin, Reply, content, wait_until};
 
 use crate::{Gate, items};
@@ -144,4 +144,18 @@ fn no_item_starts_while_a_listener_runs() {
     gate.open();
     assert!(matches!(job.wait(), Err(haul_engine::Error::Cancelled)));
     assert_eq!(origin.requests(), 0);
+}
+
+#[test]
+fn a_page_in_place_of_a_file_does_not_reach_memory_unless_it_is_allowed() {
+    const PAGE: &str = "<html><title>Sign in</title></html>";
+    let origin = Origin::serving(PAGE.as_bytes()).start();
+    let fetch = |allow_html| {
+        let mut builder = Downloader::new().unwrap().fetch().allow_html(allow_html);
+        let events = builder.events();
+        builder.start([Item::new(origin.url("/data.zip"))]).unwrap().wait().unwrap();
+        Vec::from_iter(events)
+    };
+    assert!(matches!(&fetch(false)[..], [Event::Failed(failure)] if failure.cause.kind() == CauseKind::WrongContent));
+    assert!(matches!(&fetch(true)[..], [Event::Done { data: Some(data), .. }] if data == PAGE));
 }
