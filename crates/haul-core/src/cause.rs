@@ -86,7 +86,7 @@ const NAMES: &[KindNames] = &[
     KindNames { kind: CauseKind::TooLarge, code: "too_large", shown: "file too large" },
     KindNames { kind: CauseKind::Barred, code: "barred", shown: "address not allowed" },
     KindNames { kind: CauseKind::Abandoned, code: "abandoned", shown: "given up" },
-    KindNames { kind: CauseKind::WrongContent, code: "wrong_content", shown: "web page in place of the file" },
+    KindNames { kind: CauseKind::WrongContent, code: "wrong_content", shown: "something else in place of the file" },
     KindNames { kind: CauseKind::TooSlow, code: "too_slow", shown: "too slow" },
 ];
 

@@ -205,7 +205,7 @@ pub struct RequestError {
 }
 
 const UNCONFIRMED_END: &str = "the reply has no length and ends without TLS's close_notify, so it may be cut short; \
-                               give the file's checksum with --checksum or in the list";
+                               only the file's checksum can prove it";
 
 impl RequestError {
     /// The connection closed where the body may have ended or been cut, which only a checksum can tell apart.

@@ -48,10 +48,10 @@ pub(crate) fn client_certificate_refusal(error: &(dyn Error + 'static)) -> Optio
     let text = root_cause(error);
     let is_received = |alert| text == rustls::Error::AlertReceived(alert).to_string();
     let message = if is_received(CertificateRequired) {
-        "the server wants a client certificate; pass one with --cert and --key".to_owned()
+        "the server wants a client certificate".to_owned()
     } else {
         let alert = REFUSALS.into_iter().find(|&alert| is_received(alert))?;
-        format!("the server wants a client certificate that it trusts ({alert:?}); check --cert and --key")
+        format!("the server wants a client certificate that it trusts ({alert:?})")
     };
     Some(Cause::new(CauseKind::Certificate, message))
 }

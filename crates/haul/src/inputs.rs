@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Result, anyhow, bail};
 use haul_core::address::{Address, redact};
 use haul_core::text::excerpt;
-use haul_engine::{Event, Item, Job};
+use haul_engine::{CauseKind, Event, Item, Job};
 use haul_lists::pattern::Pattern;
 use haul_lists::{Input, Items, ListSource, Options, SheetChoice, Sums};
 
@@ -60,7 +60,10 @@ pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Inpu
     let (failed, failures) = mpsc::channel();
     let job = client.authorize(client.downloader.stream(output)).on_event(move |event| {
         if let Event::Failed(failure) = event {
-            let advice = hint(&failure.cause).map(|hint| format!(" ({hint})")).unwrap_or_default();
+            // The flags that overrule these are for files, and not for a list.
+            let has_flag = !matches!(failure.cause.kind(), CauseKind::WrongContent | CauseKind::Checksum);
+            let hint = hint(&failure.cause).filter(|_| has_flag);
+            let advice = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
             let _ = failed.send(format!("{}{advice}", failure.cause));
         }
     });

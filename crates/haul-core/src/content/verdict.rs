@@ -57,9 +57,7 @@ impl Impostor {
     pub fn cause(&self, from: &Address) -> Cause {
         let what = &self.description;
         let host = from.host().authority();
-        let message = format!(
-            "{host} sent {what} in place of the file; check the link and any login, or keep it with --allow-html"
-        );
+        let message = format!("{host} sent {what} in place of the file; check the link and any login");
         Cause::new(CauseKind::WrongContent, message)
     }
 

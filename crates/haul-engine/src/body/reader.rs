@@ -19,7 +19,6 @@ const MOST_WITHOUT_OUTPUT: usize = 4 << 20;
 const HIGHEST_RATIO: u64 = 1100;
 /// ...once it has grown to this size, since a small file of one repeated line can do better with Brotli or Zstandard.
 const RATIO_COUNTS_FROM: u64 = 256 << 20;
-const HOW_TO_KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip' it is saved as it comes";
 
 /// The next bytes of a file.
 pub(crate) struct Piece {
@@ -51,13 +50,13 @@ struct Unpacking {
 }
 
 fn cannot_unpack(why: impl Display) -> Cause {
-    let message = format!("the server has compressed the file, and it cannot be unpacked: {why}; {HOW_TO_KEEP_PACKED}");
+    let message = format!("the server has compressed the file, and it cannot be unpacked: {why}");
     Cause::new(CauseKind::BadReply, message)
 }
 
 fn bomb() -> Cause {
     let ratio = grouped(HIGHEST_RATIO);
-    let message = format!("the reply unpacks to over {ratio} times its size; {HOW_TO_KEEP_PACKED}");
+    let message = format!("the reply unpacks to over {ratio} times its size");
     Cause::new(CauseKind::TooLarge, message)
 }
 

@@ -59,10 +59,7 @@ impl Transfer {
     fn compare_checksum(&self, part: &OpenPart, server_checksum: Option<&Checksum>) -> Result<(), Cause> {
         match (part.checksum(), &self.source.checksum, server_checksum) {
             (Some(found), Some(expected), _) => compare(&found, expected, "the list"),
-            (Some(found), None, Some(expected)) => compare(&found, expected, "the server").map_err(|cause| {
-                let advice = "if a CDN has changed the file and not its digest, --no-server-digest saves it";
-                Cause::new(cause.kind(), format!("{cause}; {advice}"))
-            }),
+            (Some(found), None, Some(expected)) => compare(&found, expected, "the server"),
             _ => Ok(()),
         }
     }

@@ -148,9 +148,7 @@ fn handshake_failure(error: &io::Error) -> Cause {
     let certificate = |why: &str| Cause::new(CauseKind::Certificate, format!("the server's certificate {why}"));
     let failed = |why: &str| Cause::new(CauseKind::Unreachable, format!("the TLS handshake failed: {why}"));
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(problem)) => {
-            certificate(&format!("{}, or skip the check with --insecure", problem_and_advice(problem)))
-        }
+        Some(rustls::Error::InvalidCertificate(problem)) => certificate(&problem_and_advice(problem)),
         Some(rustls::Error::General(why)) => {
             certificate(&format!("cannot be checked ({why}); pass roots with --cacert"))
         }
@@ -159,7 +157,7 @@ fn handshake_failure(error: &io::Error) -> Cause {
         }
         // TLS 1.2 has no alert of its own for a missing client certificate.
         Some(rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) => {
-            failed("the server wants a client certificate (--cert), or has only ciphers that are too old")
+            failed("the server wants a client certificate, or has only ciphers that are too old")
         }
         Some(rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol)) => {
             failed("the server does not speak HTTP/1.1; leave out --http1.1")
@@ -176,7 +174,7 @@ fn problem_and_advice(problem: &CertificateError) -> String {
         problem if is_authority(problem) => "is self-signed; pass it with --cacert",
         problem if is_old_version(problem) => "is in an old format; pass that very certificate with --cacert",
         CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
-            "has expired; check this machine's clock, tell the site's owner"
+            "has expired; check this machine's clock, or tell the site's owner"
         }
         CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
             "is not valid yet; check this machine's clock"

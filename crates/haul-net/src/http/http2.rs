@@ -60,12 +60,12 @@ pub(super) struct Http2Error {
     pub(super) requires_http1: bool,
 }
 
-/// Words an error, and names the way round a server whose HTTP/2 is faulty.
+/// Words an error, so that a fault of the server's HTTP/2 shows as one.
 fn failure(error: &h2::Error) -> RequestError {
     match error.reason() {
         None | Some(Reason::NO_ERROR) => broken(error),
         Some(reason) => {
-            let message = format!("the connection broke: HTTP/2 error {reason:?}; try --http1.1");
+            let message = format!("the connection broke: HTTP/2 error {reason:?}");
             Cause::new(CauseKind::Broken, message).into()
         }
     }

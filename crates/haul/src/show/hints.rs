@@ -2,10 +2,31 @@
 
 use haul_engine::{Cause, CauseKind};
 
-pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
+const KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip', a compressed reply is saved as it comes";
+
+/// Hints for causes that their kind does not tell apart, each after the words by which its cause is known.
+const BY_WORDS: &[(&str, &str)] = &[
     // A proxy's refusal has a status too, but is not about the site.
-    if cause.to_string().contains("the proxy") {
-        return Some("--proxy sets the proxy, and --proxy '' uses none");
+    ("the proxy", "--proxy sets the proxy, and --proxy '' uses none"),
+    ("wants a client certificate", "--cert and --key give a client certificate"),
+    ("the server's certificate", "--insecure skips the check, but then anyone on the way can read and change all"),
+    ("HTTP/2 error", "--http1.1 avoids HTTP/2"),
+    ("close_notify", "--checksum or a list's column gives a file's checksum"),
+    (", the server says ", "if a CDN has changed the file and not its digest, --no-server-digest saves it"),
+    ("cannot be unpacked", KEEP_PACKED),
+    ("the reply unpacks to", KEEP_PACKED),
+];
+
+pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
+    match cause.kind() {
+        // These causes quote a page or a row, which may have any words.
+        CauseKind::WrongContent => return Some("--allow-html saves whatever comes in place of a file"),
+        CauseKind::BadRow | CauseKind::BadName => return None,
+        _ => {}
+    }
+    let text = cause.to_string();
+    if let Some((_, hint)) = BY_WORDS.iter().find(|(words, _)| text.contains(words)) {
+        return Some(hint);
     }
     Some(match cause.kind() {
         CauseKind::Status(401) => {

@@ -161,7 +161,7 @@ fn a_body_that_is_cut_short_or_damaged_is_never_saved() {
     })
     .start();
     let folder = with_list(&origin, 3);
-    folder.get_list(&["--retries", "0"]).exits(1).says("3 of 3").says("cannot be unpacked");
+    folder.get_list(&["--retries", "0"]).exits(1).says("3 of 3").says("cannot be unpacked").says("Accept-Encoding");
     assert!(folder.names("out").is_empty());
 }
 
@@ -171,7 +171,8 @@ fn a_bomb_fails_at_the_size_limit_or_by_its_ratio() {
     let origin = Origin::answering(move |_| Reply::new(200, bomb.clone()).header("Content-Encoding", "zstd")).start();
     let folder = Folder::new();
     folder.haul(&[&origin.url("/a"), "--max-size", "1M"]).exits(1).says("larger than the limit");
-    folder.shell(&format!("haul {} -o - >/dev/null", origin.url("/a"))).exits(1).says("times its size");
+    let unlimited = folder.shell(&format!("haul {} -o - >/dev/null", origin.url("/a")));
+    unlimited.exits(1).says("times its size").says("Accept-Encoding").never_says("--max-size");
     assert_eq!((origin.requests(), folder.names("").len()), (2, 0));
 }
 

@@ -37,7 +37,9 @@ fn a_page_fails_in_place_of_another_kind_of_file_and_arrives_where_it_was_asked_
     let folder = listing(&origin, &["data.zip", "table.csv", "page.html", "about"]);
     folder.get_list(&[]).exits(1).says("2 of 4").says("a web page titled `Sign in`").says("--allow-html");
     assert_eq!((folder.names("out"), origin.requests()), (vec!["about".into(), "page.html".into()], 4));
-    assert_eq!(folder.haul(&["report", "-d", "out", "--failed"]).text().matches(",wrong_content,").count(), 2);
+    // A cause names no flag, since the server's pages and the library show it too.
+    let report = folder.haul(&["report", "-d", "out", "--failed"]).never_says("--allow-html").text();
+    assert_eq!(report.matches(",wrong_content,").count(), 2);
 
     folder.get_list(&["--allow-html"]).succeeds().never_says("warning");
     assert_eq!(folder.read("out/data.zip"), PAGE.as_bytes());
