@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     let _ =
         (retry_after(&headers, now), quota_wait(&headers, now), offered_checksum(&headers, 200, BodyExtent::WholeFile));
-    let _ = (Version::of_reply(&headers, None, std::time::SystemTime::UNIX_EPOCH).modified_at(), ContentRange::parse(&text), redact(&text));
+    let _ = (Version::of_reply(&headers, None, now).modified_at(), ContentRange::parse(&text), redact(&text));
 
     let followed = Address::parse("http://h.test/a/").and_then(|address| address.follow(bytes));
     let from_url = followed.iter().flat_map(|address| [SafeName::from_url(address), SafeName::from_url_path(address)]);
