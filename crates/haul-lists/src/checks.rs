@@ -9,6 +9,8 @@ use crate::cells::{has_extension, is_several_urls};
 use crate::error::{TOO_LONG, undecodable};
 use crate::text::NUL_SYMBOL;
 
+/// The characters of MD5 in base64.
+const SHORTEST_DIGEST: usize = 22;
 const SPREADSHEET_ERRORS: [&str; 4] = ["#N/A", "#REF!", "#VALUE!", "#NAME?"];
 /// After these, a fragment of bare hex is an anchor or a commit, and no checksum.
 const ANCHORED_EXTENSIONS: [&str; 11] =
@@ -29,6 +31,11 @@ pub(crate) fn set_checksum(item: &mut Item, text: &str, algorithm: Option<Algori
     }
 }
 
+/// Whether text is a digest or a damaged one, and not a word of an anchor such as `#md5:usage`.
+fn may_be_digest(text: &str) -> bool {
+    text.len() >= SHORTEST_DIGEST || (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 /// Takes the checksum from a URL's fragment, where pip has `#sha256=HEX` and conda has `#HEX`.
 pub(crate) fn take_fragment_checksum(item: &mut Item) {
     let Some(at) = memchr::memchr(b'#', item.url.as_bytes()) else { return };
@@ -37,8 +44,10 @@ pub(crate) fn take_fragment_checksum(item: &mut Item) {
     }
     let url = &item.url[..at];
     let fragment = &item.url[at + 1..];
-    let is_named =
-        |part: &&str| part.split_once(['=', ':']).is_some_and(|(name, _)| Algorithm::from_name(name).is_some());
+    let is_named = |part: &&str| {
+        let Some((name, value)) = part.split_once(['=', ':']) else { return false };
+        Algorithm::from_name(name).is_some() && may_be_digest(value)
+    };
     let extension = url.split('?').next().and_then(|path| path.rsplit('.').next()).unwrap_or_default();
     let is_bare_sum = fragment.bytes().all(|byte| byte.is_ascii_hexdigit())
         && fragment.parse::<Checksum>().is_ok()

@@ -181,3 +181,11 @@ fn look_alikes_of_these_layouts_stay_what_they_were() {
     let protocols = "fastq_ftp\tfastq_aspera\nftp.h.test/a.gz\tfasp.h.test:/a.gz\n";
     assert_eq!(read("l", protocols).brief(), [" <- https://ftp.h.test/a.gz"]);
 }
+
+#[test]
+fn an_anchor_that_starts_with_an_algorithm_is_no_checksum_but_a_cut_digest_fails() {
+    for url in [format!("{A}#md5:usage"), format!("{A}#sha256=")] {
+        assert_eq!(read("l", &url).brief(), [format!(" <- {url}")]);
+    }
+    assert!(read("l", format!("{A}#md5={}", &MD5[..8])).brief()[0].contains("32 hex digits"));
+}
