@@ -71,3 +71,22 @@ fn a_long_config_keeps_each_name_with_its_url() {
     let text: String = (0..30_000).map(|n| format!("url = {A}?{n}\noutput = {n}\n")).collect();
     assert!(read("l", text).brief().into_iter().eq((0..30_000).map(|n| format!("{n} <- {A}?{n}"))));
 }
+
+#[test]
+fn the_value_of_an_unknown_option_is_not_shown_as_a_row() {
+    let script =
+        read("l", format!("wget --http-passwd secret {A}\ncurl {A} --proxy-pass secret\nwget --unknown {A}\n"));
+    assert_eq!(script.brief(), vec![format!(" <- {A}"); 3]);
+    assert!(script.warns_of("--http-passwd") && !script.warns_of("secret"));
+    assert_eq!(read("l", format!("wget -q {A}\nwget --unknown h.test\n")).items[1].url, "h.test");
+}
+
+#[test]
+fn a_url_that_is_piped_into_a_command_fails_its_row() {
+    for line in ["echo http://h.test/a | xargs wget", "printf '%s' http://h.test/a|wget -i -"] {
+        let brief = read("l.sh", format!("wget -q {A}\n{line}\n")).brief();
+        assert_eq!(brief[1..], ["2: this is no plain wget or curl command"], "{line}");
+    }
+    let logged = format!("echo {A} | tee log\necho {A} || wget -q {A}\n");
+    assert_eq!(read("l.sh", format!("wget -q {A}\n{logged}")).brief(), vec![format!(" <- {A}"); 2]);
+}

@@ -36,12 +36,14 @@ pub(super) enum Meaning {
     Ignored {
         takes_value: bool,
     },
+    /// The same, and whether it takes a value is not known.
+    Unknown,
 }
 
 impl Meaning {
     pub(super) fn takes_value(self) -> bool {
         match self {
-            Self::RemoteName | Self::NoGlobs | Self::Next => false,
+            Self::RemoteName | Self::NoGlobs | Self::Next | Self::Unknown => false,
             Self::NoDownload { takes_value } | Self::Harmless { takes_value } | Self::Ignored { takes_value } => {
                 takes_value
             }
@@ -50,7 +52,7 @@ impl Meaning {
     }
 }
 
-/// Options without their dashes. Any that is not listed is taken to have no value, and is ignored with a warning.
+/// Options without their dashes.
 type OptionTable = &'static [(Meaning, &'static str)];
 
 const WGET: OptionTable = &[
@@ -119,5 +121,5 @@ const CURL: OptionTable = &[
 pub(super) fn meaning(program: Program, option: &str) -> Meaning {
     let table = if program == Program::Wget { WGET } else { CURL };
     let known = table.iter().find(|(_, names)| names.split(' ').any(|name| name == option));
-    known.map_or(Meaning::Ignored { takes_value: false }, |&(meaning, _)| meaning)
+    known.map_or(Meaning::Unknown, |&(meaning, _)| meaning)
 }

@@ -7,7 +7,7 @@ use haul_core::text::excerpt;
 
 use super::options::{Meaning, Program, meaning};
 use super::shell::UNKNOWN;
-use crate::cells::is_url;
+use crate::cells::{is_url, is_url_without_scheme};
 use crate::checks::{check_text, move_into_folder, take_fragment_checksum};
 use crate::error::{ListProblem, Result};
 use crate::pattern::Pattern;
@@ -81,9 +81,17 @@ impl Request {
         let mut request = Self::new(program);
         // wget has a file for standard output only if it is told to.
         let mut writes_to_stdout = program == Program::Curl;
+        let mut may_want_value = false;
+        // The word after an unknown option may be a password, so it becomes a row only if nothing else does.
+        let mut possible_value = None;
         while let Some(word) = words.next() {
+            if std::mem::take(&mut may_want_value) && !word.starts_with('-') && !may_be_url(&word) {
+                possible_value = Some(word);
+                continue;
+            }
             for (option, attached) in options_in(program, &word) {
                 let meaning = meaning(program, option.trim_start_matches('-'));
+                may_want_value = meaning == Meaning::Unknown && attached.is_none();
                 let value = if meaning.takes_value() { attached.or_else(|| words.next()) } else { None };
                 writes_to_stdout |= meaning == Meaning::Output && value.as_deref() == Some("-");
                 if meaning == Meaning::Next {
@@ -94,6 +102,9 @@ impl Request {
             if !word.starts_with('-') {
                 request.add_url(word, place);
             }
+        }
+        if let Some(word) = possible_value.filter(|_| items.is_empty() && request.urls.is_empty()) {
+            request.add_url(word, place);
         }
         if writes_to_stdout && output.is_some() && request.outputs.iter().all(Option::is_none) {
             // A file named by `-O` is not written to standard output.
@@ -138,7 +149,7 @@ impl Request {
             }
             Meaning::NoGlobs => self.has_globs = false,
             Meaning::Next | Meaning::Harmless { .. } => {}
-            Meaning::Cookie | Meaning::Ignored { .. } => ignored.add(option),
+            Meaning::Cookie | Meaning::Ignored { .. } | Meaning::Unknown => ignored.add(option),
         }
     }
 
@@ -199,6 +210,10 @@ impl Request {
         }
         std::iter::from_fn(|| self.pop_item()).collect()
     }
+}
+
+fn may_be_url(word: &str) -> bool {
+    word.contains("://") || word.contains(UNKNOWN) || is_url_without_scheme(word)
 }
 
 /// The options in a word such as `--header=X` or `-sSLofile`, each with its dashes and any value that is attached.

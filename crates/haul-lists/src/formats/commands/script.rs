@@ -22,6 +22,12 @@ const HARMLESS_COMMANDS: &[&str] =
     &["echo", "printf", "mkdir", "set", "wait", "sleep", "exit", "true", "fi", "done", "}", "[", "[[", "test", "EOF"];
 /// As in a name, and so bounds the memory of `cd` after `cd`.
 const LONGEST_FOLDER: usize = 900;
+const NO_PLAIN_COMMAND: &str = "this is no plain wget or curl command";
+
+fn is_echo(words: &[String]) -> bool {
+    let name = words.iter().find(|word| !PREFIXES.contains(&word.as_str()));
+    name.is_some_and(|name| name == "echo" || name == "printf")
+}
 
 fn program(word: &str) -> Option<Program> {
     let name = word.strip_prefix('/').map_or(word, |path| path.rsplit('/').next().unwrap_or(path));
@@ -141,6 +147,13 @@ impl ScriptReader {
                 }
                 break;
             };
+            let is_piped = line[..line.len() - rest.len()].ends_with('|') && !rest.starts_with('|');
+            if is_piped && is_echo(&words) && rest.split_whitespace().any(|word| program(word).is_some()) {
+                // As in `echo URL | xargs wget`, whose second command shows no URL.
+                for url in words.iter().flat_map(|word| word.split_whitespace()).filter(|word| is_url(word)) {
+                    self.fail(url.replace(UNKNOWN, "$"), NO_PLAIN_COMMAND, place);
+                }
+            }
             self.read_command(words, is_certain, place);
             is_certain = false;
         }
@@ -175,7 +188,7 @@ impl ScriptReader {
                 }
             }
             match words.into_iter().find(|word| is_url(word)) {
-                Some(url) => self.fail(url.replace(UNKNOWN, "$"), "this is no plain wget or curl command", place),
+                Some(url) => self.fail(url.replace(UNKNOWN, "$"), NO_PLAIN_COMMAND, place),
                 None if name.contains("://") => self.fail(name.replace(UNKNOWN, "$"), "this is not a command", place),
                 // The rest of a word such as `login=secret` is left out.
                 None => self.ignored.add(name.split('=').next().unwrap_or_default()),
