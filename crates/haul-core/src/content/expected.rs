@@ -9,11 +9,13 @@ const PAGE_FOLDERS: &[&str] =
     &["wiki", "package", "packages", "project", "crates", "topic", "topics", "tag", "tags", "tagged", "cgi-bin"];
 /// Parts of a path that lead to a sign-in, without their dashes and extensions.
 const SIGN_IN_PATHS: &[&str] = &["login", "logon", "signin", "servicelogin", "wplogin", "userlogin", "weblogin"];
-/// Parts that do so if the URL also has a query. Without one they are as likely a chapter of a manual.
+/// Parts that do so only if the URL also has a query. Without one they are as likely a chapter of a manual.
 const SIGN_IN_PROTOCOLS: &[&str] =
     &["auth", "authenticate", "authorize", "oauth", "oauth2", "saml", "saml2", "sso", "idp", "adfs"];
 /// How the names of hosts for signing in begin.
 const SIGN_IN_HOSTS: &[&str] = &["login", "signin", "sso", "auth", "idp", "accounts"];
+/// Extensions that are given to gzip files and to others. Alpine's `.apk` is gzip, and Android's is not.
+const OPAQUE_EXTENSIONS: &[&str] = &["bin", "dat", "apk", "pkg"];
 
 /// All that an item is called.
 #[derive(Clone, Copy)]
@@ -68,9 +70,17 @@ impl ItemNames<'_, '_> {
         let suggested = self.suggested.filter(|_| self.is_derived).map(FileKind::of);
         let suggested = suggested.filter(|kind| *kind != FileKind::Page);
         if let Some(kind) = suggested.into_iter().chain(self.all().map(FileKind::of)).find(|kind| kind.is_known()) {
-            return kind;
+            return if self.is_page_saved_as(kind) { FileKind::Page } else { kind };
         }
         if FileKind::of(self.target_path()) == FileKind::Binary { FileKind::Binary } else { FileKind::of(self.name) }
+    }
+
+    /// Whether the URL is a page's, and the list gives it a name that suits any text, as `page.txt` does.
+    fn is_page_saved_as(&self, kind: FileKind) -> bool {
+        matches!(kind, FileKind::Text | FileKind::Xml)
+            && !self.is_derived
+            && FileKind::of(self.listed.url().path()) == FileKind::Page
+            && !has_extension_of(self.name, &["xls", "doc", "rtf", "svg"])
     }
 
     fn compression(&self, media_type: MediaType) -> Option<Coding> {
@@ -78,13 +88,17 @@ impl ItemNames<'_, '_> {
             return Some(coding);
         }
         // Stores often have `data.json` under the type of its compression, or lead to `data.json.gz` for it.
-        if self.all().any(|name| FileKind::of(name).is_known() && !is_opaque(name)) {
+        if self.all().any(|name| FileKind::of(name).is_known() && !has_extension_of(name, OPAQUE_EXTENSIONS)) {
             return None;
         }
         if let MediaType::Compressed(coding) = media_type {
             return Some(coding);
         }
-        compression_of(self.target_path()).or_else(|| compression_of(self.listed.url().query()?))
+        // A script may get the file's name in its query, or before a last part such as `/download`.
+        let url = self.listed.url();
+        let folder = url.path().rsplit('/').nth(1);
+        let parameters = url.query().unwrap_or_default().split('&');
+        [self.target_path()].into_iter().chain(folder).chain(parameters).find_map(compression_of)
     }
 }
 
@@ -112,13 +126,17 @@ impl<'a> Expected<'a> {
 
     /// Whether a request for something else was redirected to a sign-in.
     pub(super) fn was_led_to_sign_in(&self) -> bool {
-        self.target.is_some_and(is_sign_in) && !is_sign_in(self.listed)
+        let Some(target) = self.target.filter(|target| is_sign_in(target)) else { return false };
+        // A page such as `/docs/auth` may be led to `/docs/auth/?lang=en`.
+        let last_word = |address| path_words(address).filter(|word| !word.is_empty()).last();
+        let is_same_page = last_word(self.listed)
+            .is_some_and(|word| is_any(&word, SIGN_IN_PROTOCOLS) && last_word(target) == Some(word));
+        !is_same_page && !is_sign_in(self.listed)
     }
 }
 
-/// Whether a name has an extension that is given to bytes of any kind.
-fn is_opaque(name: &str) -> bool {
-    name.rsplit('.').next().is_some_and(|extension| is_any(extension, &["bin", "dat"]))
+fn has_extension_of(name: &str, extensions: &[&str]) -> bool {
+    name.rsplit('.').next().is_some_and(|extension| is_any(extension, extensions))
 }
 
 fn is_any(word: &str, words: &[&str]) -> bool {
@@ -127,10 +145,21 @@ fn is_any(word: &str, words: &[&str]) -> bool {
 
 fn is_sign_in(address: &Address) -> bool {
     let url = address.url();
-    let is_sign_in_part = |part: &str| {
-        let word = part.split(['.', ';']).next().unwrap_or_default().replace(['-', '_'], "");
-        is_any(&word, SIGN_IN_PATHS) || (url.query().is_some() && is_any(&word, SIGN_IN_PROTOCOLS))
-    };
     let first_label = url.host_str().and_then(|host| host.split('.').next()).unwrap_or_default();
-    is_any(first_label, SIGN_IN_HOSTS) || url.path().split('/').any(is_sign_in_part)
+    if is_any(first_label, SIGN_IN_HOSTS) {
+        return true;
+    }
+    let mut words = path_words(address);
+    if url.query().is_some() {
+        return words.any(|word| is_any(&word, SIGN_IN_PATHS) || is_any(&word, SIGN_IN_PROTOCOLS));
+    }
+    // Deeper in a site, such a folder holds pages about signing in, as in `/help/login/errors.html`.
+    let words = Vec::from_iter(words.filter(|word| !is_any(word, &["", "index", "default"])));
+    [words.first(), words.last()].into_iter().flatten().any(|word| is_any(word, SIGN_IN_PATHS))
+}
+
+/// The parts of a URL's path, without their dashes and extensions.
+fn path_words(address: &Address) -> impl Iterator<Item = String> {
+    let parts = address.url().path().split('/');
+    parts.map(|part| part.split(['.', ';']).next().unwrap_or_default().replace(['-', '_'], ""))
 }

@@ -57,7 +57,7 @@ struct Extension {
 
 /// Splits a file's name at its extension. Numbers after that, as in `data.zip.001` and `libz.so.1`, are passed over.
 fn split(name: &str) -> Option<(&str, Extension)> {
-    let mut stem = name.rsplit('/').next()?;
+    let mut stem = without_parameters(name.rsplit('/').next()?);
     loop {
         let (before, last) = stem.rsplit_once('.')?;
         stem = before;
@@ -74,6 +74,11 @@ fn split(name: &str) -> Option<(&str, Extension)> {
     }
 }
 
+/// Cuts off the likes of `;jsessionid=1`, which Java's servers add to a path.
+fn without_parameters(name: &str) -> &str {
+    name.split_once(';').filter(|(_, parameters)| parameters.contains('=')).map_or(name, |(name, _)| name)
+}
+
 impl Extension {
     fn as_str(&self) -> &str {
         str::from_utf8(&self.bytes[..self.length]).unwrap_or_default()
@@ -82,7 +87,9 @@ impl Extension {
     fn compression(&self) -> Option<Coding> {
         match self.as_str() {
             "gz" | "gzip" | "tgz" | "taz" | "svgz" | "emz" | "wmz" | "cpgz" | "crate" | "bgz" | "bam" | "bcf"
-            | "tbi" | "mgz" | "rds" | "rda" | "rdata" => Some(Coding::Gzip),
+            | "tbi" | "mgz" | "rds" | "rda" | "rdata" | "unitypackage" | "spz" | "als" | "prproj" | "gnumeric" => {
+                Some(Coding::Gzip)
+            }
             "zst" | "zstd" | "tzst" => Some(Coding::Zstd),
             "br" => Some(Coding::Brotli),
             _ => None,

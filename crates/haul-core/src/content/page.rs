@@ -126,9 +126,10 @@ pub(super) fn is_past_title(text: &[u8]) -> bool {
     contains(text, "</title") || contains(text, "<body")
 }
 
-/// Whether a page is also a document of XML.
-pub(super) fn is_xhtml(text: &[u8]) -> bool {
-    text.trim_ascii_start().starts_with(b"<?xml") || contains(text, "http://www.w3.org/1999/xhtml")
+/// Whether a page is also a document of XML, as XHTML and simplified XSLT stylesheets are.
+pub(super) fn is_xml(text: &[u8]) -> bool {
+    const NAMESPACES: [&str; 2] = ["http://www.w3.org/1999/xhtml", "http://www.w3.org/1999/XSL/Transform"];
+    text.trim_ascii_start().starts_with(b"<?xml") || NAMESPACES.iter().any(|namespace| contains(text, namespace))
 }
 
 /// A page's title, on one line. It has not been made safe.

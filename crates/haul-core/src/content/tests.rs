@@ -103,6 +103,11 @@ fn a_page_is_refused_under_the_name_of_another_kind_of_file() {
     assert_eq!(as_html("a.xml").gets(XHTML), CERTAIN);
     assert_eq!(as_html("a.csv").gets("<h1>Access denied</h1>\n"), CERTAIN);
     assert_eq!(as_html("a.zip").gets(format!("Notice: no session\n{PAGE}")), CERTAIN);
+    assert_eq!(as_html("a.zip;jsessionid=1.node2").gets(PAGE), CERTAIN);
+    assert_eq!(as_html("packages/index.json").gets(PAGE), CERTAIN);
+    for name in ["a.zip", "a.csv", "a.xls"] {
+        assert_eq!(Asked { name: Some(name), ..as_html("get.html") }.gets(PAGE), CERTAIN, "{name}");
+    }
     assert_eq!(Asked { name: Some("a.zip"), ..asked("get.php") }.gets(PAGE), CERTAIN);
     assert_eq!(Asked { name: Some("first"), ..asked("a.zip") }.gets(PAGE), CERTAIN);
     assert_eq!(Asked { suggested: Some("a.zip"), ..asked("get.html") }.gets(PAGE), CERTAIN);
@@ -121,6 +126,10 @@ fn a_page_that_may_have_been_asked_for_is_not_refused() {
     assert_eq!(Asked { name: Some("cat.html"), ..as_html("wiki/File:Cat.jpg") }.gets(PAGE), None);
     assert_eq!(Asked { name: Some("docs.rs"), host: Some("docs.rs"), ..as_html("") }.gets(PAGE), SLIGHT);
     assert_eq!(as_html("a.csv").gets("<b>first</b>,2\n"), SLIGHT);
+    for name in ["page.txt", "page.xml", "page.dat"] {
+        assert_eq!(Asked { name: Some(name), ..as_html("page.html") }.gets(PAGE), None, "{name}");
+    }
+    assert_eq!(as_html("wiki/Robots.txt").gets("<html><title>robots.txt - Wiki</title>"), STRONG);
     assert_eq!(as_html("people/jo.doe").gets(PAGE), STRONG);
     assert_eq!(as_html("someone/three.js").gets("<html><title>someone/Three.js: a library</title>"), STRONG);
     assert_eq!(asked("export.xls").gets(PAGE), STRONG);
@@ -134,10 +143,16 @@ fn a_file_that_merely_has_tags_is_the_file() {
         ("a.xml", "<?xml version=\"1.0\"?><!-- <html> --><feed><html/></feed>"),
         ("a.xml", "<meta><title>x</title></meta>"),
         ("a.svg", "<!DOCTYPE svg PUBLIC \"x\"><svg/>"),
-        ("a.json", "{\"error\": \"<html>\"}"),
+        ("a.json", "{\"body\": \"<html>\"}"),
         ("a.csv", "<p>first</p>,2\n"),
         ("a.csv", "<htmlish>,2\n"),
         ("a.csv", ""),
+        ("a.csv", "id,error message\n"),
+        ("a.csv", "error\n1\n"),
+        ("a.json", "{\"error\": null, \"data\": \"x\"}"),
+        ("a.json", "{\"name\": \"error\"}"),
+        ("a.pdf", "%PDF-1.1\n1 0 obj (an error report)"),
+        ("a.xsl", "<html xmlns:xsl=\"http://www.w3.org/1999/XSL/Transform\"/>"),
         ("a.md", "<p align=center>"),
         ("a.jinja", PAGE),
         ("a.js", PAGE),
@@ -153,7 +168,11 @@ fn a_page_behind_a_redirect_to_a_sign_in_is_refused_under_any_name() {
     for target in ["/login", "/users/sign_in", "/Login.aspx?to=1", "/oauth2/authorize?id=1", "http://sso.b.test/"] {
         assert_eq!(led("files/17", target), CERTAIN, "{target}");
     }
-    assert_eq!(led("page.html", "/login"), CERTAIN);
+    for target in ["/login", "/site/login/index.php", "/login/form", "/v3/signin/identifier?to=1"] {
+        assert_eq!(led("page.html", target), CERTAIN, "{target}");
+    }
+    assert_eq!(led("docs/auth", "/docs/auth/?lang=en"), SLIGHT);
+    assert_eq!(led("help", "/help/login/errors.html"), SLIGHT);
     for (path, target) in [("old", "/new"), ("login", "/login/"), ("a", "/docs/auth"), ("a", "/how-to-login")] {
         assert_eq!(led(path, target), SLIGHT, "{target}");
     }
@@ -177,6 +196,27 @@ fn pointers_messages_and_nothing_are_suspected() {
 }
 
 #[test]
+fn a_doubtful_message_replaces_only_its_like() {
+    for (path, good, message) in [
+        ("a.zip", "PK\x03\x04", "Please wait while we prepare it"),
+        ("a.csv", "a,b\n1,2\n", "Your session has expired, please log in.\n"),
+        ("a.json", "[1, 2]", "{ \"error\": \"no session\" }"),
+        ("a.json", "{\"a\": 1}", "Unauthorized"),
+    ] {
+        assert_eq!(asked(path).gets(message), SLIGHT, "{message}");
+        for end in 0..message.len() {
+            assert!(asked(path).judge(&message.as_bytes()[..end], None).wants_more, "{}", &message[..end]);
+        }
+        let keeps = |file: &str, suspicion| {
+            let saved = Opening { bytes: file.as_bytes(), length: Some(file.len() as u64) };
+            asked(path).with(|expected| saved.is_worth_keeping(expected, suspicion))
+        };
+        assert!(keeps(good, Suspicion::Slight) && keeps(message, Suspicion::Strong), "{message}");
+        assert!(!keeps(message, Suspicion::Slight), "{message}");
+    }
+}
+
+#[test]
 fn a_title_is_told_as_safe_text() {
     let page = b"<html><TITLE lang=en>\n Q&amp;A \x1b[2J\n here</TITLE>";
     let impostor = asked("a.zip").judge(page, None).impostor.unwrap();
@@ -190,7 +230,8 @@ fn only_a_file_that_is_gzip_by_its_nature_stays_so() {
     let led = |path| Asked { target: Some("/store/a.json.gz"), ..asked(path) };
     let kept = [asked("a.tar.gz"), asked("a.TGZ"), asked("a.svgz"), asked("get?f=a.tar.gz"), typed("get"), led("get")];
     let renamed = [Asked { name: Some("first"), ..asked("a.gz") }, Asked { suggested: Some("a.gz"), ..asked("get") }];
-    for item in kept.into_iter().chain(renamed) {
+    let buried = ["get?f=a.gz&v=1", "a.tar.gz/download", "a.tar.gz;jsessionid=1", "a.unitypackage"].map(asked);
+    for item in kept.into_iter().chain(renamed).chain(buried).chain([typed("a.apk")]) {
         assert!(item.keeps_gzip(), "{}", item.path);
     }
     for item in [asked("a.json"), asked("a.tar"), asked("get"), asked("a.zst"), typed("a.json"), led("a.json")] {

@@ -4,7 +4,7 @@ use super::expected::Expected;
 use super::extension::FileKind;
 use super::label::MediaType;
 use super::page::{self, Markup, Sniffed};
-use super::stub::{self, LARGEST_STUB};
+use super::stub::{self, LARGEST_STUB, Stub};
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::text::excerpt;
@@ -33,7 +33,7 @@ pub struct Verdict {
 }
 
 /// How strongly something is suspected of not being the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Suspicion {
     /// It is saved, unless it would replace a file of another kind.
     Slight,
@@ -94,8 +94,10 @@ impl Opening<'_> {
             return Verdict { is_page: true, impostor, wants_more };
         }
         if self.is_whole() {
-            let description = stub::describe(self.bytes, expected.kind);
-            let impostor = description.map(|description| Impostor { suspicion: Suspicion::Strong, description });
+            let impostor = stub::describe(self.bytes, expected.kind).map(|stub| match stub {
+                Stub::Plain(description) => Impostor { suspicion: Suspicion::Strong, description },
+                Stub::Doubtful(description) => Impostor { suspicion: Suspicion::Slight, description },
+            });
             return Verdict { is_page: false, impostor, wants_more: false };
         }
         let may_be_short = self.length.is_none_or(|length| length <= LARGEST_STUB as u64);
@@ -103,10 +105,10 @@ impl Opening<'_> {
         Verdict { is_page: false, impostor: None, wants_more: has_room && is_open }
     }
 
-    /// Whether a saved file that begins like this is worth more than an [`Impostor`], being none itself.
-    pub fn is_worth_keeping(&self, expected: &Expected<'_>) -> bool {
+    /// Whether a saved file that begins like this is worth more than a reply that is under this `suspicion`.
+    pub fn is_worth_keeping(&self, expected: &Expected<'_>, suspicion: Suspicion) -> bool {
         let verdict = self.judge(expected);
-        !self.bytes.is_empty() && !verdict.is_page && verdict.impostor.is_none()
+        !self.bytes.is_empty() && !verdict.is_page && verdict.impostor.is_none_or(|own| own.suspicion < suspicion)
     }
 }
 
@@ -115,7 +117,12 @@ fn suspect_page(text: &[u8], markup: Markup, expected: &Expected<'_>) -> Option<
     if expected.was_led_to_sign_in() {
         return Some(Suspicion::Certain);
     }
+    let is_about_subject = || page::title(text).is_some_and(|title| expected.is_subject_of(&title));
     let suspicion = match expected.kind {
+        // An encyclopedia has articles such as `wiki/Robots.txt`.
+        FileKind::Text | FileKind::Json | FileKind::Xml if expected.is_in_page_folder() && is_about_subject() => {
+            Suspicion::Strong
+        }
         FileKind::Binary | FileKind::Json => Suspicion::Certain,
         FileKind::Page => return None,
 
@@ -128,7 +135,7 @@ fn suspect_page(text: &[u8], markup: Markup, expected: &Expected<'_>) -> Option<
         // Any word may be the name of an XML document's root.
         FileKind::Xml if markup != Markup::Root && is_served_as_page => Suspicion::Strong,
         FileKind::Xml if markup != Markup::Root => return None,
-        FileKind::Xml if page::is_xhtml(text) && !is_served_as_page => return None,
+        FileKind::Xml if page::is_xml(text) && !is_served_as_page => return None,
         FileKind::Xml => Suspicion::Certain,
 
         // Programs export tables as HTML, and offer them as `report.xls`.
@@ -137,7 +144,7 @@ fn suspect_page(text: &[u8], markup: Markup, expected: &Expected<'_>) -> Option<
 
         FileKind::Source | FileKind::Template if !is_served_as_page => return None,
         FileKind::Source if expected.is_in_page_folder() => Suspicion::Slight,
-        FileKind::Source if page::title(text).is_some_and(|title| expected.is_subject_of(&title)) => Suspicion::Strong,
+        FileKind::Source if is_about_subject() => Suspicion::Strong,
         FileKind::Source => Suspicion::Certain,
 
         FileKind::Template | FileKind::Unnamed => Suspicion::Slight,

@@ -201,19 +201,22 @@ impl<'a> Screen<'a> {
     /// Refuses what is not the file, or returns it if it is to be saved with a warning.
     async fn weigh(&self, verdict: Verdict, expected: &Expected<'_>) -> Screened {
         let Some(impostor) = verdict.impostor else { return Ok(None) };
+        let suspicion = impostor.suspicion;
         if self.transfer.job.fetch_options.allow_html {
-            return Ok(if verdict.is_page { None } else { Some(impostor) });
+            return Ok(if verdict.is_page || suspicion == Suspicion::Slight { None } else { Some(impostor) });
         }
         let interrupts_file = verdict.is_page && self.transfer.state.lock().fetch.has_begun_other_than_page();
-        if impostor.suspicion == Suspicion::Certain || interrupts_file || Box::pin(self.has_better_file(expected)).await
+        if suspicion == Suspicion::Certain
+            || interrupts_file
+            || Box::pin(self.has_better_file(expected, suspicion)).await
         {
             return Err(refusal(impostor.cause(&self.request.address)));
         }
-        Ok(if impostor.suspicion == Suspicion::Strong { Some(impostor) } else { None })
+        Ok(if suspicion == Suspicion::Strong { Some(impostor) } else { None })
     }
 
-    /// Whether the item has a file from an earlier run that is neither a page nor a stub.
-    async fn has_better_file(&self, expected: &Expected<'_>) -> bool {
+    /// Whether the item has a file from an earlier run that is no page, and is under less than this `suspicion`.
+    async fn has_better_file(&self, expected: &Expected<'_>, suspicion: Suspicion) -> bool {
         let transfer = self.transfer;
         let (name, stamp) = {
             let state = transfer.state.lock();
@@ -232,7 +235,9 @@ impl<'a> Screen<'a> {
         };
         let reading = self.dispatcher.on_pool(transfer, read_start);
         match self.dispatcher.blocked_on(transfer, self.request.id, reading).await {
-            Some(Ok(start)) => Opening { bytes: &start, length: Some(stamp.size) }.is_worth_keeping(expected),
+            Some(Ok(start)) => {
+                Opening { bytes: &start, length: Some(stamp.size) }.is_worth_keeping(expected, suspicion)
+            }
             Some(Err(error)) if error.kind() == std::io::ErrorKind::Unsupported => false,
             // A file that cannot be read just now is not given up for something doubtful.
             Some(Err(_)) | None => true,
