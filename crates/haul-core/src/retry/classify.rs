@@ -7,6 +7,9 @@ use crate::feedback::{HostView, RetryAfterUse};
 use crate::headers::Quota;
 use crate::request::RequestError;
 
+/// A wait up to this long is kept to while it is not known whether the host means it, since that costs little.
+const LONGEST_DOUBTFUL_WAIT: Duration = Duration::from_secs(10);
+
 /// What a failure says about trying again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ErrorClass {
@@ -41,7 +44,7 @@ pub(crate) fn meant_wait(error: &RequestError, host: HostView) -> Option<Duratio
         // GitHub has a second limit, which it enforces with 403 while the stated quota is not spent.
         Some(RetryAfterUse::WhenMeant) => true,
         Some(RetryAfterUse::Always) => false,
-        None => error.quota != Quota::Spare,
+        None => error.quota != Quota::Spare || error.wait.is_some_and(|wait| wait <= LONGEST_DOUBTFUL_WAIT),
     };
     if is_meant { error.wait } else { None }
 }

@@ -9,9 +9,12 @@ const WAIT: Option<Duration> = Some(Duration::from_secs(30));
 
 /// The host's pause after a refusal that says when to retry, and whether the item has failed.
 fn after_refusal(status: u16, quota: Quota, retry_after: Option<RetryAfterUse>) -> (Option<Duration>, bool) {
+    after(RequestError { wait: WAIT, quota, ..Cause::from(CauseKind::Status(status)).into() }, retry_after)
+}
+
+fn after(error: RequestError, retry_after: Option<RetryAfterUse>) -> (Option<Duration>, bool) {
     let mut driver = Driver::new(OPTIONS, &["http://a/f"]);
     let request = driver.request();
-    let error = RequestError { wait: WAIT, quota, ..Cause::from(CauseKind::Status(status)).into() };
     driver.head(&request, ReplyKind::Refused(error));
     let feedback =
         driver.fetch.handle_end(driver.now, request.id, None, HostView { retry_after, ..HostView::default() });
@@ -32,6 +35,14 @@ fn a_wait_that_is_meant_pauses_the_host() {
     assert_eq!(after_refusal(403, Quota::Spent, Some(Always)), (WAIT, false));
     assert_eq!(after_refusal(403, Quota::Spare, Some(WhenMeant)), (WAIT, false));
     assert_eq!(after_refusal(403, Quota::Unknown, None), (WAIT, false));
+}
+
+#[test]
+fn a_short_wait_is_kept_to_until_the_host_is_known() {
+    let wait = Some(Duration::from_secs(2));
+    let refusal = || RequestError { wait, quota: Quota::Spare, ..Cause::from(CauseKind::Status(403)).into() };
+    assert_eq!(after(refusal(), None), (wait, false));
+    assert_eq!(after(refusal(), Some(Always)), (None, true));
 }
 
 #[test]
