@@ -12,9 +12,11 @@ use crate::text::NUL_SYMBOL;
 /// The characters of MD5 in base64.
 const SHORTEST_DIGEST: usize = 22;
 const SPREADSHEET_ERRORS: [&str; 4] = ["#N/A", "#REF!", "#VALUE!", "#NAME?"];
-/// After these, a fragment of bare hex is an anchor or a commit, and no checksum.
-const ANCHORED_EXTENSIONS: [&str; 11] =
-    ["html", "htm", "xhtml", "php", "asp", "aspx", "jsp", "md", "pdf", "svg", "git"];
+/// After these, a fragment of bare hex is an anchor, a commit or a site's tag for its caches, and no checksum.
+const ANCHORED_EXTENSIONS: &[&str] = &[
+    "html", "htm", "xhtml", "php", "asp", "aspx", "jsp", "md", "pdf", "svg", "git", "jpg", "jpeg", "png", "gif",
+    "webp", "avif", "js", "css",
+];
 
 /// Text that is no checksum stays with the item, so that its row in the report fails again and is not fetched unchecked.
 pub(crate) fn set_checksum(item: &mut Item, text: &str, algorithm: Option<Algorithm>) {

@@ -45,6 +45,8 @@ fn what_only_a_shell_could_tell_fails_its_row() {
         ("wget -r http://h.test/", "with -r"),
         ("wget -i more.txt", "no URL of its own"),
         ("curl 'http://h.test/[1-3].jpg'", "not expanded"),
+        ("wget http://h.test/{1..3}.jpg", "not expanded"),
+        ("wget http://h.test/a.{jpg,txt}", "not expanded"),
         ("git clone http://h.test/a", "no plain wget or curl"),
         ("wget 'http://h.test/a", "never closed"),
     ];

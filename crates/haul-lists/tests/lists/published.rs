@@ -138,7 +138,8 @@ fn a_checksum_is_found_in_a_fragment_in_an_object_and_in_base64() {
         let read = read("l", &text);
         assert_eq!((read.brief(), read.sums()), (vec![format!(" <- {A}")], vec![format!("md5:{MD5}")]), "{text}");
     }
-    for url in [format!("http://h.test/a.html#{MD5}"), format!("http://h.test/page#{MD5}"), format!("{A}#page=2")] {
+    let anchored = ["a.html", "page", "a.jpg", "app.js"].map(|name| format!("http://h.test/{name}#{MD5}"));
+    for url in anchored.into_iter().chain([format!("{A}#page=2")]) {
         let read = read("l", &url);
         assert_eq!((&read.items[0].url, read.sums()), (&url, vec![String::new()]));
     }

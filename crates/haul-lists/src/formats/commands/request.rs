@@ -191,6 +191,9 @@ impl Request {
             item.headers.clear();
         } else if self.has_globs && Pattern::parse(&item.url).is_ok_and(|pattern| pattern.count() > 1) {
             item.problem = Some("ranges and sets are not expanded in a list; give this URL on the command line".into());
+        } else if (self.has_globs || self.program == Program::Wget) && has_shell_set(&item.url) {
+            let problem = "the shell's sets are not expanded in a list; give this URL on the command line, unquoted";
+            item.problem = Some(problem.into());
         }
         check_text(&mut item);
         take_fragment_checksum(&mut item);
@@ -257,4 +260,12 @@ pub(super) fn starting_well(mut items: impl Iterator<Item = Result<Item>> + Send
     };
     let why = problem.as_deref().unwrap_or("a URL starts with http:// or https://");
     Err(ListProblem::new(format!("no command has a usable URL (line {}: {why})", place.line)))
+}
+
+/// Whether a URL's path has the likes of `{1..3}` or `{a,b}`, of which a shell makes several URLs. In a query, braces
+/// are more often JSON between quotes.
+fn has_shell_set(url: &str) -> bool {
+    let path = url.split('?').next().unwrap_or_default();
+    let mut sets = path.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+    sets.any(|(set, _)| set.contains("..") || set.contains(','))
 }
