@@ -76,7 +76,10 @@ fn split(name: &str) -> Option<(&str, Extension)> {
 
 /// Cuts off the likes of `;jsessionid=1`, which Java's servers add to a path.
 fn without_parameters(name: &str) -> &str {
-    name.split_once(';').filter(|(_, parameters)| parameters.contains('=')).map_or(name, |(name, _)| name)
+    match name.split_once(';') {
+        Some((file, parameters)) if file.contains('.') && parameters.contains('=') => file,
+        _ => name,
+    }
 }
 
 impl Extension {

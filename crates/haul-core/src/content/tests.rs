@@ -230,7 +230,8 @@ fn only_a_file_that_is_gzip_by_its_nature_stays_so() {
     let led = |path| Asked { target: Some("/store/a.json.gz"), ..asked(path) };
     let kept = [asked("a.tar.gz"), asked("a.TGZ"), asked("a.svgz"), asked("get?f=a.tar.gz"), typed("get"), led("get")];
     let renamed = [Asked { name: Some("first"), ..asked("a.gz") }, Asked { suggested: Some("a.gz"), ..asked("get") }];
-    let buried = ["get?f=a.gz&v=1", "a.tar.gz/download", "a.tar.gz;jsessionid=1", "a.unitypackage"].map(asked);
+    let buried =
+        ["get?f=a.gz&v=1", "a.tar.gz/download", "a.tar.gz;jsessionid=1", "a;b=c.gz", "a.unitypackage"].map(asked);
     for item in kept.into_iter().chain(renamed).chain(buried).chain([typed("a.apk")]) {
         assert!(item.keeps_gzip(), "{}", item.path);
     }
