@@ -35,6 +35,18 @@ pub enum RetryAfterUse {
     Always,
 }
 
+/// What splitting one file showed about its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SplitLesson {
+    /// More connections brought more.
+    Pays {
+        /// The bytes a second that one brought.
+        rate_of_one: u64,
+    },
+    /// One connection was as fast as many.
+    DoesNotPay,
+}
+
 /// What a host's limits should learn from a request.
 ///
 /// Pass it to [`Scheduler::report`](crate::schedule::Scheduler::report).
@@ -47,6 +59,8 @@ pub struct HostFeedback {
     pub ranges: Option<RangeSignal>,
     /// What it showed about `Retry-After`.
     pub retry_after: Option<RetryAfterUse>,
+    /// What the splitting of its file has shown.
+    pub split: Option<SplitLesson>,
     /// How long the host asked to be left alone.
     pub pause: Option<Duration>,
     /// Whether the item got through after it was denied access, which shows that this host denies access when it is
@@ -75,4 +89,6 @@ pub struct HostView {
     pub serves_ranges: bool,
     /// Until when no file is split, since the host may be refusing ranges.
     pub no_splits_until: Option<Instant>,
+    /// What the last file that was split has shown, and until when that holds.
+    pub split_lesson: Option<(SplitLesson, Instant)>,
 }

@@ -21,6 +21,18 @@ impl Fetch {
         error: Option<RequestError>,
         host: HostView,
     ) -> HostFeedback {
+        let feedback = self.end_request(now, id, error, host);
+        let split = self.content.as_mut().and_then(|content| content.split.take_lesson());
+        HostFeedback { split, ..feedback }
+    }
+
+    fn end_request(
+        &mut self,
+        now: Instant,
+        id: RequestId,
+        error: Option<RequestError>,
+        host: HostView,
+    ) -> HostFeedback {
         let Some(index) = self.in_flight.iter().position(|request| request.id == id) else {
             return HostFeedback::default();
         };
@@ -36,6 +48,11 @@ impl Fetch {
                 content.has_unconfirmed_end = leaves_end_to_checksum;
             }
             is_range_complete = content.plan.release(now, id);
+            if request.is_reading && is_range_complete {
+                content.split.handle_range_complete();
+            } else if !request.is_reading && !matches!(request.ending, Some(RequestEnd::Cancelled)) {
+                content.split.handle_refusal();
+            }
             if content.plan.left() == 0 {
                 self.finish(FetchEnd::Complete);
             }

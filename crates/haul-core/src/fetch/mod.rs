@@ -17,6 +17,7 @@ mod options;
 mod reply;
 mod requests;
 mod source;
+mod splitting;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -175,7 +175,7 @@ impl Fetch {
         let id = self.in_flight[request].id;
         let Some(content) = &mut self.content else { return Err(RequestEnd::Cancelled) };
         if body == BodyUse::Begin {
-            content.plan.assign(now, id);
+            content.plan.assign(now, id, std::iter::empty());
         }
         if !reply.holds.is_empty() && !content.plan.handle_reply(now, id, reply.holds) {
             return Err(self.ask_without_range(request, invalid_range()));
@@ -189,9 +189,14 @@ impl Fetch {
         }
         source.ranges.clear_doubt();
         if matches!(head.span, BodySpan::Range(_)) {
+            // Ranges are served after all, so the splits that were refused ran into a cap, and the host's limit is for that.
+            if source.ranges.is_unproven() {
+                source.not_before = None;
+            }
             source.ranges.handle_served();
             source.attempts.handle_range_served();
         }
+        self.count_connections(now);
         Ok(body)
     }
 

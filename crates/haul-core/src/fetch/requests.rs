@@ -55,6 +55,7 @@ impl Fetch {
             };
             return Some(self.queued(source, priority));
         }
+        self.recall_split(now, &view_of);
         let wants_extra = |&index: &usize| {
             let source = &self.sources[index];
             let allows_split = || view_of(source.address().host()).no_splits_until.is_none_or(|until| until <= now);
@@ -110,8 +111,8 @@ impl Fetch {
         // Every mirror gets one request, even past the target, before any gets many.
         let own = own_requests().count();
         let share = (target + 1).saturating_sub(self.resumable_sources().count());
-        let has_room = own == 0 || (self.in_flight.len() < target && own < share);
-        has_room && content.plan.has_work()
+        let has_room = own == 0 || (self.in_flight.len() < content.split.room() as usize && own < share);
+        has_room && content.plan.has_work(now)
     }
 
     /// Takes back a queued request that will not be started. [`poll_request`](Self::poll_request) gives a new one.
@@ -180,7 +181,8 @@ impl Fetch {
         // A stream cannot start over, so it keeps its version for the next reply to be compared with.
         let keeps_bytes = self.can_resume_from(source) || (self.is_stream() && self.received() > 0);
         if keeps_bytes && let Some(content) = &mut self.content {
-            let range = content.plan.assign(now, id)?;
+            let coming = content.split.coming(self.in_flight.len() as u32 + 1);
+            let range = content.plan.assign(now, id, coming)?;
             let is_to_the_end = content.version.length == Some(range.end);
             return Some(RequestedRange {
                 start: range.start,

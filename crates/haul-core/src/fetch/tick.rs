@@ -2,11 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::options::WriteOrder;
 use super::state::{Fetch, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
-use crate::request::RequestId;
-use crate::split::{SplitChange, SplitSample};
 
 /// How long a mirror may take to begin its reply when there are others to ask. Chosen, not measured.
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(3);
@@ -16,62 +13,7 @@ impl Fetch {
     pub fn handle_tick(&mut self, now: Instant) {
         self.abort_silent(now);
         self.enforce_time_limits(now);
-        let was_blocked = std::mem::take(&mut self.was_blocked);
-        let is_blocked = was_blocked || self.in_flight.iter().any(|request| request.is_blocked);
-        if self.is_over() || !self.can_join() {
-            return;
-        }
-        let is_hashed = self.is_hashed();
-        let Some(content) = &mut self.content else { return };
-        let reading = self.in_flight.iter().filter(|request| request.is_reading && request.ending.is_none());
-        let sample = SplitSample {
-            received: content.plan.received(),
-            left: content.plan.left(),
-            connections: reading.count() as u32,
-            latency: content.plan.latency(),
-            is_blocked,
-        };
-        let slow = if is_blocked {
-            content.plan.restart_measurements(now);
-            Vec::new()
-        } else {
-            content.plan.poll_slow(now)
-        };
-
-        let change = content.split.handle_tick(now, sample);
-        let connections = content.split.target();
-        let mut unwanted = slow.clone();
-        if change == SplitChange::Reverted {
-            unwanted.extend(content.plan.requests_beyond(connections as usize));
-        }
-        match self.options.order {
-            WriteOrder::InOrder | WriteOrder::Stream if connections > 1 => content.plan.keep_in_order(connections),
-            WriteOrder::ByPosition if is_hashed => content.plan.keep_near_hashing(connections),
-            _ => {}
-        }
-        match change {
-            SplitChange::None => {}
-            SplitChange::Grown => tracing::debug!(url = %self.url(), connections, "splitting the file"),
-            SplitChange::Reverted => {
-                tracing::debug!(url = %self.url(), connections, "more connections were no faster, so going back");
-            }
-        }
-
-        self.handle_slow(now, &slow);
-        self.handle_unanswered(now, &slow);
-        unwanted.retain(|&id| self.in_flight.iter().any(|request| request.id == id && self.is_replaceable(request)));
-        self.abort_where(|request| unwanted.contains(&request.id), RequestEnd::Cancelled);
-    }
-
-    fn handle_slow(&mut self, now: Instant, slow: &[RequestId]) {
-        let has_mirrors = self.sources.len() > 1;
-        for request in self.in_flight.iter().filter(|request| slow.contains(&request.id)) {
-            let source = &mut self.sources[request.source];
-            tracing::debug!(url = %source.address(), "a connection is far slower than the others");
-            if has_mirrors {
-                source.not_before = Some(now + source.attempts.after_slow_mirror());
-            }
-        }
+        self.watch_connections(now);
     }
 
     fn abort_silent(&mut self, now: Instant) {

@@ -5,9 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::permit::HostPermit;
+use super::permit::{HostPermit, RequestPurpose};
 use super::throughput::Throughput;
 use crate::latency::smoothed;
+use crate::split::LARGEST_WAVE;
 
 /// The limit of a host of which nothing is known. Browsers open six connections to one.
 pub(super) const INITIAL_LIMIT: u32 = 4;
@@ -65,11 +66,23 @@ impl Concurrency {
         self.limit
     }
 
+    /// A big file's requests are few and long, so their replies would raise the limit too slowly. Until a cap has
+    /// shown, they may go one wave past what the host has served.
+    pub(super) fn limit_for(&self, purpose: RequestPurpose) -> u32 {
+        match (purpose, self.cap) {
+            (RequestPurpose::Split, None) => self.limit.max(self.peak_since_cut + LARGEST_WAVE).min(self.max),
+            _ => self.limit,
+        }
+    }
+
     pub(super) fn handle_served(&mut self, now: Instant, permit: HostPermit, in_flight: u32) {
         self.latency = smoothed(self.latency, now - permit.sent);
         self.peak = self.peak.max(permit.concurrency);
         self.throughput.handle_reply(now, permit.concurrency);
         if permit.sent >= self.cut_at {
+            if self.cap.is_none() {
+                self.limit = self.limit.max(permit.concurrency);
+            }
             self.peak_since_cut = self.peak_since_cut.max(permit.concurrency);
             if self.cap.is_some_and(|cap| permit.concurrency > cap) {
                 self.served_above_cap += 1;
@@ -106,7 +119,7 @@ impl Concurrency {
 
     /// Falls back to what has just worked: the other requests that are still in flight.
     pub(super) fn handle_cap(&mut self, now: Instant, others_in_flight: u32) {
-        let limit = others_in_flight.clamp(1, self.limit);
+        let limit = others_in_flight.clamp(1, self.limit_for(RequestPurpose::Split));
         // Only a probe that failed where the one before did makes the next one rarer.
         if now >= self.grow_from {
             let is_same_cap = self.cap.is_some_and(|cap| limit.abs_diff(cap) <= 1);

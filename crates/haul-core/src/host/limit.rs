@@ -7,8 +7,8 @@ use super::health::Health;
 use super::log::LimitSnapshot;
 use super::noise::RefusalNoise;
 use super::pace::{Pace, RefusalKind};
-use super::permit::{Denial, HostDelay, HostOptions, HostPermit};
-use super::splits::SplitBackoff;
+use super::permit::{Denial, HostDelay, HostOptions, HostPermit, RequestPurpose};
+use super::splits::HostSplits;
 use crate::cause::Cause;
 use crate::feedback::{HostFeedback, HostSignal, HostView, RetryAfterUse};
 
@@ -21,7 +21,7 @@ pub(crate) struct HostLimit {
     pace: Pace,
     health: Health,
     noise: RefusalNoise,
-    splits: SplitBackoff,
+    splits: HostSplits,
     served: u64,
     forbids_when_overloaded: bool,
     retry_after: Option<RetryAfterUse>,
@@ -37,7 +37,7 @@ impl HostLimit {
             pace: Pace::new(options.max_rate, now),
             health: Health::new(options.retries, now),
             noise: RefusalNoise::default(),
-            splits: SplitBackoff::default(),
+            splits: HostSplits::default(),
             served: 0,
             forbids_when_overloaded: false,
             retry_after: None,
@@ -50,8 +50,8 @@ impl HostLimit {
     }
 
     /// Whether another request would fit beside those in flight.
-    pub(crate) fn has_room(&self) -> bool {
-        self.in_flight < self.concurrency.limit().min(self.health.limit())
+    pub(crate) fn has_room(&self, purpose: RequestPurpose) -> bool {
+        self.in_flight < self.concurrency.limit_for(purpose).min(self.health.limit())
     }
 
     /// Whether the next request only finds out if the host is back.
@@ -60,11 +60,11 @@ impl HostLimit {
     }
 
     /// Permits one more request, or says why not.
-    pub(crate) fn poll_permit(&mut self, now: Instant) -> Result<HostPermit, Denial> {
+    pub(crate) fn poll_permit(&mut self, now: Instant, purpose: RequestPurpose) -> Result<HostPermit, Denial> {
         if let Some(cause) = self.health.given_up(now) {
             return Err(Denial::GivenUp(cause.clone()));
         }
-        if !self.has_room() {
+        if !self.has_room(purpose) {
             return Err(Denial::Full);
         }
         let probe_from = self.last_sent + self.concurrency.probe_gap(self.in_flight);
@@ -86,6 +86,9 @@ impl HostLimit {
         self.retry_after = feedback.retry_after.or(self.retry_after);
         if let Some(signal) = feedback.ranges {
             self.splits.handle_signal(now, signal);
+        }
+        if let Some(lesson) = feedback.split {
+            self.splits.handle_lesson(now, lesson);
         }
         // An answer ends an outage, so it counts before a pause. A failure is judged knowing of the pause.
         let mut signal = feedback.signal;
@@ -170,6 +173,7 @@ impl HostLimit {
             retry_after: self.retry_after,
             serves_ranges: self.splits.has_served_range(),
             no_splits_until: self.splits.until(),
+            split_lesson: self.splits.lesson(),
         }
     }
 

@@ -17,5 +17,5 @@ mod tests;
 mod throughput;
 
 pub(crate) use limit::HostLimit;
-pub(crate) use permit::{Denial, HostPermit};
+pub(crate) use permit::{Denial, HostPermit, RequestPurpose};
 pub use permit::{HostDelay, HostOptions};

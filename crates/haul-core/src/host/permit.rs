@@ -15,6 +15,15 @@ pub struct HostOptions {
     pub retries: u32,
 }
 
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RequestPurpose {
+    /// An item needs it to go on at all.
+    Item,
+    /// It is one more connection for a file that is running, so a refusal costs no attempt.
+    Split,
+}
+
 /// Permission to send one request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HostPermit {

@@ -41,7 +41,7 @@ fn run(options: HostOptions, count: u32, mut server: impl FnMut(f64, u32) -> (f6
     while unsent > 0 || !replies.is_empty() {
         let mut wake_at = None;
         if unsent > 0 {
-            match host.poll_permit(now) {
+            match host.poll_permit(now, RequestPurpose::Item) {
                 Ok(permit) => {
                     let (delay, status) = server((now - start).as_secs_f64(), working);
                     if status == OK {
@@ -194,10 +194,10 @@ fn the_users_rate_is_never_passed() {
 fn a_pause_holds_the_whole_host_and_an_endless_one_fails_it() {
     let now = Instant::now();
     let mut host = HostLimit::new(OPTIONS, now);
-    let permit = host.poll_permit(now).unwrap();
+    let permit = host.poll_permit(now, RequestPurpose::Item).unwrap();
     let pause = |seconds| HostFeedback { pause: Some(Duration::from_secs(seconds)), ..HostFeedback::default() };
     host.handle_feedback(now, permit, pause(3));
-    assert_eq!(host.poll_permit(now).unwrap_err(), Denial::Until(now + Duration::from_secs(3)));
+    assert_eq!(host.poll_permit(now, RequestPurpose::Item).unwrap_err(), Denial::Until(now + Duration::from_secs(3)));
     host.handle_feedback(now, permit, pause(86_400));
-    assert!(matches!(host.poll_permit(now), Err(Denial::GivenUp(_))));
+    assert!(matches!(host.poll_permit(now, RequestPurpose::Item), Err(Denial::GivenUp(_))));
 }

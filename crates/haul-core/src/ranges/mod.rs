@@ -2,6 +2,8 @@
 //!
 //! Every byte is in exactly one of three places: received, in a request's range, or in a gap.
 
+mod assigned;
+mod finish;
 mod plan;
 #[cfg(test)]
 mod tests;

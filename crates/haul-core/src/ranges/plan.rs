@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::assigned::AssignedRange;
+use super::finish::{Flow, seconds_together};
 use crate::latency::{LatencyBound, smoothed};
 use crate::request::RequestId;
 
@@ -20,10 +22,16 @@ const HASH_RATE: f64 = 1e9;
 /// A round of requests costs at least this long, however near the server is.
 const SHORTEST_ROUND_COST: Duration = Duration::from_millis(20);
 
-/// A range is not cut if it would keep less than this.
+/// No request is sent for less than this, except to fill a gap or to relieve a slow one.
 const SMALLEST_SHARE: u64 = 64 << 10;
-/// Nor if it will be done within this time.
-const WORTH_CUTTING: LatencyBound = LatencyBound { at_least: Duration::from_millis(150), latencies: 4 };
+/// A request takes all of a gap that is at most this many times its share, which saves a request for the rest.
+const LARGEST_GAP_IN_SHARES: f64 = 1.25;
+/// A range is cut only if that has it done this much sooner,
+const LEAST_GAIN: Duration = Duration::from_millis(15);
+/// and by this share of the latency.
+const LEAST_GAIN_IN_LATENCIES: f64 = 0.25;
+/// A wait counts as at most this many latencies, so that one slow connection does not pass for a far server.
+const LONGEST_WAIT_IN_LATENCIES: u32 = 2;
 
 /// A request's rate is measured over at least this long,
 const MEASURED_TIME: LatencyBound = LatencyBound { at_least: Duration::from_millis(400), latencies: 4 };
@@ -31,10 +39,6 @@ const MEASURED_TIME: LatencyBound = LatencyBound { at_least: Duration::from_mill
 const MEASURED_BYTES: f64 = 256.0 * 1024.0;
 /// unless that takes more than this many seconds.
 const LONGEST_FOR_BYTES: f64 = 10.0;
-/// A request whose reply has not begun gets this many times as long, since it may have to connect first.
-const PATIENCE_FOR_HEAD: u32 = 3;
-/// After this long a first estimate of a request's rate is made, which later only rises until it is measured in full.
-const FIRST_ESTIMATE_AFTER: Duration = Duration::from_millis(100);
 /// Keeps the rate of a finished request finite.
 const SHORTEST_REQUEST: Duration = Duration::from_millis(10);
 /// A request is slow if it runs at under this share of the typical rate.
@@ -51,35 +55,16 @@ pub struct PiecePlacement {
     pub more: bool,
 }
 
-/// The share of one request in flight.
-#[derive(Debug)]
-struct AssignedRange {
-    id: RequestId,
-    /// What it has still to bring.
-    todo: Range<u64>,
-    /// What its reply has still to deliver, once there is one.
-    reply: Option<Range<u64>>,
-    measured_since: Instant,
-    measured_bytes: u64,
-    /// In bytes a second.
-    rate: Option<f64>,
-}
-
-impl AssignedRange {
-    fn left(&self) -> u64 {
-        self.todo.end - self.todo.start
-    }
-
-    fn restart_measurement(&mut self, now: Instant) {
-        self.measured_since = now;
-        self.measured_bytes = 0;
-    }
-}
-
 /// Where to cut a request's range, to give the rest to a new request.
 struct RangeCut {
     request: usize,
     at: u64,
+}
+
+/// When some connections would finish together, and the bytes that a new one among them would bring.
+struct SharedFinish {
+    seconds: f64,
+    new_share: u64,
 }
 
 /// The ranges of one version of one file.
@@ -96,7 +81,10 @@ pub(crate) struct RangePlan {
     lookahead: u64,
     /// The rate of the last request that finished its range.
     finished_rate: f64,
+    /// What a request is expected to bring in a second while none has been measured.
+    expected_rate: f64,
     latency: Duration,
+    lowest_latency: Option<Duration>,
 }
 
 impl RangePlan {
@@ -121,7 +109,9 @@ impl RangePlan {
             segment: None,
             lookahead: u64::MAX,
             finished_rate: 0.0,
+            expected_rate: 0.0,
             latency: Duration::ZERO,
+            lowest_latency: None,
         }
     }
 
@@ -134,14 +124,21 @@ impl RangePlan {
         self.length - self.received
     }
 
-    /// How long a request typically waits for its reply.
-    pub(crate) fn latency(&self) -> Duration {
-        self.latency
+    /// The shortest wait for a reply so far, which a link that is full has not drawn out.
+    pub(crate) fn lowest_latency(&self) -> Duration {
+        self.lowest_latency.unwrap_or_default()
     }
 
     /// Notes how long a request waited for its reply.
     pub(crate) fn handle_latency(&mut self, waited: Duration) {
-        self.latency = if self.latency.is_zero() { waited } else { smoothed(self.latency, waited) };
+        self.lowest_latency = Some(self.lowest_latency.map_or(waited, |lowest| lowest.min(waited)));
+        let counted = waited.min(self.latency * LONGEST_WAIT_IN_LATENCIES);
+        self.latency = if self.latency.is_zero() { waited } else { smoothed(self.latency, counted) };
+    }
+
+    /// Notes how many bytes a second to expect of a request while none has been measured.
+    pub(crate) fn expect_rate(&mut self, rate: f64) {
+        self.expected_rate = rate;
     }
 
     /// Keeps a download on so many connections within [`LOOKAHEAD`] of its first missing byte.
@@ -188,44 +185,89 @@ impl RangePlan {
         rates.get(rates.len() / 2).copied()
     }
 
-    /// Where to cut the range that will finish last, if a new request would pay.
-    fn best_cut(&self) -> Option<RangeCut> {
-        let typical = self.median_rate().unwrap_or(self.finished_rate);
-        // A stalled request counts as bringing one byte a second.
-        let seconds_left = |request: &AssignedRange| request.left() as f64 / request.rate.unwrap_or(typical).max(1.0);
-        let (index, slowest) =
-            self.requests.iter().enumerate().max_by(|(_, a), (_, b)| seconds_left(a).total_cmp(&seconds_left(b)))?;
-        let kept = self.segment.unwrap_or(u64::MAX).min(slowest.left() / 2);
-        if kept < SMALLEST_SHARE || seconds_left(slowest) <= WORTH_CUTTING.at(self.latency).as_secs_f64() {
+    /// What to expect of a request that is sent now.
+    fn new_flow(&self) -> Flow {
+        let unmeasured = if self.finished_rate > 0.0 { self.finished_rate } else { self.expected_rate };
+        // Near the end, the few requests that are left may be the slow ones.
+        let typical = self.median_rate().map_or(unmeasured, |median| median.max(self.finished_rate));
+        Flow { starts_in: self.latency.as_secs_f64(), rate: typical.max(1.0), assigned: u64::MAX }
+    }
+
+    /// How `flows`, of which one is a new request's, would best share `bytes`.
+    fn plan_together(&self, flows: &[Flow], bytes: u64) -> SharedFinish {
+        let latency = self.latency.as_secs_f64();
+        let seconds = seconds_together(flows, bytes, latency);
+        SharedFinish { seconds, new_share: bytes.min(self.new_flow().bytes_within(seconds, latency).round() as u64) }
+    }
+
+    /// How many bytes a new request should take, so that it ends with all the others. `coming` has the latencies after
+    /// which further connections will receive.
+    fn share(&self, now: Instant, coming: impl Iterator<Item = u32>) -> u64 {
+        let mut coming = coming.peekable();
+        if self.requests.is_empty() && coming.peek().is_none() {
+            return u64::MAX;
+        }
+        let new = self.new_flow();
+        let running = self.requests.iter().map(|request| request.flow(now, new));
+        let later = coming.map(|latencies| Flow { starts_in: new.starts_in * f64::from(latencies), ..new });
+        let flows: Vec<Flow> = running.chain([new]).chain(later).collect();
+        self.plan_together(&flows, self.left()).new_share.max(SMALLEST_SHARE)
+    }
+
+    /// Where to cut the range that will finish last, if a new request for up to `share` bytes of its end would pay.
+    fn best_cut(&self, now: Instant, share: u64) -> Option<RangeCut> {
+        let new = self.new_flow();
+        let seconds_left = |request: &AssignedRange| request.flow(now, new).seconds_for(request.left());
+        let unfinished = self.requests.iter().enumerate().filter(|(_, request)| request.left() > 0);
+        let (index, slowest) = unfinished.max_by(|(_, a), (_, b)| seconds_left(a).total_cmp(&seconds_left(b)))?;
+
+        let SharedFinish { seconds: seconds_with_help, new_share: taken } =
+            self.plan_together(&[slowest.flow(now, new), new], slowest.left());
+        let least_gain = LEAST_GAIN.max(self.latency.mul_f64(LEAST_GAIN_IN_LATENCIES)).as_secs_f64();
+        let is_straggler = seconds_with_help < seconds_left(slowest) * SLOW_SHARE;
+        if seconds_left(slowest) - seconds_with_help < least_gain || (taken < SMALLEST_SHARE && !is_straggler) {
             return None;
         }
+        let kept = match self.segment {
+            Some(segment) => segment.min(slowest.left() - taken),
+            None => slowest.left() - taken.min(share),
+        };
         let rest = self.allowed(&(slowest.todo.start + kept..slowest.todo.end))?;
         Some(RangeCut { request: index, at: rest.start })
     }
 
     /// Whether another request would get a range.
-    pub(crate) fn has_work(&self) -> bool {
-        self.first_allowed_gap().is_some() || self.best_cut().is_some()
+    pub(crate) fn has_work(&self, now: Instant) -> bool {
+        self.first_allowed_gap().is_some() || self.best_cut(now, u64::MAX).is_some()
     }
 
-    /// Gives a new request the first gap, or else half of the range that will finish last.
-    pub(crate) fn assign(&mut self, now: Instant, id: RequestId) -> Option<Range<u64>> {
+    /// Gives a new request its share of the first gap, or else of the range that will finish last. `coming` has, for each
+    /// further connection that the file can count on, the latencies after which it will receive.
+    pub(crate) fn assign(
+        &mut self,
+        now: Instant,
+        id: RequestId,
+        coming: impl Iterator<Item = u32>,
+    ) -> Option<Range<u64>> {
+        let share = self.share(now, coming);
         // A request with more than two segments holds bytes that are needed before any gap's.
         let has_oversized_range =
             self.segment.is_some_and(|segment| self.requests.iter().any(|request| request.left() > 2 * segment));
         if (self.first_allowed_gap().is_none() || has_oversized_range)
-            && let Some(cut) = self.best_cut()
+            && let Some(cut) = self.best_cut(now, share)
         {
             let todo = &mut self.requests[cut.request].todo;
             let rest = cut.at..todo.end;
             todo.end = cut.at;
             self.add_gap(rest);
         }
-        let todo = self.first_allowed_gap()?;
+        let mut todo = self.first_allowed_gap()?;
+        if (todo.end - todo.start) as f64 > share as f64 * LARGEST_GAP_IN_SHARES {
+            todo.end = todo.start + share;
+        }
         self.shrink_gap(0, todo.end);
-        let range = todo.clone();
-        self.requests.push(AssignedRange { id, todo, reply: None, measured_since: now, measured_bytes: 0, rate: None });
-        Some(range)
+        self.requests.push(AssignedRange::new(now, id, todo.clone()));
+        Some(todo)
     }
 
     /// Takes away the start of a gap, up to `end`.
@@ -340,6 +382,10 @@ impl RangePlan {
             self.add_gap(request.todo);
             return false;
         }
+        // A request that others have relieved of its range was a slow one.
+        if request.reply.is_none_or(|reply| !reply.is_empty()) && self.finished_rate > 0.0 {
+            return true;
+        }
         let took = ((now - request.measured_since) + self.latency).max(SHORTEST_REQUEST);
         self.finished_rate = request.rate.unwrap_or(request.measured_bytes as f64 / took.as_secs_f64());
         true
@@ -363,18 +409,8 @@ impl RangePlan {
 
         let mut slow = Vec::new();
         for request in self.requests.iter_mut().filter(|request| request.left() > 0) {
-            let elapsed = now - request.measured_since;
-            let rate = request.measured_bytes as f64 / elapsed.as_secs_f64();
-            let has_reply = request.reply.is_some();
-            let needed = if has_reply { span } else { span * PATIENCE_FOR_HEAD };
-            if elapsed >= needed {
-                request.rate = Some(rate);
-                request.restart_measurement(now);
-                if rate < typical * SLOW_SHARE {
-                    slow.push(request.id);
-                }
-            } else if has_reply && elapsed >= FIRST_ESTIMATE_AFTER && request.rate.is_none_or(|known| rate > known) {
-                request.rate = Some(rate);
+            if request.measure(now, span).is_some_and(|rate| rate < typical * SLOW_SHARE) {
+                slow.push(request.id);
             }
         }
         if !slow.is_empty() && typical > median {
@@ -382,6 +418,14 @@ impl RangePlan {
             self.finished_rate /= 2.0;
         }
         slow
+    }
+
+    /// The requests that have nothing left to bring, though their replies have not come to their end.
+    pub(crate) fn relieved(&self) -> impl Iterator<Item = RequestId> {
+        let is_relieved = |request: &&AssignedRange| {
+            request.left() == 0 && request.reply.as_ref().is_none_or(|reply| !reply.is_empty())
+        };
+        self.requests.iter().filter(is_relieved).map(|request| request.id)
     }
 
     /// The requests beyond the `count` that are nearest the start of the file.

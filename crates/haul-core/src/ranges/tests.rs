@@ -1,5 +1,6 @@
 //! A plan driven by hand, and at random.
 
+use std::iter::empty;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -12,17 +13,17 @@ use crate::request::RequestId;
 const MIB: u64 = 1 << 20;
 
 #[test]
-fn a_new_request_takes_half_of_what_will_finish_last() {
+fn a_new_request_takes_so_much_of_what_will_finish_last_that_both_end_together() {
     let mut plan = RangePlan::new(100 * MIB, &[]);
     let now = Instant::now();
-    assert_eq!(plan.assign(now, RequestId(0)), Some(0..100 * MIB));
-    assert_eq!(plan.assign(now, RequestId(1)), Some(50 * MIB..100 * MIB));
+    assert_eq!(plan.assign(now, RequestId(0), empty()), Some(0..100 * MIB));
+    assert_eq!(plan.assign(now, RequestId(1), empty()), Some(50 * MIB..100 * MIB));
     plan.handle_reply(now, RequestId(0), 0..100 * MIB);
     plan.handle_reply(now, RequestId(1), 50 * MIB..100 * MIB);
-    plan.handle_bytes(RequestId(0), 4 << 20);
+    plan.handle_bytes(RequestId(0), 5 << 20);
     plan.handle_bytes(RequestId(1), 10 << 20);
     assert_eq!(plan.poll_slow(now + Duration::from_secs(1)), []);
-    assert_eq!(plan.assign(now, RequestId(2)), Some(27 * MIB..50 * MIB));
+    assert_eq!(plan.assign(now, RequestId(2), empty()), Some(20 * MIB..50 * MIB));
 }
 
 #[test]
@@ -31,9 +32,9 @@ fn the_requests_of_a_hashed_file_stay_together_if_that_saves_time() {
         let mut plan = RangePlan::new(mebibytes * MIB, &[]);
         let now = Instant::now();
         plan.handle_latency(Duration::from_millis(latency_in_millis));
-        plan.assign(now, RequestId(0));
+        plan.assign(now, RequestId(0), empty());
         plan.keep_near_hashing(4);
-        [1, 2, 3].map(|id| plan.assign(now, RequestId(id)).unwrap().start / MIB)
+        [1, 2, 3].map(|id| plan.assign(now, RequestId(id), empty()).unwrap().start / MIB)
     };
     assert_eq!(starts(2000, 1), [50, 100, 150]);
     assert_eq!(starts(2000, 100), [125, 250, 375]);
@@ -46,7 +47,7 @@ fn a_slow_request_is_found_out() {
     let now = Instant::now();
     let slow = RequestId(2);
     for id in (0..4).map(RequestId) {
-        let range = plan.assign(now, id).unwrap();
+        let range = plan.assign(now, id, empty()).unwrap();
         plan.handle_reply(now, id, range);
         plan.handle_bytes(id, if id == slow { 100 << 10 } else { 1 << 20 });
     }
@@ -59,7 +60,7 @@ fn a_reply_without_the_first_missing_byte_is_refused() {
     let mut plan = RangePlan::new(10, &[0..4, 8..10]);
     let now = Instant::now();
     let id = RequestId(0);
-    assert_eq!(plan.assign(now, id), Some(4..8));
+    assert_eq!(plan.assign(now, id, empty()), Some(4..8));
     assert!(!plan.handle_reply(now, id, 5..8));
     assert!(!plan.handle_reply(now, id, 0..4));
     assert!(plan.handle_reply(now, id, 2..10));
@@ -83,7 +84,7 @@ fn download_at_random(length: u64, layout: PlanLayout, seed: u64) -> Vec<Range<u
             PlanLayout::NearHashing => plan.keep_near_hashing(random.u32(1..=8)),
         }
         let wants_request = replies.len() < 8 && (replies.is_empty() || random.bool());
-        if wants_request && let Some(asked) = plan.assign(now, RequestId(next_id)) {
+        if wants_request && let Some(asked) = plan.assign(now, RequestId(next_id), empty()) {
             // The reply may start earlier and end earlier or later than asked.
             let holds = asked.start.saturating_sub(random.u64(..2) * MIB)..random.u64(asked.start + 1..=length);
             assert!(plan.handle_reply(now, RequestId(next_id), holds.clone()));

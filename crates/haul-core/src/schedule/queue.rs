@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::address::Host;
 use crate::feedback::HostFeedback;
-use crate::host::{HostLimit, HostOptions, HostPermit};
+use crate::host::{HostLimit, HostOptions, HostPermit, RequestPurpose};
 
 /// Among equally busy hosts, one stays first for this many requests, so that its connections stay in use. Chosen, not
 /// measured.
@@ -60,6 +60,11 @@ impl<T> HostQueue<T> {
         !self.ready.is_empty() || !self.extra.is_empty()
     }
 
+    /// What the request that comes next is for.
+    pub(super) fn next_purpose(&self) -> RequestPurpose {
+        if self.ready.is_empty() { RequestPurpose::Split } else { RequestPurpose::Item }
+    }
+
     /// Whether forgetting the host would lose no request and break no pause.
     pub(super) fn is_idle(&self, now: Instant) -> bool {
         let is_busy = self.has_work() || self.retries > 0 || self.limit.in_flight() > 0;
@@ -68,7 +73,7 @@ impl<T> HostQueue<T> {
 
     /// The rank that the host should have, if it could start a request now. `queue` is its own index.
     pub(super) fn current_rank(&self, queue: usize) -> Option<HostRank> {
-        let can_start = self.has_work() && self.wakes_at.is_none() && self.limit.has_room();
+        let can_start = self.has_work() && self.wakes_at.is_none() && self.limit.has_room(self.next_purpose());
         can_start.then(|| HostRank { in_flight: self.limit.in_flight(), round: self.round, queue })
     }
 

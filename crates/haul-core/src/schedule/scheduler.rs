@@ -120,7 +120,7 @@ impl<T> Scheduler<T> {
         let queue = &mut self.queues[id];
         queue.choose_end();
         queue.limit.handle_waiting(queue.ready.len() + queue.retries);
-        match queue.limit.poll_permit(now) {
+        match queue.limit.poll_permit(now, queue.next_purpose()) {
             Ok(host_permit) => {
                 let request = queue.pop()?;
                 self.in_flight += 1;

@@ -71,11 +71,16 @@ struct Granted {
 }
 
 impl Queues {
-    /// How often requests in flight are looked at for silence, slowness and a split. A short file's split waits for it.
+    /// How often requests in flight are looked at for silence, slowness and a split.
     pub(super) const TICK: Duration = Duration::from_millis(50);
 
     pub(super) fn next_wake(&self) -> Option<Instant> {
         self.scheduler.next_wake().into_iter().chain(self.tick_at).min()
+    }
+
+    /// Brings the next tick forward to `at`. [`Dispatcher::start_all`] must follow.
+    pub(super) fn tick_by(&mut self, at: Instant) {
+        self.tick_at = Some(self.tick_at.map_or(at, |planned| planned.min(at)));
     }
 
     pub(super) fn has_requests_in_flight(&self) -> bool {
@@ -179,6 +184,9 @@ impl Dispatcher {
 
     fn queue_requests(&self, transfer: &Arc<Transfer>, state: &mut TransferState) {
         let now = self.executor.now();
+        if let Some(at) = state.fetch.first_look_at(now) {
+            self.queues.lock().tick_by(at);
+        }
         while let Some(request) = state.fetch.poll_request(now, |host| self.queues.lock().scheduler.view_of(host)) {
             let priority = match request.priority() {
                 Priority::Normal if state.goes_first => Priority::Front,

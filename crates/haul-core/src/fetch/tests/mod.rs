@@ -14,6 +14,8 @@ use crate::version::Version;
 mod fallback;
 mod time_limits;
 mod waits;
+mod network;
+mod races;
 
 const OPTIONS: FetchOptions = FetchOptions {
     retries: 2,
