@@ -81,7 +81,7 @@ impl HttpClient {
         }
         let dialed = self.dial(address).await?;
         if dialed.version != Some(HttpVersion::Http2) {
-            return Ok(ReadyConnection::Http1(Http1Connection::open(dialed.socket, dialed.forward_proxy).await?));
+            return Ok(ReadyConnection::Http1(Http1Connection::new(dialed.socket, dialed.forward_proxy)));
         }
         let connection = Arc::new(Http2Connection::open(dialed.socket).await?);
         let slot = connection.first_slot(usage);

@@ -3,7 +3,6 @@
 mod api;
 mod client;
 mod http1;
-mod http10;
 mod http2;
 mod log;
 mod pool;
