@@ -121,6 +121,12 @@ impl SafeName {
     }
 }
 
+impl From<SafeName> for String {
+    fn from(name: SafeName) -> Self {
+        name.0
+    }
+}
+
 impl fmt::Display for SafeName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -94,6 +94,7 @@ mod progress;
 mod records;
 mod shared;
 pub mod sink;
+mod spill;
 mod transfer;
 mod write;
 
@@ -130,6 +131,7 @@ pub mod internals {
     pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;
+    pub use crate::spill::SpillMap;
 }
 
 /// Downloads one file to `path`, and returns its size.

@@ -69,7 +69,7 @@ pub(crate) fn read(kind: JobKind, source: &ListSource, input: Input, options: &O
         }
         JobKind::Download => {
             let items = haul_lists::read_items(source, input, options).map_err(unreadable)?;
-            let mut names = NameTable::new(NamingPolicy::default())?;
+            let mut names = NameTable::new(NamingPolicy::default());
             gather(&source.label, items.map(|item| Ok(download_row(names.add(item.map_err(unreadable)?)?))))
         }
     }

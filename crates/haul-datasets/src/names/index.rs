@@ -1,27 +1,17 @@
-//! The temporary database of the names that have been given out.
+//! The names that have been given out, in temporary files.
+
+use std::collections::BTreeMap;
+use std::io::{self, Result};
 
 use haul_core::name::SafeName;
 use haul_core::naming::{Candidate, ListedBy, NameHolder, NameIndex};
-use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use haul_engine::internals::SpillMap;
+use serde::{Deserialize, Serialize};
 
-use super::filter::NameFilter;
 use crate::item::{ItemResult, StoredItem};
 
-/// SQLite keeps 40 MiB of the database in memory, and the rest in a file that it has unlinked. `name` and `source` are
-/// written at random places, so they are kept narrow; `item` is only appended to.
-const SCHEMA: &str = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -40960;
-    CREATE TABLE item (id INTEGER PRIMARY KEY, name, url, checksum, source_key, mirrors, position, state, is_listed,
-                       has_new_urls);
-    CREATE TABLE name (folded, id, PRIMARY KEY (folded, id)) WITHOUT ROWID;
-    CREATE TABLE source (key_hash PRIMARY KEY, id) WITHOUT ROWID;
-    CREATE TABLE rejected (name, url, PRIMARY KEY (name, url)) WITHOUT ROWID;
-    CREATE TABLE superseded (position INTEGER PRIMARY KEY);
-    BEGIN";
-const BY_NAME: &str = "SELECT item.* FROM name JOIN item USING (id) WHERE folded = ?";
-const BY_SOURCE: &str = "SELECT item.* FROM source JOIN item USING (id) WHERE key_hash = ?";
-
 /// Where an earlier run stored an item.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ItemPosition {
     /// The number of its chunk.
     pub chunk: u64,
@@ -29,61 +19,47 @@ pub struct ItemPosition {
     pub line: u32,
 }
 
-impl ItemPosition {
-    fn pack(self) -> u64 {
-        (self.chunk << u32::BITS) | u64::from(self.line)
-    }
-
-    fn unpack(packed: u64) -> Self {
-        Self { chunk: packed >> u32::BITS, line: packed as u32 }
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum StoredState {
+    #[default]
+    Pending,
+    Done,
+    Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum StoredState {
-    Pending = 0,
-    Done = 1,
-    Failed = 2,
+/// What this run has made of an earlier run's item.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Fate {
+    #[default]
+    Unlisted,
+    Listed,
+    /// It has a second record, with the list's URLs.
+    ListedWithNewUrls,
+    /// A later item has replaced it.
+    Superseded,
 }
 
 /// An item that has a name.
 #[derive(Debug)]
 pub(super) struct IndexedItem {
-    id: i64,
     pub(super) name: String,
     pub(super) url: String,
+    pub(super) details: ItemDetails,
+    /// Whether this run's list has it.
+    pub(super) is_listed: bool,
+}
+
+/// What most new items lack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct ItemDetails {
     pub(super) checksum: Option<String>,
     pub(super) source_key: Option<String>,
     pub(super) mirrors: Vec<String>,
     /// `None` for an item that is new in this run.
     pub(super) position: Option<ItemPosition>,
     pub(super) state: StoredState,
-    /// Whether this run's list has it.
-    pub(super) is_listed: bool,
     /// Whether this run's list has it with other URLs than those stored, such as fresh signatures.
     pub(super) has_new_urls: bool,
-}
-
-impl IndexedItem {
-    fn from_row(row: &Row) -> Result<Self> {
-        let mirrors: Option<String> = row.get(5)?;
-        Ok(Self {
-            id: row.get(0)?,
-            name: row.get(1)?,
-            url: row.get(2)?,
-            checksum: row.get(3)?,
-            source_key: row.get(4)?,
-            mirrors: mirrors.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
-            position: row.get::<_, Option<u64>>(6)?.map(ItemPosition::unpack),
-            state: match row.get::<_, u8>(7)? {
-                0 => StoredState::Pending,
-                1 => StoredState::Done,
-                _ => StoredState::Failed,
-            },
-            is_listed: row.get(8)?,
-            has_new_urls: row.get(9)?,
-        })
-    }
 }
 
 impl NameHolder for IndexedItem {
@@ -96,64 +72,75 @@ impl NameHolder for IndexedItem {
     }
 
     fn checksum(&self) -> Option<&str> {
-        self.checksum.as_deref()
+        self.details.checksum.as_deref()
     }
 }
 
-/// Half of a BLAKE3 hash, which is enough that two keys never share one.
-fn key_hash(key: &str) -> [u8; 16] {
-    let mut hash = [0; 16];
-    blake3::Hasher::new().update(key.as_bytes()).finalize_xof().fill(&mut hash);
-    hash
-}
-
-fn mirrors_json(item: &StoredItem) -> Option<String> {
-    if item.mirrors.is_empty() { None } else { serde_json::to_string(&item.mirrors).ok() }
-}
-
+/// Each record has a name, a URL, and [`ItemDetails`] as JSON or else nothing.
+#[derive(Default)]
 pub(super) struct ItemIndex {
-    connection: Connection,
-    filter: NameFilter,
+    by_folded_name: SpillMap<3>,
+    by_source_key: SpillMap<3>,
+    rejected: SpillMap<0>,
+    /// By chunk and line. Lines past the end are unlisted.
+    fates: BTreeMap<u64, Vec<Fate>>,
+}
+
+/// A valid name has no line break.
+fn rejected_key(name: &str, url: &str) -> String {
+    format!("{name}\n{url}")
 }
 
 impl ItemIndex {
-    pub(super) fn new() -> Result<Self> {
-        let connection = Connection::open("")?;
-        connection.execute_batch(SCHEMA)?;
-        Ok(Self { connection, filter: NameFilter::new() })
-    }
-
-    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<()> {
-        self.connection.prepare_cached(sql)?.execute(values).map(drop)
-    }
-
     /// Adds an item of an earlier run, which has a `position`, or one of this run's list.
     pub(super) fn insert(&mut self, name: &SafeName, item: &StoredItem, position: Option<ItemPosition>) -> Result<()> {
-        let state = match item.result {
-            None => StoredState::Pending,
-            Some(ItemResult::Done(_)) => StoredState::Done,
-            Some(ItemResult::Failed { .. }) => StoredState::Failed,
+        let details = ItemDetails {
+            checksum: item.checksum.clone(),
+            source_key: item.source_key.clone(),
+            mirrors: item.mirrors.clone(),
+            position,
+            state: match item.result {
+                None => StoredState::Pending,
+                Some(ItemResult::Done(_)) => StoredState::Done,
+                Some(ItemResult::Failed { .. }) => StoredState::Failed,
+            },
+            has_new_urls: false,
         };
-        self.execute(
-            "INSERT INTO item VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-            params![
-                name.as_str(),
-                item.url,
-                item.checksum,
-                item.source_key,
-                mirrors_json(item),
-                position.map(ItemPosition::pack),
-                state as u8,
-                position.is_none(),
-            ],
-        )?;
-        let id = self.connection.last_insert_rowid();
-        self.filter.insert(&name.folded());
-        self.execute("INSERT INTO name VALUES (?, ?)", params![name.folded(), id])?;
-        if let Some(key) = &item.source_key {
-            self.execute("REPLACE INTO source VALUES (?, ?)", params![key_hash(key), id])?;
+        self.insert_record(name, &item.url, &details)
+    }
+
+    fn insert_record(&mut self, name: &SafeName, url: &str, details: &ItemDetails) -> Result<()> {
+        let json = if *details == ItemDetails::default() { String::new() } else { serde_json::to_string(details)? };
+        let fields = [name.as_str(), url, &json];
+        self.by_folded_name.insert(&name.folded(), fields)?;
+        details.source_key.as_ref().map_or(Ok(()), |key| self.by_source_key.insert(key, fields))
+    }
+
+    /// The items of those `records` that still hold.
+    fn current(&self, records: Vec<[String; 3]>) -> Result<Vec<IndexedItem>> {
+        let mut items = Vec::new();
+        for [name, url, json] in records {
+            let details = if json.is_empty() { ItemDetails::default() } else { serde_json::from_str(&json)? };
+            let is_listed = match details.position.map_or(Fate::Listed, |position| self.fate(position)) {
+                Fate::Unlisted => false,
+                Fate::Listed => true,
+                Fate::ListedWithNewUrls if details.has_new_urls => true,
+                Fate::ListedWithNewUrls | Fate::Superseded => continue,
+            };
+            items.push(IndexedItem { name, url, details, is_listed });
         }
-        Ok(())
+        Ok(items)
+    }
+
+    fn fate(&self, position: ItemPosition) -> Fate {
+        self.fates.get(&position.chunk).and_then(|lines| lines.get(position.line as usize)).copied().unwrap_or_default()
+    }
+
+    fn set_fate(&mut self, holder: &IndexedItem, fate: Fate) {
+        let Some(ItemPosition { chunk, line }) = holder.details.position else { return };
+        let lines = self.fates.entry(chunk).or_default();
+        lines.resize(lines.len().max(line as usize + 1), Fate::Unlisted);
+        lines[line as usize] = fate;
     }
 
     /// The item that has exactly this name.
@@ -162,54 +149,44 @@ impl ItemIndex {
     }
 
     /// Notes that this run's list has an earlier run's item, with the URLs of `row`.
-    pub(super) fn relist(&self, holder: &IndexedItem, row: &StoredItem) -> Result<()> {
-        if holder.url == row.url && holder.mirrors == row.mirrors {
-            return self.execute("UPDATE item SET is_listed = 1 WHERE id = ?", [holder.id]);
+    pub(super) fn relist(&mut self, holder: &IndexedItem, row: &StoredItem) -> Result<()> {
+        if holder.url == row.url && holder.details.mirrors == row.mirrors {
+            self.set_fate(holder, Fate::Listed);
+            return Ok(());
         }
-        let sql = "UPDATE item SET is_listed = 1, has_new_urls = 1, url = ?, mirrors = ? WHERE id = ?";
-        self.execute(sql, params![row.url, mirrors_json(row), holder.id])
+        self.set_fate(holder, Fate::ListedWithNewUrls);
+        let name = SafeName::from_list(&holder.name).map_err(|cause| io::Error::other(cause.to_string()))?;
+        let details = ItemDetails { mirrors: row.mirrors.clone(), has_new_urls: true, ..holder.details.clone() };
+        self.insert_record(&name, &row.url, &details)
     }
 
-    /// Frees the name of an item that a later one replaces, and remembers where it is stored.
-    pub(super) fn supersede(&self, name: &SafeName, holder: &IndexedItem) -> Result<()> {
-        self.execute("DELETE FROM name WHERE folded = ? AND id = ?", params![name.folded(), holder.id])?;
-        if let Some(key) = &holder.source_key {
-            self.execute("DELETE FROM source WHERE key_hash = ? AND id = ?", params![key_hash(key), holder.id])?;
-        }
-        if let Some(position) = holder.position {
-            self.execute("REPLACE INTO superseded VALUES (?)", [position.pack()])?;
-        }
-        Ok(())
+    /// Frees the name of an earlier run's item that a later one replaces.
+    pub(super) fn supersede(&mut self, holder: &IndexedItem) {
+        self.set_fate(holder, Fate::Superseded);
     }
 
     /// The lines of the superseded items in a chunk, in order.
-    pub(super) fn superseded_lines(&self, chunk: u64) -> Result<Vec<u32>> {
-        let bounds = [0, u32::MAX].map(|line| ItemPosition { chunk, line }.pack());
-        let sql = "SELECT position FROM superseded WHERE position BETWEEN ? AND ? ORDER BY position";
-        self.connection
-            .prepare_cached(sql)?
-            .query_map(bounds, |row| Ok(ItemPosition::unpack(row.get(0)?).line))?
-            .collect()
+    pub(super) fn superseded_lines(&self, chunk: u64) -> Vec<u32> {
+        let fates = self.fates.get(&chunk).into_iter().flatten();
+        (0..).zip(fates).filter(|&(_, &fate)| fate == Fate::Superseded).map(|(line, _)| line).collect()
     }
 
-    pub(super) fn insert_rejected(&self, item: &StoredItem) -> Result<()> {
-        self.execute("REPLACE INTO rejected VALUES (?, ?)", [&item.name, &item.url])
+    pub(super) fn insert_rejected(&mut self, item: &StoredItem) -> Result<()> {
+        let key = rejected_key(&item.name, &item.url);
+        if self.rejected.get(&key)?.is_empty() { self.rejected.insert(&key, []) } else { Ok(()) }
     }
 }
 
 impl NameIndex for ItemIndex {
     type Holder = IndexedItem;
-    type Error = rusqlite::Error;
+    type Error = io::Error;
 
     fn holders(&self, name: &SafeName) -> Result<Vec<IndexedItem>> {
-        if !self.filter.may_contain(&name.folded()) {
-            return Ok(Vec::new());
-        }
-        self.connection.prepare_cached(BY_NAME)?.query_map([name.folded()], IndexedItem::from_row)?.collect()
+        self.current(self.by_folded_name.get(&name.folded())?)
     }
 
     fn holder_of_source(&self, key: &str) -> Result<Option<IndexedItem>> {
-        self.connection.prepare_cached(BY_SOURCE)?.query_row([key_hash(key)], IndexedItem::from_row).optional()
+        Ok(self.current(self.by_source_key.get(key)?)?.pop())
     }
 
     fn listed_by(&self, holder: &IndexedItem) -> ListedBy {
@@ -217,11 +194,10 @@ impl NameIndex for ItemIndex {
     }
 
     fn has_file(&self, holder: &IndexedItem) -> bool {
-        holder.state != StoredState::Failed
+        holder.details.state != StoredState::Failed
     }
 
     fn was_rejected(&self, row: Candidate<'_>) -> Result<bool> {
-        let sql = "SELECT 1 FROM rejected WHERE name = ? AND url = ?";
-        self.connection.prepare_cached(sql)?.exists([row.checked.name.as_str(), row.url])
+        Ok(!self.rejected.get(&rejected_key(row.checked.name.as_str(), row.url))?.is_empty())
     }
 }

@@ -1,7 +1,6 @@
 //! Names each row of a list before the list is cut into chunks, since no job sees more than its own chunk.
 
 mod credentials;
-mod filter;
 mod index;
 mod table;
 

@@ -1,6 +1,7 @@
 //! Applies the rules of [`haul_core::naming`] to a list, and decides what becomes of the items of earlier runs.
 
 use std::collections::BTreeSet;
+use std::io;
 
 use haul_core::address::Address;
 use haul_core::name::SafeName;
@@ -89,9 +90,9 @@ fn implied_source_key(item: &StoredItem, name: &SafeName) -> Option<String> {
 
 impl NameTable {
     /// An empty table.
-    pub fn new(policy: NamingPolicy) -> Result<Self> {
-        let index = ItemIndex::new().map_err(Error::temporary_file)?;
-        Ok(Self { index, policy, relisted_chunks: BTreeSet::new(), has_replaced: false, has_stripped: false })
+    pub fn new(policy: NamingPolicy) -> Self {
+        let index = ItemIndex::default();
+        Self { index, policy, relisted_chunks: BTreeSet::new(), has_replaced: false, has_stripped: false }
     }
 
     /// Takes up an item of an earlier run. Items must come in the order in which they were stored.
@@ -99,19 +100,19 @@ impl NameTable {
         self.restore_in_index(item, position).map_err(Error::temporary_file)
     }
 
-    fn restore_in_index(&mut self, mut item: StoredItem, position: ItemPosition) -> rusqlite::Result<()> {
+    fn restore_in_index(&mut self, mut item: StoredItem, position: ItemPosition) -> io::Result<()> {
         let Ok(name) = SafeName::from_list(&item.name) else { return Ok(()) };
         // An item is stored twice if the run that retried it died before it had taken it out of its old report.
         if let Some(former) = self.index.find(&name)? {
-            self.index.supersede(&name, &former)?;
+            self.index.supersede(&former);
         }
         if let Some(Ok(listed_name)) = item.listed_name.as_deref().map(SafeName::from_list)
             && let Some(former) = self.index.find(&listed_name)?
-            && former.state == StoredState::Failed
-            && former.position.is_some_and(|former| former.chunk != position.chunk)
+            && former.details.state == StoredState::Failed
+            && former.details.position.is_some_and(|former| former.chunk != position.chunk)
             && naming::source_key(&former.url) == naming::source_key(&item.url)
         {
-            self.index.supersede(&listed_name, &former)?;
+            self.index.supersede(&former);
         }
         if item.source_key.is_none() {
             item.source_key = implied_source_key(&item, &name);
@@ -143,7 +144,7 @@ impl NameTable {
         }
     }
 
-    fn place(&mut self, mut row: StoredItem, checked: CheckedRow) -> rusqlite::Result<NamedRow> {
+    fn place(&mut self, mut row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
         let candidate = Candidate { checked: &checked, url: &row.url, checksum: row.checksum.as_deref() };
         match naming::place_row(&self.index, candidate)? {
             Placement::New { name, source_key } => {
@@ -154,45 +155,42 @@ impl NameTable {
                 debug!(name = holder.name, "skipping a row that repeats an earlier one");
                 Ok(NamedRow::Repeated(StoredItem { name: holder.name, ..row }))
             }
-            Placement::Known(holder) if row.checksum.is_none() || row.checksum == holder.checksum => {
-                if holder.state == StoredState::Failed && self.policy.retries_failed {
+            Placement::Known(holder) if row.checksum.is_none() || row.checksum == holder.details.checksum => {
+                if holder.details.state == StoredState::Failed && self.policy.retries_failed {
                     debug!(name = holder.name, "retrying an item that failed in an earlier run");
                     return self.replace(&holder, row, checked);
                 }
-                debug!(name = holder.name, state = ?holder.state, "an earlier run has this item");
+                debug!(name = holder.name, state = ?holder.details.state, "an earlier run has this item");
                 self.index.relist(&holder, &row)?;
-                self.relisted_chunks.extend(holder.position.map(|position| position.chunk));
+                self.relisted_chunks.extend(holder.details.position.map(|position| position.chunk));
                 Ok(NamedRow::Known(StoredItem { name: holder.name, ..row }))
             }
-            Placement::Known(holder) | Placement::NewUrl(holder) => match (holder.state, self.policy.replace_done) {
-                (StoredState::Failed, _) | (StoredState::Done, ReplaceDone::Allowed) => {
-                    debug!(name = holder.name, "a row with another URL or checksum replaces an earlier run's item");
-                    self.replace(&holder, row, checked)
+            Placement::Known(holder) | Placement::NewUrl(holder) => {
+                match (holder.details.state, self.policy.replace_done) {
+                    (StoredState::Failed, _) | (StoredState::Done, ReplaceDone::Allowed) => {
+                        debug!(name = holder.name, "a row with another URL or checksum replaces an earlier run's item");
+                        self.replace(&holder, row, checked)
+                    }
+                    (StoredState::Done, _) => Ok(reject(row, Cause::new(CauseKind::Exists, SAVED_OTHERWISE))),
+                    (StoredState::Pending, _) => Ok(reject(row, Cause::new(CauseKind::Exists, PENDING_OTHERWISE))),
                 }
-                (StoredState::Done, _) => Ok(reject(row, Cause::new(CauseKind::Exists, SAVED_OTHERWISE))),
-                (StoredState::Pending, _) => Ok(reject(row, Cause::new(CauseKind::Exists, PENDING_OTHERWISE))),
-            },
+            }
             Placement::Rejected(cause) => Ok(reject(row, cause)),
         }
     }
 
     /// Gives `row` the name of an earlier run's item.
-    fn replace(&mut self, old: &IndexedItem, mut row: StoredItem, checked: CheckedRow) -> rusqlite::Result<NamedRow> {
+    fn replace(&mut self, old: &IndexedItem, mut row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
         let name = SafeName::from_list(&old.name).unwrap_or_else(|_| checked.name.clone());
-        self.index.supersede(&name, old)?;
+        self.index.supersede(old);
         self.has_replaced = true;
         if naming::source_key(&old.url) == naming::source_key(&row.url) {
-            row.source_key = old.source_key.clone();
+            row.source_key = old.details.source_key.clone();
         }
         self.insert_new(&name, row, checked)
     }
 
-    fn insert_new(
-        &mut self,
-        name: &SafeName,
-        mut row: StoredItem,
-        mut checked: CheckedRow,
-    ) -> rusqlite::Result<NamedRow> {
+    fn insert_new(&mut self, name: &SafeName, mut row: StoredItem, mut checked: CheckedRow) -> io::Result<NamedRow> {
         row.name = name.as_str().into();
         row.is_derived = checked.is_derived && self.policy.derived_name == DerivedName::FileName;
         self.index.insert(name, &row, None)?;
@@ -212,14 +210,14 @@ impl NameTable {
     pub fn renew(&self, item: &mut StoredItem) -> Result<Relisted> {
         let Ok(name) = SafeName::from_list(&item.name) else { return Ok(Relisted::No) };
         let holder = self.index.find(&name).map_err(Error::temporary_file)?;
-        let Some(holder) = holder.filter(|holder| holder.is_listed && holder.position.is_some()) else {
+        let Some(holder) = holder.filter(|holder| holder.is_listed && holder.details.position.is_some()) else {
             return Ok(Relisted::No);
         };
-        if !holder.has_new_urls {
+        if !holder.details.has_new_urls {
             return Ok(Relisted::Unchanged);
         }
         item.url = holder.url;
-        item.mirrors = holder.mirrors;
+        item.mirrors = holder.details.mirrors;
         Ok(Relisted::WithNewUrls)
     }
 
@@ -229,8 +227,8 @@ impl NameTable {
     }
 
     /// The lines of a chunk whose items have been replaced by later ones, in order.
-    pub fn superseded_lines(&self, chunk: u64) -> Result<Vec<u32>> {
-        self.index.superseded_lines(chunk).map_err(Error::temporary_file)
+    pub fn superseded_lines(&self, chunk: u64) -> Vec<u32> {
+        self.index.superseded_lines(chunk)
     }
 
     /// Whether any row so far has replaced an earlier run's item, and so may find a file under its name.
@@ -261,7 +259,7 @@ mod tests {
     };
 
     fn table_after(earlier: &[StoredItem]) -> NameTable {
-        let mut table = NameTable::new(POLICY).unwrap();
+        let mut table = NameTable::new(POLICY);
         for (chunk, item) in (0..).zip(earlier) {
             table.restore(item.clone(), ItemPosition { chunk, line: 0 }).unwrap();
         }
@@ -319,7 +317,7 @@ mod tests {
         retried.set_final_name("paper.pdf");
 
         let mut table = table_after(&[failed, retried]);
-        assert_eq!(table.superseded_lines(0).unwrap(), [0]);
+        assert_eq!(table.superseded_lines(0), [0]);
         assert_known(&mut table, url, "paper.pdf");
     }
 

@@ -117,7 +117,7 @@ impl Coordinator {
             sink_options: job.sink_options.clone(),
             ledger: parts.ledger,
             is_ledger_lost: false,
-            intake: Intake::new(Some(job.sink.clone()), job.policy),
+            intake: Intake::new(job.sink.clone(), job.policy),
             rows: PendingRows {
                 inbox: parts.inbox,
                 inbox_due: None,

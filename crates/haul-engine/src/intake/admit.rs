@@ -55,8 +55,7 @@ impl ListState {
 }
 
 pub(crate) struct Intake {
-    /// `None` in a dry run, which takes the destination for empty.
-    sink: Option<Arc<dyn Sink>>,
+    sink: Arc<dyn Sink>,
     policy: ExistingPolicy,
     /// The items that this run has met.
     seen: RowSet,
@@ -136,7 +135,7 @@ fn take_over(
 }
 
 impl Intake {
-    pub(crate) fn new(sink: Option<Arc<dyn Sink>>, policy: ExistingPolicy) -> Self {
+    pub(crate) fn new(sink: Arc<dyn Sink>, policy: ExistingPolicy) -> Self {
         Self { sink, policy, seen: RowSet::default(), lists: BTreeMap::new(), read_ahead: ReadAhead::default() }
     }
 
@@ -296,7 +295,7 @@ impl Intake {
 
     /// What is under the name of an earlier run's item. Only a folder has such items, and it is cheap to inspect.
     fn existing(&self, name: &str) -> Existing {
-        self.sink.as_ref().and_then(|sink| sink.inspect(name, None).ok()).unwrap_or(Existing::Nothing)
+        self.sink.inspect(name, None).unwrap_or(Existing::Nothing)
     }
 
     /// Whether an item is done and its file still there. One that was touched is not trusted to have its checksum.
@@ -314,9 +313,11 @@ impl Intake {
 
     /// Whether the file under an item's name was put there by a run that died before it could record that.
     fn is_unrecorded(&self, item: &LedgerItem) -> bool {
-        let Some(sink) = &self.sink else { return false };
         let Ok(download) = Download::of_item(item) else { return false };
-        matches!(sink.inspect(&item.name, Some(&download.source())), Ok(Existing::Own(_) | Existing::OtherSource(_)))
+        matches!(
+            self.sink.inspect(&item.name, Some(&download.source())),
+            Ok(Existing::Own(_) | Existing::OtherSource(_))
+        )
     }
 
     /// Whether an item holds a name that nobody is using.

@@ -157,7 +157,7 @@ impl JobBuilder {
     /// Tries items out in place of starting the job.
     pub fn dry_run(self) -> Result<DryRun, Error> {
         self.0.access()?;
-        DryRun::new(self.0.settings.derived_name)
+        Ok(DryRun::new(self.0.settings.derived_name))
     }
 
     /// The name under which [`dry_run`](Self::dry_run) was first released.

@@ -1,6 +1,6 @@
 //! One run's connection to its ledger, and the transactions in which its changes gather.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, Params, Result};
 
 use super::item::{ItemState, LedgerItem};
+use super::key_filter::KeyFilter;
 use super::schema;
 use super::state_folder::{RunResult, StateFolder};
 use crate::error::Error;
@@ -40,6 +41,9 @@ pub(crate) struct Ledger {
     began: Option<Instant>,
     /// Goes up whenever items that were read earlier may be out of date.
     pub(super) generation: Cell<u64>,
+    pub(super) keys: RefCell<KeyFilter>,
+    /// SQLite's `data_version` when the last transaction began. It changes when another connection commits.
+    data_version: Option<i64>,
 }
 
 impl Ledger {
@@ -62,7 +66,15 @@ impl Ledger {
         connection.execute_batch(&format!("PRAGMA cache_size = -{CACHE_KIB}; {TEMPORARY_TABLES}"))?;
         // `begin` waits for other runs without blocking its thread.
         connection.busy_handler(None)?;
-        Ok(Self { connection, state, other_runs: Vec::new(), began: None, generation: Cell::new(0) })
+        Ok(Self {
+            connection,
+            state,
+            other_runs: Vec::new(),
+            began: None,
+            generation: Cell::new(0),
+            keys: KeyFilter::new().into(),
+            data_version: None,
+        })
     }
 
     /// This run's number.
@@ -105,8 +117,23 @@ impl Ledger {
             executor.sleep_until(executor.now() + schema::BUSY_RETRY).await;
         }
         self.began = Some(executor.now());
-        self.generation.update(|generation| generation + 1);
         self.other_runs = self.state.as_ref().map(StateFolder::other_runs).unwrap_or_default();
+        self.notice_other_writers()
+    }
+
+    /// Stops relying on what is in memory if anybody else has written to the ledger.
+    fn notice_other_writers(&mut self) -> Result<()> {
+        let number = |sql| self.connection.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0));
+        let version = number("PRAGMA data_version")?;
+        let has_foreign_items = match self.data_version {
+            Some(before) => before != version,
+            None => number("SELECT EXISTS (SELECT 1 FROM item)")? == 1,
+        };
+        self.data_version = Some(version);
+        self.generation.update(|generation| generation + 1);
+        if has_foreign_items {
+            self.keys.get_mut().give_up();
+        }
         Ok(())
     }
 

@@ -32,10 +32,17 @@ impl Ledger {
 
     /// The items that have `name`, in any letter case.
     pub(crate) fn holders(&self, name: &SafeName) -> Result<Vec<LedgerItem>> {
-        self.items(select_items!("WHERE fold = ?"), [name.folded()])
+        let folded = name.folded();
+        if !self.keys.borrow().may_contain(&folded) {
+            return Ok(Vec::new());
+        }
+        self.items(select_items!("WHERE fold = ?"), [folded])
     }
 
     pub(crate) fn holder_of_source(&self, key: &str) -> Result<Option<LedgerItem>> {
+        if !self.keys.borrow().may_contain(key) {
+            return Ok(None);
+        }
         self.connection.prepare_cached(select_items!("WHERE source = ?"))?.query_row([key], LedgerItem::read).optional()
     }
 
@@ -48,6 +55,7 @@ impl Ledger {
     pub(crate) fn insert(&self, item: &mut LedgerItem, name: &SafeName, source_key: Option<&str>) -> Result<()> {
         let ListRow { url, checksum, details, list, line } = &item.listed;
         item.run = self.run();
+        self.note_keys(name, source_key);
         self.execute(
             "INSERT INTO item (name, fold, is_derived, source, url, checksum, details, list, line, run, state)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
@@ -68,6 +76,14 @@ impl Ledger {
         Ok(())
     }
 
+    fn note_keys(&self, name: &SafeName, source_key: Option<&str>) {
+        let mut keys = self.keys.borrow_mut();
+        keys.insert(&name.folded());
+        if let Some(key) = source_key {
+            keys.insert(key);
+        }
+    }
+
     /// Stores what a list now says about an item.
     pub(crate) fn update_listed(&self, row: RowId, listed: &ListRow) -> Result<()> {
         let ListRow { url, checksum, details, list, line } = listed;
@@ -86,6 +102,7 @@ impl Ledger {
 
     /// Gives an item another name. From now on it is found by `source_key`, unless it has one already.
     pub(crate) fn rename(&self, row: RowId, name: &SafeName, source_key: &str) -> Result<()> {
+        self.note_keys(name, Some(source_key));
         let sql = "UPDATE item SET name = ?, fold = ?, source = coalesce(source, ?) WHERE id = ?";
         self.execute(sql, params![name.as_str(), name.folded(), source_key, row])
     }

@@ -7,6 +7,7 @@ mod connection;
 mod held;
 mod item;
 mod items;
+mod key_filter;
 mod lists;
 mod lock;
 mod reader;

@@ -1,20 +1,23 @@
-//! What a job would do, worked out by its own rules on a temporary ledger.
+//! What a job would do, worked out by its own rules of naming.
 
+use std::io;
+
+use haul_core::address::redact;
+use haul_core::cause::Cause;
+use haul_core::checksum::Checksum;
 use haul_core::item::Item;
-use haul_core::naming::DerivedName;
+use haul_core::name::SafeName;
+use haul_core::naming::{Candidate, CheckedRow, DerivedName, ListedBy, NameHolder, NameIndex, Placement, place_row};
 
 use crate::error::Error;
 use crate::event::Failure;
-use crate::existing::{ExistingPolicy, Purpose};
-use crate::intake::admit::{Admission, Intake};
-use crate::intake::row::IncomingRow;
+use crate::intake::row::check_item;
 use crate::item_id::ItemId;
-use crate::ledger::Ledger;
+use crate::spill::SpillMap;
 
 /// Tells what a job in an empty folder would do with each item, without a request.
 pub struct DryRun {
-    ledger: Ledger,
-    intake: Intake,
+    names: GivenNames,
     derived_name: DerivedName,
     items: u64,
 }
@@ -31,25 +34,106 @@ pub enum Prediction {
     Failed(Failure),
 }
 
+/// The names given out so far. Each record is a [`NamedItem`].
+#[derive(Default)]
+struct GivenNames {
+    by_folded_name: SpillMap<3>,
+    by_source_key: SpillMap<3>,
+}
+
+struct NamedItem {
+    name: String,
+    url: String,
+    /// Empty if there is none.
+    checksum: String,
+}
+
+impl From<[String; 3]> for NamedItem {
+    fn from([name, url, checksum]: [String; 3]) -> Self {
+        Self { name, url, checksum }
+    }
+}
+
+impl NameHolder for NamedItem {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn url(&self) -> &str {
+        &self.url
+    }
+
+    fn checksum(&self) -> Option<&str> {
+        Some(self.checksum.as_str()).filter(|checksum| !checksum.is_empty())
+    }
+}
+
+impl GivenNames {
+    fn insert(&mut self, name: &SafeName, source_key: Option<&str>, row: Candidate<'_>) -> io::Result<()> {
+        let fields = [name.as_str(), row.url, row.checksum.unwrap_or_default()];
+        self.by_folded_name.insert(&name.folded(), fields)?;
+        source_key.map_or(Ok(()), |key| self.by_source_key.insert(key, fields))
+    }
+}
+
+impl NameIndex for GivenNames {
+    type Holder = NamedItem;
+    type Error = io::Error;
+
+    fn holders(&self, name: &SafeName) -> io::Result<Vec<NamedItem>> {
+        Ok(self.by_folded_name.get(&name.folded())?.into_iter().map(NamedItem::from).collect())
+    }
+
+    fn holder_of_source(&self, key: &str) -> io::Result<Option<NamedItem>> {
+        Ok(self.by_source_key.get(key)?.into_iter().next().map(NamedItem::from))
+    }
+
+    fn listed_by(&self, _: &NamedItem) -> ListedBy {
+        ListedBy::ThisRun
+    }
+
+    fn has_file(&self, _: &NamedItem) -> bool {
+        false
+    }
+
+    fn was_rejected(&self, _: Candidate<'_>) -> io::Result<bool> {
+        Ok(false)
+    }
+}
+
+fn failed(id: ItemId, item: Item, cause: Cause) -> Prediction {
+    let name = item.name.filter(|name| !name.is_empty());
+    Prediction::Failed(Failure { id, place: item.place, url: redact(&item.url), name, cause, earlier_file: None })
+}
+
 impl DryRun {
-    pub(crate) fn new(derived_name: DerivedName) -> Result<Self, Error> {
-        let intake =
-            Intake::new(None, ExistingPolicy { purpose: Purpose::Fetch, overwrite: false, trusts_length: false });
-        Ok(Self { ledger: Ledger::temporary()?, intake, derived_name, items: 0 })
+    pub(crate) fn new(derived_name: DerivedName) -> Self {
+        Self { names: GivenNames::default(), derived_name, items: 0 }
     }
 
     /// Takes the next item.
-    pub fn take(&mut self, mut item: Item) -> Result<Prediction, Error> {
-        // The other columns decide nothing, so they stay out of the ledger.
-        let columns = std::mem::take(&mut item.columns);
-        let row = IncomingRow::new(ItemId::new(self.items), item.clone(), self.derived_name);
-        item.columns = columns;
+    pub fn take(&mut self, item: Item) -> Result<Prediction, Error> {
+        let id = ItemId::new(self.items);
         self.items += 1;
-        match self.intake.admit(&self.ledger, row).map_err(|error| self.ledger.fail(&error))? {
-            Admission::Pending(stored, _) => Ok(Prediction::Fetched(item.named(stored.name))),
-            Admission::Repeated(_) => Ok(Prediction::Repeated),
-            Admission::Rejected(failure) => Ok(Prediction::Failed(failure)),
-            Admission::Kept(_) | Admission::WithOtherRun(_) => unreachable!("a temporary ledger has no other runs"),
+        match check_item(&item, self.derived_name) {
+            Ok(checked) => {
+                self.place(id, item, &checked).map_err(|error| Error::disk("write to", std::env::temp_dir())(error))
+            }
+            Err(cause) => Ok(failed(id, item, cause)),
         }
+    }
+
+    fn place(&mut self, id: ItemId, item: Item, checked: &CheckedRow) -> io::Result<Prediction> {
+        let checksum = item.checksum.as_ref().map(Checksum::to_string);
+        let row = Candidate { checked, url: &item.url, checksum: checksum.as_deref() };
+        Ok(match place_row(&self.names, row)? {
+            Placement::New { name, source_key } => {
+                self.names.insert(&name, source_key.as_deref(), row)?;
+                Prediction::Fetched(item.named(name))
+            }
+            Placement::Repeat(_) => Prediction::Repeated,
+            Placement::Rejected(cause) => failed(id, item, cause),
+            Placement::Known(_) | Placement::NewUrl(_) => unreachable!("a dry run has no other runs"),
+        })
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
             retries_failed: list.retry_failed,
             // A sample cannot be taken out of its shard.
             replace_done: if list.layout == Layout::Shards { ReplaceDone::Never } else { replace_done },
-        })?;
+        });
         // Lists from a pipe share a label, so each adds its reports to those before it.
         let earlier_indexes = earlier_chunks.keys().filter_map(|id| id.rejected_index(&list.label));
         let last_kept_index = earlier_indexes.max().filter(|_| is_piped_list(&list.label));
@@ -323,7 +323,7 @@ impl<'a> Planner<'a> {
     fn remove_superseded(&mut self) -> Result<()> {
         for (id, files) in &self.earlier_chunks {
             let (Some(number), Some(_)) = (id.number(), files.report) else { continue };
-            let lines = self.names.superseded_lines(number)?;
+            let lines = self.names.superseded_lines(number);
             if lines.is_empty() {
                 continue;
             }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use haul_core::text::excerpt;
 use haul_engine::{JobBuilder, Prospect};
 use haul_lists::Items;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::exit::ExitStatus;
 use crate::show::{self, Reporter, count, say};
@@ -14,24 +14,31 @@ use crate::show::{self, Reporter, count, say};
 /// This many lines are flushed one by one, so that a slow pipe's rows show as they come. The rest of a long list is
 /// written in blocks. Chosen, not measured.
 const UNBUFFERED_LINES: u64 = 1000;
+/// Large enough that writing costs little beside the rest.
+const OUTPUT_BLOCK: usize = 64 << 10;
+
+#[derive(Serialize)]
+struct PlannedLine {
+    name: Option<String>,
+    url: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mirrors: Vec<String>,
+}
 
 /// Prints what `job` would do with each item.
 pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<ExitStatus> {
     let mut plan = job.rehearse()?;
-    let mut output = BufWriter::new(std::io::stdout().lock());
+    let mut output = BufWriter::with_capacity(OUTPUT_BLOCK, std::io::stdout().lock());
     let mut to_fetch = 0;
     let mut failed = 0;
     let mut repeated = 0;
     for item in items {
         match plan.take(item?)? {
             Prospect::Fetched(item) => {
-                let mut line = json!({"name": item.name, "url": item.url});
-                if let Some(checksum) = item.checksum {
-                    line["checksum"] = checksum.to_string().into();
-                }
-                if !item.mirrors.is_empty() {
-                    line["mirrors"] = item.mirrors.into();
-                }
+                let checksum = item.checksum.map(|checksum| checksum.to_string());
+                let line = PlannedLine { name: item.name, url: item.url, checksum, mirrors: item.mirrors };
                 output.write_all(show::json::line(&line).as_bytes())?;
                 to_fetch += 1;
                 if to_fetch < UNBUFFERED_LINES {

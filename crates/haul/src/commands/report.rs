@@ -32,7 +32,7 @@ pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
         ReportFormat::Csv => write_csv(chosen()?, chosen()?, &mut output)?,
         ReportFormat::Jsonl => {
             for record in chosen()? {
-                output.write_all(json::line(&fields(record?).into()).as_bytes())?;
+                output.write_all(json::line(&fields(record?)).as_bytes())?;
             }
         }
         ReportFormat::Sha256sums if flags.failed => bail!("an item that failed has no file to sum; leave out --failed"),

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use haul_engine::Progress;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::failures::FailedItem;
@@ -18,8 +19,8 @@ pub(super) enum JsonLines {
 }
 
 /// JSON with nothing in it that a terminal would act on. serde_json escapes only the controls of ASCII.
-pub(crate) fn line(value: &Value) -> String {
-    let mut line = value.to_string();
+pub(crate) fn line(value: &impl Serialize) -> String {
+    let mut line = serde_json::to_string(value).expect("a line is text and numbers");
     if !line.is_ascii() || line.contains('\u{7f}') {
         let escape =
             |c: char| if haul_core::text::is_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
