@@ -19,6 +19,7 @@ use crate::sink::file::{Commit, Existing, FileInfo};
 use crate::sink::interface::{SinkError, abandon};
 use crate::transfer::state::{Transfer, TransferState};
 use crate::write::commit::{CommitRequest, WholeFile};
+use crate::write::digest::WrittenBytes;
 use crate::write::open_part::OpenPart;
 
 impl Transfer {
@@ -127,11 +128,14 @@ impl Dispatcher {
         transfer.on_writer(move || Some(ending.end_with(outcome)));
     }
 
-    /// Starts a thread that hashes a part while it is written, if hashing has fallen behind.
-    pub(super) fn hash_beside_writing(&self, transfer: &Transfer, part: &Arc<OpenPart>) -> Result<(), SinkError> {
-        if part.wants_hashing_thread()
-            && let Some(read_back) = part.read_back(&*transfer.job.sink)?
-        {
+    /// Has bytes hashed that have just been written, on a thread of their part's own if they are many.
+    pub(super) fn hash_beside_writing(
+        &self,
+        transfer: &Transfer,
+        part: &Arc<OpenPart>,
+        written: WrittenBytes,
+    ) -> Result<(), SinkError> {
+        if let Some(read_back) = part.hash_written(&*transfer.job.sink, written)? {
             let mailbox = transfer.job.mailbox.clone();
             // An error shows again when the rest is hashed.
             let catch_up = move || drop(mailbox.catch_panic(|| read_back.catch_up(&mailbox.is_stopping)));

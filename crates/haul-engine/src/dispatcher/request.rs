@@ -19,6 +19,7 @@ use crate::body::{Body, Piece};
 use crate::sink::options::WriteOrder;
 use crate::transfer::state::Transfer;
 use crate::write::buffers::CAPACITY;
+use crate::write::digest::WrittenBytes;
 use crate::write::open_part::OpenPart;
 use crate::write::writer::WritePermit;
 
@@ -78,6 +79,8 @@ impl Dispatcher {
 
         let mut state = transfer.state.lock();
         state.requests.retain(|(other, _)| *other != id);
+        // Memory is far cheaper to free on this thread than on the one that will drop the transfer.
+        state.requests.shrink_to_fit();
         let error = match result {
             Some(Ok(ended)) => ended.err(),
             // The fetch has aborted it, and knows why.
@@ -324,9 +327,9 @@ impl Exchange<'_> {
             if job.is_stopping() && job.sink_options.order != WriteOrder::ByPosition {
                 return None;
             }
-            let written = part.write(&*job.sink, offset, &bytes, crc);
-            drop(permit);
-            if let Err(error) = written.and_then(|()| dispatcher.hash_beside_writing(&transfer, &part)) {
+            let result = part.write(&*job.sink, offset, &bytes, crc);
+            let written = WrittenBytes { offset, bytes, _permit: permit };
+            if let Err(error) = result.and_then(|()| dispatcher.hash_beside_writing(&transfer, &part, written)) {
                 transfer.fail_for_sink(error);
                 dispatcher.change(&transfer, |_| {});
             }

@@ -2,5 +2,6 @@
 
 pub(crate) mod buffers;
 pub(crate) mod commit;
+pub(crate) mod digest;
 pub(crate) mod open_part;
 pub(crate) mod writer;

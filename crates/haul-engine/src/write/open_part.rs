@@ -8,15 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use haul_core::checksum::{Algorithm, Checksum};
 use parking_lot::Mutex;
 
-use crate::hash::{Hasher, read_range};
+use super::digest::{Digest, WORTH_A_THREAD, WrittenBytes};
+use crate::hash::read_range;
 use crate::ledger::Extent;
 use crate::platform::disk::ReadAt;
 use crate::sink::file::FileInfo;
 use crate::sink::interface::{Part, Sink, SinkError, abandon};
 use crate::sink::options::WriteOrder;
-
-/// With less than this left to hash, another thread is not worth waking.
-const WORTH_A_THREAD: u64 = 1 << 20;
 
 /// The sink's part is called by one thread at a time: its item's writer, or the one that restores it beforehand.
 pub(crate) struct OpenPart {
@@ -40,17 +38,9 @@ struct PartState {
     early: BTreeMap<u64, (Vec<u8>, u32)>,
 }
 
-struct Digest {
-    hasher: Mutex<Hasher>,
-    hashed: AtomicU64,
-    has_thread: AtomicBool,
-}
-
 impl OpenPart {
     pub(crate) fn new(file: FileInfo, order: WriteOrder, algorithm: Option<Algorithm>) -> Self {
-        let digest = algorithm.map(|algorithm| {
-            Box::new(Digest { hasher: Hasher::new(algorithm).into(), hashed: 0.into(), has_thread: false.into() })
-        });
+        let digest = algorithm.map(|algorithm| Box::new(Digest::new(algorithm)));
         Self { file, order, state: Mutex::default(), prefix: 0.into(), digest }
     }
 
@@ -132,8 +122,7 @@ impl OpenPart {
             return Ok(());
         }
         if let Some(digest) = self.digest.as_ref().filter(|_| self.order != WriteOrder::ByPosition) {
-            digest.hasher.lock().update(bytes);
-            digest.hashed.fetch_add(bytes.len() as u64, SeqCst);
+            digest.update(bytes);
         }
         self.note_written(Extent { range: offset..offset + bytes.len() as u64, crc });
         Ok(())
@@ -206,7 +195,7 @@ impl OpenPart {
 
     /// How far hashing is behind writing.
     pub(crate) fn unhashed(&self) -> u64 {
-        self.digest.as_ref().map_or(0, |digest| self.prefix.load(SeqCst).saturating_sub(digest.hashed.load(SeqCst)))
+        self.digest.as_ref().map_or(0, |digest| self.prefix.load(SeqCst).saturating_sub(digest.hashed()))
     }
 
     /// Whether so much is left to hash that the writer should leave it to another thread.
@@ -223,18 +212,32 @@ impl OpenPart {
         Ok(reader.map(|reader| ReadBack { part: self.clone(), reader }))
     }
 
-    /// Whether the caller should start a thread that hashes beside the writing. It says so to one caller at a time.
-    pub(crate) fn wants_hashing_thread(&self) -> bool {
-        self.has_much_to_hash() && self.digest.as_ref().is_some_and(|digest| !digest.has_thread.swap(true, SeqCst))
+    /// Has bytes hashed that have just been written. If it returns something, the caller must run that on another thread.
+    pub(crate) fn hash_written(
+        self: &Arc<Self>,
+        sink: &dyn Sink,
+        written: WrittenBytes,
+    ) -> Result<Option<ReadBack>, SinkError> {
+        let Some(digest) = self.digest.as_ref().filter(|_| self.order == WriteOrder::ByPosition) else {
+            return Ok(None);
+        };
+        if !digest.handle_written(written, self.prefix.load(SeqCst)) {
+            return Ok(None);
+        }
+        let read_back = self.read_back(sink);
+        if !matches!(read_back, Ok(Some(_))) {
+            digest.give_up_thread();
+        }
+        read_back
     }
 
     /// The checksum of what has been hashed, if the part was made with an algorithm.
     pub(crate) fn checksum(&self) -> Option<Checksum> {
-        self.digest.as_ref().map(|digest| digest.hasher.lock().checksum())
+        self.digest.as_ref().map(|digest| digest.checksum())
     }
 }
 
-/// Hashes a part by reading it, which checks what the sink was given and works for ranges in any order.
+/// Hashes what a part has not had hashed, reading it where it is no longer in memory.
 pub(crate) struct ReadBack {
     part: Arc<OpenPart>,
     reader: Box<dyn ReadAt>,
@@ -244,16 +247,6 @@ impl ReadBack {
     /// Hashes until it has caught up with the writing. It fails with `Interrupted` once `stop` is set.
     pub(crate) fn catch_up(self, stop: &AtomicBool) -> io::Result<()> {
         let Some(digest) = &self.part.digest else { return Ok(()) };
-        let mut hasher = digest.hasher.lock();
-        let mut result = Ok(());
-        while result.is_ok() && self.part.unhashed() > 0 {
-            let behind = digest.hashed.load(SeqCst)..self.part.prefix.load(SeqCst);
-            result = read_range(&*self.reader, behind, stop, |block| {
-                hasher.update(block);
-                digest.hashed.fetch_add(block.len() as u64, SeqCst);
-            });
-        }
-        digest.has_thread.store(false, SeqCst);
-        result
+        digest.catch_up(&*self.reader, &self.part.prefix, stop)
     }
 }
