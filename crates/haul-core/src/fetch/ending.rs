@@ -23,7 +23,18 @@ impl Fetch {
     ) -> HostFeedback {
         let feedback = self.end_request(now, id, error, host);
         let split = self.content.as_mut().and_then(|content| content.split.take_lesson());
+        if self.end().is_some() {
+            self.free_lists();
+        }
         HostFeedback { split, ..feedback }
+    }
+
+    /// Memory is far cheaper to free on the thread that has just used it than on the one that will drop the fetch.
+    fn free_lists(&mut self) {
+        self.in_flight.shrink_to_fit();
+        if let Some(content) = &mut self.content {
+            content.plan.shrink_to_fit();
+        }
     }
 
     fn end_request(

@@ -391,6 +391,11 @@ impl RangePlan {
         true
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.gaps.shrink_to_fit();
+        self.requests.shrink_to_fit();
+    }
+
     /// Starts all measurements anew, because the requests were blocked on this side.
     pub(crate) fn restart_measurements(&mut self, now: Instant) {
         for request in &mut self.requests {

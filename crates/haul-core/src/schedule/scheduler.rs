@@ -241,10 +241,12 @@ impl<T> Scheduler<T> {
 
     /// The hosts that are delaying some of the matching requests, and why.
     pub fn delays(&self, now: Instant, matches: impl Fn(&T) -> bool) -> impl Iterator<Item = (&Host, HostDelay)> {
-        let retrying: BTreeSet<usize> =
-            self.retries.values().filter(|retry| matches(&retry.request)).map(|retry| retry.queue).collect();
+        // Most of the time no host is delaying anything, and then the retries are not looked through.
+        let mut retrying: Option<BTreeSet<usize>> = None;
         self.queues.iter().filter_map(move |(id, queue)| {
             let delay = queue.limit.delay(now)?;
+            let matching_retries = self.retries.values().filter(|retry| matches(&retry.request));
+            let retrying = retrying.get_or_insert_with(|| matching_retries.map(|retry| retry.queue).collect());
             let has_match = retrying.contains(&id) || queue.ready.iter().any(&matches);
             has_match.then_some((&queue.host, delay))
         })

@@ -258,9 +258,10 @@ impl Dispatcher {
 
     /// The transfers of the chosen jobs that have a request in flight, each once.
     pub(super) fn in_flight(&self, is_chosen: impl Fn(&JobContext) -> bool) -> Vec<Arc<Transfer>> {
-        let queues = self.queues.lock();
-        let all = queues.in_flight.iter().map(|(_, transfer)| transfer);
+        let mut transfers = Vec::from_iter(self.queues.lock().in_flight.iter().map(|(_, transfer)| transfer.clone()));
+        // The lock is gone, so requests go on starting and ending meanwhile.
         let mut seen = HashSet::new();
-        all.filter(|transfer| is_chosen(&transfer.job) && seen.insert(Arc::as_ptr(transfer))).cloned().collect()
+        transfers.retain(|transfer| is_chosen(&transfer.job) && seen.insert(Arc::as_ptr(transfer)));
+        transfers
     }
 }

@@ -9,11 +9,9 @@ use tokio::runtime::{Handle, Runtime};
 
 use super::executor::Executor;
 
-/// Half of the cores go to the network, within these bounds. The others write, hash and keep the ledger.
+/// Half of the cores go to the network, and the others write, hash and keep the ledger. On two cores, HTTP/2 is still
+/// about a tenth faster with two threads than with one.
 const FEWEST_NETWORK_THREADS: usize = 2;
-const MOST_NETWORK_THREADS: usize = 8;
-/// Files in one folder are created under one lock of the kernel, so more writers would mostly wait.
-const MOST_WRITER_THREADS: usize = 4;
 /// Eight threads that hash outrun a fast SSD.
 const MOST_DISK_THREADS: usize = 8;
 
@@ -28,7 +26,7 @@ pub(crate) fn disk_threads() -> usize {
 }
 
 pub(crate) fn writer_threads() -> usize {
-    (cores() / 2).clamp(1, MOST_WRITER_THREADS)
+    (cores() / 2).max(1)
 }
 
 /// Owns the threads of an [`OsExecutor`], which end when it is dropped.
@@ -38,7 +36,7 @@ pub(crate) struct OsExecutor(Handle);
 
 pub(crate) fn start() -> io::Result<(OsExecutor, Threads)> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads((cores() / 2).clamp(FEWEST_NETWORK_THREADS, MOST_NETWORK_THREADS).min(cores()))
+        .worker_threads((cores() / 2).max(FEWEST_NETWORK_THREADS).min(cores()))
         .thread_name("haul-net")
         .enable_all()
         .build()?;

@@ -12,10 +12,10 @@ use crate::schedule::Priority;
 use crate::version::Version;
 
 mod fallback;
-mod time_limits;
-mod waits;
 mod network;
 mod races;
+mod time_limits;
+mod waits;
 
 const OPTIONS: FetchOptions = FetchOptions {
     retries: 2,
