@@ -242,6 +242,12 @@ impl Builder {
         self.jobs = max_requests;
         let transport =
             haul_net::transport(&self.connect, connections).map_err(|error| Error::Setting(error.to_string()))?;
+        self.build_with_transport(transport)
+    }
+
+    /// Starts a downloader that has a network of the caller's making.
+    #[doc(hidden)]
+    pub fn build_with_transport(self, transport: Arc<dyn Transport>) -> Result<Downloader, Error> {
         let (executor, threads) = os_executor::start().map_err(Error::System)?;
         let platform = Platform { executor: Arc::new(executor), file_system: Arc::new(OsFileSystem), transport };
         let shared = self.start(platform, os_executor::disk_threads(), os_executor::writer_threads());

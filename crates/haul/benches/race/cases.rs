@@ -14,7 +14,7 @@ use crate::trial::{Workload, ram_disk};
 type RaceCase = (&'static str, &'static str, fn() -> Workload);
 
 pub(crate) const ALL: &[RaceCase] = &[
-    ("small", "20,000 files of 8 KiB", || small(ServedOver::Plain)),
+    ("small", "20,000 files of 8 KiB", small_plain),
     ("small-tls", "20,000 files, TLS", || small(ServedOver::Tls)),
     ("small-http2", "20,000 files, HTTP/2", || small(ServedOver::Http2)),
     ("small-checked", "20,000 files, SHA-256", || checked(small(ServedOver::Plain))),
@@ -26,7 +26,9 @@ pub(crate) const ALL: &[RaceCase] = &[
     ("big-far", "128 MiB, 50 ms away", || big(ServedOver::Relay, 16)),
     ("limit-cap", "1,000 files, server takes 15 at once", capped),
     ("limit-rate", "200 files, server takes 50 a second", paced),
-    ("limit-speed", "32 MiB, server gives 8 MiB/s a connection", throttled),
+    ("limit-speed", "48 MiB at 6 MiB/s a connection", || throttled(Duration::ZERO)),
+    ("limit-speed-far", "The same, 100 ms before each reply", || throttled(Duration::from_millis(100))),
+    ("limit-uneven", "192 MiB on 16 uneven connections", uneven),
 ];
 
 enum ServedOver {
@@ -56,6 +58,10 @@ fn from_nginx(over: ServedOver, count: usize, block: Bytes, repeats: usize) -> W
     let cacert = (scheme == "https").then(|| nginx.authority.cacert());
     let work = work(format!("{scheme}://127.0.0.1:{port}/same/file"), count, (block, repeats));
     Workload { cacert, servers: vec![Box::new(root), Box::new(relay), Box::new(nginx)], ..work }
+}
+
+pub(crate) fn small_plain() -> Workload {
+    small(ServedOver::Plain)
 }
 
 fn small(over: ServedOver) -> Workload {
@@ -110,6 +116,17 @@ fn paced() -> Workload {
     })
 }
 
-fn throttled() -> Workload {
-    from_origin(1, 32 * MIB, |_, file| file.at_rate(8 * MIB).after(Duration::from_millis(30)))
+fn throttled(delay: Duration) -> Workload {
+    from_origin(1, 48 * MIB, move |_, file| file.at_rate(6 * MIB).after(delay))
+}
+
+/// The server takes 16 connections of 2 MiB/s, but every fourth gets an eighth of that.
+fn uneven() -> Workload {
+    from_origin(1, 192 * MIB, |request, file| {
+        if request.active > 16 {
+            return Reply::status(503);
+        }
+        let rate = if request.connection % 4 == 3 { 256 * KIB } else { 2 * MIB };
+        file.at_rate(rate).after(Duration::from_millis(30))
+    })
 }

@@ -8,8 +8,11 @@
 mod cases;
 mod chart;
 mod fleet;
+mod floor;
+mod pipeline;
 mod scale;
 mod server_load;
+mod shards;
 mod table;
 mod trial;
 
@@ -36,6 +39,10 @@ fn main() {
             "--trials" | "--laps" => {
                 trials = arguments.next().and_then(|trials| trials.parse().ok()).expect("--trials takes a number")
             }
+            floor::ARGUMENT => {
+                let site = arguments.next().unwrap();
+                return floor::bare_loop(&site, arguments.next().unwrap().parse().unwrap());
+            }
             "--write" => writes = true,
             _ => chosen.push(argument),
         }
@@ -58,7 +65,10 @@ fn main() {
         }
         races.push(race);
     }
-    let alone = [scale::ALL, server_load::ALL, fleet::ALL].concat().into_iter().filter(|case| is_chosen(case.0));
+    let alone = [shards::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
+        .concat()
+        .into_iter()
+        .filter(|case| is_chosen(case.0));
     let alone = alone.inspect(|case| eprintln!("{}", case.0)).flat_map(|case| case.1());
     let results = table::render(&races, &alone.collect(), trials);
     println!("{results}");

@@ -43,7 +43,7 @@ pub(crate) struct Workload {
     pub(crate) file: (Bytes, usize),
     pub(crate) sha256: Option<String>,
     pub(crate) cacert: Option<String>,
-    /// How many files the peers fetch at once. haul is never describe.
+    /// How many files the peers fetch at once. haul is never told.
     pub(crate) parallel: u32,
     pub(crate) is_on_disk: bool,
     /// The servers, which must outlive the trials.
@@ -55,6 +55,12 @@ pub(crate) struct Trial {
     pub(crate) seconds: f64,
     pub(crate) cpu: f64,
     pub(crate) peak_mib: f64,
+}
+
+/// The trial that took the median time.
+pub(crate) fn median(mut trials: Vec<Trial>) -> Trial {
+    trials.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    trials[trials.len() / 2]
 }
 
 pub(crate) fn ram_disk() -> PathBuf {
@@ -93,6 +99,7 @@ fn list_and_command(tool: Tool, work: &Workload) -> (String, String) {
             format!("exec \"$0\" -i list -d out {}", trust("--cacert ").unwrap_or_default()),
         ),
         Tool::Curl => {
+            // These are the flags with which curl is fastest: it resumes nothing, and keeps no cookies.
             // Without TLS there is no HTTP/2 for curl to wait for. It checks no sums, so OpenSSL does that afterwards.
             let mode = trust("--cacert ").unwrap_or("--parallel-immediate".into());
             let check = if work.sha256.is_some() { "&& openssl sha256 out/*" } else { "" };
@@ -126,13 +133,18 @@ fn is_whole(path: &Path, (block, repeats): &(Bytes, usize)) -> bool {
 }
 
 pub(crate) fn run(tool: Tool, work: &Workload) -> Result<Trial, String> {
-    let folder = Folder::inside(&if work.is_on_disk { env!("CARGO_TARGET_TMPDIR").into() } else { ram_disk() });
     let (list, script) = list_and_command(tool, work);
+    run_script(&list, &script, work)
+}
+
+/// Runs a script that should fetch the workload into `out`, and finds `list` in a file of that name.
+pub(crate) fn run_script(list: &str, script: &str, work: &Workload) -> Result<Trial, String> {
+    let folder = Folder::inside(&if work.is_on_disk { env!("CARGO_TARGET_TMPDIR").into() } else { ram_disk() });
     folder.write("list", list);
     std::fs::create_dir(folder.join("out")).unwrap();
     // What the last trial left to be written or deleted is not this one's to pay for.
     rustix::fs::sync();
-    let trial = timed(&folder, &script, MOST_SECONDS);
+    let trial = timed(&folder, script, MOST_SECONDS);
     let wrong = (0..work.count).filter(|n| !is_whole(&folder.join(&format!("out/{n}")), &work.file)).count();
     match trial {
         Err(why) if why.starts_with("over") => Err(why),
