@@ -127,7 +127,7 @@ pub mod internals {
     pub use crate::coordinator::SharedNames;
     pub use crate::downloader::Platform;
     pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
-    pub use crate::intake::row::check_item;
+    pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
     pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;

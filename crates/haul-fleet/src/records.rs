@@ -115,6 +115,12 @@ pub(crate) fn fingerprint(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..FINGERPRINT_DIGITS].into()
 }
 
+/// The number that a text's [`fingerprint`] spells.
+pub(crate) fn fingerprint_number(text: &str) -> u64 {
+    let hash = blake3::hash(text.as_bytes());
+    hash.as_bytes()[..FINGERPRINT_DIGITS / 2].iter().fold(0, |number, &byte| (number << u8::BITS) | u64::from(byte))
+}
+
 /// The name of a chunk's folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ChunkId(String);

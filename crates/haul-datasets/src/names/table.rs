@@ -6,7 +6,7 @@ use std::io;
 use haul_core::address::Address;
 use haul_core::name::SafeName;
 use haul_core::naming::{self, Candidate, CheckedRow, DerivedName, NameIndex, Placement};
-use haul_engine::internals::check_item;
+use haul_engine::internals::CheckedItem;
 use haul_engine::{Cause, CauseKind, Item};
 use tracing::debug;
 
@@ -129,8 +129,17 @@ impl NameTable {
     }
 
     /// Names the next row of the list.
-    pub fn add(&mut self, mut item: Item) -> Result<NamedRow> {
-        let mut checked = check_item(&item, self.policy.derived_name);
+    pub fn add(&mut self, item: Item) -> Result<NamedRow> {
+        self.add_checked(CheckedItem::new(item, self.policy.derived_name))
+    }
+
+    /// How a row without a name gets one.
+    pub fn derived_name(&self) -> DerivedName {
+        self.policy.derived_name
+    }
+
+    /// Names the next row, which has been checked with the table's [`derived_name`](Self::derived_name).
+    pub fn add_checked(&mut self, CheckedItem { mut item, mut checked }: CheckedItem) -> Result<NamedRow> {
         if self.policy.credentials == Credentials::Strip && credentials::strip(&mut item) {
             self.has_stripped = true;
             // Stored URLs have no logins, so the row is compared with them without its own.

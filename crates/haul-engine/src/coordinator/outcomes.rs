@@ -30,7 +30,10 @@ impl Coordinator {
         self.names.handle_end(key.row);
         let event = match outcome {
             Outcome::Saved { name, receipt, committed } => {
-                self.ledger.record_saved(key.row, &receipt)?;
+                // In a ledger that ends with the run, only a file that may yet be moved is looked up again.
+                if !self.ledger.is_temporary() || self.names.movable.contains(key.row) {
+                    self.ledger.record_saved(key.row, &receipt)?;
+                }
                 self.ledger.release_when_durable(committed.journal_entry);
                 // Data cannot wait in the ledger with a held event, so such an item keeps the name that it has.
                 if committed.data.is_some() {

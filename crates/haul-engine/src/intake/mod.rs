@@ -1,6 +1,7 @@
 //! From a program's items to the ledger's: reading them, checking them, and matching each with what is recorded.
 
 pub(crate) mod admit;
+pub(crate) mod checked_items;
 pub(crate) mod inbox;
 mod read_ahead;
 pub(crate) mod row;

@@ -45,7 +45,7 @@ pub(crate) struct Download {
 }
 
 /// Checks an item as every job does: its URLs, its name and its headers.
-pub fn check_item(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
+pub(super) fn check_item(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
     let checked = check_row(item, derived)?;
     for (name, value) in &item.headers {
         haul_net::check_header(name, value).map_err(|why| Cause::new(CauseKind::BadRow, why.to_string()))?;

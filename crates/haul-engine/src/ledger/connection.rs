@@ -82,6 +82,10 @@ impl Ledger {
         self.state.as_ref().map_or(0, StateFolder::run)
     }
 
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.state.is_none()
+    }
+
     pub(super) fn is_kept(&self) -> bool {
         self.state.as_ref().is_some_and(|state| state.options.is_kept)
     }

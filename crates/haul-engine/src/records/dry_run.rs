@@ -11,7 +11,7 @@ use haul_core::naming::{Candidate, CheckedRow, DerivedName, ListedBy, NameHolder
 
 use crate::error::Error;
 use crate::event::Failure;
-use crate::intake::row::check_item;
+use crate::intake::checked_items::{CheckedItem, CheckedItems};
 use crate::item_id::ItemId;
 use crate::spill::SpillMap;
 
@@ -113,9 +113,23 @@ impl DryRun {
 
     /// Takes the next item.
     pub fn take(&mut self, item: Item) -> Result<Prediction, Error> {
+        self.take_checked(CheckedItem::new(item, self.derived_name))
+    }
+
+    /// Takes all of a list's items, which are read and checked on another thread meanwhile.
+    #[doc(hidden)]
+    pub fn take_all<E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static>(
+        mut self,
+        items: impl Iterator<Item = Result<Item, E>> + Send + 'static,
+    ) -> Result<impl Iterator<Item = Result<Prediction, Error>>, Error> {
+        let items = CheckedItems::start(items, self.derived_name).map_err(Error::System)?;
+        Ok(items.map(move |item| self.take_checked(item.map_err(|error| Error::List(error.into()))?)))
+    }
+
+    fn take_checked(&mut self, CheckedItem { item, checked }: CheckedItem) -> Result<Prediction, Error> {
         let id = ItemId::new(self.items);
         self.items += 1;
-        match check_item(&item, self.derived_name) {
+        match checked {
             Ok(checked) => {
                 self.place(id, item, &checked).map_err(|error| Error::disk("write to", std::env::temp_dir())(error))
             }

@@ -8,7 +8,7 @@ use super::run::{HashEntry, RunWriter, SortedRun};
 /// The entries in memory take 8 MiB.
 const MOST_RECENT: usize = 1 << 19;
 /// They are spread over lists by this many high bits of their hashes, so that each list is short enough to search.
-const BUCKET_BITS: u32 = 12;
+const BUCKET_BITS: u32 = 10;
 
 pub(super) struct HashIndex {
     buckets: Vec<Vec<HashEntry>>,

@@ -30,7 +30,7 @@ type TaskSender = mpsc::UnboundedSender<Result<ChunkTask>>;
 /// Items that fail are no error: they are counted in the result.
 ///
 /// The future never blocks. To end it early, [cancel](LocalMonitor::cancel) it and wait for it.
-pub async fn run_local<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+pub async fn run_local<E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static>(
     downloader: &Downloader,
     mut options: LocalOptions,
     items: impl Iterator<Item = std::result::Result<Item, E>> + Send + 'static,
@@ -59,9 +59,9 @@ pub async fn run_local<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
 }
 
 /// Sends a task for each chunk that has work. Returns the error at which the list broke, if it did.
-fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static>(
     options: &LocalOptions,
-    items: impl Iterator<Item = std::result::Result<Item, E>>,
+    items: impl Iterator<Item = std::result::Result<Item, E>> + Send + 'static,
     monitor: &LocalMonitor,
     tasks: &TaskSender,
 ) -> Result<Option<Error>> {

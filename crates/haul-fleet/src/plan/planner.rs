@@ -11,6 +11,7 @@ use haul_datasets::{
     Store, StoredItem,
 };
 use haul_engine::Item;
+use haul_engine::internals::{CheckedItem, CheckedItems};
 use tracing::debug;
 
 use super::spool::{Spool, SpooledChunk};
@@ -168,14 +169,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Reads the list, and gives `sender` what the output does not have yet.
-    pub(crate) fn run<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+    pub(crate) fn run<E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static>(
         mut self,
-        items: impl Iterator<Item = std::result::Result<Item, E>>,
+        items: impl Iterator<Item = std::result::Result<Item, E>> + Send + 'static,
         sender: &mut dyn ChunkSender,
     ) -> Result<Plan> {
         let mut spool = Spool::new(self.list.chunk_size);
         let mut list_error = None;
-        for item in items {
+        for item in CheckedItems::start(items, self.names.derived_name()).map_err(haul_engine::Error::System)? {
             self.stop.check()?;
             match item {
                 Ok(item) => self.add_row(item, &mut spool, sender)?,
@@ -201,9 +202,9 @@ impl<'a> Planner<'a> {
         Ok(Plan { summary: self.summary, names: self.names, finished_chunks, list_error })
     }
 
-    fn add_row(&mut self, item: Item, spool: &mut Spool, sender: &mut dyn ChunkSender) -> Result<()> {
+    fn add_row(&mut self, item: CheckedItem, spool: &mut Spool, sender: &mut dyn ChunkSender) -> Result<()> {
         let had_stripped = self.names.has_stripped();
-        let row = self.names.add(item)?;
+        let row = self.names.add_checked(item)?;
         if self.names.has_stripped() && !had_stripped {
             self.observer.warn(CREDENTIALS_NOT_STORED.into());
         }

@@ -1,6 +1,7 @@
 //! `haul submit`: stores a list's chunks beside the output, and sends a message for each.
 
 use std::sync::Arc;
+use std::thread::{Scope, ScopedJoinHandle};
 use std::time::SystemTime;
 
 use haul_core::address::Address;
@@ -12,7 +13,7 @@ use super::message::{ChunkMessage, FORMAT, queue_error};
 use crate::observer::{Observer, PlanSummary};
 use crate::options::{ChunkOptions, ListOptions};
 use crate::plan::{ChunkSender, PlannedChunk, Planner, open_records};
-use crate::records::{ChunkFiles, ChunkId, ChunkRecords, fingerprint};
+use crate::records::{ChunkFiles, ChunkId, ChunkRecords, fingerprint, fingerprint_number};
 
 /// As many chunks as one request to SQS takes are stored side by side.
 const BATCH_CHUNKS: usize = 10;
@@ -40,9 +41,9 @@ pub struct Submission<'a> {
 impl Submission<'_> {
     /// Sends what the output does not have yet. A list that breaks is submitted up to the break, and is then an error.
     /// This blocks.
-    pub fn run<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+    pub fn run<E: Into<Box<dyn std::error::Error + Send + Sync>> + Send + 'static>(
         &self,
-        items: impl Iterator<Item = std::result::Result<Item, E>>,
+        items: impl Iterator<Item = std::result::Result<Item, E>> + Send + 'static,
     ) -> Result<PlanSummary> {
         let observer = self.observer.clone();
         let store = self.store.with_warnings(Arc::new(move |warning| observer.warn(warning)));
@@ -51,36 +52,53 @@ impl Submission<'_> {
         };
         let records = open_records(&store, &self.list, &self.fetch)?;
         let chunks = records.chunks()?;
-        let mut sender = QueueSender {
-            submission: self,
-            records: &records,
-            queue_fingerprint: fingerprint(self.queue.address()),
-            was_queue_empty: !chunks.is_empty() && self.queue.is_empty().map_err(queue_error)?,
-            batch: Vec::new(),
-        };
+        let publisher =
+            Publisher { submission: self, records: &records, queue_fingerprint: fingerprint(self.queue.address()) };
+        let was_queue_empty = !chunks.is_empty() && self.queue.is_empty().map_err(queue_error)?;
         let replace_done = if self.fetch.overwrite { ReplaceDone::Allowed } else { ReplaceDone::Never };
         // A submit can be killed at any point, so nothing stops it in an orderly way.
         let never_stopped = StopSignal::default();
         let planner = Planner::new(&records, chunks, &self.list, replace_done, &*self.observer, &never_stopped)?;
-        let plan = planner.run(items, &mut sender)?;
+        let plan = std::thread::scope(|scope| {
+            let mut sender =
+                QueueSender { publisher: &publisher, scope, was_queue_empty, batch: Vec::new(), publishing: None };
+            planner.run(items, &mut sender)
+        })?;
         plan.list_error.map_or(Ok(plan.summary), Err)
     }
 }
 
-struct QueueSender<'a> {
-    submission: &'a Submission<'a>,
-    records: &'a ChunkRecords,
-    queue_fingerprint: String,
+/// Gathers chunks into batches. One batch is published while the next is being planned.
+struct QueueSender<'scope, 'env> {
+    publisher: &'env Publisher<'env>,
+    scope: &'scope Scope<'scope, 'env>,
     /// If so, an unfinished chunk's message has expired or been purged.
     was_queue_empty: bool,
     batch: Vec<PlannedChunk>,
+    publishing: Option<ScopedJoinHandle<'scope, Result<()>>>,
 }
 
-fn hash(text: &str) -> u64 {
-    u64::from_str_radix(&fingerprint(text), 16).unwrap_or_default()
+/// Stores chunks and sends their messages.
+struct Publisher<'a> {
+    submission: &'a Submission<'a>,
+    records: &'a ChunkRecords,
+    queue_fingerprint: String,
 }
 
-impl QueueSender<'_> {
+impl Publisher<'_> {
+    /// A chunk is stored before it is sent, and marked after, so a crash between the steps loses nothing.
+    fn publish(&self, batch: &[PlannedChunk]) -> Result<()> {
+        let records = self.records;
+        in_parallel(batch, |chunk| match &chunk.new_lines {
+            Some(lines) => records.store_new_chunk(&ChunkId::numbered(chunk.number), lines),
+            None => Ok(()),
+        })?;
+        let messages = Vec::from_iter(batch.iter().map(|chunk| self.message(chunk)));
+        self.submission.queue.send(&messages).map_err(queue_error)?;
+        let queue = &self.queue_fingerprint;
+        in_parallel(batch, |chunk| records.mark_sent(&ChunkId::numbered(chunk.number), chunk.items, queue))
+    }
+
     fn message(&self, chunk: &PlannedChunk) -> Message {
         let Submission { fetch, host_workers, .. } = self.submission;
         let options = ChunkOptions {
@@ -108,49 +126,54 @@ impl QueueSender<'_> {
     }
 }
 
-impl ChunkSender for QueueSender<'_> {
+impl QueueSender<'_, '_> {
+    fn wait_for_publishing(&mut self) -> Result<()> {
+        self.publishing.take().map_or(Ok(()), join)
+    }
+}
+
+impl ChunkSender for QueueSender<'_, '_> {
     /// The scheme does not count, since the same machine is behind `http` and `https`.
     fn group_of(&self, address: &Address, name: &str) -> u64 {
-        let Submission { groups, host_workers, .. } = *self.submission;
-        let share = if host_workers > 1 { hash(name) % u64::from(host_workers) } else { 0 };
-        hash(address.host().authority()) % groups + share * groups
+        let Submission { groups, host_workers, .. } = *self.publisher.submission;
+        let share = if host_workers > 1 { fingerprint_number(name) % u64::from(host_workers) } else { 0 };
+        fingerprint_number(address.host().authority()) % groups + share * groups
     }
 
     fn is_queued(&self, files: &ChunkFiles) -> bool {
-        files.sent_to.contains(&self.queue_fingerprint) && !self.was_queue_empty
+        files.sent_to.contains(&self.publisher.queue_fingerprint) && !self.was_queue_empty
     }
 
     fn send(&mut self, chunk: PlannedChunk, so_far: &PlanSummary) -> Result<()> {
         self.batch.push(chunk);
         let bytes: usize = self.batch.iter().flat_map(|chunk| &chunk.new_lines).map(Vec::len).sum();
         if self.batch.len() == BATCH_CHUNKS || bytes >= BATCH_BYTES {
-            self.flush()?;
-            self.submission.observer.planned(so_far);
+            self.wait_for_publishing()?;
+            let batch = std::mem::take(&mut self.batch);
+            let publisher = self.publisher;
+            let so_far = *so_far;
+            self.publishing = Some(self.scope.spawn(move || {
+                publisher.publish(&batch)?;
+                publisher.submission.observer.planned(&so_far);
+                Ok(())
+            }));
         }
         Ok(())
     }
 
-    /// A chunk is stored before it is sent, and marked after, so a crash between the steps loses nothing.
     fn flush(&mut self) -> Result<()> {
-        let batch = std::mem::take(&mut self.batch);
-        let records = self.records;
-        in_parallel(&batch, |chunk| match &chunk.new_lines {
-            Some(lines) => records.store_new_chunk(&ChunkId::numbered(chunk.number), lines),
-            None => Ok(()),
-        })?;
-        let messages = Vec::from_iter(batch.iter().map(|chunk| self.message(chunk)));
-        self.submission.queue.send(&messages).map_err(queue_error)?;
-        let queue = &self.queue_fingerprint;
-        in_parallel(&batch, |chunk| records.mark_sent(&ChunkId::numbered(chunk.number), chunk.items, queue))
+        self.wait_for_publishing()?;
+        self.publisher.publish(&std::mem::take(&mut self.batch))
     }
+}
+
+fn join(thread: ScopedJoinHandle<'_, Result<()>>) -> Result<()> {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn in_parallel(chunks: &[PlannedChunk], work: impl Fn(&PlannedChunk) -> Result<()> + Sync) -> Result<()> {
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(chunks.iter().map(|chunk| scope.spawn(|| work(chunk))));
-        for thread in threads {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        }
-        Ok(())
+        threads.into_iter().try_for_each(join)
     })
 }

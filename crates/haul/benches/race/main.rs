@@ -29,6 +29,10 @@ use std::path::Path;
 use table::Race;
 use trial::Tool;
 
+/// As in the command, since one case runs the engine in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let mut trials = 5;

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use haul_core::text::excerpt;
-use haul_engine::{JobBuilder, Prospect};
+use haul_engine::{JobBuilder, Prediction};
 use haul_lists::Items;
 use serde::Serialize;
 
@@ -29,14 +29,14 @@ struct PlannedLine {
 
 /// Prints what `job` would do with each item.
 pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<ExitStatus> {
-    let mut plan = job.rehearse()?;
+    let predictions = job.dry_run()?.take_all(items)?;
     let mut output = BufWriter::with_capacity(OUTPUT_BLOCK, std::io::stdout().lock());
     let mut to_fetch = 0;
     let mut failed = 0;
     let mut repeated = 0;
-    for item in items {
-        match plan.take(item?)? {
-            Prospect::Fetched(item) => {
+    for prediction in predictions {
+        match prediction? {
+            Prediction::Fetched(item) => {
                 let checksum = item.checksum.map(|checksum| checksum.to_string());
                 let line = PlannedLine { name: item.name, url: item.url, checksum, mirrors: item.mirrors };
                 output.write_all(show::json::line(&line).as_bytes())?;
@@ -45,7 +45,7 @@ pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<
                     output.flush()?;
                 }
             }
-            Prospect::Failed(failure) => {
+            Prediction::Failed(failure) => {
                 let place = failure.place.map(|place| format!("{place}  ")).unwrap_or_default();
                 say(&format!("error: {place}{}  {}", excerpt(&failure.url), failure.cause));
                 failed += 1;
