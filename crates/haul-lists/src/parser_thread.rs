@@ -11,8 +11,9 @@ pub const PARSER_THREAD: &str = "haul-parse";
 
 /// How many values a parser may be ahead: enough for both threads to keep working.
 const READ_AHEAD: usize = 2;
-/// Rows cross between the threads this many at a time, to save wake-ups. Chosen, not measured.
-const BATCH_SIZE: usize = 64;
+/// Rows cross between the threads this many at a time, or this many bytes of them, to save wake-ups.
+const BATCH_ROWS: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
 
 /// The values of a parser on another thread, in order.
 pub(crate) struct ParserThread<T> {
@@ -71,15 +72,19 @@ impl<T> Iterator for ParserThread<T> {
     }
 }
 
-/// Runs a parser whose values are small and come fast, and so cross over in batches.
+/// Runs a parser whose rows come fast, and so cross over in batches. `bytes` gives the size of one.
 pub(crate) fn batched<T: Send + 'static>(
+    bytes: fn(&T) -> usize,
     parse: impl FnOnce(&mut dyn FnMut(T) -> Result<()>) -> Result<()> + Send + 'static,
 ) -> Result<impl Iterator<Item = Result<T>> + Send> {
-    let batches = ParserThread::start(|output| {
+    let batches = ParserThread::start(move |output| {
         let mut batch = Vec::new();
+        let mut batch_bytes = 0;
         let parsed = parse(&mut |value| {
+            batch_bytes += bytes(&value);
             batch.push(Ok(value));
-            if batch.len() == BATCH_SIZE {
+            if batch.len() == BATCH_ROWS || batch_bytes >= BATCH_BYTES {
+                batch_bytes = 0;
                 output.send(std::mem::take(&mut batch))?;
             }
             Ok(())

@@ -44,6 +44,11 @@ impl TableRow {
         self.cells.get(column).map_or("", String::as_str)
     }
 
+    /// About the memory that its cells take.
+    pub(crate) fn bytes(&self) -> usize {
+        self.cells.iter().map(|cell| size_of::<String>() + cell.len()).sum()
+    }
+
     /// The number of cells up to the last that is not empty.
     pub(crate) fn width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)

@@ -15,8 +15,9 @@ use crate::platform::executor::Executor;
 
 /// The most received bytes that may wait for the sink. Past that, the connections wait instead.
 const BUDGET: usize = 8 << 20;
-/// What a write counts for beside its bytes, so that tiny files fill the budget too.
-const BYTES_PER_WRITE: usize = 1 << 10;
+/// What a write counts for beside its bytes, so that tiny files fill the budget too. They must end the gathering before
+/// they are a whole window of their host's items, or the network would wait for it.
+const BYTES_PER_WRITE: usize = 6 << 10;
 /// A thread that writes many small files in a row is far quicker than one that is woken for each. So writes gather for
 /// this long, or until they hold this many bytes.
 const GATHER_TIME: Duration = Duration::from_millis(12);

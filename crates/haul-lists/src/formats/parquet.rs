@@ -26,7 +26,7 @@ pub(super) fn rows(file: File) -> Result<RowStream> {
             haul_core::text::excerpt(&error.to_string())
         ))
     };
-    let rows = batched(move |send| {
+    let rows = batched(TableRow::bytes, move |send| {
         let reader = SerializedFileReader::new(file).map_err(damaged)?;
         let header: Header =
             reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name().into()).collect();

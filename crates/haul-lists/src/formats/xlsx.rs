@@ -143,7 +143,7 @@ pub(super) fn open(source: &ListSource, file: File, key: &Arc<dyn KeyColumn>) ->
     let empty = ListProblem::new("it is empty");
     let mut refusal = empty.clone();
     for sheet in sheets.iter().take(MOST_SHEETS_TRIED) {
-        let rows = batched({
+        let rows = batched(TableRow::bytes, {
             let file = file.clone();
             let sheet = sheet.clone();
             let key = key.clone();

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use haul_core::request::{ContentHead, FetchRequest, ReplyHead, ReplyKind, RequestError};
 use haul_core::version::Version;
 use haul_engine::sink::{Commit, Committed, FileInfo, Part, Sink, SinkError, SinkOptions};
-use haul_engine::{Downloader, Item};
+use haul_engine::{Downloader, Item, Place};
 use haul_net::{BoxFuture, ItemAccess, JobAccess, ReplyBody, Transport, TransportReply};
 
 use crate::scale::{ResultRows, ScaleCase};
@@ -70,7 +70,12 @@ impl Part for NullSink {
 
 fn items_a_second() -> ResultRows {
     let downloader = Downloader::builder().build_with_transport(Arc::new(InstantTransport)).unwrap();
-    let items = (0..ITEMS).map(|number| Item::new(format!("http://a.test/{number}")).named(number.to_string()));
+    let list: Arc<str> = "list.csv".into();
+    let items = (0..ITEMS).map(move |number| {
+        let mut item = Item::new(format!("http://a.test/{number}")).named(number.to_string());
+        item.place = Some(Place::new(list.clone(), number + 1));
+        item
+    });
     let began = Instant::now();
     let progress = downloader.job_into(Arc::new(NullSink)).start(items).unwrap().wait().unwrap();
     let seconds = began.elapsed().as_secs_f64();
