@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::feedback::SplitLesson;
 
 const MIB: f64 = 1_048_576.0;
 const TICK: Duration = Duration::from_millis(50);
@@ -62,4 +63,20 @@ fn a_small_file_and_a_fast_one_are_not_split() {
     assert_eq!(targets(5.0 * MIB, |connections| connections * 10.0 * MIB), [1]);
     assert_eq!(targets(1.5 * MIB, |connections| connections * MIB), [1]);
     assert_eq!(targets(2048.0 * MIB, |connections| connections * 500.0 * MIB), [1]);
+}
+
+#[test]
+fn a_remembered_rate_can_be_refuted_but_does_not_renew_itself() {
+    let lesson_at = |mebibytes_a_second: f64| {
+        let now = Instant::now();
+        let sample = |received| SplitSample { received, left: 1 << 27, latency: TICK, is_blocked: false };
+        let mut split = Split::new(now, 0, 32);
+        split.recall(now, Some(SplitLesson::Pays { rate_of_one: 1 << 20 }), sample(0));
+        assert_eq!(split.target(), 32);
+        split.handle_reply(now, 0, 32);
+        split.handle_tick(now + Duration::from_secs(1), sample((mebibytes_a_second * MIB) as u64));
+        split.take_lesson()
+    };
+    assert_eq!(lesson_at(32.0), None);
+    assert_eq!(lesson_at(1.0), Some(SplitLesson::DoesNotPay));
 }

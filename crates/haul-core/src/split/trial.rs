@@ -94,6 +94,8 @@ pub(crate) struct Split {
     cooldown: Duration,
     next_trial_from: Instant,
     has_recalled: bool,
+    /// Whether the file was split on a remembered rate. It then cannot confirm that rate, which must be left to expire.
+    is_from_lesson: bool,
     /// What the host has yet to be told.
     lesson: Option<SplitLesson>,
 }
@@ -113,6 +115,7 @@ impl Split {
             cooldown: FIRST_COOLDOWN,
             next_trial_from: now,
             has_recalled: false,
+            is_from_lesson: false,
             lesson: None,
         }
     }
@@ -149,7 +152,11 @@ impl Split {
     pub(crate) fn recall(&mut self, now: Instant, lesson: Option<SplitLesson>, sample: SplitSample) -> SplitChange {
         self.has_recalled = true;
         match lesson {
-            Some(SplitLesson::Pays { rate_of_one }) => self.widen_if_needed(now, sample, rate_of_one as f64, 1.0),
+            Some(SplitLesson::Pays { rate_of_one }) => {
+                let change = self.widen_if_needed(now, sample, rate_of_one as f64, 1.0);
+                self.is_from_lesson = change != SplitChange::None;
+                change
+            }
             Some(SplitLesson::DoesNotPay) => {
                 self.next_trial_from = now + FIRST_COOLDOWN;
                 SplitChange::None
@@ -272,7 +279,7 @@ impl Split {
 
         self.phase = Phase::Steady;
         let has_paid = gain > LEAST_GAIN;
-        if from.connections == 1 && !sample.is_blocked {
+        if from.connections == 1 && !sample.is_blocked && !(has_paid && self.is_from_lesson) {
             self.lesson = Some(if has_paid {
                 SplitLesson::Pays { rate_of_one: from.rate as u64 }
             } else {

@@ -18,7 +18,7 @@ pub(super) struct RecordLog {
     buffer: Vec<u8>,
 }
 
-fn damaged() -> io::Error {
+pub(super) fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a temporary file has been changed")
 }
 

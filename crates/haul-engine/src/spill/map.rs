@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 
 use super::index::HashIndex;
-use super::log::RecordLog;
+use super::log::{RecordLog, damaged};
 
 /// Records of `N` text fields, of which a key can have several. A million take about 1.5 MiB of memory, beyond a first
 /// 12 MiB.
@@ -31,7 +31,7 @@ impl<const N: usize> SpillMap<N> {
         for offset in index.find(self.hasher.hash_one(key))? {
             let mut fields = self.log.read(offset)?;
             if fields.pop().is_some_and(|stored_key| stored_key == key) {
-                records.extend(<[String; N]>::try_from(fields));
+                records.push(fields.try_into().map_err(|_| damaged())?);
             }
         }
         Ok(records)

@@ -17,7 +17,8 @@ use crate::platform::disk::ReadAt;
 
 /// With less than this to hash, another thread is not worth waking.
 pub(super) const WORTH_A_THREAD: u64 = 1 << 20;
-/// If hashing is further behind than this, new bytes do not wait for it in memory. They would hold the download up.
+/// Bytes that wait in memory slow the download to the pace of hashing, which spares reading them back. That is not done
+/// for a backlog of more than this, as after a resume, since the download would stand still until it is gone.
 const FURTHEST_BEHIND_IN_MEMORY: u64 = 16 << 20;
 
 /// Bytes that have been written. They count against the writer's budget until they are dropped.

@@ -145,6 +145,8 @@ impl ChunkSender for QueueSender<'_, '_> {
     }
 
     fn send(&mut self, chunk: PlannedChunk, so_far: &PlanSummary) -> Result<()> {
+        // An error shows with the next chunk, and does not wait for a full batch.
+        self.publishing.take_if(|thread| thread.is_finished()).map_or(Ok(()), join)?;
         self.batch.push(chunk);
         let bytes: usize = self.batch.iter().flat_map(|chunk| &chunk.new_lines).map(Vec::len).sum();
         if self.batch.len() == BATCH_CHUNKS || bytes >= BATCH_BYTES {

@@ -51,7 +51,7 @@ impl Http1Connection {
         Box::new(Self { socket, input, read_size: FIRST_READ, output: Vec::new(), forward_proxy, is_reused: false })
     }
 
-    /// Adds to `input`, and returns how many bytes. None means that the server has closed the connection.
+    /// Adds to `input`, and returns how many bytes. Zero means that the server has closed the connection.
     fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         // The start of a line may be waiting for its end, and must not make the buffer grow.
         self.input.reserve(self.read_size.saturating_sub(self.input.len()).max(FIRST_READ / 2));

@@ -1,13 +1,12 @@
 //! A request as it goes on the wire.
 
 use haul_core::cause::{Cause, CauseKind};
-use http::Method;
-use http::header::{CONTENT_LENGTH, HOST, HeaderName, PROXY_AUTHORIZATION};
+use http::header::{HOST, HeaderName, PROXY_AUTHORIZATION};
 
 use crate::connect::ForwardProxy;
 use crate::http::request::HttpRequest;
 
-/// Adds `request` to `wire`.
+/// Adds `request` to `wire`. One with a body must have its `Content-Length`.
 pub(super) fn encode(request: &HttpRequest<'_>, proxy: Option<&ForwardProxy>, wire: &mut Vec<u8>) -> Result<(), Cause> {
     let HttpRequest { method, address, headers, body, .. } = request;
     if !address.target().bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -29,9 +28,6 @@ pub(super) fn encode(request: &HttpRequest<'_>, proxy: Option<&ForwardProxy>, wi
     }
     if let Some(login) = proxy_login {
         add_header(wire, &PROXY_AUTHORIZATION, login.as_bytes());
-    }
-    if method == Method::POST || !body.is_empty() {
-        add_header(wire, &CONTENT_LENGTH, body.len().to_string().as_bytes());
     }
     wire.extend_from_slice(b"\r\n");
     wire.extend_from_slice(body);
