@@ -40,6 +40,7 @@ fn posts_carry_their_bodies_and_share_a_connection() {
     let log = origin.log();
     assert_eq!(log[0].method, "POST");
     assert_eq!(log[0].header("x-key"), Some("k"));
+    assert_eq!(log[0].headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("content-length")).count(), 1);
     assert_eq!(log[0].connection, log[1].connection);
 }
 

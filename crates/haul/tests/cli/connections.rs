@@ -62,6 +62,19 @@ fn chunks_are_read_from_a_reply_that_calls_itself_http_1_0() {
 }
 
 #[test]
+fn a_body_that_stops_short_of_its_framing_is_not_taken_for_the_file() {
+    let chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+    for reply in [
+        "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nhello".into(),
+        "HTTP/1.1 200 OK\r\nContent-Length: 4\r\nContent-Length: 5\r\n\r\nhello".into(),
+        format!("{chunked}5\r\nhello\r\n"),
+        format!("{chunked}4\r\nhello\r\n0\r\n\r\n"),
+    ] {
+        fetch(&Folder::new(), &RawOrigin::plain(&[reply.as_bytes()]), &[]).exits(1);
+    }
+}
+
+#[test]
 fn a_head_past_the_limit_is_refused_with_the_limit() {
     let origin = RawOrigin::plain(&[format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(2001)).as_bytes()]);
     fetch(&Folder::new(), &origin, &[]).exits(1).says("more than 2000 headers");
