@@ -29,13 +29,16 @@ use std::path::Path;
 use table::Race;
 use trial::Tool;
 
+/// Single trials on a shared machine are off by a fifth, so a verdict takes the median of this many.
+const DEFAULT_TRIALS: usize = 7;
+
 /// As in the command, since one case runs the engine in this process.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
-    let mut trials = 5;
+    let mut trials = DEFAULT_TRIALS;
     let mut writes = false;
     let mut chosen = Vec::new();
     while let Some(argument) = arguments.next() {

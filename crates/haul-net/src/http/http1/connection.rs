@@ -74,7 +74,6 @@ impl Http1Connection {
     ) -> Result<(Parts, Http1Body), RequestError> {
         self.output.clear();
         encode(&request, self.forward_proxy.as_ref(), &mut self.output)?;
-        let asks_to_close = head::has_connection_option(&request.headers, "close");
         drop(request);
         // Requests then leave in bursts, which costs this side and the server less than one between each two replies.
         tokio::task::yield_now().await;
@@ -86,7 +85,7 @@ impl Http1Connection {
         let head = self.read_final_head().await?;
         self.is_reused = true;
         let framing = head::framing(&head)?;
-        let keeps_alive = !asks_to_close && head::keeps_alive(&head);
+        let keeps_alive = head::keeps_alive(&head);
         Ok((head, Http1Body { connection: self, framing, keeps_alive }))
     }
 

@@ -84,7 +84,7 @@ fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]>
 }
 
 /// Whether the `Connection` header has `option`.
-pub(super) fn has_connection_option(headers: &HeaderMap, option: &str) -> bool {
+fn has_connection_option(headers: &HeaderMap, option: &str) -> bool {
     members(headers, CONNECTION).any(|member| member.eq_ignore_ascii_case(option.as_bytes()))
 }
 
