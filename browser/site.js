@@ -1,12 +1,15 @@
 // Starts `haul serve` with a stand-in for Open Library and for a site of files, all on loopback.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
+
+const HAUL = process.env.HAUL ?? "target/debug/haul";
 
 // Books that are out of copyright, under made-up ISBNs.
 const CLASSICS = `Middlemarch/George Eliot;Moby-Dick/Herman Melville;Persuasion/Jane Austen;Dubliners/James Joyce;
@@ -51,14 +54,10 @@ export async function startSite() {
   const originUrl = `http://127.0.0.1:${origin.address().port}`;
   const data = mkdtempSync(join(tmpdir(), "haul-test-"));
   const flags = ["--listen", "127.0.0.1:0", "--contact", "ops@example.org", "--allow-network", "127.0.0.1"];
-  const haul = spawn(
-    process.env.HAUL ?? "target/debug/haul",
-    ["serve", "--data", data, "--open-library", originUrl, ...flags],
-    {
-      env: {},
-      stdio: ["ignore", "ignore", "pipe"],
-    },
-  );
+  const haul = spawn(HAUL, ["serve", "--data", data, "--open-library", originUrl, ...flags], {
+    env: {},
+    stdio: ["ignore", "ignore", "pipe"],
+  });
   let link;
   for await (const line of createInterface(haul.stderr)) {
     if ((link = line.match(/http\S+welcome\S+/)?.[0])) break;
@@ -71,5 +70,8 @@ export async function startSite() {
     origin.close().closeAllConnections();
     rmSync(data, { recursive: true });
   }
-  return { link, url: new URL(link).origin, originUrl, state, stop };
+
+  /** Runs a command such as `haul user` on the server's data, and returns what it prints. */
+  const run = async (...words) => (await promisify(execFile)(HAUL, [...words, "--data", data], { env: {} })).stdout;
+  return { link, url: new URL(link).origin, originUrl, state, haul: run, stop };
 }

@@ -6,6 +6,7 @@
 pub(crate) mod accounts;
 pub(crate) mod chunks;
 pub(crate) mod covers;
+pub(crate) mod forms;
 pub(crate) mod imports;
 mod job_id;
 pub(crate) mod jobs;

@@ -1,15 +1,19 @@
 //! Authentication by token, session or password, and the defence against forms from other sites.
 
+use std::sync::Arc;
+
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use cookie::{Cookie, SameSite};
+use cookie::Cookie;
 use tracing::debug;
 
+use super::forms::PageContext;
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
+use super::{cookies, local_address};
 use crate::secrets;
 use crate::store::accounts::{self, Account, SESSION_DAYS, SecretKind};
 
@@ -25,6 +29,8 @@ pub(super) struct ApiCaller {
 pub(super) struct Visitor {
     pub(super) account: Account,
     pub(super) session: String,
+    /// That of the page which they ask for.
+    pub(super) context: Arc<PageContext>,
 }
 
 fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -32,11 +38,25 @@ fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn session_of(headers: &HeaderMap) -> Option<String> {
-    let cookies = headers
-        .get_all(header::COOKIE)
-        .iter()
-        .flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
-    cookies.flatten().find(|cookie| cookie.name() == COOKIE).map(|cookie| cookie.value().into())
+    cookies::get(headers, COOKIE)
+}
+
+/// The session that a reply's cookie starts.
+pub(super) fn session_started_by(reply: &HeaderMap) -> Option<String> {
+    let cookies = reply.get_all(header::SET_COOKIE).iter().filter_map(|line| Cookie::parse(line.to_str().ok()?).ok());
+    let mut sessions = cookies.filter(|cookie| cookie.name() == COOKIE).map(|cookie| cookie.value().to_owned());
+    sessions.find(|session| !session.is_empty())
+}
+
+pub(super) async fn holder_of_session(site: &WebApp, session: String) -> Result<Option<Account>> {
+    site.read(move |tx| accounts::holder(tx, SecretKind::Session, &session)).await
+}
+
+/// Who is signed in, for code that runs outside the handlers.
+pub(super) async fn signed_in(site: &WebApp, request: &HeaderMap) -> Result<Option<Visitor>> {
+    let Some(session) = session_of(request) else { return Ok(None) };
+    let account = holder_of_session(site, session.clone()).await?;
+    Ok(account.map(|account| Visitor { account, session, context: Arc::default() }))
 }
 
 async fn holder(site: &WebApp, secret: Option<(SecretKind, String)>) -> Result<Account> {
@@ -65,16 +85,15 @@ impl FromRequestParts<WebApp> for Visitor {
     type Rejection = ProblemDetails;
 
     async fn from_request_parts(parts: &mut Parts, site: &WebApp) -> Result<Self> {
-        let session = session_of(&parts.headers);
-        let account = holder(site, session.clone().map(|session| (SecretKind::Session, session))).await?;
-        Ok(Self { account, session: session.unwrap_or_default() })
+        let visitor = signed_in(site, &parts.headers).await?.ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Self { context: PageContext::of(parts), ..visitor })
     }
 }
 
 fn forged_form() -> ProblemDetails {
     ProblemDetails::new(
         StatusCode::FORBIDDEN,
-        "This form is not from this site, or is from before you last signed in. Reload its page and try again.",
+        "This form is not from this site, or is from before you last signed in. Open its page again.",
     )
 }
 
@@ -103,16 +122,22 @@ pub(super) async fn refuse_other_sites(State(site): State<WebApp>, request: Requ
         }
         (None, None) => true,
     };
-    if is_ours || request.method().is_safe() { Ok(next.run(request).await) } else { Err(forged_form()) }
+    // The API takes no cookie for a request that changes anything.
+    let is_form = !request.method().is_safe() && !local_address::is_for_programs(request.uri().path());
+    if is_ours || !is_form { Ok(next.run(request).await) } else { Err(forged_form()) }
 }
 
 /// The header that starts a session, or with none ends it.
-pub(super) fn session_cookie(site: &WebApp, headers: &HeaderMap, session: Option<String>) -> [(HeaderName, String); 1] {
-    let is_secure = site.url.starts_with("https:") || header_text(headers, "x-forwarded-proto") == Some("https");
-    let life = cookie::time::Duration::days(if session.is_some() { SESSION_DAYS } else { 0 });
-    let cookie =
-        Cookie::build((COOKIE, session.unwrap_or_default())).path("/").http_only(true).same_site(SameSite::Lax);
-    [(header::SET_COOKIE, cookie.secure(is_secure).max_age(life).to_string())]
+pub(super) fn session_cookie(
+    site: &WebApp,
+    headers: &HeaderMap,
+    session: Option<String>,
+) -> [(HeaderName, HeaderValue); 1] {
+    let cookie = match session {
+        Some(session) => cookies::set(site, headers, COOKIE, &session, cookie::time::Duration::days(SESSION_DAYS)),
+        None => cookies::remove(site, headers, COOKIE),
+    };
+    [(header::SET_COOKIE, cookie)]
 }
 
 impl WebApp {

@@ -20,7 +20,7 @@ use crate::store::jobs::{self, JobKind, NewJob};
 use crate::upload::{self, LARGEST_UPLOAD};
 
 /// With room for the form around the list.
-const LARGEST_BODY: usize = LARGEST_UPLOAD as usize + (64 << 10);
+pub(super) const LARGEST_BODY: usize = LARGEST_UPLOAD as usize + (64 << 10);
 pub(super) const BODY_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(LARGEST_BODY);
 /// A client that is still sending may see a broken connection in place of the reply. So a body of up to this size is
 /// read to its end before it is refused. Chosen, not measured.

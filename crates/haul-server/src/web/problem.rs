@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Error;
@@ -23,6 +23,16 @@ pub(super) struct ProblemDetails {
     pub(super) fault: Option<String>,
     #[serde(skip)]
     pub(super) retry_after: Option<u64>,
+    /// What a form shows beside its fields.
+    #[serde(skip)]
+    pub(super) field_errors: Box<[FieldError]>,
+}
+
+/// What is wrong with one field of a form.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(super) struct FieldError {
+    pub(super) field: String,
+    pub(super) message: String,
 }
 
 pub(super) type Result<T> = std::result::Result<T, ProblemDetails>;
@@ -37,6 +47,7 @@ impl ProblemDetails {
             detail: detail.into(),
             fault: None,
             retry_after: None,
+            field_errors: Box::default(),
         }
     }
 
@@ -44,9 +55,26 @@ impl ProblemDetails {
         StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
+    /// Whether the user can do something about it in the form that they sent.
+    pub(super) fn is_users_to_mend(&self) -> bool {
+        matches!(self.status, 400 | 409 | 413 | 422 | 429)
+    }
+
+    /// Has a form show the problem beside this field, if it is the user's to mend.
+    pub(super) fn at(self, field: impl Into<String>) -> Self {
+        let message = self.detail.clone();
+        if self.is_users_to_mend() { self.with_field_error(field, message) } else { self }
+    }
+
+    pub(super) fn with_field_error(self, field: impl Into<String>, message: impl Into<String>) -> Self {
+        let mut field_errors = self.field_errors.into_vec();
+        field_errors.push(FieldError { field: field.into(), message: message.into() });
+        Self { field_errors: field_errors.into(), ..self }
+    }
+
     /// The problem if it is the user's to mend, so that a form can show it. Any other is passed on.
     pub(super) fn if_user_error(self) -> Result<Self> {
-        if matches!(self.status, 400 | 409 | 413 | 422 | 429) { Ok(self) } else { Err(self) }
+        if self.is_users_to_mend() { Ok(self) } else { Err(self) }
     }
 }
 

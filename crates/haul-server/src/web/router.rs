@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use tracing::trace;
 
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
-use super::{api, auth, error_reply, pages};
+use super::{api, auth, error_reply, forms, pages};
 use crate::app::{App, Files};
 use crate::store::{chunks, settings};
 
@@ -22,17 +22,31 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(crate) fn router(app: Arc<App>, files: Arc<Files>, url: String) -> Router {
-    let site = WebApp { app, files, url: url.into() };
-    Router::new()
+    let site = WebApp { app, files, url: url.into(), form_answered: Arc::default() };
+    let routes = Router::new()
         .merge(api::routes())
-        .merge(pages::routes().layer(from_fn_with_state(site.clone(), auth::refuse_other_sites)))
+        .merge(pages::routes())
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
-        .fallback(async || ProblemDetails::new(StatusCode::NOT_FOUND, "There is nothing at this address."))
+        .fallback(async || ProblemDetails::new(StatusCode::NOT_FOUND, "No page has this address."))
+        .layer(from_fn(note_route))
+        .with_state(site.clone());
+    // These layers come before the routing, so that one of them can answer a form with another route's page. A request
+    // passes them from the last to the first.
+    Router::new()
+        .fallback_service(routes)
+        .layer(from_fn_with_state(site.clone(), forms::attach_context))
+        .layer(from_fn_with_state(site.clone(), forms::receive))
+        .layer(from_fn_with_state(site.clone(), auth::refuse_other_sites))
         .layer(from_fn_with_state(site.clone(), error_reply::add_body))
         .layer(from_fn(add_security_headers))
-        .layer(from_fn_with_state(site.clone(), measure))
-        .with_state(site)
+        .layer(from_fn_with_state(site, measure))
+}
+
+/// Passes the route out to `measure`.
+async fn note_route(request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    (route.map(Extension), next.run(request).await).into_response()
 }
 
 async fn add_security_headers(request: Request, next: Next) -> Response {
@@ -52,9 +66,8 @@ async fn add_security_headers(request: Request, next: Next) -> Response {
 async fn measure(State(site): State<WebApp>, request: Request, next: Next) -> Response {
     let began = Instant::now();
     let method = request.method().clone();
-    let route = request.extensions().get::<MatchedPath>().cloned();
     let response = next.run(request).await;
-    let route = route.as_ref().map_or("(none)", MatchedPath::as_str);
+    let route = response.extensions().get::<MatchedPath>().map_or("(none)", MatchedPath::as_str);
     trace!(%method, route, status = response.status().as_u16(), "answered a request");
     let class = ["1xx", "2xx", "3xx", "4xx", "5xx"][usize::from(response.status().as_u16() / 100).clamp(1, 5) - 1];
     site.app.metrics.requests.get_or_create(&[("status", class)]).inc();

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use haul_db::Tx;
+use tokio::sync::Notify;
 
-use super::problem::Result;
+use super::problem::{ProblemDetails, Result};
 use crate::app::{App, Files};
 
 /// What every handler is given.
@@ -15,9 +16,18 @@ pub(super) struct WebApp {
     pub(super) files: Arc<Files>,
     /// Where people reach the server.
     pub(super) url: Arc<str>,
+    /// Wakes the repeats that wait for a form which this process has acted on.
+    pub(super) form_answered: Arc<Notify>,
 }
 
 impl WebApp {
+    /// Tells the operator of a problem that is the server's fault.
+    pub(super) fn warn_of(&self, problem: &ProblemDetails) {
+        if let Some(fault) = &problem.fault {
+            (self.app.warn)(fault.clone());
+        }
+    }
+
     /// Runs work that blocks.
     pub(super) async fn run<T: Send + 'static>(
         &self,

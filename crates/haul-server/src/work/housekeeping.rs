@@ -9,7 +9,7 @@ use tracing::debug;
 use super::background::{self, RunAgain};
 use crate::app::{App, Files};
 use crate::error::Result;
-use crate::store::{JobId, accounts, jobs};
+use crate::store::{JobId, accounts, forms, jobs};
 
 /// Expired rows are ignored anyway, so removing them only saves space. Chosen, not measured.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
@@ -41,6 +41,7 @@ pub(crate) fn start(app: &Arc<App>, files: &Arc<Files>) {
         if Instant::now() >= next_expiry_at {
             app.database.write(accounts::remove_expired)?;
             app.database.write(catalogue::remove_expired)?;
+            app.database.write(forms::remove_expired)?;
             next_expiry_at = Instant::now() + EXPIRY_INTERVAL;
         }
         remove_files(app, &files)?;

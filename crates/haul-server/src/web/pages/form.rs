@@ -1,8 +1,12 @@
 //! Receives the forms that are not uploads, and checks that they come from the visitor's own pages.
 
 use axum::Form;
+use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
 
 use crate::web::auth::Visitor;
 use crate::web::problem::{ProblemDetails, Result};
@@ -12,7 +16,6 @@ use crate::web::site::WebApp;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct FormFields {
-    pub(super) key: String,
     pub(super) name: String,
     pub(super) password: String,
     pub(super) current: String,
@@ -20,18 +23,20 @@ pub(super) struct FormFields {
 }
 
 /// A form from one of a visitor's own pages.
-pub(super) struct CheckedForm(pub(super) Visitor, pub(super) FormFields);
+pub(super) struct CheckedForm<T = FormFields>(pub(super) Visitor, pub(super) T);
 
-impl FromRequest<WebApp> for CheckedForm {
+impl<T: DeserializeOwned> FromRequest<WebApp> for CheckedForm<T> {
     type Rejection = ProblemDetails;
 
     async fn from_request(request: Request, site: &WebApp) -> Result<Self> {
         let (mut head, body) = request.into_parts();
         let visitor = Visitor::from_request_parts(&mut head, site).await?;
-        let fields = Form::<FormFields>::from_request(Request::from_parts(head, body), site)
-            .await
-            .map(|form| form.0)
-            .unwrap_or_default();
-        visitor.check_form_key(&fields.key).map(|()| Self(visitor, fields))
+        let bytes = Bytes::from_request(Request::new(body), site).await.unwrap_or_default();
+        let key = form_urlencoded::parse(&bytes).find(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
+        visitor.check_form_key(&key.unwrap_or_default())?;
+        match Form::from_request(Request::from_parts(head, bytes.into()), site).await {
+            Ok(Form(fields)) => Ok(Self(visitor, fields)),
+            Err(_) => Err(ProblemDetails::new(StatusCode::BAD_REQUEST, "A field has a value that it cannot have.")),
+        }
     }
 }
