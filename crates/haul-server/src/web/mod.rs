@@ -6,10 +6,12 @@ mod attachment;
 mod auth;
 mod cookies;
 mod error_reply;
+#[allow(dead_code, unused_imports)]
 mod forms;
 mod list_form;
 mod local_address;
 mod pages;
+#[allow(dead_code)]
 mod problem;
 mod router;
 mod site;

@@ -2,11 +2,13 @@
 
 mod account;
 mod assets;
+#[allow(dead_code)]
 mod confirm;
 mod display;
 pub(super) mod error;
 mod form;
 mod jobs;
+#[allow(dead_code)]
 mod layout;
 mod library;
 mod query;
