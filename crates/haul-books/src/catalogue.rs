@@ -29,6 +29,11 @@ pub fn get(tx: &mut Tx, isbn: Isbn) -> Result<Option<Book>> {
     Ok(details.as_deref().map(parse_details))
 }
 
+/// One of the books that the service with the key `service` has found.
+pub(crate) fn any_found_by(tx: &mut Tx, service: &str) -> Result<Option<Isbn>> {
+    Ok(tx.first::<u64>("SELECT isbn FROM book WHERE service = $1 LIMIT 1", params![service])?.map(Isbn::from_number))
+}
+
 /// Keeps what the service with the key `service` has answered. Doing so again changes nothing.
 pub fn record(tx: &mut Tx, service: &str, isbn: Isbn, answer: &Answer) -> Result<()> {
     let lifetime = match answer {

@@ -148,6 +148,13 @@ impl Isbn {
         Self::completing(number / 10)
     }
 
+    /// Its 13 digits with a hyphen after the prefix, which keeps a spreadsheet from taking them for a number.
+    pub fn as_text(self) -> String {
+        let mut text = self.to_string();
+        text.insert("978".len(), '-');
+        text
+    }
+
     /// Its 10-digit form. Those that begin with 979 have none.
     pub fn isbn10(self) -> Option<String> {
         let first_nine = (self.0 / 10).checked_sub(978_000_000_000).filter(|&nine| nine < 1_000_000_000)?;

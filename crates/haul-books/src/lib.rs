@@ -9,18 +9,23 @@
 
 mod book;
 pub mod catalogue;
+mod date;
 mod error;
 mod export;
 mod import;
 mod isbn;
+mod limiter;
 mod list;
 pub mod list_limits;
 mod lookups;
 pub mod progress;
 pub mod rate_limit;
+mod reading;
 pub mod route;
 mod scan;
+mod search;
 mod services;
+mod text;
 
 pub use book::Book;
 pub use error::Error;
@@ -28,9 +33,12 @@ pub use export::ExportedBook;
 pub use haul_net::{ApiClient, ConnectOptions};
 pub use import::{Import, ImportedRow};
 pub use isbn::{Isbn, IsbnError};
-pub use list::{BookRow, read_book_rows};
-pub use lookups::{Batch, BatchAttempt, CONCURRENT_BATCHES, Lookups, RecordedAttempt};
+pub use list::{BookRow, ENCODING_ADVICE, lacks_isbn, read_book_rows};
+pub use lookups::{Batch, BatchAttempt, CONCURRENT_BATCHES, Lookups, RecordedAttempt, SearchAttempt};
+pub use reading::{MAX_SHELVES, Reading};
+pub use search::{Candidate, SearchError, TitleQuery};
 pub use services::{
     Amazon, AmazonKeys, Answer, GoogleBooks, LookupResult, OpenLibrary, RateLimiter, Service, ServiceLimits,
     Unavailable,
 };
+pub use text::without_markup;

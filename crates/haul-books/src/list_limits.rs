@@ -13,6 +13,10 @@ pub trait LimitedRow {
     fn text_bytes(&self) -> usize;
     /// Why it cannot be used, if it cannot.
     fn cause(&self) -> Option<&str>;
+    /// Whether its owner can still have it matched by its title, so that a list of only such rows is of use.
+    fn can_be_matched(&self) -> bool {
+        false
+    }
 }
 
 /// Collects a list's rows. It is refused if it has no usable row or is over the limits, as a packed list can be even
@@ -35,7 +39,7 @@ pub fn collect<R: LimitedRow, E>(
     }
     let Some(first) = collected.first() else { return refused("it has no rows") };
     if let Some(cause) = first.cause()
-        && collected.iter().all(|row| row.cause().is_some())
+        && collected.iter().all(|row| row.cause().is_some() && !row.can_be_matched())
     {
         return refused(&format!("no row can be used. Line {}: {cause}", first.line()));
     }

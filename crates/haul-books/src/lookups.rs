@@ -1,6 +1,6 @@
 //! Asks a service about a batch of ISBNs within its rate limit, records the answers, and decides on the retry.
+//! A search by title goes through the same limit.
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use haul_db::{Database, Result, Tx};
@@ -10,13 +10,14 @@ use tracing::debug;
 
 use crate::catalogue;
 use crate::isbn::Isbn;
-use crate::rate_limit::{self, RateDecision};
-use crate::services::{Answer, LookupResult, RateLimiter, Service, Unavailable};
+use crate::limiter::DatabaseLimiter;
+use crate::progress::roughly;
+use crate::rate_limit;
+use crate::search::{Candidate, SearchError, TitleQuery};
+use crate::services::{Answer, LookupResult, Service};
 
 /// The batches that one service has in flight. A slow service needs several to reach its rate. Chosen, not measured.
 pub const CONCURRENT_BATCHES: u64 = 4;
-/// A batch waits out a pause as short as this in the limiter, and is handed back for a longer one. Chosen, not measured.
-const SHORT_PAUSE: Duration = Duration::from_secs(2);
 /// A batch is retried this soon at the latest, in case it is no longer wanted. Chosen, not measured.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 /// A batch that the service deferred may be the cause, so it waits this much longer than the pause and the others go
@@ -69,9 +70,26 @@ pub struct RecordedAttempt {
     pub new_outage: Option<String>,
 }
 
+/// What a search by title brought.
+#[derive(Debug)]
+pub struct SearchAttempt {
+    /// The key of the service that was asked.
+    pub service: &'static str,
+    /// The requests that it took.
+    pub requests: u64,
+    /// The few editions that fit best, best first.
+    pub candidates: std::result::Result<Vec<Candidate>, SearchError>,
+}
+
 impl Lookups {
     /// The services are tried in the order given. There must be at least one.
     pub fn new(database: Database, services: Vec<Box<dyn Service>>) -> Self {
+        // Without this, a service that has just been started has only its default canary.
+        match database.read(|tx| catalogue::any_found_by(tx, services[0].key())) {
+            Ok(Some(isbn)) => services[0].remember_found(isbn),
+            Ok(None) => {}
+            Err(error) => debug!(%error, "cannot read a canary from the catalogue"),
+        }
         let admission_locks = services.iter().map(|_| FairMutex::default()).collect();
         Self { database, services, admission_locks }
     }
@@ -89,15 +107,8 @@ impl Lookups {
             return None;
         }
         let service = &*self.services[position];
-        let limiter = DatabaseLimiter {
-            database: &self.database,
-            service,
-            lock: &self.admission_locks[position],
-            cancel,
-            deferrals: batch.deferrals,
-            requests: Cell::new(0),
-            has_refused: Cell::new(false),
-        };
+        let limiter =
+            DatabaseLimiter::new(&self.database, service, &self.admission_locks[position], cancel, batch.deferrals);
         // Where ISBNs are asked for one by one, the one that fails must not always come first.
         let mut isbns = batch.isbns.clone();
         isbns.rotate_left(batch.deferrals as usize % batch.isbns.len());
@@ -115,9 +126,44 @@ impl Lookups {
             service,
             is_first_service: position == 0,
             reply,
-            requests: limiter.requests.get(),
-            was_held_back: limiter.has_refused.get(),
+            requests: limiter.requests(),
+            was_held_back: limiter.has_refused(),
         })
+    }
+
+    /// Searches the first service for a book by its title and an author, who may be blank. This waits for its turn
+    /// among the look-ups, unless `cancel` is set. Nothing is recorded but a pause that the service asks for.
+    pub fn search(&self, title: &str, author: &str, cancel: &Latch) -> SearchAttempt {
+        let service = &*self.services[0];
+        let limiter = DatabaseLimiter::new(&self.database, service, &self.admission_locks[0], cancel, 0);
+        let candidates = self.first_candidates(service, &TitleQuery::narrowest_first(title, author), &limiter);
+        SearchAttempt { service: service.key(), requests: limiter.requests(), candidates }
+    }
+
+    fn first_candidates(
+        &self,
+        service: &dyn Service,
+        queries: &[TitleQuery],
+        limiter: &DatabaseLimiter,
+    ) -> std::result::Result<Vec<Candidate>, SearchError> {
+        if queries.is_empty() {
+            return Err(SearchError::NoTitle);
+        }
+        for query in queries {
+            let mut deferral = match service.search(query, limiter) {
+                Ok(candidates) if candidates.is_empty() => continue,
+                Ok(candidates) => return Ok(candidates),
+                Err(deferral) => deferral,
+            };
+            // A search that only fails must not hold up the look-ups, which another part of the service answers.
+            if deferral.asks_for_a_pause() && !limiter.has_refused() {
+                let pause = self.database.write(|tx| rate_limit::back_off(tx, service.key(), &deferral))?;
+                deferral.wait = Some(pause.remaining);
+            }
+            let when = deferral.wait.map_or("later".into(), |wait| format!("in {}", roughly(wait.as_secs() + 1)));
+            return Err(SearchError::Unavailable(format!("{} {}. Try again {when}.", service.name(), deferral.reason)));
+        }
+        Ok(Vec::new())
     }
 }
 
@@ -185,51 +231,5 @@ impl BatchAttempt<'_> {
             }
         }
         Ok(recorded)
-    }
-}
-
-/// Lets a batch's requests through at the rate that the database allows.
-struct DatabaseLimiter<'a> {
-    database: &'a Database,
-    service: &'a dyn Service,
-    lock: &'a FairMutex<()>,
-    cancel: &'a Latch,
-    deferrals: u64,
-    requests: Cell<u64>,
-    has_refused: Cell<bool>,
-}
-
-impl DatabaseLimiter<'_> {
-    fn wait_for_admission(&self) -> std::result::Result<(), Unavailable> {
-        let service = self.service.key();
-        let limits = self.service.limits();
-        let _first_in_queue = self.lock.lock();
-        while !self.cancel.is_set() {
-            let wait = match self.database.write(|tx| rate_limit::admit(tx, service, limits)) {
-                Ok(RateDecision::Granted) => return Ok(()),
-                Ok(RateDecision::TooSoon(wait)) => wait,
-                Ok(RateDecision::Paused(Unavailable { wait: Some(wait), .. })) if wait <= SHORT_PAUSE => wait,
-                Ok(RateDecision::Paused(deferral)) => return Err(deferral),
-                Err(error) => return Err(Unavailable { reason: error.to_string(), wait: Some(SHORT_PAUSE) }),
-            };
-            debug!(service, ?wait, "waiting for the rate limit");
-            self.cancel.wait_timeout(wait);
-        }
-        Err(Unavailable { reason: "was not asked".into(), wait: None })
-    }
-}
-
-impl RateLimiter for DatabaseLimiter<'_> {
-    fn pass(&self) -> std::result::Result<(), Unavailable> {
-        let admission = self.wait_for_admission();
-        match admission {
-            Ok(()) => self.requests.set(self.requests.get() + 1),
-            Err(_) => self.has_refused.set(true),
-        }
-        admission
-    }
-
-    fn deferrals(&self) -> u64 {
-        self.deferrals
     }
 }

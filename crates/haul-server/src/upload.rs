@@ -26,15 +26,15 @@ fn unreadable(error: haul_lists::Error) -> Error {
 }
 
 fn book_row(row: BookRow) -> NewRow {
-    let BookRow { line, isbn, written, title, shelf, rating } = row;
+    let BookRow { line, isbn, written, title, reading } = row;
     NewRow {
         line,
         written,
         isbn: isbn.as_ref().ok().copied(),
         cause: isbn.err(),
         title,
-        shelf,
-        rating,
+        shelf: reading.shelf,
+        rating: reading.rating,
         ..NewRow::default()
     }
 }

@@ -21,6 +21,7 @@ use crate::export::ExportedBook;
 use crate::isbn::Isbn;
 use crate::list::{BookRow, read_book_rows};
 use crate::progress::{ImportProgress, describe_outage};
+use crate::reading::Reading;
 use crate::route::{LookupStep, Route};
 use crate::services::Service;
 use crate::{catalogue, list_limits};
@@ -134,14 +135,14 @@ impl Import {
 
     /// The rows in the list's order, once the import has ended.
     pub fn rows(&self) -> impl Iterator<Item = Result<ImportedRow, Error>> {
-        let fullest = fullest_rows(&self.rows);
+        let readings = readings_by_isbn(&self.rows);
         self.rows.iter().map(move |row| {
             let mut imported = self.without_book(row);
             if let Ok(isbn) = row.isbn
                 && imported.cause.is_none()
                 && let Some(book) = self.state.database.read(|tx| catalogue::get(tx, isbn))?
             {
-                imported.book = ExportedBook::new(isbn, book, fullest[&isbn].shelf.clone(), fullest[&isbn].rating);
+                imported.book = ExportedBook::new(isbn, book, readings[&isbn].clone());
             }
             Ok(imported)
         })
@@ -161,22 +162,18 @@ impl Import {
             },
             Err(cause) => Some(cause.clone()),
         };
-        let isbn13 = row.isbn.as_ref().map(Isbn::to_string).unwrap_or_default();
-        let book = ExportedBook { isbn13, title: row.title.clone(), ..ExportedBook::default() };
+        let book = ExportedBook::unmatched(row.isbn.clone().ok(), row.title.clone(), row.reading.clone());
         ImportedRow { line: row.line, written: row.written.clone(), cause, book }
     }
 }
 
-/// For each ISBN, the row whose shelf and rating count: one with a shelf, then one with a rating, then the last.
-fn fullest_rows(rows: &[BookRow]) -> HashMap<Isbn, &BookRow> {
-    let fullness = |row: &BookRow| (row.shelf.is_some(), row.rating.is_some());
-    let mut fullest = HashMap::new();
+/// What all the rows of each book say together.
+fn readings_by_isbn(rows: &[BookRow]) -> HashMap<Isbn, Reading> {
+    let mut readings = HashMap::<Isbn, Vec<&Reading>>::new();
     for row in rows {
-        let Ok(isbn) = row.isbn else { continue };
-        let best = fullest.entry(isbn).or_insert(row);
-        if fullness(row) >= fullness(best) {
-            *best = row;
+        if let Ok(isbn) = row.isbn {
+            readings.entry(isbn).or_default().push(&row.reading);
         }
     }
-    fullest
+    readings.into_iter().map(|(isbn, readings)| (isbn, Reading::of_rows(&readings))).collect()
 }

@@ -109,7 +109,7 @@ impl JsonReply {
     pub(super) fn unavailable(&self) -> Unavailable {
         let status = CauseKind::Status(self.status);
         let reason = match self.status {
-            429 | 503 => "is busy".into(),
+            429 | 503 => Unavailable::BUSY.into(),
             200..300 => "is giving replies that make no sense".into(),
             500.. => format!("is having trouble ({status})"),
             _ => format!("refuses this server's requests ({status})"),

@@ -5,6 +5,7 @@ mod endpoint;
 mod google;
 mod json;
 mod open_library;
+mod open_library_search;
 mod service;
 
 pub use amazon::{Amazon, AmazonKeys};

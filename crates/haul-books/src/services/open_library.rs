@@ -4,8 +4,8 @@
 //! asked for again with a canary: a book that it is known to have. Only a reply with a book in it shows that the others
 //! are missing.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use haul_net::ApiClient;
 use parking_lot::Mutex;
@@ -13,9 +13,11 @@ use serde_json::Value;
 
 use super::endpoint::ServiceEndpoint;
 use super::json::{list, text};
+use super::open_library_search;
 use super::service::{Answer, LookupResult, RateLimiter, Service, ServiceLimits, Unavailable};
 use crate::book::Book;
 use crate::isbn::Isbn;
+use crate::search::{Candidate, TitleQuery};
 
 /// Its policy allows one request a second. The rest is a margin for jitter.
 const GAP: Duration = Duration::from_millis(1020);
@@ -25,9 +27,9 @@ const GAP_WITH_CONTACT: Duration = Duration::from_millis(345);
 const BATCH: usize = 20;
 /// The first twelve digits of a book that Open Library's own documentation uses as its example.
 const DEFAULT_CANARY: u64 = 978_014_032_872;
-/// A stand-in or mirror that has never shown a book may have none of those asked for, so it is waited for only this
-/// often. Chosen, not measured.
-const MAX_EMPTY_ROUNDS: u32 = 6;
+/// A mirror that has never shown a book may lack the default canary too, and then looks like one that is failing. So it
+/// is waited for only this long. Chosen, not measured.
+const MIRROR_PATIENCE: Duration = Duration::from_secs(3600);
 /// A batch that has been deferred this often may itself be why the service times out or fails. Chosen, not measured.
 const SUSPECT_BATCH_AFTER: u64 = 3;
 
@@ -37,7 +39,9 @@ pub struct OpenLibrary {
     gap: Duration,
     /// The book that it gave last, which makes the best canary.
     last_found: Mutex<Option<Isbn>>,
-    empty_rounds: AtomicU32,
+    /// How long its empty replies are waited out if it has never given a book. None is for ever.
+    patience: Option<Duration>,
+    first_empty_at: OnceLock<Instant>,
 }
 
 /// What one request showed. Either kind of failure may be the service's, or caused by one of the ISBNs.
@@ -59,8 +63,19 @@ impl OpenLibrary {
             endpoint: ServiceEndpoint::new(client, url, contact)?,
             gap: if contact.is_some() { GAP_WITH_CONTACT } else { GAP },
             last_found: Mutex::default(),
-            empty_rounds: AtomicU32::new(0),
+            patience: if url.trim_end_matches('/') == Self::URL { None } else { Some(MIRROR_PATIENCE) },
+            first_empty_at: OnceLock::new(),
         })
+    }
+
+    /// Sets how long its empty replies are waited out if it has never given a book.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        let waited = self.first_empty_at.get_or_init(Instant::now).elapsed();
+        self.patience.is_some_and(|patience| waited >= patience)
     }
 
     /// An error is a failure that the ISBNs are not suspected of causing.
@@ -120,7 +135,7 @@ impl OpenLibrary {
         match self.ask(&canaries, limiter)? {
             BatchReply::Failed(unavailable) => return Err(unavailable),
             BatchReply::Empty => {
-                if last_found.is_some() || self.empty_rounds.fetch_add(1, Relaxed) < MAX_EMPTY_ROUNDS {
+                if last_found.is_some() || !self.is_out_of_patience() {
                     return Err(Unavailable::because("is giving empty replies"));
                 }
                 answers.extend(isbns.iter().map(|&isbn| (isbn, Answer::Unanswerable)));
@@ -187,5 +202,14 @@ impl Service for OpenLibrary {
             }
             BatchReply::Empty | BatchReply::Failed(_) => self.ask_with_canaries(isbns, limiter, answers),
         })
+    }
+
+    fn remember_found(&self, isbn: Isbn) {
+        self.last_found.lock().get_or_insert(isbn);
+    }
+
+    fn search(&self, query: &TitleQuery, limiter: &dyn RateLimiter) -> Result<Vec<Candidate>, Unavailable> {
+        limiter.pass()?;
+        open_library_search::search(&self.endpoint, query)
     }
 }

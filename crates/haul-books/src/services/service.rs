@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::book::Book;
 use crate::isbn::Isbn;
+use crate::search::{Candidate, TitleQuery};
 
 /// A place to look books up.
 pub trait Service: Send + Sync {
@@ -15,6 +16,12 @@ pub trait Service: Send + Sync {
     fn limits(&self) -> ServiceLimits;
     /// Asks about no more than a batch of ISBNs. Each request waits for `limiter` first.
     fn look_up(&self, isbns: &[Isbn], limiter: &dyn RateLimiter) -> LookupResult;
+    /// Tells it of a book that it has given in an earlier run, by which it can test whether it is answering.
+    fn remember_found(&self, _isbn: Isbn) {}
+    /// The few editions that fit a title best. The request waits for `limiter` first.
+    fn search(&self, _query: &TitleQuery, _limiter: &dyn RateLimiter) -> Result<Vec<Candidate>, Unavailable> {
+        Err(Unavailable::because("cannot be searched by title"))
+    }
 }
 
 /// How much a service may be asked.
@@ -49,6 +56,14 @@ pub struct Unavailable {
 }
 
 impl Unavailable {
+    /// The reason of a service that has too many requests.
+    pub(crate) const BUSY: &str = "is busy";
+
+    /// Whether the service wants fewer requests of any kind, as opposed to having failed on this one.
+    pub(crate) fn asks_for_a_pause(&self) -> bool {
+        self.wait.is_some() || self.reason == Self::BUSY
+    }
+
     pub(crate) fn because(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), wait: None }
     }

@@ -1,16 +1,29 @@
 //! Lists of books as the book sites export them and as people type them.
 
 use std::io::Cursor;
+use std::sync::{Arc, mpsc};
 
-use haul_books::{BookRow, read_book_rows};
+use haul_books::{BookRow, ENCODING_ADVICE, read_book_rows};
 use haul_lists::{Input, ListSource};
 
-const A: &str = "9780306406157";
-const B: &str = "9780804429573";
+pub(crate) const A: &str = "9780306406157";
+pub(crate) const B: &str = "9780804429573";
 
-fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<BookRow>, String> {
-    let entries = read_book_rows(&ListSource::new(name), Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
+fn read_from(source: &ListSource, text: impl AsRef<[u8]>) -> Result<Vec<BookRow>, String> {
+    let entries = read_book_rows(source, Input::Stream(Box::new(Cursor::new(text.as_ref().to_vec()))));
     entries.and_then(Iterator::collect).map_err(|error| error.to_string())
+}
+
+pub(crate) fn read(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<BookRow>, String> {
+    read_from(&ListSource::new(name), text)
+}
+
+#[track_caller]
+pub(crate) fn warnings(text: impl AsRef<[u8]>) -> Vec<String> {
+    let (sender, warnings) = mpsc::channel();
+    let warn = Arc::new(move |warning| sender.send(warning).unwrap());
+    read_from(&ListSource { warn, ..ListSource::new("list.csv") }, text).unwrap();
+    warnings.try_iter().collect()
 }
 
 /// Each row's ISBN, or `-` if it has none.
@@ -20,7 +33,7 @@ fn isbns(name: &str, text: impl AsRef<[u8]>) -> Vec<String> {
 }
 
 fn kept(entry: &BookRow) -> (Option<&str>, Option<&str>, Option<u64>) {
-    (entry.title.as_deref(), entry.shelf.as_deref(), entry.rating)
+    (entry.title.as_deref(), entry.reading.shelf.as_deref(), entry.reading.rating)
 }
 
 const GOODREADS: &str = "Book Id,Title,Author,ISBN,ISBN13,My Rating,Average Rating,Bookshelves,Exclusive Shelf,My Review\n\
@@ -106,4 +119,89 @@ fn a_list_with_no_isbn_is_refused_with_the_reason() {
     assert!(read("list.txt", "").unwrap_err().contains("empty"));
     assert!(read("list.csv", "Title,Author\na,b\n").unwrap_err().contains("no row has a usable ISBN"));
     assert!(read("list.csv", "ISBN\n9.78031E+12\n9.7808E+12\n").unwrap_err().contains("rounded"));
+}
+
+#[test]
+fn a_mistyped_isbn_beside_a_good_one_is_reported_too() {
+    let slips = [
+        "9780804429574",
+        "978-0-8044-2957-4",
+        "978 0 8044 2957 4",
+        "978080442957",
+        "97808044295733",
+        "9870804429573",
+        "978O804429573",
+        "0306406153",
+        "0-306-40615-3",
+        "0 306 40615 3",
+        "0-306-4061-2",
+        "080442958X",
+        "O306406152",
+    ];
+    for slip in slips {
+        for text in [
+            format!("{A} {slip}"),
+            format!("{A}, {slip}"),
+            format!("{A}\t{slip}"),
+            format!("{A} ({slip})"),
+            format!("Dune {A} and Emma {slip}"),
+            format!("Dune {A}, Emma {slip}"),
+            format!("Dune,{A},Emma,{slip}"),
+            format!("ISBN\n{A}; {slip}"),
+            format!("Title,ISBN\nBoth volumes,\"{A}, {slip}\""),
+        ] {
+            let rows = read("list.txt", &text).unwrap();
+            assert_eq!(isbns("list.txt", &text), [A, "-"], "{text}");
+            assert_eq!((&*rows[1].written, rows[1].line), (slip, rows[0].line), "{text}");
+        }
+        assert_eq!(isbns("list.txt", format!("Emma {slip}, Dune {A}")), ["-", A], "{slip}");
+    }
+    assert_eq!(isbns("list.txt", format!("{A} 080442958")), [A, "-"]);
+    assert_eq!(isbns("list.txt", format!("Dune {A} and Emma, ISBN 080442958")), [A, "-"]);
+}
+
+#[test]
+fn other_numbers_beside_an_isbn_raise_no_alarm() {
+    for text in [
+        format!("Dune {A} 1965, 412 pages, $12.99"),
+        format!("{A},2024-01-12"),
+        format!("{A},20240112,12345"),
+        format!("{A} 555-123-4567"),
+        format!("{A} call me on 5551234567"),
+        format!("{A}, tel. 0612345679"),
+        format!("{A} from Amazon 112-1234567-1234567"),
+        format!("Dune {A} at 1700000000000"),
+        format!("https://shop.test/{A}?id=1234567891"),
+        format!("Title,ISBN,Phone\nDune,{A},5551234567"),
+    ] {
+        assert_eq!((isbns("list.csv", &text), warnings(&text)), (vec![A.into()], vec![]), "{text}");
+    }
+    assert_eq!(isbns("list.csv", format!("1234567891,Dune,{A}\n1234567892,Emma,{B}")), [A, B]);
+}
+
+#[test]
+fn a_mistyped_isbn_in_another_column_gets_a_warning_and_a_spreadsheet_s_damage_none() {
+    let table = format!("ISBN,ISBN13\n0306406153,{A}\n80442957X,9.7808E+12\n306406152,{A}\n080442957X,9780804429574");
+    assert_eq!(isbns("list.csv", &table), [A, B, A, B]);
+    assert_eq!(
+        warnings(&table),
+        ["list.csv, lines 2, 5: an ISBN is mistyped, so the good one in another column was used"]
+    );
+}
+
+#[test]
+fn text_in_another_encoding_fails_a_row_with_a_garbled_shelf_and_says_what_to_do() {
+    let export = b"Title,ISBN,Bookshelves,Exclusive Shelf\na,0306406152,\"d\xe9j\xe0-lu, fine\",read\nCaf\xe9,080442957X,,read\n";
+    let rows = read("list.csv", export).unwrap();
+    let cause = rows[0].isbn.as_ref().unwrap_err();
+    assert!(cause.contains("is not valid text") && cause.ends_with(ENCODING_ADVICE), "{cause}");
+    assert_eq!(rows[0].reading.shelves, ["read", "fine"]);
+    assert!(rows[1].isbn.is_ok());
+    let [warning] = &warnings(export)[..] else { panic!("there is not one warning") };
+    assert!(warning.starts_with("list.csv, lines 2, 3: ") && warning.ends_with(ENCODING_ADVICE), "{warning}");
+
+    let source = ListSource { encoding: "windows-1252".parse().unwrap(), ..ListSource::new("list.csv") };
+    assert_eq!(read_from(&source, export).unwrap()[0].reading.shelves, ["read", "déjà-lu", "fine"]);
+    // LibraryThing has stray bytes in columns that are not kept.
+    assert!(warnings(b"ISBN\tSubjects\n[0306406152]\tCort\xe1zar\n").is_empty());
 }

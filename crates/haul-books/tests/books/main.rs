@@ -4,4 +4,6 @@
 
 mod isbn;
 mod lists;
+mod readings;
+mod search;
 mod services;

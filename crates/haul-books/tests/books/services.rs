@@ -36,7 +36,7 @@ fn look_up(service: &dyn Service, isbns: &[impl AsRef<str>]) -> (String, Option<
     (isbns.iter().filter_map(letter).collect(), outcome.later)
 }
 
-fn client() -> ApiClient {
+pub(crate) fn client() -> ApiClient {
     ApiClient::new(&ConnectOptions { proxy: Some(String::new()), ..ConnectOptions::default() }).unwrap()
 }
 
@@ -100,6 +100,24 @@ fn a_busy_broken_or_empty_open_library_never_means_missing() {
 fn a_batch_of_unknown_books_is_missing_once_a_witness_has_answered() {
     let (origin, service) = open_library(|request| books::answer(request, |isbn| !isbn.starts_with("9783")));
     assert_eq!((look_up(&service, &[0, 1, 2].map(books::isbn)), origin.requests()), (("MMM".into(), None), 2));
+}
+
+#[test]
+fn empty_replies_are_waited_out_by_a_service_that_has_only_just_started() {
+    let (_origin, service) = open_library(|_| Reply::new(200, "{}"));
+    for _ in 0..30 {
+        let (answers, later) = look_up(&service, &[books::isbn(0)]);
+        assert_eq!((&*answers, &*later.unwrap().reason), ("", "is giving empty replies"));
+    }
+}
+
+#[test]
+fn only_a_mirror_that_has_never_had_a_book_is_given_up_on() {
+    let (_origin, service) = open_library(|_| Reply::new(200, "{}"));
+    let service = service.with_patience(Duration::ZERO);
+    assert_eq!(look_up(&service, &[books::isbn(0)]), ("U".into(), None));
+    service.remember_found(books::isbn(1).parse().unwrap());
+    assert_eq!(look_up(&service, &[books::isbn(0)]).0, "");
 }
 
 #[test]

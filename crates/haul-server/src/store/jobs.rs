@@ -81,6 +81,10 @@ impl LimitedRow for NewRow {
     fn cause(&self) -> Option<&str> {
         self.cause.as_deref()
     }
+
+    fn can_be_matched(&self) -> bool {
+        self.title.is_some() && haul_books::lacks_isbn(&self.written)
+    }
 }
 
 /// An upload that is to become a job.

@@ -1,7 +1,7 @@
 //! Each user's books.
 
 use haul_books::catalogue::{parse_details, searchable};
-use haul_books::{Book, ExportedBook, Isbn};
+use haul_books::{Book, ExportedBook, Isbn, Reading};
 use haul_db::{Result, Tx, Value, params};
 
 /// Words of a search past this many are left out, which bounds the size of its query. Chosen, not measured.
@@ -30,7 +30,7 @@ pub(crate) struct LibraryBook {
 impl From<LibraryBook> for ExportedBook {
     fn from(LibraryBook { isbn, book, shelf, rating, has_cover, .. }: LibraryBook) -> Self {
         let cover = if has_cover { Some(format!("/api/v1/books/{isbn}/cover")) } else { None };
-        Self { cover, ..Self::new(isbn, book, shelf, rating) }
+        Self { cover, ..Self::new(isbn, book, Reading::new(shelf, rating)) }
     }
 }
 

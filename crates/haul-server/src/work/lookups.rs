@@ -1,6 +1,7 @@
 //! Has a chunk's ISBNs looked up by `haul-books`, and moves on the rows of every job that waits for them.
+//! Searches by title go to the same service from here.
 
-use haul_books::{Answer, Batch, BatchAttempt};
+use haul_books::{Answer, Batch, BatchAttempt, Candidate, SearchError};
 use haul_queue::{Disposition, Latch, Lease};
 
 use crate::app::App;
@@ -37,6 +38,15 @@ pub(super) fn work(app: &App, chunk: &LeasedChunk, service: &str, lease: &Lease)
         (app.warn)(format!("{outage}; its look-ups wait"));
     }
     Ok(recorded.disposition)
+}
+
+/// The few editions that may be the book with this title and author, who may be blank. This blocks for the rate limit
+/// and the reply, so it is never called in a transaction.
+#[expect(dead_code)]
+pub(crate) fn search(app: &App, title: &str, author: &str) -> std::result::Result<Vec<Candidate>, SearchError> {
+    let attempt = app.lookups.search(title, author, &app.stop);
+    app.metrics.service_requests.get_or_create(&[("service", attempt.service)]).inc_by(attempt.requests);
+    attempt.candidates
 }
 
 fn count(metrics: &Metrics, attempt: &BatchAttempt) {

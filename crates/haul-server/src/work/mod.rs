@@ -7,4 +7,4 @@ pub(crate) mod covers;
 mod downloads;
 pub(crate) mod feeder;
 pub(crate) mod housekeeping;
-mod lookups;
+pub(crate) mod lookups;

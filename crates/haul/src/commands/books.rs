@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use haul_books::progress::ImportProgress;
-use haul_books::{ExportedBook, Import, ImportedRow};
+use haul_books::{ENCODING_ADVICE, ExportedBook, Import, ImportedRow};
 use haul_core::text::grouped;
 use haul_engine::internals::{FileSystem, OsFileSystem};
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
@@ -23,8 +23,11 @@ use crate::flags::BooksFlags;
 use crate::show::import::ImportBar;
 use crate::show::{LISTED, count, hide_bars, json, say};
 
-/// The columns that follow the book's.
+/// The columns that say how a row ended.
 const RESULT_HEADINGS: [&str; 3] = ["result", "cause", "line"];
+/// Scripts find those columns after this many of the book's, so the book's others follow them.
+const COLUMNS_BEFORE_RESULT: usize = 10;
+const ENCODING_HINT: &str = "--encoding names a list's encoding, as in --encoding windows-1252";
 /// How each line of the JSON Lines output begins.
 const JSON_START: &[u8] = br#"{"isbn13":"#;
 
@@ -45,7 +48,7 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
     let quiet = flags.quiet;
     let warn = Arc::new(move |warning: String| {
         if !quiet {
-            say(&format!("warning: {warning}"));
+            say(&format!("warning: {}", with_hint(warning)));
         }
     });
     let source = ListSource {
@@ -54,7 +57,13 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
         warn,
         ..ListSource::new(&label)
     };
-    let import = Import::open(&state_folder(flags)?, services, &source, Input::File(list.try_clone()?))?;
+    let import =
+        Import::open(&state_folder(flags)?, services, &source, Input::File(list.try_clone()?)).map_err(|error| {
+            match error {
+                haul_books::Error::Refused(why) => haul_books::Error::Refused(with_hint(why)),
+                error => error,
+            }
+        })?;
     if flags.retry_failed {
         import.retry_failed()?;
     }
@@ -87,9 +96,17 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
         for row in import.failed_rows().take(LISTED) {
             say(&format!("  {label}:{}  {}", row.line, describe_failure(&row)));
         }
+        if import.failed_rows().any(|row| row.cause.is_some_and(|cause| cause.ends_with(ENCODING_ADVICE))) {
+            say(&format!("{ENCODING_HINT}."));
+        }
         say("The output has every row, with its cause. --retry-failed asks again about those that were not found.");
     }
     Ok(ExitStatus::unless_failed(progress.failed))
+}
+
+/// Adds the flag that helps with a message about the list, if there is one.
+fn with_hint(message: String) -> String {
+    if message.ends_with(ENCODING_ADVICE) { format!("{message} {ENCODING_HINT}.") } else { message }
 }
 
 /// The list's name for messages, and its file.
@@ -136,13 +153,16 @@ fn output_format(flags: &BooksFlags, path: Option<&Path>) -> BooksFormat {
     }
 }
 
-fn headings() -> Vec<&'static str> {
-    [&ExportedBook::HEADINGS[..], &RESULT_HEADINGS].concat()
+/// A row of the CSV, or its header.
+fn csv_row<T>(book: impl IntoIterator<Item = T>, result: [T; 3]) -> Vec<T> {
+    let mut row = Vec::from_iter(book);
+    row.splice(COLUMNS_BEFORE_RESULT..COLUMNS_BEFORE_RESULT, result);
+    row
 }
 
-/// Whether a file is empty, or begins like this command's output.
+/// Whether a file is empty, or begins like this command's output in any release.
 fn is_earlier_output(file: &File) -> bool {
-    let header = headings().join(",");
+    let header = [&ExportedBook::HEADINGS[..COLUMNS_BEFORE_RESULT], &RESULT_HEADINGS].concat().join(",");
     let mut start = Vec::new();
     let is_read = file.take(header.len() as u64).read_to_end(&mut start).is_ok();
     is_read && (start.is_empty() || start == header.as_bytes() || start.starts_with(JSON_START))
@@ -182,11 +202,11 @@ fn write_rows(import: &Import, output: impl Write, format: BooksFormat) -> Resul
 }
 
 fn write_csv(import: &Import, mut sheet: CsvWriter<impl Write>) -> Result<()> {
-    sheet.write(headings())?;
+    sheet.write(csv_row(ExportedBook::HEADINGS, RESULT_HEADINGS))?;
     for row in import.rows() {
         let row = row?;
         let result = [result_of(&row).into(), row.cause.unwrap_or_default(), row.line.to_string()];
-        sheet.write(row.book.cells().into_iter().chain(result))?;
+        sheet.write(csv_row(row.book.cells(), result))?;
     }
     Ok(sheet.flush()?)
 }

@@ -132,7 +132,7 @@ fn the_library_is_searched_and_exported_as_text(store: StoreVariables) {
     assert_eq!(found, [2, 1, 1, 0, 0, 0]);
 
     let export = String::from_utf8(user.bytes("/books.csv")).unwrap();
-    assert!(export.contains("Émile Writer,'=Press,March 1999,200,'@read,4.5\n"), "{export}");
+    assert!(export.contains("Émile Writer,'=Press,March 1999,200,'@read,4.5,"), "{export}");
     assert_eq!(other.finished(&other.upload("/imports", [export])), [2, 2, 0, 0]);
     assert_eq!(other.library("shelf=%40read"), [isbn(0)]);
 

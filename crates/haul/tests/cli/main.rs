@@ -6,6 +6,7 @@ mod access;
 mod accounts;
 mod backups;
 mod big_files;
+mod book_lists;
 mod buckets;
 mod chunks;
 mod compression;
