@@ -1,6 +1,7 @@
 //! The column that a list is read for, such as its URLs or its ISBNs.
 
 use crate::cells::{is_file_name, is_url_or_url_array, is_url_without_scheme};
+use crate::numbered_columns::NumberedColumns;
 use crate::row::{TableRow, heading_key};
 
 /// Recognises the column that a list is read for. That tells the rows from the header and from any title above it.
@@ -18,6 +19,10 @@ pub trait KeyColumn: Send + Sync {
     /// The headings by which the user has asked for the column.
     fn given_headings(&self) -> Vec<&str> {
         Vec::new()
+    }
+    /// The columns that the user has asked for by number.
+    fn numbered_columns(&self) -> NumberedColumns {
+        NumberedColumns::default()
     }
     /// What to do about a list that has no value at all.
     fn advice(&self) -> Option<&str> {
@@ -37,7 +42,9 @@ pub trait KeyColumn: Send + Sync {
 
 /// Whether any cell of `row` is a value for the key column.
 pub(crate) fn has_value(row: &TableRow, key: &dyn KeyColumn) -> bool {
+    // A URL needs no scheme in the column that the user has picked.
     row.cells.iter().any(|cell| key.is_value(cell))
+        || key.numbered_columns().url.is_some_and(|column| is_url_without_scheme(row.cell(column)))
 }
 
 /// Best first.
@@ -82,6 +89,7 @@ pub(crate) fn is_ftp_heading(heading: &str) -> bool {
 /// URLs, under a usual heading or the one that the user gave.
 pub(crate) struct UrlColumn {
     pub(crate) heading: Option<String>,
+    pub(crate) numbered: NumberedColumns,
 }
 
 impl KeyColumn for UrlColumn {
@@ -104,6 +112,10 @@ impl KeyColumn for UrlColumn {
 
     fn given_headings(&self) -> Vec<&str> {
         self.heading.as_deref().into_iter().filter(|given| given.parse::<usize>().is_err()).collect()
+    }
+
+    fn numbered_columns(&self) -> NumberedColumns {
+        self.numbered
     }
 
     fn advice(&self) -> Option<&str> {

@@ -7,6 +7,7 @@ use crate::formats::{self, OpenedList, UrlLines};
 use crate::input::Input;
 use crate::items::{self, Items};
 use crate::key_column::{KeyColumn, UrlColumn};
+use crate::numbered_columns::NumberedColumns;
 use crate::options::Options;
 use crate::source::ListSource;
 use crate::table::Table;
@@ -15,7 +16,7 @@ use crate::table::Table;
 pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Result<Items, Error> {
     let key: Arc<dyn KeyColumn> = match &options.template {
         Some(template) => Arc::new(template.clone()),
-        None => Arc::new(UrlColumn { heading: options.url_column.clone() }),
+        None => Arc::new(UrlColumn { heading: options.url_column.clone(), numbered: NumberedColumns::of(options) }),
     };
     let needs_columns = options.template.is_some() || options.name.is_some() || options.name_column.is_some();
     let url_lines = if needs_columns { UrlLines::AsRows } else { UrlLines::AsItems };

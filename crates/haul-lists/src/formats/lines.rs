@@ -28,11 +28,13 @@ fn aria2_option(line: &str) -> Option<(&str, &str)> {
     Some((name, value.trim()))
 }
 
-/// Whether a URL has an option under it, or there are tabs with nothing but URLs between them.
-pub(super) fn looks_like_aria2(sample: &[TextLine]) -> bool {
-    if sample.windows(2).any(|pair| pair[0].text.contains("://") && aria2_option(&pair[1].text).is_some()) {
-        return true;
-    }
+/// Whether a URL has an option under it.
+pub(super) fn has_aria2_options(sample: &[TextLine]) -> bool {
+    sample.windows(2).any(|pair| pair[0].text.contains("://") && aria2_option(&pair[1].text).is_some())
+}
+
+/// Whether there are tabs with nothing but URLs between them.
+pub(super) fn has_aria2_mirrors(sample: &[TextLine]) -> bool {
     let is_only_urls = |line: &TextLine| {
         let mut cells = line.text.split('\t').map(str::trim).filter(|cell| !cell.is_empty());
         cells.all(|cell| cell.contains("://") && !cell.contains([' ', '"']))

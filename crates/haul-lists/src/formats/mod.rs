@@ -8,6 +8,7 @@ mod metalink;
 mod open;
 mod parquet;
 mod sniff;
+mod unsupported;
 mod words;
 mod xlsx;
 

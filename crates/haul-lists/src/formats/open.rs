@@ -6,7 +6,7 @@ use haul_core::item::Item;
 
 use super::commands::{curl_config, script};
 use super::delimited::{self, Dialect};
-use super::{json, lines, metalink, parquet, sniff, xlsx};
+use super::{json, lines, metalink, parquet, sniff, unsupported, xlsx};
 use crate::error::{ListProblem, Result};
 use crate::input::{Input, PeekedInput};
 use crate::key_column::KeyColumn;
@@ -50,7 +50,7 @@ pub(crate) fn open(
         Some(Format::Parquet) => return table(parquet::rows(input.into_file()?)?, USUAL_SAMPLE_ROWS),
         _ => {}
     }
-    if let Some(message) = unsupported_format(&input.magic, &source.label) {
+    if let Some(message) = unsupported::by_magic(&input.magic, source.extension().as_deref()) {
         return Err(ListProblem::new(message));
     }
 
@@ -81,7 +81,10 @@ fn open_lines(
         return items.map(OpenedList::Items);
     }
 
-    let is_aria2 = url_lines == UrlLines::AsItems && lines::looks_like_aria2(&sample.lines);
+    let url_column = key.numbered_columns().url;
+    // URLs between tabs are columns, and not mirrors, to a user who has picked one of them.
+    let has_mirrors = url_column.is_none() && lines::has_aria2_mirrors(&sample.lines);
+    let is_aria2 = url_lines == UrlLines::AsItems && (has_mirrors || lines::has_aria2_options(&sample.lines));
     let may_be_table = !is_aria2 && sample.declared_dialect(format) != Some(Dialect::Whole);
     let has_commented_header = may_be_table && sample.uncomment_header(key)?;
     let dialect = match sample.declared_dialect(format) {
@@ -92,7 +95,15 @@ fn open_lines(
     let count = sample.split(dialect)?.len().clamp(1, MOST_SAMPLE_ROWS);
     text.put_back(sample.lines);
     if dialect == Dialect::Whole && url_lines == UrlLines::AsItems {
-        return Ok(OpenedList::Items(Box::new(lines::items(source, text, key)?)));
+        let items = lines::items(source, text, key)?;
+        if let Some(column @ 1..) = url_column {
+            let number = column + 1;
+            (source.warn)(format!(
+                "{}: it has no column {number} with URLs, so each line was taken whole",
+                source.label
+            ));
+        }
+        return Ok(OpenedList::Items(Box::new(items)));
     }
     let mut table = Table::new(&source.label, delimited::rows(text, dialect), count, key)?;
     table.has_commented_header = has_commented_header;
@@ -114,20 +125,6 @@ fn binary_format(magic: &[u8]) -> Option<Format> {
     match magic {
         b"PK\x03\x04" => Some(Format::Xlsx),
         b"PAR1" => Some(Format::Parquet),
-        _ => None,
-    }
-}
-
-/// What to say of a file that people mistake for a list that haul reads.
-fn unsupported_format(magic: &[u8], label: &str) -> Option<&'static str> {
-    match magic {
-        b"\xd0\xcf\x11\xe0" => Some("it is an old or password-protected Excel file; save it as .xlsx or CSV"),
-        b"\xfd7zX" => Some("it is packed with xz; unpack it first, or use gzip or zstd"),
-        [b'B', b'Z', b'h', b'1'..=b'9'] => Some("it is packed with bzip2; unpack it first, or use gzip or zstd"),
-        b"ARRO" if label.ends_with(".feather") || label.ends_with(".arrow") => {
-            Some("it is an Arrow file; save it as Parquet")
-        }
-        b"%PDF" => Some("it is a PDF, not a list"),
         _ => None,
     }
 }

@@ -168,7 +168,13 @@ impl LineSample {
             }
         }
         if matches!(best_dialect, Dialect::Whole | Dialect::Spaced) && self.is_words(key) {
-            return Ok(Dialect::Words);
+            best_dialect = Dialect::Words;
+        }
+        if let Some(dialect) = self.dialect_with_numbered_columns(best_dialect, key)? {
+            return Ok(dialect);
+        }
+        if best_dialect == Dialect::Words {
+            return Ok(best_dialect);
         }
         let label = &source.label;
         if let (Dialect::Whole, Some(line)) = (best_dialect, doubtful_line) {
@@ -181,6 +187,23 @@ impl LineSample {
             ));
         }
         Ok(best_dialect)
+    }
+
+    /// A dialect in which most rows have the columns that the user has given by number: `guessed`, if it is one.
+    fn dialect_with_numbered_columns(&self, guessed: Dialect, key: &dyn KeyColumn) -> Result<Option<Dialect>> {
+        let columns = key.numbered_columns();
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let others = SEPARATORS.map(Dialect::Separated).into_iter().chain([Dialect::Spaced]);
+        for dialect in std::iter::once(guessed).chain(others) {
+            let rows = self.split(dialect)?;
+            let values = rows_with_values(&rows, key);
+            if values.iter().filter(|row| columns.are_in(row)).count() * 2 > values.len() {
+                return Ok(Some(dialect));
+            }
+        }
+        Ok(None)
     }
 }
 

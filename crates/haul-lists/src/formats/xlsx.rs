@@ -9,6 +9,7 @@ use std::sync::Arc;
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use haul_core::text::excerpt;
 
+use super::unsupported;
 use crate::cells::is_url;
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::key_column::KeyColumn;
@@ -70,10 +71,8 @@ fn load(file: FileCursor) -> Result<Workbook> {
 /// Checks the sizes that the archive states, and that it keeps to them. Returns their sum.
 fn check_size(file: FileCursor) -> Result<u64> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    if archive.index_for_name("mimetype").is_some() || archive.index_for_name("[Content_Types].xml").is_none() {
-        return Err(ListProblem::new(
-            "it is a zip archive and no Excel workbook; unpack it, or save it as .xlsx or CSV",
-        ));
+    if let Some(message) = unsupported::by_parts(&mut archive) {
+        return Err(ListProblem::new(message));
     }
     let too_large =
         || ListProblem::new("the workbook unpacks to over the limit of 2 GiB, or 512 MiB of text; save it as CSV");

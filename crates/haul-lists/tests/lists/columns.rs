@@ -112,3 +112,34 @@ fn a_first_id_without_digits_is_no_header() {
     assert_eq!(templated("requests\nboto3\n", "http://h/{}"), [" <- http://h/requests", " <- http://h/boto3"]);
     assert_eq!(templated("id\nrequests\n", "http://h/{}"), [" <- http://h/requests"]);
 }
+
+#[test]
+fn a_column_given_by_number_is_used_whatever_the_separator_and_the_header() {
+    let page = "http://h.test/page";
+    for separator in [",", ", ", ";", "|", "\t", " "] {
+        for header in [String::new(), format!("Seite{separator}Datei\n")] {
+            let text = format!("{header}{page}{separator}{A}\n{page}{separator}{A}\n");
+            for (number, url) in [("1", page), ("2", A)] {
+                let read = read_column(&text, number);
+                assert_eq!(read.brief(), [format!(" <- {url}"), format!(" <- {url}")], "{number} of {text:?}");
+                assert!(read.items[0].mirrors.is_empty(), "{text:?}");
+            }
+        }
+    }
+    assert_eq!(read_column("Name,Ort\na.xml,h.test/a\n", "2").brief(), ["a.xml <- https://h.test/a"]);
+
+    let names = Options { name_column: Some("2".into()), ..Options::default() };
+    assert_eq!(
+        read_as(ListSource::new("l"), format!("{page},report\n"), &names).brief(),
+        [format!("report <- {page}")]
+    );
+}
+
+#[test]
+fn a_column_number_leaves_a_list_of_bare_urls_whole_and_says_if_it_does_not_apply() {
+    let first = read_column(format!("{B}\n"), "1");
+    assert_eq!((first.brief(), first.warnings), (vec![format!(" <- {B}")], vec![]));
+    let second = read_column(format!("{B}\n"), "2");
+    assert_eq!(second.brief(), [format!(" <- {B}")]);
+    assert!(second.warns_of("no column 2"), "{second:?}");
+}

@@ -122,3 +122,41 @@ fn a_stray_nul_fails_at_most_its_row() {
     let brief = read("l", format!("name,url,note\na\0,{A},\nb,{A},\0\0\nc,{A},\n")).brief();
     assert_eq!(brief, ["2: the URL or the name has a NUL byte".into(), format!("b <- {A}"), format!("c <- {A}")]);
 }
+
+fn archive(parts: &[(&str, &str)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, text) in parts {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(text.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_document_or_a_picture_is_called_what_it_is() {
+    let office = |part| archive(&[("[Content_Types].xml", "<Types/>"), (part, "")]);
+    let old_office = || b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0".to_vec();
+    let cases = [
+        ("l.xlsx", office("word/document.xml"), "a Word document"),
+        ("l", office("ppt/presentation.xml"), "a presentation"),
+        ("l", office("xl/workbook.bin"), "a binary Excel workbook"),
+        ("l", archive(&[("mimetype", "application/vnd.oasis.opendocument.spreadsheet")]), "OpenDocument spreadsheet"),
+        ("l", archive(&[("mimetype", "application/vnd.oasis.opendocument.text")]), "a text document"),
+        ("l", archive(&[("mimetype", "application/epub+zip")]), "an e-book"),
+        ("l", archive(&[("Index/Document.iwa", "")]), "Numbers, Pages or Keynote"),
+        ("l", archive(&[("list.csv", A)]), "a zip archive"),
+        ("l.DOC", old_office(), "a Word document"),
+        ("l.xls", old_office(), "password-protected Excel file"),
+        ("l", old_office(), "Word or Excel"),
+        ("l", format!("{{\\rtf1\\ansi\n{A}\\par}}").into(), "rich text"),
+        ("l", b"%PDF-1.7".into(), "a PDF"),
+        ("l", b"\x89PNG\r\n\x1a\n".into(), "a picture"),
+        ("l", b"\xff\xd8\xff\xe0\0\x10JFIF".into(), "a picture"),
+        ("metadata.db", b"SQLite format 3\0".into(), "SQLite database"),
+    ];
+    for (label, bytes, kind) in cases {
+        let read = read(label, bytes);
+        assert!(read.error.as_ref().is_some_and(|error| error.contains(kind)), "{kind}: {read:?}");
+    }
+    assert_eq!(read("l.csv", format!("SQLite.pdf,{A}")).brief(), [format!("SQLite.pdf <- {A}")]);
+}

@@ -1,0 +1,46 @@
+//! The columns that the user has given by number. They show how a line is to be split where its text leaves that open.
+
+use crate::cells::{is_url, is_url_without_scheme};
+use crate::options::Options;
+use crate::row::TableRow;
+
+/// The columns that the user has given by number, counted from 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NumberedColumns {
+    pub(crate) url: Option<usize>,
+    name: Option<usize>,
+}
+
+impl NumberedColumns {
+    pub(crate) fn of(options: &Options) -> Self {
+        let index = |given: &Option<String>| given.as_ref()?.parse::<usize>().ok()?.checked_sub(1);
+        Self { url: index(&options.url_column), name: index(&options.name_column) }
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.url.is_none() && self.name.is_none()
+    }
+
+    /// Whether a row has been split so that it has these columns, with a URL where one should be.
+    pub(crate) fn are_in(self, row: &TableRow) -> bool {
+        if row.cells.len() < 2 || self.name.is_some_and(|name| name >= row.cells.len()) {
+            return false;
+        }
+        match self.url {
+            // Every line has a first column, so asking for it is no reason to cut a URL at its commas.
+            Some(0) if self.name.is_none() => holds_url(row.cell(0)) && !may_be_one_url(row),
+            Some(url) => holds_url(row.cell(url)),
+            None => row.cells.iter().enumerate().any(|(column, cell)| Some(column) != self.name && is_url(cell)),
+        }
+    }
+}
+
+fn holds_url(cell: &str) -> bool {
+    is_url(cell) || is_url_without_scheme(cell)
+}
+
+/// Whether the cells after the first read like the rest of its path or query.
+fn may_be_one_url(row: &TableRow) -> bool {
+    let has_query = row.cell(0).contains('?');
+    row.cells[1..].iter().any(|cell| !is_url(cell) && (has_query || cell.contains(['/', '=', '&'])))
+}
