@@ -124,6 +124,7 @@ test("a token is made and revoked, the password is changed, and signing out ends
   const status = async () => (await fetch(`${site.url}/api/v1/jobs`, { headers })).status;
   assert.equal(await status(), 200);
   await look(page, "account");
+  await follow(page, "Revoke");
   await press(page, "Revoke");
   await page.getByLabel("Current password").fill(PASSWORD);
   await page.getByLabel("New password").fill(`${PASSWORD}!`);

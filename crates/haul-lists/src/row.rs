@@ -83,6 +83,9 @@ pub(crate) fn find_column(given: &str, header: Option<&Header>, width: usize) ->
         (_, Some(header)) => {
             Err(format!("there is no column `{}`; the columns are {}", excerpt(given), excerpt(&header.join(", "))))
         }
+        (_, None) if given.parse::<usize>().is_ok() => {
+            Err(format!("there is no column `{given}`; the columns are numbered from 1 to {width}"))
+        }
         (_, None) => {
             Err(format!("there is no header with a column `{}`; add one, or give the column's number", excerpt(given)))
         }

@@ -1,4 +1,4 @@
-// Keeps a job's page current, and stops an upload that is too large. Every page works without this.
+// Keeps a job's page current. Every page works without this.
 
 const RETRY_MS = 3000;
 
@@ -70,12 +70,3 @@ function watch(url) {
 
 const eventsUrl = document.querySelector("[data-events]")?.getAttribute("data-events");
 if (eventsUrl) watch(eventsUrl);
-
-const chooser = document.querySelector("input[data-largest]");
-if (chooser instanceof HTMLInputElement) {
-  chooser.addEventListener("change", () => {
-    const isTooLarge = (chooser.files?.[0]?.size ?? 0) > Number(chooser.dataset.largest);
-    chooser.setCustomValidity(isTooLarge ? "This file is over the limit. Split it, or pack it with gzip." : "");
-    chooser.reportValidity();
-  });
-}

@@ -5,10 +5,12 @@
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
+mod account_name;
 mod app;
 mod error;
 mod export;
 mod guard;
+mod list_advice;
 mod metrics;
 mod secrets;
 mod server;
@@ -21,4 +23,4 @@ mod work;
 pub use error::Error;
 pub use server::{Server, ServerSettings};
 pub use store::location::DataLocation;
-pub use users::Users;
+pub use users::{ServerState, Users};

@@ -55,6 +55,8 @@ pub struct Server {
     pub url: String,
     /// The link for making the first account, while there is none.
     pub setup_link: Option<String>,
+    /// Whether any account has a password, without which nobody can sign in.
+    pub has_passwords: bool,
     /// Set to stop it.
     pub stop: Latch,
     listener: TcpListener,
@@ -116,9 +118,11 @@ impl Server {
             }
             accounts::issue(tx, SecretKind::Setup, None, "").map(Some)
         })?;
+        let has_passwords = database.read(accounts::any_has_password)?;
         let stop = Latch::default();
         Ok(Self {
             setup_link: setup.map(|(_, secret)| format!("{url}/welcome/{secret}")),
+            has_passwords,
             url,
             app: Arc::new(App::new(database, queue, services, stop.clone(), warn)),
             stop,

@@ -1,24 +1,23 @@
 //! Reads an uploaded list into rows, or says why it is refused.
 
+use std::fs::File;
+use std::io::Cursor;
+use std::os::unix::fs::FileExt;
+
 use haul_books::BookRow;
 use haul_datasets::{NameTable, NamedRow, NamingPolicy};
 use haul_lists::{Input, ListSource, Options};
 
 use crate::error::{Error, Result};
+use crate::list_advice::without_flags;
 use crate::store::jobs::{JobKind, NewRow};
 
 pub(crate) const LARGEST_UPLOAD: u64 = haul_books::list_limits::MAX_BYTES;
+/// The rows by which the kind of a refused list is told. The readers look for a first value in as many.
+const TELLING_ROWS: usize = 1000;
 
 fn gather(label: &str, rows: impl Iterator<Item = Result<NewRow>>) -> Result<Vec<NewRow>> {
     haul_books::list_limits::collect(label, rows, Error::Refused)
-}
-
-/// The readers' advice names the command's flags, which are options of the form here.
-pub(crate) fn without_flags(message: &str) -> String {
-    let options = [("url-column", "URL column"), ("name-column", "Name column"), ("encoding", "Encoding")];
-    options.iter().fold(message.into(), |message, (flag, option)| {
-        message.replace(&format!("--{flag}"), &format!("the option “{option}”"))
-    })
 }
 
 fn unreadable(error: haul_lists::Error) -> Error {
@@ -31,7 +30,7 @@ fn book_row(row: BookRow) -> NewRow {
         line,
         written,
         isbn: isbn.as_ref().ok().copied(),
-        cause: isbn.err(),
+        cause: isbn.err().map(|cause| without_flags(&cause)),
         title,
         shelf: reading.shelf,
         rating: reading.rating,
@@ -72,5 +71,22 @@ pub(crate) fn read(kind: JobKind, source: &ListSource, input: Input, options: &O
             let mut names = NameTable::new(NamingPolicy::default());
             gather(&source.label, items.map(|item| Ok(download_row(names.add(item.map_err(unreadable)?)?))))
         }
+    }
+}
+
+/// Whether a list could be one of this kind, by its first rows.
+pub(crate) fn starts_with_usable_rows(kind: JobKind, label: &str, file: &File) -> bool {
+    // The thread of an earlier reader may still be moving the file's position, so this reads a copy.
+    let mut bytes = vec![0; file.metadata().map_or(0, |metadata| metadata.len() as usize)];
+    if file.read_exact_at(&mut bytes, 0).is_err() {
+        return false;
+    }
+    let input = Input::Stream(Box::new(Cursor::new(bytes)));
+    let source = ListSource::new(label);
+    match kind {
+        JobKind::Import => haul_books::read_book_rows(&source, input)
+            .is_ok_and(|rows| rows.take(TELLING_ROWS).flatten().any(|row| row.isbn.is_ok())),
+        JobKind::Download => haul_lists::read_items(&source, input, &Options::default())
+            .is_ok_and(|items| items.take(TELLING_ROWS).flatten().any(|item| item.problem.is_none())),
     }
 }

@@ -2,12 +2,22 @@
 
 use haul_db::{Database, Tx};
 
+use crate::account_name;
 use crate::error::{Error, Result};
 use crate::store::accounts::{self, SecretKind};
 use crate::store::location::DataLocation;
-use crate::store::settings;
+use crate::store::{settings, tokens};
 
-const TOKEN_LABEL: &str = "made with haul user";
+/// How far the server of a database has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerState {
+    /// No server has run on it.
+    NeverStarted,
+    /// A server has printed the link for making the first account, and there is none yet.
+    AwaitingFirstAccount,
+    /// A server has run on it, and it has accounts.
+    InUse,
+}
 
 /// A server's accounts.
 pub struct Users(Database);
@@ -38,9 +48,19 @@ impl Users {
         done.ok_or_else(|| Error::Refused(format!("there is no user called {name}; `haul user list` names them")))
     }
 
+    /// How far the server of these accounts has come.
+    pub fn server_state(&self) -> Result<ServerState> {
+        Ok(self.0.read(|tx| {
+            if settings::public_url(tx)?.is_none() {
+                return Ok(ServerState::NeverStarted);
+            }
+            Ok(if accounts::any_exists(tx)? { ServerState::InUse } else { ServerState::AwaitingFirstAccount })
+        })?)
+    }
+
     /// Makes an account, which has no password yet.
     pub fn add(&self, name: &str) -> Result<()> {
-        accounts::check_name(name)?;
+        account_name::check(name)?;
         let taken = || {
             Error::Refused(format!("there is a user called {name} already; see `haul user token` and `haul user link`"))
         };
@@ -52,12 +72,12 @@ impl Users {
         Ok(self.0.read(accounts::names)?)
     }
 
-    /// Makes an API token.
-    pub fn token(&self, name: &str) -> Result<String> {
-        self.with_account(name, |tx, id| Ok(accounts::issue(tx, SecretKind::Token, Some(id), TOKEN_LABEL)?.1))
+    /// Makes an API token. The account's page lists it under `label`.
+    pub fn token(&self, name: &str, label: &str) -> Result<String> {
+        self.with_account(name, |tx, id| Ok(tokens::issue(tx, id, label)?.secret))
     }
 
-    /// Makes a link that works once, for choosing a password and signing in.
+    /// Makes a link that works once, for choosing a password and signing in. The account's earlier link ends.
     pub fn link(&self, name: &str) -> Result<String> {
         self.with_account(name, |tx, id| {
             let base = settings::public_url(tx)?.unwrap_or(format!("http://{}", Self::DEFAULT_ADDRESS));

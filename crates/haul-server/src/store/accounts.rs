@@ -3,7 +3,7 @@
 use haul_db::{Result, Tx, params};
 
 use super::time::{DAY, MINUTE, SECOND};
-use crate::error::Error;
+use crate::account_name::{folded, folded_by_first_release, normalised};
 use crate::secrets::{new_secret, stored_form};
 
 /// How long a session and a link last. Both are chosen, not measured, and `docs/server.md` states them.
@@ -14,9 +14,8 @@ const LINK_DAYS: i64 = 7;
 const TRIES_WITHOUT_DELAY: i64 = 5;
 const FIRST_SIGN_IN_DELAY: i64 = 15 * SECOND;
 const MAX_SIGN_IN_DELAY: i64 = 15 * MINUTE;
-const MAX_NAME_CHARS: usize = 64;
-/// A token's label, or a name that someone tries to sign in with, is cut to this length before it is stored.
-const MAX_STORED_CHARS: usize = 100;
+/// A token's label is cut to this length before it is stored.
+const MAX_LABEL_CHARS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Account {
@@ -47,28 +46,29 @@ impl SecretKind {
     }
 }
 
-fn folded(name: &str) -> String {
-    name.trim().to_lowercase().chars().take(MAX_STORED_CHARS).collect()
-}
-
-/// Why `name` cannot be an account's, if it cannot.
-pub(crate) fn check_name(name: &str) -> std::result::Result<(), Error> {
-    let is_allowed = |c: char| c.is_alphanumeric() || " .-_@+'".contains(c);
-    if (1..=MAX_NAME_CHARS).contains(&name.trim().chars().count()) && name.chars().all(is_allowed) {
-        return Ok(());
-    }
-    Err(Error::Refused(format!("A name has 1 to {MAX_NAME_CHARS} letters, digits, spaces and the signs . - _ @ + '")))
-}
-
-/// None if the name is taken.
+/// None if the name is taken, in any spelling.
 pub(crate) fn create(tx: &mut Tx, name: &str) -> Result<Option<Account>> {
+    if named(tx, name)?.is_some() {
+        return Ok(None);
+    }
     let sql = "INSERT INTO account (name, folded_name) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING id, name";
-    Ok(tx.first(sql, params![name.trim(), &*folded(name)])?.map(|(id, name)| Account { id, name }))
+    Ok(tx.first(sql, params![&*normalised(name), &*folded(name)])?.map(|(id, name)| Account { id, name }))
 }
 
 /// An account and its password's hash.
+///
+/// haul 0.1.0 folded only letter case, so its accounts may be stored under other keys, and two of them may now fold
+/// alike. Each is still found by the spelling that found it then.
 pub(crate) fn named(tx: &mut Tx, name: &str) -> Result<Option<(Account, Option<String>)>> {
-    let found = tx.first("SELECT id, name, password FROM account WHERE folded_name = $1", params![&*folded(name)])?;
+    let sql = "SELECT id, name, password FROM account WHERE folded_name = $1";
+    let mut found = tx.first(sql, params![&*folded_by_first_release(name)])?;
+    if found.is_none() {
+        let wanted = folded(name);
+        let keys: Vec<String> = tx.all("SELECT folded_name FROM account ORDER BY id", &[])?;
+        if let Some(key) = keys.iter().find(|key| folded(key) == wanted) {
+            found = tx.first(sql, params![&**key])?;
+        }
+    }
     Ok(found.map(|(id, name, password)| (Account { id, name }, password)))
 }
 
@@ -78,6 +78,10 @@ pub(crate) fn names(tx: &mut Tx) -> Result<Vec<String>> {
 
 pub(crate) fn any_exists(tx: &mut Tx) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM account)", &[])
+}
+
+pub(crate) fn any_has_password(tx: &mut Tx) -> Result<bool> {
+    tx.one("SELECT EXISTS (SELECT 1 FROM account WHERE password IS NOT NULL)", &[])
 }
 
 pub(crate) fn remove(tx: &mut Tx, account: i64) -> Result<()> {
@@ -95,15 +99,19 @@ pub(crate) fn set_password(tx: &mut Tx, account: &Account, hash: &str) -> Result
     forget_tries(tx, &account.name)
 }
 
-/// Makes a secret, of which only a hash is kept, and returns it with its number.
+/// Makes a secret, of which only a hash is kept, and returns it with its number. A link replaces those before it.
 pub(crate) fn issue(tx: &mut Tx, kind: SecretKind, account: Option<i64>, label: &str) -> Result<(i64, String)> {
+    if matches!(kind, SecretKind::Link | SecretKind::Setup) {
+        let sql = "DELETE FROM secret WHERE kind = $1 AND (account_id = $2 OR account_id IS NULL)";
+        tx.execute(sql, params![kind.as_stored(), account])?;
+    }
     let (prefix, days) = match kind {
         SecretKind::Token => ("haul_", None),
         SecretKind::Session => ("", Some(SESSION_DAYS)),
         SecretKind::Link | SecretKind::Setup => ("", Some(LINK_DAYS)),
     };
     let secret = format!("{prefix}{}", new_secret());
-    let label = String::from_iter(label.trim().chars().take(MAX_STORED_CHARS));
+    let label = String::from_iter(label.trim().chars().take(MAX_LABEL_CHARS));
     let id = tx.one(
         "INSERT INTO secret (hash, kind, account_id, label, created_at, expires_at)
          VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
@@ -128,25 +136,18 @@ pub(crate) fn holder(tx: &mut Tx, kind: SecretKind, secret: &str) -> Result<Opti
     Ok(found.map(|(id, name)| Account { id, name }))
 }
 
-pub(crate) fn may_set_up(tx: &mut Tx, secret: &str) -> Result<bool> {
+/// Whether `secret` is the link for making the first account. It is of use only while there is none.
+pub(crate) fn is_setup_link(tx: &mut Tx, secret: &str) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM secret WHERE hash = $1 AND kind = 'setup' AND expires_at > $2)";
-    Ok(tx.one(sql, params![&stored_form(secret)[..], tx.now()])? && !any_exists(tx)?)
+    tx.one(sql, params![&stored_form(secret)[..], tx.now()])
+}
+
+pub(crate) fn may_set_up(tx: &mut Tx, secret: &str) -> Result<bool> {
+    Ok(is_setup_link(tx, secret)? && !any_exists(tx)?)
 }
 
 pub(crate) fn end_session(tx: &mut Tx, secret: &str) -> Result<()> {
     tx.execute("DELETE FROM secret WHERE hash = $1", params![&stored_form(secret)[..]]).map(drop)
-}
-
-/// The number, label and time of each API token.
-pub(crate) fn tokens(tx: &mut Tx, account: i64) -> Result<Vec<(i64, String, i64)>> {
-    tx.all(
-        "SELECT id, label, created_at FROM secret WHERE account_id = $1 AND kind = 'token' ORDER BY id",
-        params![account],
-    )
-}
-
-pub(crate) fn revoke_token(tx: &mut Tx, account: i64, id: i64) -> Result<bool> {
-    Ok(tx.execute("DELETE FROM secret WHERE account_id = $1 AND id = $2 AND kind = 'token'", params![account, id])? > 0)
 }
 
 pub(crate) fn revoke_all(tx: &mut Tx, account: i64) -> Result<()> {

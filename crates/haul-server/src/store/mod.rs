@@ -21,5 +21,6 @@ pub(crate) mod task;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time;
+pub(crate) mod tokens;
 
 pub(crate) use job_id::JobId;

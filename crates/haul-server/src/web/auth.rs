@@ -1,14 +1,13 @@
-//! Authentication by token, session or password, and the defence against forms from other sites.
+//! Authentication by token or session, and the defence against forms from other sites.
 
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use cookie::Cookie;
-use tracing::debug;
 
 use super::forms::PageContext;
 use super::problem::{ProblemDetails, Result};
@@ -16,12 +15,20 @@ use super::site::WebApp;
 use super::{cookies, local_address};
 use crate::secrets;
 use crate::store::accounts::{self, Account, SESSION_DAYS, SecretKind};
+use crate::store::tokens;
 
 const COOKIE: &str = "haul_session";
 
 /// Whoever calls the API: with a token, or for reading also from a browser that is signed in.
 pub(super) struct ApiCaller {
     pub(super) account: Account,
+}
+
+/// The token or session that a request shows.
+#[derive(Clone)]
+pub(super) struct Credential {
+    pub(super) kind: SecretKind,
+    pub(super) secret: String,
 }
 
 /// A person whose browser is signed in.
@@ -59,25 +66,45 @@ pub(super) async fn signed_in(site: &WebApp, request: &HeaderMap) -> Result<Opti
     Ok(account.map(|account| Visitor { account, session, context: Arc::default() }))
 }
 
-async fn holder(site: &WebApp, secret: Option<(SecretKind, String)>) -> Result<Account> {
-    let unknown =
-        || ProblemDetails::new(StatusCode::UNAUTHORIZED, "Send a valid API token, as `Authorization: Bearer TOKEN`.");
-    let (kind, secret) = secret.ok_or_else(unknown)?;
-    site.read(move |tx| accounts::holder(tx, kind, &secret)).await?.ok_or_else(unknown)
+impl Credential {
+    pub(super) fn of(headers: &HeaderMap, method: &Method) -> Option<Self> {
+        let bearer = header_text(headers, "authorization").and_then(|value| value.split_once(' '));
+        if let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            return Some(Self { kind: SecretKind::Token, secret: token.trim().into() });
+        }
+        // Another site can make a browser send its cookie, but not a token.
+        let session = session_of(headers).filter(|_| method.is_safe())?;
+        Some(Self { kind: SecretKind::Session, secret: session })
+    }
+
+    /// Finds whose it is, and records a token's use. This blocks.
+    fn authenticate(&self, site: &WebApp) -> Result<Option<Account>> {
+        let Self { kind, secret } = self;
+        let database = &site.app.database;
+        let (account, is_use_unrecorded) = database.read(|tx| {
+            Ok((
+                accounts::holder(tx, *kind, secret)?,
+                *kind == SecretKind::Token && tokens::is_use_unrecorded(tx, secret)?,
+            ))
+        })?;
+        // A database that can only be read, as on a full disk, still answers the request.
+        if is_use_unrecorded && let Err(error) = database.write(|tx| tokens::record_use(tx, secret)) {
+            (site.app.warn)(error.to_string());
+        }
+        Ok(account)
+    }
 }
 
 impl FromRequestParts<WebApp> for ApiCaller {
     type Rejection = ProblemDetails;
 
     async fn from_request_parts(parts: &mut Parts, site: &WebApp) -> Result<Self> {
-        let bearer = header_text(&parts.headers, "authorization").and_then(|value| value.split_once(' '));
-        let token = bearer
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| (SecretKind::Token, token.trim().into()));
-        // Another site can make a browser send its cookie, but not a token.
-        let session =
-            session_of(&parts.headers).filter(|_| parts.method.is_safe()).map(|session| (SecretKind::Session, session));
-        holder(site, token.or(session)).await.map(|account| Self { account })
+        let unknown = || {
+            ProblemDetails::new(StatusCode::UNAUTHORIZED, "Send a valid API token, as `Authorization: Bearer TOKEN`.")
+        };
+        let credential = Credential::of(&parts.headers, &parts.method).ok_or_else(unknown)?;
+        let account = site.run(move |site| credential.authenticate(site)).await?.ok_or_else(unknown)?;
+        Ok(Self { account })
     }
 }
 
@@ -138,35 +165,4 @@ pub(super) fn session_cookie(
         None => cookies::remove(site, headers, COOKIE),
     };
     [(header::SET_COOKIE, cookie)]
-}
-
-impl WebApp {
-    /// The account of a name and password. Tries at a name are rate limited once several were wrong.
-    pub(super) fn check_password(&self, name: &str, password: &str) -> Result<Account> {
-        let (wait, found) =
-            self.app.database.write(|tx| Ok((accounts::count_try(tx, name)?, accounts::named(tx, name)?)))?;
-        if let Some(seconds) = wait {
-            debug!(seconds, "a sign-in has hit the rate limit");
-            let mut problem = ProblemDetails::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("Too many tries. Wait {}.", haul_books::progress::roughly(seconds)),
-            );
-            problem.retry_after = wait;
-            return Err(problem);
-        }
-        let hash = found.as_ref().and_then(|(_, hash)| hash.as_deref());
-        let is_right = secrets::verify_password(password, hash);
-        let (account, _) = found
-            .filter(|_| is_right)
-            .ok_or(crate::error::Error::Refused("The name or the password is wrong.".into()))?;
-        self.app.database.write(|tx| accounts::forget_tries(tx, name))?;
-        Ok(account)
-    }
-
-    /// This signs every browser out.
-    pub(super) fn change_password(&self, account: &Account, current: &str, new: &str) -> Result<()> {
-        let hash = secrets::hash_password(new)?;
-        self.check_password(&account.name, current)?;
-        Ok(self.app.database.write(|tx| accounts::set_password(tx, account, &hash))?)
-    }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::extract::multipart::MultipartError;
@@ -12,9 +13,11 @@ use haul_lists::{Input, ListSource, Options};
 use parking_lot::Mutex;
 use tracing::debug;
 
+use super::list_refusal::{RefusedList, refusal};
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
 use crate::error::Error;
+use crate::list_advice::{ENCODING, FORMAT, NAME_COLUMN, URL_COLUMN, UploadOption, without_flags};
 use crate::store::JobId;
 use crate::store::jobs::{self, JobKind, NewJob};
 use crate::upload::{self, LARGEST_UPLOAD};
@@ -29,11 +32,10 @@ const MAX_DRAINED_BYTES: usize = 4 * LARGEST_BODY;
 const MAX_WARNINGS: usize = 10;
 const MAX_FIELD_BYTES: usize = 1024;
 const MAX_LABEL_CHARS: usize = 200;
-const MAX_ECHOED_BYTES: u64 = 1 << 20;
 /// Storing this many rows takes about a second, in which a busy server's other writes are sure to collide with it. So
 /// they wait, which is quicker than storing the rows twice.
 const ROWS_STORED_ALONE: usize = 20_000;
-const FIELDS: [&str; 4] = ["key", "encoding", "url_column", "name_column"];
+const FIELDS: [&str; 6] = ["key", "server_names", ENCODING.field, FORMAT.field, URL_COLUMN.field, NAME_COLUMN.field];
 pub(super) const PASTED: &str = "Pasted text";
 
 /// A list's rows are all in memory until they are stored, so one list is read at a time.
@@ -121,37 +123,42 @@ impl ListForm {
         self.fields.get(name).filter(|value| !value.is_empty()).cloned()
     }
 
-    /// What was pasted, unless it is long, so that a form which is refused can show it again.
-    pub(super) fn pasted(&mut self) -> String {
-        let file = self.lists.iter_mut().find(|list| list.0 == PASTED).map(|list| &mut list.1);
-        let is_short = |file: &&mut File| file.metadata().is_ok_and(|file| file.len() < MAX_ECHOED_BYTES);
-        file.filter(is_short)
-            .and_then(|file| file.rewind().and_then(|()| std::io::read_to_string(file)).ok())
-            .unwrap_or_default()
+    fn option<T: FromStr<Err = &'static str>>(&self, option: &UploadOption) -> Result<Option<T>> {
+        let parsed = self.field(option.field).map(|text| text.parse()).transpose();
+        parsed.map_err(|why| refusal(format!("For {}, {why}.", option.mention()), option.field))
     }
 
     pub(super) fn into_job(mut self, site: &WebApp, account: i64, kind: JobKind) -> Result<JobId> {
         let Some((label, mut file)) = self.lists.pop() else {
-            return Err(Error::Refused("There is no list. Choose a file, or paste some text.".into()).into());
+            return Err(refusal("There is no list. Choose a file, or paste some text.", "file"));
         };
         if !self.lists.is_empty() {
-            return Err(Error::Refused("Give one list at a time: a file or pasted text, not both.".into()).into());
+            return Err(refusal("Give one list at a time: a file or pasted text, not both.", "text"));
         }
         file.rewind().map_err(Error::from)?;
-        let encoding = self.field("encoding").filter(|_| label != PASTED).map(|name| name.parse()).transpose();
-        let encoding = encoding.map_err(|why| Error::Refused(format!("The option “Encoding”: {why}")))?;
+        let is_pasted = label == PASTED;
+        // A browser sends pasted text in UTF-8.
+        let encoding = if is_pasted { None } else { self.option(&ENCODING)? };
         let (warner, warnings) = std::sync::mpsc::sync_channel(MAX_WARNINGS);
-        let warn = Arc::new(move |warning: String| _ = warner.try_send(upload::without_flags(&warning)));
-        let source = ListSource { encoding: encoding.unwrap_or_default(), warn, ..ListSource::new(&label) };
+        let source = ListSource {
+            encoding: encoding.unwrap_or_default(),
+            format: self.option(&FORMAT)?,
+            warn: Arc::new(move |warning: String| _ = warner.try_send(without_flags(&warning))),
+            ..ListSource::new(&label)
+        };
         let options = Options {
-            url_column: self.field("url_column"),
-            name_column: self.field("name_column"),
+            url_column: self.field(URL_COLUMN.field),
+            name_column: self.field(NAME_COLUMN.field),
             ..Options::default()
         };
         let _one_at_a_time = READING.lock();
-        let rows = upload::read(kind, &source, Input::File(file), &options).map_err(|error| match error {
-            Error::Refused(why) => Error::Refused(upload::without_flags(&why)),
-            error => error,
+        let input = Input::File(file.try_clone().map_err(Error::from)?);
+        let rows = upload::read(kind, &source, input, &options).map_err(|error| match error {
+            Error::Refused(cause) => {
+                let field = if is_pasted { "text" } else { "file" };
+                RefusedList { kind, label: &label, file: &file, field, options: &options }.explain(&cause)
+            }
+            fault => fault.into(),
         })?;
         let warnings = Vec::from_iter(warnings.try_iter());
         let job = NewJob { account, kind, label: &label, warnings: &warnings, rows: &rows };

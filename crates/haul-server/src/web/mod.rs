@@ -9,10 +9,13 @@ mod error_reply;
 #[allow(dead_code, unused_imports)]
 mod forms;
 mod list_form;
+mod list_refusal;
 mod local_address;
 mod pages;
+mod passwords;
 #[allow(dead_code)]
 mod problem;
+mod revocation;
 mod router;
 mod site;
 

@@ -13,7 +13,7 @@ use tracing::trace;
 
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
-use super::{api, auth, error_reply, forms, pages};
+use super::{api, auth, error_reply, forms, pages, revocation};
 use crate::app::{App, Files};
 use crate::store::{chunks, settings};
 
@@ -29,6 +29,7 @@ pub(crate) fn router(app: Arc<App>, files: Arc<Files>, url: String) -> Router {
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
         .fallback(async || ProblemDetails::new(StatusCode::NOT_FOUND, "No page has this address."))
+        .layer(from_fn_with_state(site.clone(), revocation::guard_streams))
         .layer(from_fn(note_route))
         .with_state(site.clone());
     // These layers come before the routing, so that one of them can answer a form with another route's page. A request

@@ -36,7 +36,10 @@ pub(crate) fn run(flags: ServeFlags) -> Result<ExitStatus> {
         say("With --contact EMAIL, Open Library allows imports to run three times as fast.");
     }
     if let Some(link) = &server.setup_link {
+        say("The link below lasts a week. Each start prints a new one, until there is an account.");
         say(&format!("Make the first account at {link}"));
+    } else if !server.has_passwords {
+        say("No account has a password yet. `haul user link NAME` prints a link for choosing one.");
     }
     server.run()?;
     log("stopped; unfinished jobs go on at the next start");

@@ -17,4 +17,4 @@ pub(crate) use folder::{FolderFlags, as_flag};
 pub(crate) use get::{GetFlags, ListFlags};
 pub(crate) use network::NetworkFlags;
 pub(crate) use records::{RecordFlags, ReportFlags, ReportFormat, StatusFlags, VerifyFlags};
-pub(crate) use server::{BooksFlags, LookupFlags, ServeFlags, UserAction, UserFlags};
+pub(crate) use server::{BooksFlags, DEFAULT_TOKEN_LABEL, LookupFlags, ServeFlags, UserAction, UserFlags};

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 
 use super::values;
 
+pub(crate) const DEFAULT_TOKEN_LABEL: &str = "made with haul user";
 const KEYS: &str = "\
 Open Library is asked first. Google Books is asked next if HAUL_GOOGLE_BOOKS_KEY is set, and then Amazon if
 HAUL_AMAZON_ID, HAUL_AMAZON_SECRET and HAUL_AMAZON_TAG are.";
@@ -131,10 +132,15 @@ pub(crate) enum UserAction {
     Add { name: String },
     /// Print the accounts' names
     List,
-    /// Print a link with which a user chooses a new password, once and within a week
+    /// Print a link with which a user chooses a new password, once and within a week; any earlier link ends
     Link { name: String },
     /// Print a new API token
-    Token { name: String },
+    Token {
+        name: String,
+        /// What it is for, as the user's account page will show
+        #[arg(long, value_name = "TEXT", default_value = DEFAULT_TOKEN_LABEL)]
+        label: String,
+    },
     /// End a user's tokens, links and sessions
     Revoke { name: String },
     /// Remove an account with its jobs, files and library

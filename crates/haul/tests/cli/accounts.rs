@@ -1,13 +1,24 @@
 //! Accounts, tokens and sessions, and what the server says about itself.
 
-use haul_testkit::books;
+use std::io::Read;
+
+use haul_db::{Database, params};
+use haul_testkit::{Body, Folder, MIB, Origin, Reply, books};
 use reqwest::Method;
 use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
+use crate::downloads::LOOPBACK;
+use crate::run::*;
 use crate::server::*;
 
-on_both_stores!(tokens_work_until_they_are_revoked, a_link_works_once_and_signing_in_is_throttled);
+on_both_stores!(
+    tokens_work_until_they_are_revoked,
+    a_link_works_once_and_signing_in_is_throttled,
+    a_new_link_ends_the_one_before_it,
+    a_name_signs_in_however_it_is_spelt,
+    tokens_are_told_apart_and_may_end_with_the_password
+);
 
 const PASSWORD: &str = "a long password";
 
@@ -59,6 +70,146 @@ fn a_link_works_once_and_signing_in_is_throttled(store: StoreVariables) {
         ["wrong", PASSWORD, "1", "2", "3", "4", "5", PASSWORD].map(sign_in),
         [422, 303, 422, 422, 422, 422, 422, 429]
     );
+}
+
+fn new_link(server: &Server, name: &str) -> String {
+    server.haul_user(&["link", name]).succeeds().text().trim().into()
+}
+
+/// Uses a link, and returns the cookie of the session that it starts.
+fn choose_password(link: &str) -> String {
+    let reply = post(link, &[], &[("password", PASSWORD)]);
+    reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into()
+}
+
+/// The name of the account that a spelling signs in to.
+fn signs_in_as(server: &Server, spelling: &str) -> Option<String> {
+    let reply = post(&format!("{}/sign-in", server.url), &[], &[("name", spelling), ("password", PASSWORD)]);
+    let cookie = reply.headers().get("set-cookie")?.to_str().unwrap().split(';').next().unwrap();
+    let account = client().get(format!("{}/api/v1/account", server.url)).header("cookie", cookie).send().unwrap();
+    account.json::<Value>().unwrap()["name"].as_str().map(Into::into)
+}
+
+fn a_new_link_ends_the_one_before_it(store: StoreVariables) {
+    let library = books::open_library();
+    let server = Server::start(&library, &[], store);
+    server.user("user");
+    server.user("other");
+    let links = ["other", "user", "user"].map(|name| new_link(&server, name));
+    assert_eq!(links.map(|link| client().get(link).send().unwrap().status().as_u16()), [200, 410, 200]);
+}
+
+fn a_name_signs_in_however_it_is_spelt(store: StoreVariables) {
+    let library = books::open_library();
+    let server = Server::start(&library, &[], store);
+    let names = [("लक्ष्मी", "लक्ष्मी", "लक्ष्मी "), ("O’Neil", "O’Neil", "o'neil"), ("Jose\u{301}", "José", "JOSÉ")];
+    for (given, stored, respelt) in names {
+        server.user(given);
+        choose_password(&new_link(&server, respelt));
+        assert_eq!([given, respelt].map(|spelling| signs_in_as(&server, spelling).unwrap()), [stored, stored]);
+        server.haul_user(&["add", respelt]).exits(2).says("already");
+    }
+    assert_eq!(signs_in_as(&server, "Jose"), None);
+}
+
+#[test]
+fn accounts_of_the_first_release_sign_in_although_their_names_now_fold_otherwise() {
+    let library = books::open_library();
+    let server = Server::start(&library, &[], &[]);
+    let database = Database::sqlite(&server.folder.join("haul-data/haul.sqlite")).unwrap();
+    let names = ["Ann  Lee", "Ann Lee", "Ｋｅｎ"];
+    for name in names {
+        let sql = "INSERT INTO account (name, folded_name) VALUES ($1, $2)";
+        database.write(|tx| tx.execute(sql, params![name, &*name.to_lowercase()])).unwrap();
+        choose_password(&new_link(&server, name));
+    }
+    assert_eq!(names.map(|name| signs_in_as(&server, name).unwrap()), names);
+    assert_eq!(signs_in_as(&server, "ken").unwrap(), "Ｋｅｎ");
+    server.haul_user(&["add", "Ken"]).exits(2).says("already");
+}
+
+fn tokens_are_told_apart_and_may_end_with_the_password(store: StoreVariables) {
+    let library = books::open_library();
+    let server = Server::start(&library, &[], store);
+    let user = server.user("user");
+    let spare = server.haul_user(&["token", "user", "--label", "nightly"]).succeeds().text();
+    let tokens = user.get("/tokens")["tokens"].clone();
+    assert!(user.token.ends_with(tokens[0]["ending"].as_str().unwrap()) && tokens[0]["last_used_at"].is_string());
+    assert!(spare.trim().ends_with(tokens[1]["ending"].as_str().unwrap()) && tokens[1]["last_used_at"].is_null());
+    assert_eq!(tokens[1]["label"], "nightly");
+
+    choose_password(&new_link(&server, "user"));
+    let statuses_after = |change: Value| {
+        let changed = user.request(Method::PUT, "/account/password").json(&change).send().unwrap();
+        [changed.status().as_u16(), user.status(Method::GET, "/jobs")]
+    };
+    assert_eq!(statuses_after(json!({"current": "wrong", "new": PASSWORD, "revoke_tokens": true})), [422, 200]);
+    assert_eq!(statuses_after(json!({"current": PASSWORD, "new": PASSWORD})), [204, 200]);
+    assert_eq!(statuses_after(json!({"current": PASSWORD, "new": PASSWORD, "revoke_tokens": true})), [204, 401]);
+}
+
+#[test]
+fn open_streams_end_with_their_token_or_session() {
+    // More than the sockets' buffers hold, so that the server is still sending it.
+    const FILE_BYTES: u64 = 48 << 20;
+    let library = Origin::answering(|_| Reply::status(503)).start();
+    let origin = Origin::answering(|_| Reply::new(200, Body::Sparse(FILE_BYTES))).start();
+    let server = Server::start(&library, &LOOPBACK, &[]);
+    let user = server.user("user");
+    let cookie = choose_password(&new_link(&server, "user"));
+    let download = user.upload("/downloads", [origin.url("/big")]);
+    assert_eq!(user.finished(&download), [1, 1, 0, 0]);
+    // A paused job has no events, and its stream never ends by itself.
+    let import = user.upload("/imports", [books::isbn(0)]);
+    user.act(&import, "pause");
+
+    let open = |request: reqwest::blocking::RequestBuilder| request.send().unwrap().error_for_status().unwrap();
+    let by_token = open(user.request(Method::GET, &format!("{import}/events")));
+    let by_session = open(client().get(format!("{}/api/v1{import}/events", server.url)).header("cookie", cookie));
+    let mut file = open(user.request(Method::GET, &format!("{download}/rows/1/file")));
+    server.haul_user(&["revoke", "user"]).succeeds();
+    for events in [by_token, by_session] {
+        events.text().unwrap();
+    }
+    // A slow reader, who needs five seconds for the whole file.
+    let mut piece = vec![0; MIB];
+    let broken = (0..FILE_BYTES / MIB as u64).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        file.read_exact(&mut piece).is_err()
+    });
+    assert!(broken, "the whole file was sent");
+}
+
+#[test]
+fn an_account_in_a_folder_that_no_server_has_used_is_made_with_a_warning() {
+    let folder = Folder::new();
+    for name in ["first", "second"] {
+        let added = folder.haul(&["user", "add", name]).succeeds().says("no server has used").says("haul-data");
+        assert!(added.text().starts_with("haul_") && added.text().lines().count() == 1);
+        assert!(added.stderr.split_whitespace().last().unwrap().contains("/welcome/"));
+    }
+}
+
+#[test]
+fn a_link_for_the_first_account_that_has_died_says_what_to_do() {
+    let library = books::open_library();
+    let mut server = Server::start(&library, &[], &[]);
+    let printed_link =
+        |ended: Ended| ended.stderr.split_whitespace().find(|word| word.contains("/welcome/")).unwrap().to_owned();
+    let refusal = |link: &str| {
+        let reply = client().get(link).send().unwrap();
+        assert_eq!(reply.status(), 410);
+        reply.text().unwrap()
+    };
+    let replaced = printed_link(server.kill());
+    server.run();
+    assert!(refusal(&replaced).contains("restart the server"));
+
+    let overtaken = printed_link(server.kill());
+    server.haul_user(&["add", "script"]).succeeds().says("no longer works").never_says("no server has used");
+    server.run();
+    assert!(refusal(&overtaken).contains("has made one since"));
+    server.kill().says("No account has a password yet");
 }
 
 #[test]

@@ -35,5 +35,6 @@ mod stores;
 mod time_limits;
 mod updates;
 mod upgrade;
+mod uploads;
 mod usage;
 mod wrong_content;

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Error;
-use crate::store::accounts::{self, SecretKind};
-use crate::store::jobs;
 use crate::store::time::timestamp;
+use crate::store::{jobs, tokens};
 use crate::web::auth::ApiCaller;
+use crate::web::passwords::{NewPassword, TokenChoice};
 use crate::web::problem::Result;
 use crate::web::site::WebApp;
 
@@ -28,6 +28,9 @@ pub(super) struct AccountReply {
 pub(super) struct PasswordChange {
     current: String,
     new: String,
+    /// Whether to revoke all your API tokens too, even the one that makes this call.
+    #[serde(default)]
+    revoke_tokens: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -44,6 +47,10 @@ pub(super) struct TokenReply {
     created_at: String,
     /// The token itself, which is shown only when it is made.
     token: Option<String>,
+    /// Its last four characters. A token of haul 0.1.0 has none until its next use.
+    ending: Option<String>,
+    /// When it was last used, to within a minute.
+    last_used_at: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -74,20 +81,27 @@ pub(super) async fn change_password(
     caller: ApiCaller,
     Json(change): Json<PasswordChange>,
 ) -> Result<StatusCode> {
-    site.run(move |site| site.change_password(&caller.account, &change.current, &change.new))
-        .await
-        .map(|()| StatusCode::NO_CONTENT)
+    let tokens = if change.revoke_tokens { TokenChoice::Revoke } else { TokenChoice::Keep };
+    site.run(move |site| {
+        site.change_password(&caller.account, &change.current, &NewPassword::new(&change.new, tokens)?)
+    })
+    .await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List your API tokens
 #[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, description = "The tokens", body = TokenList)))]
 pub(super) async fn list_tokens(State(site): State<WebApp>, caller: ApiCaller) -> Result<Json<TokenList>> {
-    let tokens = site.read(move |tx| accounts::tokens(tx, caller.account.id)).await?.into_iter();
-    Ok(Json(TokenList {
-        tokens: tokens
-            .map(|(id, label, at)| TokenReply { id, label, created_at: timestamp(at), token: None })
-            .collect(),
-    }))
+    let stored = site.read(move |tx| tokens::of_account(tx, caller.account.id)).await?;
+    let replies = stored.into_iter().map(|token| TokenReply {
+        id: token.id,
+        label: token.label,
+        created_at: timestamp(token.created_at),
+        token: None,
+        ending: token.ending,
+        last_used_at: token.used_at.map(timestamp),
+    });
+    Ok(Json(TokenList { tokens: replies.collect() }))
 }
 
 /// Make an API token
@@ -103,8 +117,15 @@ pub(super) async fn make_token(
     Json(NewToken { label }): Json<NewToken>,
 ) -> Result<(StatusCode, Json<TokenReply>)> {
     let made = site.write(move |tx| {
-        let (id, token) = accounts::issue(tx, SecretKind::Token, Some(caller.account.id), &label)?;
-        Ok(TokenReply { id, label: label.clone(), created_at: timestamp(tx.now()), token: Some(token) })
+        let issued = tokens::issue(tx, caller.account.id, &label)?;
+        Ok(TokenReply {
+            id: issued.id,
+            label: label.clone(),
+            created_at: timestamp(tx.now()),
+            ending: Some(tokens::ending(&issued.secret).into()),
+            token: Some(issued.secret),
+            last_used_at: None,
+        })
     });
     Ok((StatusCode::CREATED, Json(made.await?)))
 }
@@ -121,6 +142,6 @@ pub(super) async fn revoke_token(
     caller: ApiCaller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {
-    let was_there = site.write(move |tx| accounts::revoke_token(tx, caller.account.id, id)).await?;
+    let was_there = site.write(move |tx| tokens::revoke(tx, caller.account.id, id)).await?;
     if was_there { Ok(StatusCode::NO_CONTENT) } else { Err(Error::Missing("token").into()) }
 }

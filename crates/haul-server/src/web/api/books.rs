@@ -125,5 +125,6 @@ pub(super) async fn get_cover(
     let isbn = parse(&isbn)?;
     let (media_type, bytes) =
         site.read(move |tx| covers::get(tx, caller.account.id, isbn)).await?.ok_or(Error::Missing("cover"))?;
-    Ok(([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "private, max-age=604800".into())], bytes))
+    // Like every reply it is marked `no-store`, since a cached cover would show the browser's next user what was read.
+    Ok(([(header::CONTENT_TYPE, media_type)], bytes))
 }

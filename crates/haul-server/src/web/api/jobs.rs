@@ -40,6 +40,8 @@ struct ListFormSchema {
     text: Option<String>,
     /// The file's encoding, if it is not UTF-8 and has no byte-order mark.
     encoding: Option<String>,
+    /// The list's format, such as `plain`, `csv` or `tsv`, if its content leaves that open.
+    format: Option<String>,
     /// For a download, the heading or number of the column of URLs.
     url_column: Option<String>,
     /// For a download, the heading or number of the column of names.

@@ -10,6 +10,7 @@ use crate::web::site::WebApp;
 const STYLE_SHEET: &str = concat!(
     include_str!("../../../assets/base.css"),
     include_str!("../../../assets/forms.css"),
+    include_str!("../../../assets/account.css"),
     include_str!("../../../assets/jobs.css"),
     include_str!("../../../assets/library.css"),
 );
@@ -18,6 +19,8 @@ const STYLE_SHEET: &str = concat!(
 const SCRIPTS: &[(&str, &str)] = &[
     ("/assets/forms.js", include_str!("../../../assets/forms.js")),
     ("/assets/live.js", include_str!("../../../assets/live.js")),
+    ("/assets/passwords.js", include_str!("../../../assets/passwords.js")),
+    ("/assets/upload.js", include_str!("../../../assets/upload.js")),
 ];
 
 fn asset(media_type: &'static str, text: &'static str) -> MethodRouter<WebApp> {

@@ -16,9 +16,6 @@ use crate::web::site::WebApp;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct FormFields {
-    pub(super) name: String,
-    pub(super) password: String,
-    pub(super) current: String,
     pub(super) value: String,
 }
 

@@ -1,4 +1,4 @@
-//! Uploading a list, watching its job, and correcting its rows.
+//! Watching a job, and correcting its rows.
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
@@ -9,15 +9,12 @@ use serde::Deserialize;
 
 use super::form::CheckedForm;
 use super::layout::{PageFrame, page};
-use crate::store::jobs::JobKind;
 use crate::store::library::{self, LibraryBook};
 use crate::store::rows::{self, JobRow, RowState};
 use crate::store::status::{JobState, JobStatus};
-use crate::upload::LARGEST_UPLOAD;
 use crate::web::actions::JobAction;
 use crate::web::auth::Visitor;
-use crate::web::list_form::ListForm;
-use crate::web::problem::{ProblemDetails, Result};
+use crate::web::problem::Result;
 use crate::web::site::WebApp;
 
 /// The finished rows that a job's page has space for.
@@ -28,21 +25,10 @@ const ROWS_PER_PAGE: usize = 50;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct JobsQuery {
-    /// Asks for the form for files in place of that for books.
-    files: Option<String>,
     /// Asks to be sent on to the library when the import has finished.
     follow: Option<String>,
     state: Option<RowState>,
     cursor: String,
-}
-
-#[derive(Template)]
-#[template(path = "new.html")]
-struct NewJobPage<'a> {
-    frame: PageFrame,
-    is_import: bool,
-    text: String,
-    problem: Option<&'a ProblemDetails>,
 }
 
 #[derive(Template)]
@@ -86,54 +72,6 @@ impl RowsPage {
 struct DeleteJobPage {
     frame: PageFrame,
     job: JobStatus,
-}
-
-pub(super) async fn new(visitor: Visitor, Query(query): Query<JobsQuery>) -> Result<Response> {
-    let is_import = query.files.is_none();
-    page(NewJobPage { frame: PageFrame::of(&visitor, "new"), is_import, text: String::new(), problem: None }, None)
-}
-
-async fn start(site: WebApp, visitor: Visitor, kind: JobKind, upload: Result<ListForm>) -> Result<Response> {
-    site.run(move |site| {
-        let mut text = String::new();
-        let started = upload.and_then(|mut upload| {
-            visitor.check_form_key(&upload.field("key").unwrap_or_default())?;
-            text = upload.pasted();
-            upload.into_job(site, visitor.account.id, kind)
-        });
-        match started {
-            Ok(id) => Ok(Redirect::to(&format!("/jobs/{id}?follow")).into_response()),
-            Err(problem) => {
-                let problem = Some(&problem.if_user_error()?);
-                page(
-                    NewJobPage {
-                        frame: PageFrame::of(&visitor, "new"),
-                        is_import: kind == JobKind::Import,
-                        text,
-                        problem,
-                    },
-                    problem,
-                )
-            }
-        }
-    })
-    .await
-}
-
-pub(super) async fn start_import(
-    State(site): State<WebApp>,
-    visitor: Visitor,
-    upload: Result<ListForm>,
-) -> Result<Response> {
-    start(site, visitor, JobKind::Import, upload).await
-}
-
-pub(super) async fn start_download(
-    State(site): State<WebApp>,
-    visitor: Visitor,
-    upload: Result<ListForm>,
-) -> Result<Response> {
-    start(site, visitor, JobKind::Download, upload).await
 }
 
 pub(super) async fn list(

@@ -14,6 +14,8 @@ mod library;
 mod query;
 pub(super) mod save;
 mod sign_in;
+mod upload;
+mod welcome;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -23,12 +25,12 @@ use super::site::WebApp;
 
 pub(super) fn routes() -> Router<WebApp> {
     Router::new()
-        .route("/imports", post(jobs::start_import))
-        .route("/downloads", post(jobs::start_download))
+        .route("/imports", post(upload::start_import))
+        .route("/downloads", post(upload::start_download))
         .layer(BODY_LIMIT)
         .merge(assets::routes())
         .route("/save", get(save::show))
-        .route("/", get(jobs::new))
+        .route("/", get(upload::show))
         .route("/jobs", get(jobs::list))
         .route("/jobs/{id}", get(jobs::progress))
         .route("/jobs/{id}/{action}", post(jobs::act))
@@ -40,8 +42,8 @@ pub(super) fn routes() -> Router<WebApp> {
         .route("/account", get(account::show))
         .route("/account/password", post(account::change_password))
         .route("/account/tokens", post(account::make_token))
-        .route("/account/tokens/{id}", post(account::revoke_token))
+        .route("/account/tokens/{id}", get(account::ask_to_revoke_token).post(account::revoke_token))
         .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
-        .route("/welcome/{secret}", get(sign_in::welcome).post(sign_in::choose_password))
+        .route("/welcome/{secret}", get(welcome::show).post(welcome::choose_password))
 }
