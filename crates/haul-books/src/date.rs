@@ -1,12 +1,18 @@
 //! Dates as the book sites write them, and as a spreadsheet saves them again in its user's own form.
 
-use chrono::{Datelike, NaiveDate};
+use std::ops::Range;
+
+use chrono::{Datelike, Days, NaiveDate};
 
 const ISO_FORMAT: &str = "%Y-%m-%d";
 /// Dates that name their month. Those with a year of two digits come first, since `%Y` would take `21` for the year 21.
 const FORMATS_WITH_NAMES: [&str; 4] = ["%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"];
 /// Calibre writes the year 101 for a date that is not set.
 const FIRST_YEAR: i32 = 1000;
+/// A spreadsheet's cell that has lost its format shows the days since this one.
+const SPREADSHEET_EPOCH: NaiveDate = NaiveDate::from_ymd_opt(1899, 12, 30).expect("it is a date");
+/// Such counts, from 1954 to 2064. A smaller number may be a year.
+const SPREADSHEET_DAYS: Range<u64> = 20_000..60_000;
 
 /// Which comes first in a date such as `03/04/2021`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,12 +42,20 @@ pub(crate) fn is_iso_date(text: &str) -> bool {
     parse(text, ISO_FORMAT).is_some_and(|date| date.to_string() == text)
 }
 
+/// Whether text is a recent date such as `20240112`.
+pub(crate) fn is_compact_date(text: &str) -> bool {
+    text.len() == "20240112".len() && text.starts_with("20") && parse(text, "%Y%m%d").is_some()
+}
+
 impl ListedDate {
     /// Any time of day is left out, and so are LibraryThing's brackets.
     pub(crate) fn read(cell: &str) -> Self {
         let cell = cell.trim_matches(['[', ']']);
         if let Some(date) = FORMATS_WITH_NAMES.iter().find_map(|format| parse(cell, format)) {
             return Self::Certain(date);
+        }
+        if let Some(days) = cell.parse().ok().filter(|days| SPREADSHEET_DAYS.contains(days)) {
+            return Self::Certain(SPREADSHEET_EPOCH + Days::new(days));
         }
         let day = cell.split_once([' ', 'T']).filter(|(_, time)| time.contains(':')).map_or(cell, |(day, _)| day);
         let numbers = day.replace(['/', '.'], "-");

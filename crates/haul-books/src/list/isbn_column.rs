@@ -87,7 +87,7 @@ pub(super) struct SampledColumns {
     /// The column with the most ISBNs.
     pub(super) usual: Option<usize>,
     /// The columns in which row after row has a number that is no ISBN.
-    pub(super) of_other_numbers: Vec<usize>,
+    of_other_numbers: Vec<usize>,
 }
 
 impl SampledColumns {
@@ -114,5 +114,9 @@ impl SampledColumns {
         // Of columns that score the same, the first wins.
         let usual = scored.into_iter().rev().max_by_key(|(score, _)| *score).map(|(_, column)| column);
         Self { usual, of_other_numbers }
+    }
+
+    pub(super) fn has_other_numbers(&self, column: usize) -> bool {
+        self.of_other_numbers.binary_search(&column).is_ok()
     }
 }

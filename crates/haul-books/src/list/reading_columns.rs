@@ -3,6 +3,7 @@
 //! Headings are as [`heading_key`] writes them, best first.
 
 use haul_lists::{TableRow, heading_key};
+use unicode_normalization::UnicodeNormalization;
 
 use super::warnings::{RowWarning, RowWarnings};
 use crate::date::{DateOrder, ListedDate};
@@ -113,6 +114,9 @@ impl ReadingColumns {
                 reading.add_shelves(&shelves);
             }
         }
+        if reading.rating.is_none() && cell(self.rating).contains(|c| ('1'..='9').contains(&c)) {
+            warnings.add(RowWarning::UnreadableRating, row.line);
+        }
         if reading.shelves.len() == MAX_SHELVES {
             warnings.add(RowWarning::TooManyShelves, row.line);
         }
@@ -143,6 +147,8 @@ fn paragraphs<'a>(cells: impl IntoIterator<Item = &'a str>) -> Option<String> {
 
 /// Goodreads writes 0 for a book that has not been rated.
 fn rating(cell: &str) -> Option<u64> {
+    // Some keyboards type full-width digits.
+    let cell = String::from_iter(cell.nfkc());
     let number = cell.split(|c: char| c == '/' || c.is_whitespace()).next()?;
     let stars = number.replace(',', ".").parse().unwrap_or(cell.matches('★').count() as f64);
     let is_out_of_five = stars > 0.0 && stars <= 5.0 && !cell.ends_with("/10");

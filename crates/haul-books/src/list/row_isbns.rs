@@ -7,8 +7,9 @@ use haul_lists::{KeyColumn, TableRow, heading_key};
 
 use super::isbn_column::{IsbnColumn, SampledColumns, is_numeric, isbn_in, isbn_rank, numbers_of_book};
 use super::warnings::{RowWarning, RowWarnings};
+use crate::date::is_compact_date;
 use crate::isbn::{Isbn, IsbnError};
-use crate::scan::{Number, Surroundings, has_words, numbers};
+use crate::scan::{Number, Surroundings, has_all_digits, has_words, numbers};
 
 /// A cell as short as this beside ISBNs is a row number or a mark, so the row is still a plain list of ISBNs.
 const MAX_MARK_BYTES: usize = 3;
@@ -103,7 +104,7 @@ impl IsbnColumns {
             let meant = numbers.iter().filter(|placed| placed.may_be_the_isbn()).map(|placed| &*placed.number.text);
             return with_mistyped(RowIsbn::best(meant.chain(expected_cell)), &numbers, row, warnings);
         }
-        let isbns = each_isbn(&numbers);
+        let isbns = each_isbn(&numbers, sampled);
         if isbns.is_empty() { vec![RowIsbn::best(expected_cell)] } else { isbns }
     }
 
@@ -136,7 +137,7 @@ impl IsbnColumns {
                 Surroundings::Words
             } else if is_expected {
                 Surroundings::Isbns
-            } else if self.is_table || sampled.of_other_numbers.binary_search(&column).is_ok() {
+            } else if self.is_table || sampled.has_other_numbers(column) {
                 Surroundings::OtherNumbers
             } else {
                 Surroundings::Words
@@ -148,10 +149,16 @@ impl IsbnColumns {
 }
 
 /// Each good ISBN of a line once, and each mistyped one. Without a good one, any number in its place is reported.
-fn each_isbn(numbers: &[PlacedNumber]) -> Vec<RowIsbn> {
-    let has_good_isbn = numbers.iter().any(|placed| placed.number.isbn().is_some());
+fn each_isbn(numbers: &[PlacedNumber], sampled: &SampledColumns) -> Vec<RowIsbn> {
+    // One such number in eleven would pass for an ISBN that has lost its leading zeros.
+    let is_date_or_id = |placed: &PlacedNumber| {
+        let text = &placed.number.text;
+        is_compact_date(text) || (!has_all_digits(text) && sampled.has_other_numbers(placed.column))
+    };
+    let has_good_isbn = numbers.iter().any(|placed| placed.number.isbn().is_some() && !is_date_or_id(placed));
     let mut seen = HashSet::new();
     let is_meant = |placed: &&PlacedNumber| match placed.number.isbn() {
+        _ if has_good_isbn && is_date_or_id(placed) => false,
         Some(isbn) => seen.insert(isbn),
         None if has_good_isbn => placed.is_mistyped(),
         None => placed.may_be_the_isbn(),

@@ -17,6 +17,7 @@ pub(super) enum RowWarning {
     Undecodable,
     MistypedIsbn,
     AmbiguousDate,
+    UnreadableRating,
     TooManyShelves,
 }
 
@@ -28,6 +29,7 @@ impl RowWarning {
             Self::AmbiguousDate => {
                 "a date could have its day or its month first, so it is kept as written; 2021-03-04 is clear".into()
             }
+            Self::UnreadableRating => "a rating is left out, since it is not a number of stars up to 5".into(),
             Self::TooManyShelves => format!("a book keeps only its first {MAX_SHELVES} shelves and tags"),
         }
     }

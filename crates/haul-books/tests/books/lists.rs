@@ -177,6 +177,8 @@ fn other_numbers_beside_an_isbn_raise_no_alarm() {
         assert_eq!((isbns("list.csv", &text), warnings(&text)), (vec![A.into()], vec![]), "{text}");
     }
     assert_eq!(isbns("list.csv", format!("1234567891,Dune,{A}\n1234567892,Emma,{B}")), [A, B]);
+    // The first of these IDs passes the check if a zero is put before it.
+    assert_eq!(isbns("list.csv", format!("340013818,{A}\n340013819,{B}\n340013820,{A}")), [A, B, A]);
 }
 
 #[test]
@@ -203,5 +205,5 @@ fn text_in_another_encoding_fails_a_row_with_a_garbled_shelf_and_says_what_to_do
     let source = ListSource { encoding: "windows-1252".parse().unwrap(), ..ListSource::new("list.csv") };
     assert_eq!(read_from(&source, export).unwrap()[0].reading.shelves, ["read", "déjà-lu", "fine"]);
     // LibraryThing has stray bytes in columns that are not kept.
-    assert!(warnings(b"ISBN\tSubjects\n[0306406152]\tCort\xe1zar\n").is_empty());
+    assert!(warnings(b"Title\tISBN\tSubjects\na\t[0306406152]\tCort\xe1zar\n").is_empty());
 }

@@ -112,6 +112,7 @@ fn dates_that_a_spreadsheet_has_rewritten_are_read_in_the_list_s_own_order_and_n
         ("3/4/2021 0:00", "11/15/2020 1:30 PM"),
         ("04.03.2021", ""),
         ("4-Mar-21", ""),
+        ("44259", ""),
         ("March 4, 2021", ""),
         ("4 Mar 2021", ""),
     ] {
@@ -121,6 +122,14 @@ fn dates_that_a_spreadsheet_has_rewritten_are_read_in_the_list_s_own_order_and_n
     let ambiguous = list("03/04/2021", "01/01/2020");
     assert_eq!(reading(&ambiguous).date_read.unwrap(), "03/04/2021");
     assert!(warnings(ambiguous)[0].contains("line 2: a date could have its day or its month first"));
+}
+
+#[test]
+fn a_rating_that_is_not_out_of_five_is_left_out_with_a_warning() {
+    let list = format!("ISBN,Rating\n{A},４.５\n{A},0\n{A},8/10");
+    let ratings = Vec::from_iter(read("list.csv", &list).unwrap().iter().map(|row| row.reading.rating));
+    assert_eq!(ratings, [Some(450), None, None]);
+    assert_eq!(warnings(list), ["list.csv, line 4: a rating is left out, since it is not a number of stars up to 5"]);
 }
 
 #[test]
