@@ -79,6 +79,17 @@ test("URLs that are pasted under Books are pointed to Files, and the tab takes t
   assert.equal(await pasted(page), "");
 });
 
+test("Enter sends the form as its own kind, although the other is offered", async () => {
+  const page = await openForm("/");
+  await paste(page, fileUrl("a.pdf"));
+  await press(page, "Import books");
+  await see(page, "belongs under Files");
+  await paste(page, isbn(6));
+  await page.getByText("Options").click();
+  await page.getByLabel("Encoding").press("Enter");
+  await page.waitForURL(/library/);
+});
+
 test("a file of the other kind is pointed to its tab", async () => {
   const page = await openForm("/?files");
   await choose(page, "export.csv", Buffer.from(`Title,ISBN13\nPersuasion,${isbn(3)}\n`));
@@ -94,6 +105,7 @@ test("a Windows-1252 export is told its cause, and the option mends it", async (
   await press(page, "Import books");
   await see(page, "the option “Encoding”");
   await page.locator("[name=encoding]:focus").waitFor();
+  await page.waitForFunction(() => document.querySelector(".field-error").getBoundingClientRect().bottom < innerHeight);
   await look(page, "upload-encoding");
   await choose(page, "export.csv", list);
   await page.getByLabel("Encoding").fill("windows-1252");

@@ -17,7 +17,11 @@ function carryBetweenTabs(pasted) {
   pasted.value ||= sessionStorage.getItem(CARRIED_TEXT) ?? "";
   sessionStorage.removeItem(CARRIED_TEXT);
   for (const tab of document.querySelectorAll("a[data-keeps-text]")) {
-    tab.addEventListener("click", () => sessionStorage.setItem(CARRIED_TEXT, pasted.value));
+    if (!(tab instanceof HTMLElement)) continue;
+    tab.addEventListener("click", (event) => {
+      const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
+      if (!opensElsewhere) sessionStorage.setItem(CARRIED_TEXT, pasted.value);
+    });
   }
 }
 
