@@ -1,7 +1,6 @@
 //! The columns that the user has given by number. They show how a line is to be split where its text leaves that open.
 
 use crate::cells::{is_url, is_url_without_scheme};
-use crate::options::Options;
 use crate::row::TableRow;
 
 /// The columns that the user has given by number, counted from 0.
@@ -12,9 +11,10 @@ pub struct NumberedColumns {
 }
 
 impl NumberedColumns {
-    pub(crate) fn of(options: &Options) -> Self {
-        let index = |given: &Option<String>| given.as_ref()?.parse::<usize>().ok()?.checked_sub(1);
-        Self { url: index(&options.url_column), name: index(&options.name_column) }
+    /// From what the user gave for each, which may also be a heading.
+    pub(crate) fn of(url: Option<&str>, name: Option<&str>) -> Self {
+        let index = |given: Option<&str>| given?.parse::<usize>().ok()?.checked_sub(1);
+        Self { url: index(url), name: index(name) }
     }
 
     pub(crate) fn is_empty(self) -> bool {

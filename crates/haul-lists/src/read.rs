@@ -16,7 +16,10 @@ use crate::table::Table;
 pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Result<Items, Error> {
     let key: Arc<dyn KeyColumn> = match &options.template {
         Some(template) => Arc::new(template.clone()),
-        None => Arc::new(UrlColumn { heading: options.url_column.clone(), numbered: NumberedColumns::of(options) }),
+        None => Arc::new(UrlColumn {
+            heading: options.url_column.clone(),
+            numbered: NumberedColumns::of(options.url_column.as_deref(), options.name_column.as_deref()),
+        }),
     };
     let needs_columns = options.template.is_some() || options.name.is_some() || options.name_column.is_some();
     let url_lines = if needs_columns { UrlLines::AsRows } else { UrlLines::AsItems };
