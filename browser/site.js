@@ -53,16 +53,40 @@ export async function startSite() {
   await once(origin, "listening");
   const originUrl = `http://127.0.0.1:${origin.address().port}`;
   const data = mkdtempSync(join(tmpdir(), "haul-test-"));
-  const flags = ["--listen", "127.0.0.1:0", "--contact", "ops@example.org", "--allow-network", "127.0.0.1"];
-  const haul = spawn(HAUL, ["serve", "--data", data, "--open-library", originUrl, ...flags], {
-    env: {},
-    stdio: ["ignore", "ignore", "pipe"],
-  });
+  const flags = ["--open-library", originUrl, "--contact", "ops@example.org", "--allow-network", "127.0.0.1"];
+  const serve = (address) =>
+    spawn(HAUL, ["serve", "--data", data, "--listen", address, ...flags], {
+      env: {},
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+  let haul = serve("127.0.0.1:0");
   let link;
   for await (const line of createInterface(haul.stderr)) {
     if ((link = line.match(/http\S+welcome\S+/)?.[0])) break;
   }
   haul.stderr.resume();
+
+  /** Stops the server while `work` runs, and then starts it again at the same address. */
+  async function whileDown(work) {
+    haul.kill();
+    await once(haul, "exit");
+    try {
+      await work();
+    } finally {
+      haul = serve(new URL(link).host);
+      await once(haul.stderr, "data");
+    }
+  }
+
+  /** Freezes the server while `work` runs, so that its connections stay open and silent. */
+  async function whileHung(work) {
+    haul.kill("SIGSTOP");
+    try {
+      await work();
+    } finally {
+      haul.kill("SIGCONT");
+    }
+  }
 
   async function stop() {
     haul.kill();
@@ -73,5 +97,5 @@ export async function startSite() {
 
   /** Runs a command such as `haul user` on the server's data, and returns what it prints. */
   const run = async (...words) => (await promisify(execFile)(HAUL, [...words, "--data", data], { env: {} })).stdout;
-  return { link, url: new URL(link).origin, originUrl, state, haul: run, stop };
+  return { link, url: new URL(link).origin, originUrl, state, haul: run, whileDown, whileHung, stop };
 }

@@ -42,7 +42,7 @@ test("an upload shows a bar that moves and why it waits, and ends on the library
   await press(page, "Import books");
 
   await page.waitForURL(/follow/);
-  const bar = await page.locator("#bar").elementHandle();
+  const bar = await page.getByRole("progressbar", { name: "Share found" }).elementHandle();
   for (const rows of [100, 260]) await page.waitForFunction(([bar, rows]) => bar.value > rows, [bar, rows]);
   await see(page, "Just found");
   await look(page, "progress");
@@ -108,7 +108,7 @@ test("a download job ends on its files, which are saved and not shown", async ()
 
   await follow(page, "Jobs");
   await look(page, "jobs");
-  await follow(page, "Pasted text");
+  await follow(page, "page.html, report.pdf and 1 more");
   await follow(page, "Delete");
   await look(page, "delete");
   await press(page, "Delete");

@@ -48,7 +48,6 @@ fn download_row(named: NamedRow) -> NewRow {
     // The database has columns for the result and the line, and the server never looks an item up by its source.
     item.result = None;
     item.source_key = None;
-    item.is_derived = false;
     let line = item.row.take().map_or(0, |(_, line)| line);
     NewRow {
         line,

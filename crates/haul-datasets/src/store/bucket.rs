@@ -321,10 +321,11 @@ impl Bucket {
         let reply = wait(self.send("get", &path, || self.client.get(&path)))?;
         let Some(found) = self.unless_missing(reply)? else { return Ok(None) };
         let size = found.meta.size;
+        let modified = found.meta.last_modified.timestamp_nanos_opt().unwrap_or_default();
         let etag = found.meta.e_tag.clone();
         let pieces = found.into_stream();
         let reader = ObjectReader { bucket: self.clone(), path, etag, size, received: 0, pieces, piece: Bytes::new() };
-        Ok(Some(StoredFile { size, reader: Box::new(reader) }))
+        Ok(Some(StoredFile { size, modified, reader: Box::new(reader) }))
     }
 
     /// Calls `each` with every page of the objects under `folder`.

@@ -24,6 +24,8 @@ pub enum Written {
 pub struct StoredFile {
     /// Its size.
     pub size: u64,
+    /// When it was modified, in nanoseconds since 1970.
+    pub modified: i64,
     /// Its bytes.
     pub reader: Box<dyn Read + Send>,
 }

@@ -155,9 +155,12 @@ impl FolderStore {
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Option<StoredFile>> {
-        let file = unless_missing(self.open_disk().and_then(|disk| FileReader::open(disk, name)));
-        let file = file.map_err(|error| self.fault("read", name, error))?;
-        Ok(file.map(|file| StoredFile { size: file.size(), reader: Box::new(file) }))
+        let open = |disk: &dyn Disk| {
+            let file = FileReader::open(disk, name)?;
+            let modified = if let Metadata::File(stamp) = disk.metadata(name)? { stamp.modified } else { 0 };
+            Ok(StoredFile { size: file.size(), modified, reader: Box::new(file) })
+        };
+        unless_missing(self.open_disk().and_then(open)).map_err(|error| self.fault("read", name, error))
     }
 
     pub(super) fn list(&self, folder: &str, each: &mut dyn FnMut(&str)) -> Result<()> {

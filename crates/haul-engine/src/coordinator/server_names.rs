@@ -38,6 +38,10 @@ impl ServerNames {
         self.may_release = self.held_events > 0;
     }
 
+    fn prefers_earlier_rows(&self) -> bool {
+        self.shared.as_ref().is_none_or(|shared| shared.prefers_earlier_rows())
+    }
+
     fn reserve(&self, key: ItemKey, name: &SafeName) -> bool {
         self.shared.as_ref().is_none_or(|shared| shared.reserve(key.id, name))
     }
@@ -109,7 +113,8 @@ impl Coordinator {
             let mut others = self.ledger.holders(name)?;
             others.retain(|holder| holder.row != item.row);
             if let Some(holder) = others.iter().find(|holder| !self.intake.is_stale(&self.ledger, holder)) {
-                if name == wanted && holder.row > item.row && self.names.lost.len() < MOST_LOST_NAMES {
+                let is_owed = name == wanted && holder.row > item.row && self.names.prefers_earlier_rows();
+                if is_owed && self.names.lost.len() < MOST_LOST_NAMES {
                     self.names.lost.insert(item.row, name.clone());
                 }
                 continue;
@@ -120,7 +125,9 @@ impl Coordinator {
             others.iter().try_for_each(|stale| self.ledger.delete(stale.row))?;
             debug!(from = item.name, to = %name, "the server has named the file");
             self.ledger.rename(item.row, name, &source_key(&item.listed.url))?;
-            self.names.movable.insert(item.row);
+            if self.names.prefers_earlier_rows() {
+                self.names.movable.insert(item.row);
+            }
             return Ok(Ok((name.clone(), existing)));
         }
         Ok(Err(no_free_name()))

@@ -30,6 +30,12 @@ pub trait SharedNames: Send + Sync {
 
     /// Takes `name` for this job. It returns false if an item outside the job has it.
     fn reserve(&self, item: ItemId, name: &SafeName) -> bool;
+
+    /// Whether a name that is suggested for several items goes to the earliest of them. If not, the first reply keeps
+    /// it, and no event is held.
+    fn prefers_earlier_rows(&self) -> bool {
+        true
+    }
 }
 
 /// How a job has ended.

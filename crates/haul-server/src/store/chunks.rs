@@ -12,6 +12,7 @@ use super::time::MINUTE;
 const RESEND_AFTER: i64 = 5 * MINUTE;
 
 /// A chunk that this process has leased.
+#[derive(Clone)]
 pub(crate) struct LeasedChunk {
     pub(crate) id: i64,
     pub(crate) task: JobTask,

@@ -9,10 +9,17 @@ use haul_db::{Result, Tx, Value, params};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::activity;
 use super::imports::{self, RowScope};
 use super::job_id::JobId;
 use super::rows::RowState;
 use super::task::JobTask;
+use crate::error::Error;
+
+/// The label of a list that came as text, and so has no file name.
+pub(crate) const PASTED: &str = "Pasted text";
+/// The cause of the rows that were waiting when their job was cancelled. Stored rows are recognised by it.
+pub(crate) const CANCELLED: &str = "The job was cancelled.";
 
 /// What a job does with its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -41,6 +48,26 @@ impl JobKind {
     }
 }
 
+/// Where the files of a download get their names, if its list gives none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileNames {
+    /// From the ends of their URLs.
+    FromUrls,
+    /// From `Content-Disposition` or a redirect's target, and else from their URLs.
+    FromServers,
+}
+
+impl FileNames {
+    /// Reads an upload's field `server_names`.
+    pub(crate) fn from_field(value: Option<&str>) -> crate::error::Result<Self> {
+        match value.map(str::to_lowercase).as_deref() {
+            Some("true" | "1" | "on" | "yes") => Ok(Self::FromServers),
+            Some("false" | "0" | "off" | "no") | None => Ok(Self::FromUrls),
+            Some(_) => Err(Error::Refused("The field `server_names` must be true or false.".into())),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct StoredJob {
     pub(crate) id: JobId,
@@ -51,6 +78,7 @@ pub(crate) struct StoredJob {
     pub(crate) resumed_at: i64,
     pub(crate) is_started: bool,
     pub(crate) is_paused: bool,
+    /// Whether it has cancelled rows that have not been tried again.
     pub(crate) is_cancelled: bool,
     pub(crate) bytes: u64,
 }
@@ -96,11 +124,11 @@ pub(crate) struct NewJob<'a> {
     /// What its owner should know about how the list was read.
     pub(crate) warnings: &'a [String],
     pub(crate) rows: &'a [NewRow],
+    pub(crate) file_names: FileNames,
 }
 
 fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<StoredJob>> {
-    let columns =
-        "id, account_id, kind = 'import', label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes";
+    let columns = "id, account_id, kind = 'import', label, created_at, resumed_at, is_started, is_paused, cancelled_rows > 0, bytes";
     let job = |(id, account, is_import, label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes)| {
         let kind = if is_import { JobKind::Import } else { JobKind::Download };
         StoredJob { id, account, kind, label, created_at, resumed_at, is_started, is_paused, is_cancelled, bytes }
@@ -124,6 +152,26 @@ pub(crate) fn open(tx: &mut Tx) -> Result<Vec<StoredJob>> {
     select(tx, "is_open = 1 AND is_paused = 0 ORDER BY cut_at, created_at", &[])
 }
 
+/// An account's newest jobs that may have waiting rows.
+pub(super) fn open_of_account(tx: &mut Tx, account: i64, limit: u64) -> Result<Vec<StoredJob>> {
+    select(tx, "account_id = $1 AND is_open = 1 ORDER BY created_at DESC, id DESC LIMIT $2", params![account, limit])
+}
+
+pub(crate) fn file_names(tx: &mut Tx, id: JobId) -> Result<FileNames> {
+    let uses_server_names = tx.first("SELECT uses_server_names FROM job WHERE id = $1", params![id])?;
+    Ok(if uses_server_names == Some(true) { FileNames::FromServers } else { FileNames::FromUrls })
+}
+
+/// Stores the counts that are too costly to make for every status: of repeated rows, and of cancelled ones.
+fn recount(tx: &mut Tx, id: JobId) -> Result<()> {
+    let sql = "UPDATE job SET (repeated_rows, cancelled_rows) = (
+                   SELECT count(isbn) - count(DISTINCT isbn) + count(name) - count(DISTINCT name),
+                          count(*) FILTER (WHERE state = 2 AND cause = $2)
+                   FROM job_row WHERE job_id = $1
+               ) WHERE id = $1";
+    tx.execute(sql, params![id, CANCELLED]).map(drop)
+}
+
 /// Takes the jobs that have no waiting rows out of the search for work.
 pub(crate) fn close_finished(tx: &mut Tx) -> Result<()> {
     let sql = "UPDATE job SET is_open = 0, is_paused = 0, partial_bytes = 0
@@ -132,13 +180,14 @@ pub(crate) fn close_finished(tx: &mut Tx) -> Result<()> {
 }
 
 pub(crate) fn create(tx: &mut Tx, services: &[Box<dyn Service>], job: &NewJob) -> Result<JobId> {
-    let NewJob { account, kind, label, warnings, rows } = *job;
+    let NewJob { account, kind, label, warnings, rows, file_names } = *job;
     let id = JobId::random();
     let now = tx.now();
     let task = kind.first_task(services);
-    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings)
-               VALUES ($1, $2, $3, $4, $5, $5, $6)";
-    tx.execute(sql, params![id, account, kind.as_stored(), label, now, &*warnings.join("\n")])?;
+    let sql = "INSERT INTO job (id, account_id, kind, label, created_at, resumed_at, warnings, uses_server_names)
+               VALUES ($1, $2, $3, $4, $5, $5, $6, $7)";
+    let uses_server_names = kind == JobKind::Download && file_names == FileNames::FromServers;
+    tx.execute(sql, params![id, account, kind.as_stored(), label, now, &*warnings.join("\n"), uses_server_names])?;
     let values = |(row, number): (&NewRow, u64)| -> [Value; 14] {
         let state = if row.cause.is_some() { RowState::Failed } else { RowState::Waiting };
         let text = |text: &Option<String>| Value::from(text.as_deref());
@@ -161,6 +210,7 @@ pub(crate) fn create(tx: &mut Tx, services: &[Box<dyn Service>], job: &NewJob) -
     };
     let table = "job_row (job_id, number, line, state, settled_at, service, written, cause, isbn, title, shelf, rating, name, entry)";
     tx.insert_all(table, rows.iter().zip(1..).map(values))?;
+    recount(tx, id)?;
     if kind == JobKind::Import {
         imports::advance(tx, services, RowScope::Job(id))?;
     }
@@ -175,7 +225,7 @@ pub(crate) fn pause(tx: &mut Tx, id: JobId) -> Result<()> {
 
 /// Lets a job's waiting rows be worked on.
 pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob) -> Result<()> {
-    let sql = "UPDATE job SET is_open = 1, is_paused = 0, is_cancelled = 0, resumed_at = $2
+    let sql = "UPDATE job SET is_open = 1, is_paused = 0, resumed_at = $2
                WHERE id = $1 AND EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)";
     tx.execute(sql, params![job.id, tx.now()])?;
     if job.kind == JobKind::Import {
@@ -185,17 +235,16 @@ pub(crate) fn resume(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob
 }
 
 /// Fails the waiting rows, so that every row is still accounted for and can be tried again.
-pub(crate) fn cancel(tx: &mut Tx, id: JobId, cause: &str) -> Result<()> {
+pub(crate) fn cancel(tx: &mut Tx, id: JobId) -> Result<()> {
     // What a download's worker still fetches must not settle a row that has been corrected since.
     tx.execute(
         "UPDATE chunk SET lease = lease + 1, lost_leases = 0 WHERE job_id = $1 AND service = $2",
         params![id, &JobTask::Download],
     )?;
     let sql = "UPDATE job_row SET state = 2, settled_at = $2, cause = $3 WHERE job_id = $1 AND state = 0";
-    if tx.execute(sql, params![id, tx.now(), cause])? > 0 {
-        tx.execute("UPDATE job SET is_cancelled = 1, is_paused = 0 WHERE id = $1", params![id])?;
-    }
-    Ok(())
+    let cancelled = tx.execute(sql, params![id, tx.now(), CANCELLED])?;
+    let sql = "UPDATE job SET cancelled_rows = cancelled_rows + $2, is_paused = 0 WHERE id = $1";
+    tx.execute(sql, params![id, cancelled]).map(drop)
 }
 
 /// Tries the failed rows with these numbers again, if they have an ISBN or a name. The services are asked anew.
@@ -208,12 +257,14 @@ pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], id: JobId, numbe
     let isbns =
         tx.all(&format!("SELECT isbn FROM job_row WHERE {is_failed} AND isbn IS NOT NULL"), params![id, first, last])?;
     catalogue::forget_misses(tx, &Vec::from_iter(isbns.into_iter().map(Isbn::from_number)))?;
+    activity::forget_ended_files(tx, id)?;
     // A cancelled chunk keeps its rows, so that its old worker has left before they start again.
     let sql = format!(
         "UPDATE job_row SET state = 0, cause = NULL, chunk_id = CASE WHEN $5 = 1 THEN chunk_id END, is_in_doubt = 0,
          service = $4 WHERE {is_failed} AND (isbn IS NOT NULL OR name IS NOT NULL)"
     );
     tx.execute(&sql, params![id, first, last, &job.kind.first_task(services), job.is_cancelled])?;
+    recount(tx, id)?;
     let stays_paused = job.is_paused && was_waiting;
     if stays_paused { Ok(()) } else { resume(tx, services, &job) }
 }
@@ -250,15 +301,7 @@ pub(crate) fn partial_bytes_beside(tx: &mut Tx, job: &StoredJob) -> Result<u64> 
     tx.one(sql, params![job.account, job.id])
 }
 
-/// Stores what holds a download up, which big file it is receiving, and the bytes of its unfinished files.
-pub(crate) fn report_activity(
-    tx: &mut Tx,
-    id: JobId,
-    reason: Option<&str>,
-    receiving: Option<&str>,
-    partial: Option<u64>,
-) -> Result<()> {
-    let sql = "UPDATE job SET reason = $2, receiving = $3, noted_at = $4, partial_bytes = coalesce($5, partial_bytes)
-               WHERE id = $1";
-    tx.execute(sql, params![id, reason, receiving, tx.now(), partial]).map(drop)
+/// Stores the bytes of a download's unfinished files, which count against its owner's quota.
+pub(crate) fn set_partial_bytes(tx: &mut Tx, id: JobId, bytes: u64) -> Result<()> {
+    tx.execute("UPDATE job SET partial_bytes = $2 WHERE id = $1", params![id, bytes]).map(drop)
 }

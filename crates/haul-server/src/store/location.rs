@@ -7,8 +7,12 @@ use haul_db::Database;
 
 use crate::error::{Error, Result};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("001-server.sql"), include_str!("002-forms.sql"), include_str!("003-tokens.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001-server.sql"),
+    include_str!("002-forms.sql"),
+    include_str!("003-tokens.sql"),
+    include_str!("004-progress.sql"),
+];
 
 /// Where a server keeps its state.
 #[derive(Clone)]

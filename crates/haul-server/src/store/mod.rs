@@ -4,17 +4,21 @@
 //! the databases can use the partial indexes on them.
 
 pub(crate) mod accounts;
+pub(crate) mod activity;
 pub(crate) mod chunks;
 pub(crate) mod covers;
+pub(crate) mod file_warnings;
 pub(crate) mod forms;
 pub(crate) mod imports;
 mod job_id;
 pub(crate) mod jobs;
 pub(crate) mod library;
 pub(crate) mod location;
+mod preview;
 pub(crate) mod quota;
 pub(crate) mod rows;
 pub(crate) mod scheduling;
+pub(crate) mod server_names;
 pub(crate) mod settings;
 pub(crate) mod status;
 pub(crate) mod task;

@@ -15,7 +15,7 @@ use haul_testkit::{Folder, Postgres, books};
 use super::accounts::{self, SecretKind};
 use super::chunks::LeasedChunk;
 use super::imports::{self, RowScope};
-use super::jobs::{self, JobKind, NewJob, NewRow};
+use super::jobs::{self, FileNames, JobKind, NewJob, NewRow};
 use super::library::LibraryFilter;
 use super::location::DataLocation;
 use super::quota::{FetchedFile, settle_files};
@@ -31,7 +31,11 @@ fn services() -> [Box<dyn Service>; 1] {
 }
 
 fn create_job(tx: &mut Tx, account: i64, kind: JobKind, rows: &[NewRow]) -> Result<JobId> {
-    jobs::create(tx, &services(), &NewJob { account, kind, label: "list", warnings: &[], rows })
+    jobs::create(
+        tx,
+        &services(),
+        &NewJob { account, kind, label: "list", warnings: &[], rows, file_names: FileNames::FromUrls },
+    )
 }
 
 fn create_import(tx: &mut Tx, account: i64, books: usize) -> Result<JobId> {

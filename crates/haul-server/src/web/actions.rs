@@ -13,7 +13,7 @@ use super::site::WebApp;
 use crate::error::Error;
 use crate::store::jobs::{self, JobKind, StoredJob};
 use crate::store::rows::{self, JobRow, RowState};
-use crate::store::status::{self, JobStatus};
+use crate::store::status::{self, JobStatus, JobsOverview};
 
 /// Each job on a page has its rows counted. Chosen, not measured.
 const JOBS_PER_PAGE: usize = 30;
@@ -102,6 +102,10 @@ impl WebApp {
         })?)
     }
 
+    pub(super) fn jobs_overview(&self, account: i64) -> Result<JobsOverview> {
+        Ok(self.app.database.read(|tx| status::overview(tx, self.app.services(), account, JOBS_PER_PAGE as u64))?)
+    }
+
     pub(super) fn rows(
         &self,
         job: &StoredJob,
@@ -121,7 +125,7 @@ impl WebApp {
         self.app.change(|tx| match action {
             JobAction::Pause => jobs::pause(tx, job.id),
             JobAction::Resume => jobs::resume(tx, services, &job),
-            JobAction::Cancel => jobs::cancel(tx, job.id, "The job was cancelled."),
+            JobAction::Cancel => jobs::cancel(tx, job.id),
             JobAction::Retry => jobs::retry(tx, services, job.id, 0..=u64::MAX),
         })?;
         self.status(account, id)

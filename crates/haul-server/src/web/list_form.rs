@@ -19,7 +19,7 @@ use super::site::WebApp;
 use crate::error::Error;
 use crate::list_advice::{ENCODING, FORMAT, NAME_COLUMN, URL_COLUMN, UploadOption, without_flags};
 use crate::store::JobId;
-use crate::store::jobs::{self, JobKind, NewJob};
+use crate::store::jobs::{self, FileNames, JobKind, NewJob, PASTED};
 use crate::upload::{self, LARGEST_UPLOAD};
 
 /// With room for the form around the list.
@@ -36,7 +36,6 @@ const MAX_LABEL_CHARS: usize = 200;
 /// they wait, which is quicker than storing the rows twice.
 const ROWS_STORED_ALONE: usize = 20_000;
 const FIELDS: [&str; 6] = ["key", "server_names", ENCODING.field, FORMAT.field, URL_COLUMN.field, NAME_COLUMN.field];
-pub(super) const PASTED: &str = "Pasted text";
 
 /// A list's rows are all in memory until they are stored, so one list is read at a time.
 static READING: Mutex<()> = Mutex::new(());
@@ -151,6 +150,7 @@ impl ListForm {
             name_column: self.field(NAME_COLUMN.field),
             ..Options::default()
         };
+        let file_names = FileNames::from_field(self.field("server_names").as_deref())?;
         let _one_at_a_time = READING.lock();
         let input = Input::File(file.try_clone().map_err(Error::from)?);
         let rows = upload::read(kind, &source, input, &options).map_err(|error| match error {
@@ -161,7 +161,7 @@ impl ListForm {
             fault => fault.into(),
         })?;
         let warnings = Vec::from_iter(warnings.try_iter());
-        let job = NewJob { account, kind, label: &label, warnings: &warnings, rows: &rows };
+        let job = NewJob { account, kind, label: &label, warnings: &warnings, rows: &rows, file_names };
         let create = |tx: &mut haul_db::Tx| jobs::create(tx, site.app.services(), &job);
         let database = &site.app.database;
         let id = if rows.len() < ROWS_STORED_ALONE { database.write(create)? } else { database.write_alone(create)? };

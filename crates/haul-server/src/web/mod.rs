@@ -6,6 +6,7 @@ mod attachment;
 mod auth;
 mod cookies;
 mod error_reply;
+mod events;
 #[allow(dead_code, unused_imports)]
 mod forms;
 mod list_form;

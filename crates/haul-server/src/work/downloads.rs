@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use haul_core::name::STATE_FOLDER;
-use haul_core::text::size;
 use haul_datasets::{
     BatchEvent, BatchJob, BucketContents, BucketSink, ItemEnd, StopSignal, Store, StoredItem, memory_budget,
 };
@@ -15,11 +14,15 @@ use haul_queue::{Disposition, Lease};
 use tokio::sync::Semaphore;
 use tracing::debug;
 
+use super::batch_names::BatchNames;
+use super::meter::Meter;
 use crate::app::{App, Files, until_set};
 use crate::error::Result;
+use crate::store::activity::{self, ChunkReport};
 use crate::store::chunks::LeasedChunk;
+use crate::store::jobs::{self, FileNames};
 use crate::store::quota::{FetchedFile, OVER_QUOTA, QuotaUse, settle_files};
-use crate::store::{jobs, rows};
+use crate::store::{file_warnings, rows};
 
 /// Half of a server's chunks, so that long downloads leave room for look-ups.
 const CHUNKS_AT_ONCE: usize = 12;
@@ -32,9 +35,8 @@ const METER_INTERVAL: Duration = Duration::from_millis(50);
 const DATABASE_INTERVAL: Duration = Duration::from_millis(500);
 /// Bounds the rows that one transaction settles. Chosen, not measured.
 const MOST_SETTLED_AT_ONCE: usize = 256;
-/// A smaller file is done before a page could show its progress.
-const SMALLEST_SHOWN: u64 = 1 << 20;
 const CANNOT_STORE: &str = "The server cannot store files just now. Nothing is lost; it keeps trying.";
+const SERVER_BUSY: &str = "The server is busy with other downloads. This goes on when one of them ends.";
 
 pub(super) struct Downloads {
     files: Arc<Files>,
@@ -59,6 +61,9 @@ struct QuotaBatch<'a> {
     store: &'a Store,
     chunk: &'a LeasedChunk,
     items: &'a [StoredItem],
+    /// The positions of the items that have ended.
+    ended: HashSet<usize>,
+    meter: Meter,
     /// The bytes that the job's owner may still keep, as of `room_read_at`.
     room: u64,
     room_read_at: Instant,
@@ -75,11 +80,10 @@ fn room(tx: &mut haul_db::Tx, chunk: &LeasedChunk, quota: u64) -> haul_db::Resul
     Ok(Some(quota.saturating_sub(jobs::bytes_kept(tx, job.account)? + jobs::partial_bytes_beside(tx, &job)?)))
 }
 
-/// The biggest file that is arriving, as a page shows it.
-fn receiving(progress: &Progress) -> Option<String> {
-    let file = progress.running.first().filter(|file| file.length.unwrap_or(file.received) >= SMALLEST_SHOWN)?;
-    let length = file.length.map(|length| format!(" of {}", size(length))).unwrap_or_default();
-    Some(format!("{}: {}{length}", file.name, size(file.received)))
+/// Says why a chunk is not being worked on.
+fn report_hold_up(app: &App, chunk: &LeasedChunk, reason: &str) -> Result<()> {
+    let report = ChunkReport { reason: Some(reason.into()), ..ChunkReport::default() };
+    Ok(app.write_progress(|tx| activity::report(tx, chunk, &report))?)
 }
 
 impl QuotaBatch<'_> {
@@ -135,22 +139,36 @@ impl QuotaBatch<'_> {
     /// Records the items that have ended, and removes the files for which there is no room.
     fn settle(&mut self, events: impl Iterator<Item = BatchEvent>) -> Result<Option<BatchEnd>> {
         let mut ends = Vec::<ItemEnd>::new();
+        let mut warnings = Vec::new();
+        let scratch = self.files.scratch.to_string_lossy();
         for event in events {
             match event {
                 BatchEvent::Ended(end) => ends.push(end),
-                BatchEvent::Warning(warning) => debug!(job = %self.chunk.job, warning, "a download has a warning"),
+                // This is about the ledger, which is the operator's to look after.
+                BatchEvent::Warning(warning) if warning.contains(&*scratch) => (self.app.warn)(warning),
+                BatchEvent::Warning(warning) => warnings.push(warning),
             }
         }
-        let fetched = |end: &ItemEnd| FetchedFile {
-            name: &self.items[end.index].name,
+        self.ended.extend(ends.iter().map(|end| end.index));
+        let fetched = ends.iter().map(|end| FetchedFile {
+            name: end.name.as_deref().unwrap_or(&self.items[end.index].name),
             result: match &end.result {
                 Ok(bytes) => Ok(*bytes),
                 Err(cause) if cause.kind() == CauseKind::TooLarge => Err(OVER_QUOTA.into()),
                 Err(cause) => Err(cause.to_string()),
             },
-        };
-        let fetched = Vec::from_iter(ends.iter().map(fetched));
-        let settled = self.app.write_progress(|tx| settle_files(tx, self.chunk, &fetched, self.files.quota))?;
+        });
+        let fetched = Vec::from_iter(fetched);
+        let job = self.chunk.job;
+        let settled = self.app.write_progress(|tx| {
+            if !self.chunk.is_current(tx)? || jobs::get(tx, job)?.is_none() {
+                return Ok(None);
+            }
+            for warning in &warnings {
+                file_warnings::add(tx, job, warning)?;
+            }
+            settle_files(tx, self.chunk, &fetched, self.files.quota)
+        })?;
         let Some(QuotaUse { room, surplus }) = settled else { return Ok(Some(BatchEnd::Interrupted)) };
         self.room = room;
         for name in surplus {
@@ -173,6 +191,16 @@ impl QuotaBatch<'_> {
         Ok(None)
     }
 
+    fn publish(&mut self, progress: &Progress) -> Result<()> {
+        let pending = self.items.iter().enumerate().filter(|(index, _)| !self.ended.contains(index));
+        let report = self.meter.report(Instant::now(), progress, pending.map(|(_, item)| item.url.as_str()));
+        let partial_bytes = progress.running.iter().map(|file| file.received).sum();
+        Ok(self.app.write_progress(|tx| {
+            jobs::set_partial_bytes(tx, self.chunk.job, partial_bytes)?;
+            activity::report(tx, self.chunk, &report)
+        })?)
+    }
+
     /// Publishes the progress, and tells whether the batch must stop.
     fn meter(&mut self, progress: &Progress) -> Result<Option<BatchEnd>> {
         self.count_bytes(progress);
@@ -181,14 +209,7 @@ impl QuotaBatch<'_> {
                 return Ok(Some(end));
             }
             self.room_read_at = Instant::now();
-            let reason = progress.waits.first().map(ToString::to_string);
-            if reason.is_some() || !progress.running.is_empty() {
-                let receiving = receiving(progress);
-                let partial = Some(progress.running.iter().map(|file| file.received).sum());
-                self.app.write_progress(|tx| {
-                    jobs::report_activity(tx, self.chunk.job, reason.as_deref(), receiving.as_deref(), partial)
-                })?;
-            }
+            self.publish(progress)?;
         }
         let lengths = progress.running.iter().map(|file| file.length.unwrap_or(file.received));
         let is_over_quota = progress.running.len() > 1 && lengths.fold(0, u64::saturating_add) > self.room;
@@ -214,7 +235,10 @@ impl Downloads {
     }
 
     pub(super) fn work(&self, app: &App, chunk: &LeasedChunk, lease: &Lease) -> Result<Disposition> {
-        let Ok(_permit) = self.permits.try_acquire() else { return Ok(Disposition::RetryAfter(RETRY_WHEN_BUSY)) };
+        let Ok(_permit) = self.permits.try_acquire() else {
+            report_hold_up(app, chunk, SERVER_BUSY)?;
+            return Ok(Disposition::RetryAfter(RETRY_WHEN_BUSY));
+        };
         let stop = StopSignal::default();
         let on_lost = stop.clone();
         let _subscription = lease.on_lost(move || on_lost.stop());
@@ -224,32 +248,52 @@ impl Downloads {
         let files = &*self.files;
         let store = files.of(chunk.job);
         let mut contents = if chunk.is_resumed { BucketContents::SomeObjects } else { BucketContents::Nothing };
+        let file_names = app.database.read(|tx| jobs::file_names(tx, chunk.job))?;
         let mut batch_size = usize::MAX;
         loop {
             let (room, waiting) =
                 app.database.read(|tx| Ok((room(tx, chunk, files.quota)?, rows::waiting_in(tx, chunk)?)))?;
             let mut names = HashSet::new();
-            let items = waiting.into_iter().filter_map(|row| row.entry).filter(|item| names.insert(item.name.clone()));
-            let items = Vec::from_iter(items.take(batch_size));
+            let entries = waiting.into_iter().filter_map(|row| Some((row.number, row.entry?)));
+            let entries = entries.filter(|(_, item)| names.insert(item.name.clone())).take(batch_size);
+            let (numbers, items): (Vec<u64>, Vec<StoredItem>) = entries.unzip();
             let Some(room) = room.filter(|_| !items.is_empty()) else { return Ok(Disposition::Done) };
             if room == 0 {
                 app.write_progress(|tx| chunk.fail_rows(tx, OVER_QUOTA))?;
                 continue;
             }
-            let room_read_at = Instant::now();
-            let batch =
-                QuotaBatch { app, files, store: &store, chunk, items: &items, room, room_read_at, counted_bytes: 0 };
+            let batch = QuotaBatch {
+                app,
+                files,
+                store: &store,
+                chunk,
+                items: &items,
+                ended: HashSet::new(),
+                meter: Meter::new(Instant::now()),
+                room,
+                room_read_at: Instant::now(),
+                counted_bytes: 0,
+            };
             let run = || {
-                let job = self.job(&store.with_stop(&stop), chunk, contents)?.overwrite(true).max_size(room);
+                let mut job = self.job(&store.with_stop(&stop), chunk, contents)?.overwrite(true).max_size(room);
+                if file_names == FileNames::FromServers {
+                    let names = BatchNames::new(&app.database, chunk, &items, &numbers);
+                    job = job.shared_names(Arc::new(names)).names_from_redirects(true);
+                }
                 pollster::block_on(batch.follow(BatchJob::start((files.fetcher.authorize)(job), &items, &stop)?))
             };
-            match run() {
+            let end = run();
+            // A bucket keeps nothing of an unfinished file.
+            if store.as_bucket().is_some() {
+                app.write_progress(|tx| activity::forget_files_of(tx, chunk))?;
+            }
+            match end {
                 Ok(BatchEnd::Finished) => {}
                 // Files that do not fit together go one by one, so that as many are kept as there is room for.
                 Ok(BatchEnd::OverQuota) => batch_size = 1,
                 Ok(BatchEnd::Interrupted) => return Ok(Disposition::RETRY_NOW),
                 Err(error) => {
-                    app.write_progress(|tx| jobs::report_activity(tx, chunk.job, Some(CANNOT_STORE), None, None))?;
+                    report_hold_up(app, chunk, CANNOT_STORE)?;
                     return Err(error);
                 }
             }

@@ -1,6 +1,7 @@
 //! The work that goes on whether or not a page is open.
 
 mod background;
+mod batch_names;
 mod chunk_message;
 pub(crate) mod chunks;
 pub(crate) mod covers;
@@ -8,3 +9,4 @@ mod downloads;
 pub(crate) mod feeder;
 pub(crate) mod housekeeping;
 pub(crate) mod lookups;
+mod meter;

@@ -24,6 +24,7 @@ mod log;
 mod logins;
 mod names;
 mod pipes;
+mod progress;
 mod queue_limits;
 mod records;
 mod refused_ranges;

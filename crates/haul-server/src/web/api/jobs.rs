@@ -1,35 +1,21 @@
 //! Starting jobs, following them, and steering them.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
-use axum::response::sse::{Event, KeepAlive};
-use axum::response::{IntoResponse, Sse};
-use futures_util::{StreamExt, stream};
-use haul_queue::Latch;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::schemas::{Binary, Paging};
-use crate::app::until_set;
 use crate::store::jobs::JobKind;
 use crate::store::status::JobStatus;
 use crate::web::actions::JobAction;
 use crate::web::auth::ApiCaller;
+use crate::web::events;
 use crate::web::list_form::ListForm;
 use crate::web::problem::Result;
 use crate::web::site::WebApp;
-
-/// A job's events are at least this far apart, however fast it changes. Chosen, not measured.
-const MIN_EVENT_GAP: Duration = Duration::from_millis(250);
-/// Counting a job's rows takes a time that grows with them, so each this many rows add one more gap. Chosen, not measured.
-const ROWS_PER_EVENT_GAP: u64 = 25_000;
-/// This process announces its own changes. Those of other servers, and the countdowns in a status, are found by polling
-/// this long after the gap.
-const POLL_INTERVAL: Duration = Duration::from_millis(750);
 
 /// A list, as a file or as text.
 #[derive(ToSchema)]
@@ -46,6 +32,8 @@ struct ListFormSchema {
     url_column: Option<String>,
     /// For a download, the heading or number of the column of names.
     name_column: Option<String>,
+    /// For a download, whether a file that the list does not name takes the name that its server suggests.
+    server_names: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -124,42 +112,6 @@ pub(super) async fn get_job(
     site.run(move |site| site.status(caller.account.id, &id)).await.map(Json)
 }
 
-/// Follows one job for one client.
-struct JobFollower {
-    site: WebApp,
-    account: i64,
-    last: JobStatus,
-    /// Set when this process has changed any job since `last` was read.
-    changed: Latch,
-}
-
-impl JobFollower {
-    /// The next status that differs from the last. None once the job has ended or is gone, or the server is stopping.
-    async fn next_status(&mut self) -> Option<JobStatus> {
-        let app = &self.site.app;
-        while !self.last.has_ended() {
-            let gap = MIN_EVENT_GAP * (1 + self.last.total / ROWS_PER_EVENT_GAP) as u32;
-            let is_time = async {
-                tokio::time::sleep(gap).await;
-                let _ = tokio::time::timeout(POLL_INTERVAL, until_set(&self.changed)).await;
-            };
-            tokio::select! {
-                () = is_time => {}
-                () = until_set(&app.stop) => return None,
-            }
-            self.changed = app.progress_changed.listen();
-            let account = self.account;
-            let id = self.last.id.clone();
-            let status = self.site.run(move |site| site.status(account, &id)).await.ok()?;
-            if status != self.last {
-                self.last = status.clone();
-                return Some(status);
-            }
-        }
-        None
-    }
-}
-
 /// Follow a job
 ///
 /// Each server-sent event holds the job as JSON. One comes at once, then one after each change, until no row waits.
@@ -174,16 +126,7 @@ pub(super) async fn follow_job(
     ApiCaller { account }: ApiCaller,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse> {
-    let changed = site.app.progress_changed.listen();
-    let first = site.run(move |site| site.status(account.id, &id)).await?;
-    let follower = JobFollower { site, account: account.id, last: first.clone(), changed };
-    let changes = stream::unfold(follower, async |mut follower| Some((follower.next_status().await?, follower)));
-    let event = |status| Ok::<_, Infallible>(Event::default().data(serde_json::to_string(&status).unwrap_or_default()));
-    // nginx would otherwise hold the events back.
-    Ok((
-        [("x-accel-buffering", "no")],
-        Sse::new(stream::iter([first]).chain(changes).map(event)).keep_alive(KeepAlive::default()),
-    ))
+    events::follow(site, move |site| site.status(account.id, &id)).await
 }
 
 /// Pause, resume, cancel or retry a job

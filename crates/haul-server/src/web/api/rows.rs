@@ -102,7 +102,7 @@ pub(super) async fn get_file(
         let job = site.job(caller.account.id, &id)?;
         let row = site.app.database.read(|tx| rows::get(tx, job.id, number))?.filter(|row| row.state == RowState::Done);
         let name = row.and_then(|row| row.name).ok_or(Error::Missing("file"))?;
-        let StoredFile { size, reader: mut file } =
+        let StoredFile { size, reader: mut file, .. } =
             site.files.of(job.id).read(&name).map_err(Error::from)?.ok_or(Error::Missing("file"))?;
         let mut response = attachment(site, &name, "application/octet-stream", move |_, output| {
             Ok(std::io::copy(&mut file, output).map(drop)?)

@@ -18,8 +18,10 @@ const STYLE_SHEET: &str = concat!(
 /// Each script's address and text.
 const SCRIPTS: &[(&str, &str)] = &[
     ("/assets/forms.js", include_str!("../../../assets/forms.js")),
+    ("/assets/in-use.js", include_str!("../../../assets/in-use.js")),
     ("/assets/live.js", include_str!("../../../assets/live.js")),
     ("/assets/passwords.js", include_str!("../../../assets/passwords.js")),
+    ("/assets/patch.js", include_str!("../../../assets/patch.js")),
     ("/assets/upload.js", include_str!("../../../assets/upload.js")),
 ];
 

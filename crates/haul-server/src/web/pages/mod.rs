@@ -2,11 +2,11 @@
 
 mod account;
 mod assets;
-#[allow(dead_code)]
 mod confirm;
 mod display;
 pub(super) mod error;
 mod form;
+mod job_display;
 mod jobs;
 #[allow(dead_code)]
 mod layout;
@@ -32,8 +32,11 @@ pub(super) fn routes() -> Router<WebApp> {
         .route("/save", get(save::show))
         .route("/", get(upload::show))
         .route("/jobs", get(jobs::list))
+        .route("/jobs/events", get(jobs::follow_all))
         .route("/jobs/{id}", get(jobs::progress))
         .route("/jobs/{id}/{action}", post(jobs::act))
+        .route("/jobs/{id}/cancel", get(jobs::ask_to_cancel).post(jobs::cancel))
+        .route("/jobs/{id}/warnings", get(jobs::warnings))
         .route("/jobs/{id}/delete", get(jobs::ask_to_delete).post(jobs::delete))
         .route("/jobs/{id}/rows", get(jobs::rows))
         .route("/jobs/{id}/rows/{number}", post(jobs::correct))
