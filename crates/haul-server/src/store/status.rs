@@ -240,31 +240,41 @@ fn explain_import(
     moved_at: i64,
     status: &mut JobStatus,
 ) -> Result<()> {
-    let standstill = tx.now() - moved_at;
+    let mut outage = None;
+    let mut working = Vec::new();
     for service in services {
-        let name = service.name();
         let sql = "SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND service = $2 AND state = 0)";
         if !tx.one::<bool>(sql, params![job.id, service.key()])? {
             continue;
         }
-        if let Some(outage) = describe_outage(tx, &**service)? {
-            status.reason = Some(outage);
-            status.is_stalled = true;
-            return Ok(());
+        match describe_outage(tx, &**service)? {
+            Some(description) => outage = outage.or(Some(description)),
+            None => working.push(service),
         }
-        if status.reason.is_some() {
-            continue;
-        }
+    }
+    if outage.is_some() {
+        status.reason = outage;
+        status.eta_seconds = None;
+        status.is_stalled = working.is_empty();
+        return Ok(());
+    }
+    for service in &working {
         let sql = "SELECT count(DISTINCT account_id) FROM chunk WHERE service = $1 AND account_id <> $2";
         let others: u64 = tx.one(sql, params![service.key(), job.account])?;
         if others > 0 {
+            let name = service.name();
             let others = count(others, "other user");
             status.reason = Some(format!("{name} allows only so many requests, so this takes turns with {others}."));
-        } else if standstill >= SERVICE_SILENCE {
-            let silence = roughly((standstill / SECOND) as u64);
-            status.reason = Some(format!("No answer has come from {name} for {silence}. haul keeps trying."));
-            status.is_stalled = true;
+            return Ok(());
         }
+    }
+    let standstill = tx.now() - moved_at;
+    if let Some(service) = working.first()
+        && standstill >= SERVICE_SILENCE
+    {
+        let silence = roughly((standstill / SECOND) as u64);
+        status.reason = Some(format!("No answer has come from {} for {silence}. haul keeps trying.", service.name()));
+        status.is_stalled = true;
     }
     Ok(())
 }
