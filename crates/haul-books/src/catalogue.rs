@@ -1,8 +1,6 @@
 //! What the services have answered: the table `book` has the books that were found, and `miss` those that were not.
 
 use haul_db::{Result, Tx, params};
-use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
 
 use crate::book::Book;
 use crate::isbn::Isbn;
@@ -12,11 +10,6 @@ use crate::services::Answer;
 const NOT_FOUND_LIFETIME: i64 = 7 * 24 * 3_600_000;
 /// A service's failure on an ISBN is kept ten minutes, only so that the ISBN can pass on to the next service.
 const FAILURE_LIFETIME: i64 = 10 * 60_000;
-
-/// Text in the form in which it is searched: in lower case and without accents.
-pub fn searchable(text: &str) -> String {
-    text.nfkd().filter(|&c| !is_combining_mark(c)).flat_map(char::to_lowercase).collect::<String>().replace('’', "'")
-}
 
 /// Reads the column `book.details`.
 pub fn parse_details(details: &str) -> Book {
@@ -46,16 +39,14 @@ pub fn record(tx: &mut Tx, service: &str, isbn: Isbn, answer: &Answer) -> Result
     tx.execute(sql, params![isbn.number(), service, *answer == Answer::Missing, tx.now() + lifetime]).map(drop)
 }
 
+/// Nothing reads the column `search`, but the first format does not let it be null.
 fn record_book(tx: &mut Tx, service: &str, isbn: Isbn, book: &Book) -> Result<()> {
-    let fields = [&book.title, &book.subtitle, &book.publisher, &isbn.isbn10(), &Some(isbn.to_string())];
-    let words = Vec::from_iter(fields.into_iter().flatten().chain(&book.authors).map(String::as_str));
-    let search = searchable(&words.join(" "));
     let details = serde_json::to_string(book).unwrap_or_default();
     let cover_due_at = book.cover_url.as_ref().map(|_| tx.now());
     let sql =
-        "INSERT INTO book (isbn, details, search, service, found_at, cover_due_at) VALUES ($1, $2, $3, $4, $5, $6)
+        "INSERT INTO book (isbn, details, search, service, found_at, cover_due_at) VALUES ($1, $2, '', $3, $4, $5)
                ON CONFLICT DO NOTHING";
-    tx.execute(sql, params![isbn.number(), &*details, &*search, service, tx.now(), cover_due_at]).map(drop)
+    tx.execute(sql, params![isbn.number(), &*details, service, tx.now(), cover_due_at]).map(drop)
 }
 
 /// Forgets that the services did not find these ISBNs, so that they are asked again.

@@ -35,10 +35,10 @@ pub use import::{Import, ImportedRow};
 pub use isbn::{Isbn, IsbnError};
 pub use list::{BookRow, ENCODING_ADVICE, lacks_isbn, read_book_rows};
 pub use lookups::{Batch, BatchAttempt, CONCURRENT_BATCHES, Lookups, RecordedAttempt, SearchAttempt};
-pub use reading::{MAX_SHELVES, Reading};
+pub use reading::{MAX_SHELVES, Reading, SHELF_SEPARATORS};
 pub use search::{Candidate, SearchError, TitleQuery};
 pub use services::{
     Amazon, AmazonKeys, Answer, GoogleBooks, LookupResult, OpenLibrary, RateLimiter, Service, ServiceLimits,
     Unavailable,
 };
-pub use text::without_markup;
+pub use text::{MAX_LINE_CHARS, without_markup};

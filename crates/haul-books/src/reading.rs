@@ -8,7 +8,7 @@ use crate::text::single_line;
 /// The most shelves that a book is on. Calibre can give one some dozens of tags. Chosen, not measured.
 pub const MAX_SHELVES: usize = 200;
 /// What stands between the shelves in one cell or field. So no shelf has these in its name.
-const SHELF_SEPARATORS: [char; 2] = [',', ';'];
+pub const SHELF_SEPARATORS: [char; 2] = [',', ';'];
 
 /// What a list says about a book besides its ISBN and title. Any part may be missing. The server stores it as JSON.
 ///

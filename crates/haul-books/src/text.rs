@@ -1,7 +1,7 @@
 //! The text that readers write: short names, and reviews with markup in them.
 
 /// A title, a name or what stands for an ISBN is cut to this many characters. Chosen, not measured.
-const MAX_LINE_CHARS: usize = 300;
+pub const MAX_LINE_CHARS: usize = 300;
 /// The tags that the book sites put into reviews and notes, and what stands for each in plain text.
 const MARKUP: &[(&[&str], &str)] = &[
     (&["<br>", "<br/>", "<br />", "</div>"], "\n"),

@@ -1,5 +1,6 @@
 //! An open transaction, and the statements that run in it.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use crate::connection::{Opener, TxMode};
@@ -68,24 +69,40 @@ impl Tx {
 
     /// The rows of a query that ends in `IN`, for any number of `keys`. A repeated key may repeat its rows.
     pub fn all_in<T: FromRow>(&mut self, sql: &str, keys: &[Value]) -> Result<Vec<T>> {
+        self.all_in_with(sql, &[], keys)
+    }
+
+    /// As [`all_in`](Self::all_in), for a query that has `params` of its own.
+    pub fn all_in_with<T: FromRow>(&mut self, sql: &str, params: &[Value], keys: &[Value]) -> Result<Vec<T>> {
         // Each statement is kept once it has been prepared, so only two lengths of statement are used.
         let batches = keys.chunks_exact(BATCH_SIZE);
         let rest = batches.remainder().chunks(1);
         let mut rows = Vec::new();
         for keys in batches.chain(rest) {
-            rows.extend(self.all(&format!("{sql} ({})", placeholders(0..keys.len())), keys)?);
+            let values = [params, keys].concat();
+            rows.extend(self.all(&format!("{sql} ({})", placeholders(params.len()..values.len())), &values)?);
         }
         Ok(rows)
     }
 
     /// Inserts many rows into `table`, which is written with its columns: `book (isbn, title)`.
     pub fn insert_all<const N: usize>(&mut self, table: &str, rows: impl Iterator<Item = [Value; N]>) -> Result<()> {
+        self.upsert_all(table, "", rows)
+    }
+
+    /// As [`insert_all`](Self::insert_all), with an `ON CONFLICT` clause. It must not update one row twice.
+    pub fn upsert_all<const N: usize>(
+        &mut self,
+        table: &str,
+        on_conflict: &str,
+        rows: impl Iterator<Item = [Value; N]>,
+    ) -> Result<()> {
         let statement = |rows: usize| {
             let rows = Vec::from_iter((0..rows).map(|row| placeholders(row * N..(row + 1) * N)));
-            format!("INSERT INTO {table} VALUES ({})", rows.join("),("))
+            format!("INSERT INTO {table} VALUES ({}) {on_conflict}", rows.join("),("))
         };
         // As above, only two lengths of statement are used.
-        let insert_batch = statement(BATCH_SIZE);
+        let insert_batch = LazyCell::new(|| statement(BATCH_SIZE));
         let insert_one = statement(1);
         let mut values = Vec::new();
         for row in rows {

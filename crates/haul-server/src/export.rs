@@ -12,7 +12,7 @@ use zip::write::{FullFileOptions, SimpleFileOptions};
 use crate::app::{App, Files};
 use crate::error::Result;
 use crate::store::jobs::{JobKind, StoredJob};
-use crate::store::library::LibraryFilter;
+use crate::store::library::{LibraryFilter, Order};
 use crate::store::rows::{self, JobRow, RowState};
 
 /// Each page is read in a transaction of its own, so that a slow reader holds none open. Chosen, not measured.
@@ -29,15 +29,18 @@ fn sheet<W: Write>(mut output: W) -> io::Result<CsvWriter<W>> {
     output.write_all("\u{feff}".as_bytes()).map(|()| CsvWriter::new(output, CsvTarget::File))
 }
 
-pub(crate) fn library(app: &App, filter: &LibraryFilter, output: impl Write) -> Result<()> {
+pub(crate) fn library(app: &App, filter: &LibraryFilter, order: Order, output: impl Write) -> Result<()> {
     let mut sheet = sheet(output)?;
-    let mut before = u64::MAX;
     sheet.write(ExportedBook::HEADINGS)?;
-    while let books @ [.., last] = &app.database.read(|tx| filter.page(tx, before, 0, PAGE_ROWS))?[..] {
-        before = last.id;
-        books.iter().try_for_each(|book| sheet.write(ExportedBook::from(book.clone()).cells()))?;
+    let mut after = None;
+    loop {
+        let batch = app.database.read(|tx| filter.batch(tx, order, after.as_ref(), PAGE_ROWS))?;
+        batch.books.into_iter().try_for_each(|book| sheet.write(ExportedBook::from(book).cells()))?;
+        after = batch.next;
+        if after.is_none() {
+            return Ok(sheet.flush()?);
+        }
     }
-    Ok(sheet.flush()?)
 }
 
 fn each_row(

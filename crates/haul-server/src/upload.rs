@@ -32,8 +32,7 @@ fn book_row(row: BookRow) -> NewRow {
         isbn: isbn.as_ref().ok().copied(),
         cause: isbn.err().map(|cause| without_flags(&cause)),
         title,
-        shelf: reading.shelf,
-        rating: reading.rating,
+        reading: Some(Box::new(reading)),
         ..NewRow::default()
     }
 }

@@ -1,10 +1,12 @@
 //! Moves the waiting rows of imports on, as the catalogue learns about their ISBNs.
 
 use haul_books::route::{self, LookupStep, Route};
-use haul_books::{Isbn, Service};
+use haul_books::{Isbn, Reading, Service};
 use haul_db::{Result, Tx, Value, params};
 
 use super::job_id::JobId;
+use super::library::{self, ListedBook};
+use super::reading;
 
 /// Which waiting rows to move on.
 #[derive(Clone, Copy)]
@@ -34,27 +36,49 @@ pub(crate) fn advance(tx: &mut Tx, services: &[Box<dyn Service>], scope: RowScop
     route_missed(tx, services, scope)
 }
 
+/// A row whose book the catalogue has.
+struct FoundRow {
+    job: JobId,
+    account: i64,
+    number: u64,
+    isbn: Isbn,
+    reading: Reading,
+}
+
 /// Puts the books that the catalogue has into their owners' libraries, and marks their rows done.
-///
-/// Of several rows for one book, the shelf and rating come from one with a shelf, then one with a rating, then the last.
 fn shelve_found(tx: &mut Tx, scope: RowScope) -> Result<()> {
     let (in_scope, key) = scope.condition();
     let is_found = format!("{in_scope} AND EXISTS (SELECT 1 FROM book WHERE book.isbn = job_row.isbn)");
-    let shelve = format!(
-        "INSERT INTO library (account_id, isbn, shelf, rating)
-         SELECT account_id, isbn, shelf, rating FROM (
-             SELECT account_id, isbn, shelf, rating, number,
-                    row_number() OVER (PARTITION BY account_id, isbn
-                        ORDER BY shelf IS NULL, rating IS NULL, number DESC) AS rank
-             FROM (SELECT (SELECT account_id FROM job WHERE job.id = job_id) AS account_id, isbn, shelf, rating, number
-                   FROM job_row WHERE {is_found}) AS found
-         ) AS ranked WHERE rank = 1 ORDER BY number
-         ON CONFLICT (account_id, isbn) DO UPDATE
-         SET shelf = coalesce(excluded.shelf, library.shelf), rating = coalesce(excluded.rating, library.rating)"
+    let sql = format!(
+        "SELECT job_id, (SELECT account_id FROM job WHERE job.id = job_id), number, isbn, reading, shelf, rating
+         FROM job_row WHERE {is_found} ORDER BY (SELECT created_at FROM job WHERE job.id = job_id), job_id, isbn, number"
     );
-    tx.execute(&shelve, std::slice::from_ref(&key))?;
+    let found_row = |(job, account, number, isbn, json, shelf, rating)| FoundRow {
+        job,
+        account,
+        number,
+        isbn: Isbn::from_number(isbn),
+        reading: reading::from_columns(json, shelf, rating),
+    };
+    let rows = Vec::from_iter(tx.all(&sql, std::slice::from_ref(&key))?.into_iter().map(found_row));
+    for rows_of_job in rows.chunk_by(|a, b| a.job == b.job) {
+        let mut rows_by_book = Vec::from_iter(rows_of_job.chunk_by(|a, b| a.isbn == b.isbn));
+        rows_by_book.sort_by_key(|rows| place_in_list(rows));
+        library::add(tx, rows_of_job[0].account, rows_by_book.into_iter().map(listed_book))?;
+    }
     tx.execute(&format!("UPDATE job_row SET state = 1, settled_at = $2 WHERE {is_found}"), params![key, tx.now()])?;
     Ok(())
+}
+
+/// A book that has several rows stands where the fullest is: one with a shelf, then one with a rating, then the last.
+fn place_in_list(rows: &[FoundRow]) -> Option<u64> {
+    let fullest = rows.iter().max_by_key(|row| (row.reading.shelf.is_some(), row.reading.rating.is_some()));
+    fullest.map(|row| row.number)
+}
+
+fn listed_book(rows: &[FoundRow]) -> ListedBook {
+    let readings = Vec::from_iter(rows.iter().map(|row| &row.reading));
+    ListedBook { isbn: rows[0].isbn, reading: Reading::of_rows(&readings) }
 }
 
 fn route_missed(tx: &mut Tx, services: &[Box<dyn Service>], scope: RowScope) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use haul_books::list_limits::LimitedRow;
 use haul_books::route::Route;
-use haul_books::{Isbn, Service, catalogue};
+use haul_books::{Isbn, Reading, Service, catalogue};
 use haul_db::{Result, Tx, Value, params};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -91,8 +91,8 @@ pub(crate) struct NewRow {
     pub(crate) cause: Option<String>,
     pub(crate) isbn: Option<Isbn>,
     pub(crate) title: Option<String>,
-    pub(crate) shelf: Option<String>,
-    pub(crate) rating: Option<u64>,
+    /// It is boxed since a download's rows have none.
+    pub(crate) reading: Option<Box<Reading>>,
     pub(crate) name: Option<String>,
     pub(crate) entry: Option<String>,
 }
@@ -103,7 +103,8 @@ impl LimitedRow for NewRow {
     }
 
     fn text_bytes(&self) -> usize {
-        [&self.title, &self.shelf, &self.entry].into_iter().flatten().map(String::len).sum()
+        let own: usize = [&self.title, &self.entry].into_iter().flatten().map(String::len).sum();
+        own + self.reading.as_deref().map_or(0, Reading::text_bytes)
     }
 
     fn cause(&self) -> Option<&str> {
@@ -188,9 +189,10 @@ pub(crate) fn create(tx: &mut Tx, services: &[Box<dyn Service>], job: &NewJob) -
                VALUES ($1, $2, $3, $4, $5, $5, $6, $7)";
     let uses_server_names = kind == JobKind::Download && file_names == FileNames::FromServers;
     tx.execute(sql, params![id, account, kind.as_stored(), label, now, &*warnings.join("\n"), uses_server_names])?;
-    let values = |(row, number): (&NewRow, u64)| -> [Value; 14] {
+    let values = |(row, number): (&NewRow, u64)| -> [Value; 15] {
         let state = if row.cause.is_some() { RowState::Failed } else { RowState::Waiting };
         let text = |text: &Option<String>| Value::from(text.as_deref());
+        let reading = row.reading.as_deref();
         [
             id.into(),
             number.into(),
@@ -202,13 +204,14 @@ pub(crate) fn create(tx: &mut Tx, services: &[Box<dyn Service>], job: &NewJob) -
             text(&row.cause),
             row.isbn.map(Isbn::number).into(),
             text(&row.title),
-            text(&row.shelf),
-            row.rating.into(),
+            reading.and_then(|reading| reading.shelf.as_deref()).into(),
+            reading.and_then(|reading| reading.rating).into(),
+            text(&reading.map(Reading::to_json)),
             text(&row.name),
             text(&row.entry),
         ]
     };
-    let table = "job_row (job_id, number, line, state, settled_at, service, written, cause, isbn, title, shelf, rating, name, entry)";
+    let table = "job_row (job_id, number, line, state, settled_at, service, written, cause, isbn, title, shelf, rating, reading, name, entry)";
     tx.insert_all(table, rows.iter().zip(1..).map(values))?;
     recount(tx, id)?;
     if kind == JobKind::Import {

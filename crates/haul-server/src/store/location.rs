@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use haul_db::Database;
 
+use super::library;
 use crate::error::{Error, Result};
 
 const MIGRATIONS: &[&str] = &[
@@ -12,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("002-forms.sql"),
     include_str!("003-tokens.sql"),
     include_str!("004-progress.sql"),
+    include_str!("005-library.sql"),
 ];
 
 /// Where a server keeps its state.
@@ -43,6 +45,8 @@ impl DataLocation {
             }
         };
         database.migrate("server", MIGRATIONS).map_err(unusable)?;
+        // SQL cannot make these keys. Each batch is committed, so a start that is cut short loses none.
+        while database.write(library::make_missing_keys).map_err(unusable)? > 0 {}
         Ok(database)
     }
 }

@@ -16,6 +16,7 @@ pub(crate) mod library;
 pub(crate) mod location;
 mod preview;
 pub(crate) mod quota;
+pub(crate) mod reading;
 pub(crate) mod rows;
 pub(crate) mod scheduling;
 pub(crate) mod server_names;

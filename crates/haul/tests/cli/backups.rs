@@ -26,6 +26,8 @@ fn a_database_in_the_first_format_opens_whole_and_a_newer_one_is_refused() {
     assert_eq!(jobs.map(|job| user.finished(job)), [[3, 2, 1, 0], [1, 1, 0, 0], [3, 3, 0, 0]]);
     assert_eq!(user.library(""), [0, 1, 10, 11, 12].map(isbn));
     assert_eq!((user.library("shelf=read"), books::lookups(&library).len()), (vec![isbn(0), isbn(1)], 1));
+    assert_eq!(user.library("shelf=read&q=%22Writer,+A.%22&sort=author"), [isbn(0), isbn(1)]);
+    assert_eq!(user.get("/books?sort=title")["books"][0]["rating"], 4.0);
     assert_eq!(user.bytes(&format!("{}/rows/1/file", jobs[1])), "/a.txt".repeat(20).as_bytes());
 
     server.kill();

@@ -19,6 +19,7 @@ mod hosts;
 mod imports;
 mod installed;
 mod integrity;
+mod library;
 mod lists;
 mod log;
 mod logins;

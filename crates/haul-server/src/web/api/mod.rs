@@ -17,13 +17,14 @@ use super::actions::JobAction;
 use super::list_form::BODY_LIMIT;
 use super::problem::ProblemDetails;
 use super::site::WebApp;
+use crate::store::library::{Direction, SortBy};
 use crate::store::rows::RowState;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "haul", description = "Imports of books and downloads of files. More fields may be added to any reply."),
     security(("token" = [])),
-    components(schemas(ProblemDetails, JobAction, RowState))
+    components(schemas(ProblemDetails, JobAction, RowState, SortBy, Direction))
 )]
 struct ApiDocument;
 
@@ -43,7 +44,8 @@ pub(super) fn routes() -> Router<WebApp> {
         .routes(routes!(rows::get_report))
         .routes(routes!(books::list_books))
         .routes(routes!(books::export_books))
-        .routes(routes!(books::remove_book))
+        .routes(routes!(books::get_book, books::edit_book, books::remove_book))
+        .routes(routes!(books::list_shelves))
         .routes(routes!(books::get_cover))
         .routes(routes!(account::get_account))
         .routes(routes!(account::change_password))

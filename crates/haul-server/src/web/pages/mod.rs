@@ -2,8 +2,9 @@
 
 mod account;
 mod assets;
+mod book;
+mod book_display;
 mod confirm;
-mod display;
 pub(super) mod error;
 mod form;
 mod job_display;
@@ -11,6 +12,7 @@ mod jobs;
 #[allow(dead_code)]
 mod layout;
 mod library;
+mod library_view;
 mod query;
 pub(super) mod save;
 mod sign_in;
@@ -41,7 +43,9 @@ pub(super) fn routes() -> Router<WebApp> {
         .route("/jobs/{id}/rows", get(jobs::rows))
         .route("/jobs/{id}/rows/{number}", post(jobs::correct))
         .route("/library", get(library::list))
-        .route("/library/{isbn}", get(library::book).post(library::remove))
+        .route("/library/{isbn}", get(book::show).post(book::remove))
+        .route("/library/{isbn}/edit", post(book::edit))
+        .route("/library/{isbn}/remove", get(book::ask_to_remove))
         .route("/account", get(account::show))
         .route("/account/password", post(account::change_password))
         .route("/account/tokens", post(account::make_token))

@@ -11,7 +11,7 @@ impl LibraryBook {
     }
 
     pub(super) fn authors(&self) -> String {
-        self.book.authors.join(", ")
+        self.known_authors().join(", ")
     }
 
     /// Picks a colour from the ISBN without its check digit. The factor keeps books with neighbouring numbers apart.
@@ -21,7 +21,7 @@ impl LibraryBook {
 
     /// The rating as stars, and as a number for those who cannot see them.
     pub(super) fn stars(&self) -> Option<(String, f64)> {
-        let hundredths = self.rating?;
+        let hundredths = self.reading.rating?;
         Some((
             "★".repeat(hundredths as usize / 100) + ["", "¼", "½", "¾"][hundredths as usize % 100 / 25],
             hundredths as f64 / 100.0,
