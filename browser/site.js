@@ -32,10 +32,23 @@ export function isbn(number) {
 /** The book with this number is unknown, the next has markup for a title and a cover, and all others are plain. */
 export const UNKNOWN = 9000;
 
+/** A search for one of the classics finds that book and a guide to it. */
+function found(query) {
+  const at = CLASSICS.findIndex(([title]) => title === query.get("title"));
+  if (at < 0) return [];
+  const [title, author] = CLASSICS[at];
+  const number = CLASSICS.findIndex((_, number) => Math.floor(isbn(number) / 10) % CLASSICS.length === at);
+  return [
+    { title, author_name: [author], first_publish_year: 1900, isbn: [isbn(number)] },
+    { title: `A Guide to ${title}`, author_name: ["A. Scholar"], first_publish_year: 2005, isbn: [isbn(8000 + at)] },
+  ];
+}
+
 function answer(request, reply, state) {
   const url = new URL(request.url, `http://${request.headers.host}`);
   if (url.pathname === "/cover") return reply.end(PICTURE);
   if (url.pathname.startsWith("/files/")) return reply.end(`<script>document.title="run"</script>${url.pathname}`);
+  if (url.pathname === "/search.json") return reply.end(JSON.stringify({ docs: found(url.searchParams) }));
   if (url.pathname !== "/api/books.json") return reply.writeHead(404).end();
   if (state.isBusy) return reply.writeHead(503).end();
   const keys = url.searchParams.get("bibkeys").split(",");

@@ -66,7 +66,7 @@ test("a failed row is corrected and tried again", async () => {
   await look(page, "failed");
   await page.getByLabel("ISBN for line 4").fill("0-306-40615-2");
   await page.keyboard.press("Enter");
-  await see(page, "2 failed rows");
+  await see(page, "1 fixed, 2 failed");
   await follow(page, "my-books.csv");
   await see(page, "Go to your library");
   await follow(page, "Go to your library");

@@ -39,7 +39,7 @@ fn may_be_digest(text: &str) -> bool {
 }
 
 /// Takes the checksum from a URL's fragment, where pip has `#sha256=HEX` and conda has `#HEX`.
-pub(crate) fn take_fragment_checksum(item: &mut Item) {
+pub fn take_fragment_checksum(item: &mut Item) {
     let Some(at) = memchr::memchr(b'#', item.url.as_bytes()) else { return };
     if item.checksum.is_some() || item.problem.is_some() {
         return;

@@ -29,6 +29,7 @@ mod table;
 mod template;
 mod text;
 
+pub use checks::take_fragment_checksum;
 pub use columns::REPORT_HEADER;
 pub use error::{Error, ListProblem};
 pub use input::Input;

@@ -179,6 +179,6 @@ export function patchPage(fresh) {
   }
 
   holdHeights(heights);
-  if (pointed) scrollBy(0, pointed.getBoundingClientRect().top - pointedTop);
+  if (pointed?.checkVisibility()) scrollBy(0, pointed.getBoundingClientRect().top - pointedTop);
   return patch.isComplete && heldHeights.length === 0;
 }

@@ -1,4 +1,4 @@
-//! Libraries, reports and archives, written as streams.
+//! Libraries and archives, written as streams.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -11,21 +11,15 @@ use zip::write::{FullFileOptions, SimpleFileOptions};
 
 use crate::app::{App, Files};
 use crate::error::Result;
-use crate::store::jobs::{JobKind, StoredJob};
+use crate::store::jobs::StoredJob;
 use crate::store::library::{LibraryFilter, Order};
 use crate::store::rows::{self, JobRow, RowState};
 
 /// Each page is read in a transaction of its own, so that a slow reader holds none open. Chosen, not measured.
 const PAGE_ROWS: u64 = 1000;
-/// A report has no more than this many of a list's own columns, since each JSON line can add some. Chosen, not measured.
-const MAX_LIST_COLUMNS: usize = 256;
-
-fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
 
 /// Without a byte-order mark, Excel takes UTF-8 for its own code page.
-fn sheet<W: Write>(mut output: W) -> io::Result<CsvWriter<W>> {
+pub(crate) fn sheet<W: Write>(mut output: W) -> io::Result<CsvWriter<W>> {
     output.write_all("\u{feff}".as_bytes()).map(|()| CsvWriter::new(output, CsvTarget::File))
 }
 
@@ -43,7 +37,7 @@ pub(crate) fn library(app: &App, filter: &LibraryFilter, order: Order, output: i
     }
 }
 
-fn each_row(
+pub(crate) fn each_row(
     app: &App,
     job: &StoredJob,
     state: Option<RowState>,
@@ -56,40 +50,6 @@ fn each_row(
         after = last.number;
         page.into_iter().try_for_each(&mut each)?;
     }
-}
-
-/// A job's rows, as a list that can be uploaded again.
-pub(crate) fn report(app: &App, job: &StoredJob, state: Option<RowState>, output: impl Write) -> Result<()> {
-    let mut sheet = sheet(output)?;
-    let mut list_headings = Vec::<String>::new();
-    let report_headings = match job.kind {
-        JobKind::Import => &["isbn", "title", "result", "cause", "line"][..],
-        JobKind::Download => &["name", "url", "checksum", "bytes", "result", "cause", "line"],
-    };
-    each_row(app, job, state, |row| {
-        for (heading, _) in row.entry.into_iter().flat_map(|entry| entry.columns) {
-            if list_headings.len() < MAX_LIST_COLUMNS && !list_headings.contains(&heading) {
-                list_headings.push(heading);
-            }
-        }
-        Ok(())
-    })?;
-    let without_clash = |heading: &String| {
-        if report_headings.contains(&&*heading.to_lowercase()) { format!("list_{heading}") } else { heading.clone() }
-    };
-    sheet.write(report_headings.iter().map(ToString::to_string).chain(list_headings.iter().map(without_clash)))?;
-    each_row(app, job, state, |row| {
-        let entry = row.entry.unwrap_or_default();
-        let first = match job.kind {
-            JobKind::Import => vec![row.isbn13.unwrap_or(row.value), cell(row.title)],
-            JobKind::Download => vec![entry.name, row.value, cell(entry.checksum), cell(row.bytes)],
-        };
-        let result = [row.state.name().into(), cell(row.cause), row.line.to_string()];
-        let list_cell =
-            |heading: &String| cell(entry.columns.iter().find(|column| column.0 == *heading).map(|column| &column.1));
-        Ok(sheet.write(first.into_iter().chain(result).chain(list_headings.iter().map(list_cell)))?)
-    })?;
-    Ok(sheet.flush()?)
 }
 
 /// The options for a file of a ZIP that was modified at this time, in nanoseconds since 1970.

@@ -142,6 +142,7 @@ impl Server {
             .build()?;
         work::feeder::start(&app);
         work::covers::start(&app, &covers);
+        work::searches::start(&app);
         work::housekeeping::start(&app, &files);
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;

@@ -252,21 +252,34 @@ pub(crate) fn cancel(tx: &mut Tx, id: JobId) -> Result<()> {
 
 /// Tries the failed rows with these numbers again, if they have an ISBN or a name. The services are asked anew.
 pub(crate) fn retry(tx: &mut Tx, services: &[Box<dyn Service>], id: JobId, numbers: RangeInclusive<u64>) -> Result<()> {
+    retry_spans(tx, services, id, &[numbers])
+}
+
+/// The same for several spans of rows, with only one pass over the whole job.
+pub(crate) fn retry_spans(
+    tx: &mut Tx,
+    services: &[Box<dyn Service>],
+    id: JobId,
+    spans: &[RangeInclusive<u64>],
+) -> Result<()> {
     let Some(job) = get(tx, id)? else { return Ok(()) };
-    let (first, last) = numbers.into_inner();
     let was_waiting: bool =
         tx.one("SELECT EXISTS (SELECT 1 FROM job_row WHERE job_id = $1 AND state = 0)", params![id])?;
-    let is_failed = "job_id = $1 AND state = 2 AND number BETWEEN $2 AND $3";
-    let isbns =
-        tx.all(&format!("SELECT isbn FROM job_row WHERE {is_failed} AND isbn IS NOT NULL"), params![id, first, last])?;
-    catalogue::forget_misses(tx, &Vec::from_iter(isbns.into_iter().map(Isbn::from_number)))?;
     activity::forget_ended_files(tx, id)?;
+    // `state + 0` keeps the database from reading all failed rows for each span.
+    let is_failed = "job_id = $1 AND state + 0 = 2 AND number BETWEEN $2 AND $3";
+    let select_isbns = format!("SELECT isbn FROM job_row WHERE {is_failed} AND isbn IS NOT NULL");
     // A cancelled chunk keeps its rows, so that its old worker has left before they start again.
-    let sql = format!(
+    let requeue = format!(
         "UPDATE job_row SET state = 0, cause = NULL, chunk_id = CASE WHEN $5 = 1 THEN chunk_id END, is_in_doubt = 0,
-         service = $4 WHERE {is_failed} AND (isbn IS NOT NULL OR name IS NOT NULL)"
+         service = $4, retries = retries + 1 WHERE {is_failed} AND (isbn IS NOT NULL OR name IS NOT NULL)"
     );
-    tx.execute(&sql, params![id, first, last, &job.kind.first_task(services), job.is_cancelled])?;
+    for span in spans {
+        let (first, last) = (*span.start(), *span.end());
+        let isbns = tx.all(&select_isbns, params![id, first, last])?;
+        catalogue::forget_misses(tx, &Vec::from_iter(isbns.into_iter().map(Isbn::from_number)))?;
+        tx.execute(&requeue, params![id, first, last, &job.kind.first_task(services), job.is_cancelled])?;
+    }
     recount(tx, id)?;
     let stays_paused = job.is_paused && was_waiting;
     if stays_paused { Ok(()) } else { resume(tx, services, &job) }

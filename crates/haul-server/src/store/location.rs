@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("003-tokens.sql"),
     include_str!("004-progress.sql"),
     include_str!("005-library.sql"),
+    include_str!("006-mending.sql"),
 ];
 
 /// Where a server keeps its state.

@@ -14,6 +14,7 @@ mod job_id;
 pub(crate) mod jobs;
 pub(crate) mod library;
 pub(crate) mod location;
+pub(crate) mod mending;
 mod preview;
 pub(crate) mod quota;
 pub(crate) mod reading;

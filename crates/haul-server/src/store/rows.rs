@@ -1,8 +1,6 @@
-//! A job's rows, one by one: listing and correcting them.
+//! A job's rows, one by one: their states, and listing them.
 
-use haul_books::Isbn;
-use haul_core::address::Address;
-use haul_core::name::SafeName;
+use haul_books::Reading;
 use haul_datasets::StoredItem;
 use haul_db::{FromValue, Result, Tx, Value, params};
 use serde::{Deserialize, Serialize};
@@ -10,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::chunks::LeasedChunk;
 use super::job_id::JobId;
+use super::reading;
 
 /// Where a row stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -63,32 +62,59 @@ pub(crate) struct JobRow {
     pub(crate) name: Option<String>,
     /// The size of its file.
     pub(crate) bytes: Option<u64>,
+    /// What its file must hash to. One that is malformed is as the list gave it.
+    pub(crate) checksum: Option<String>,
     #[serde(skip)]
     pub(crate) entry: Option<StoredItem>,
+    #[serde(skip)]
+    pub(crate) reading: Reading,
+    /// How often it has been tried again.
+    #[serde(skip)]
+    pub(crate) retries: u64,
 }
 
-fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>> {
+/// The list readers keep text that is no checksum among an item's columns. This is its position there.
+pub(super) fn malformed_checksum_column(entry: &StoredItem) -> Option<usize> {
+    entry.columns.iter().position(|(heading, _)| heading == "checksum").filter(|_| entry.checksum.is_none())
+}
+
+fn checksum_of(entry: &StoredItem) -> Option<String> {
+    match malformed_checksum_column(entry) {
+        Some(position) => Some(entry.columns[position].1.clone()),
+        None => entry.checksum.clone(),
+    }
+}
+
+pub(super) fn select(tx: &mut Tx, condition: &str, values: &[Value]) -> Result<Vec<JobRow>> {
     let sql = format!(
-        "SELECT number, line, state, written, cause, isbn, title, name, bytes, entry FROM job_row WHERE {condition}"
+        "SELECT number, line, state, written, cause, isbn, title, name, bytes, entry, reading, shelf, rating, retries
+         FROM job_row WHERE {condition}"
     );
-    type Cells = (
-        u64,
-        u64,
-        RowState,
-        String,
-        Option<String>,
-        Option<u64>,
-        Option<String>,
-        Option<String>,
-        Option<u64>,
-        Option<String>,
-    );
-    let row = |(number, line, state, value, cause, isbn, title, name, bytes, entry): Cells| {
-        let isbn13 = isbn.map(|isbn| isbn.to_string());
-        let entry = entry.and_then(|entry| serde_json::from_str(&entry).ok());
-        JobRow { number, line, state, value, cause, isbn13, title, name, bytes, entry }
-    };
-    Ok(tx.all(&sql, values)?.into_iter().map(row).collect())
+    let mut rows = Vec::new();
+    for cells in tx.all(&sql, values)? {
+        let (number, line, state, value, cause, isbn, title, name, bytes, entry, reading, shelf, rating, retries) =
+            cells;
+        let isbn13 = Option::<u64>::map(isbn, |isbn| isbn.to_string());
+        let entry = Option::<String>::and_then(entry, |json| serde_json::from_str(&json).ok());
+        let checksum = entry.as_ref().and_then(checksum_of);
+        let reading = reading::from_columns(reading, shelf, rating);
+        rows.push(JobRow {
+            number,
+            line,
+            state,
+            value,
+            cause,
+            isbn13,
+            title,
+            name,
+            bytes,
+            checksum,
+            entry,
+            reading,
+            retries,
+        });
+    }
+    Ok(rows)
 }
 
 pub(crate) fn get(tx: &mut Tx, job: JobId, number: u64) -> Result<Option<JobRow>> {
@@ -109,35 +135,4 @@ pub(crate) fn latest_done(tx: &mut Tx, job: JobId, limit: u64) -> Result<Vec<Job
 pub(crate) fn waiting_in(tx: &mut Tx, chunk: &LeasedChunk) -> Result<Vec<JobRow>> {
     let condition = "job_id = $1 AND number BETWEEN $2 AND $3 AND chunk_id = $4 AND state + 0 = 0 ORDER BY number";
     select(tx, condition, params![chunk.job, chunk.first_row, chunk.last_row, chunk.id])
-}
-
-/// Gives a failed row another ISBN. It stays failed until it is retried.
-pub(crate) fn correct_isbn(tx: &mut Tx, job: JobId, number: u64, isbn: Isbn) -> Result<()> {
-    let sql = "UPDATE job_row SET isbn = $3, written = $4 WHERE job_id = $1 AND number = $2";
-    tx.execute(sql, params![job, number, isbn.number(), &*isbn.to_string()]).map(drop)
-}
-
-/// Gives a failed row another URL, and a name that no other row has. It stays failed until it is retried.
-pub(crate) fn correct_url(tx: &mut Tx, job: JobId, row: &JobRow, address: &Address) -> Result<()> {
-    let mut entry = row.entry.clone().unwrap_or_default();
-    // A name that came from the old URL goes with it.
-    let is_derived = |name: &SafeName| Address::parse(&entry.url).is_ok_and(|old| SafeName::from_url(&old) == *name);
-    let first = SafeName::from_list(&entry.name)
-        .ok()
-        .filter(|name| !is_derived(name))
-        .unwrap_or_else(|| SafeName::from_url(address));
-    let [second, mut name] = first.alternatives(&format!("{} {}", address.identity(), row.number));
-    for candidate in [second, first] {
-        let sql = "SELECT EXISTS (SELECT 1 FROM job_row
-                   WHERE job_id = $1 AND number <> $2 AND substr(lower(name) || '/', 1, length($3) + 1) = lower($3) || '/')";
-        if !tx.one::<bool>(sql, params![job, row.number, candidate.as_str()])? {
-            name = candidate;
-        }
-    }
-    entry.name = name.to_string();
-    entry.url = address.as_sent();
-    entry.result = None;
-    let json = serde_json::to_string(&entry).unwrap_or_default();
-    let sql = "UPDATE job_row SET written = $3, name = $4, entry = $5 WHERE job_id = $1 AND number = $2";
-    tx.execute(sql, params![job, row.number, &*entry.url, name.as_str(), &*json]).map(drop)
 }

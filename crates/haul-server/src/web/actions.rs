@@ -1,9 +1,6 @@
 //! What a user can do with their jobs, the same through the API and through the pages.
 
 use axum::http::StatusCode;
-use haul_books::Isbn;
-use haul_core::address::Address;
-use haul_core::text::excerpt;
 use serde::Deserialize;
 use tracing::debug;
 use utoipa::ToSchema;
@@ -11,7 +8,9 @@ use utoipa::ToSchema;
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
 use crate::error::Error;
-use crate::store::jobs::{self, JobKind, StoredJob};
+use crate::store::jobs::{self, StoredJob};
+use crate::store::mending::corrections::{Correction, Corrector};
+use crate::store::mending::drafts;
 use crate::store::rows::{self, JobRow, RowState};
 use crate::store::status::{self, JobStatus, JobsOverview};
 
@@ -43,23 +42,6 @@ pub(super) fn into_page<T>(
 
 pub(super) fn bad_cursor<E>(_: E) -> ProblemDetails {
     ProblemDetails::new(StatusCode::BAD_REQUEST, "The cursor is not one that this server gave out.")
-}
-
-/// What a failed row is corrected to.
-enum RowValue {
-    Isbn(Isbn),
-    Url(Address),
-}
-
-impl RowValue {
-    fn parse(kind: JobKind, text: &str) -> crate::error::Result<Self> {
-        let parsed = match kind {
-            JobKind::Import if text.is_empty() => Err("Enter an ISBN.".into()),
-            JobKind::Import => text.parse().map(Self::Isbn).map_err(|why| format!("{} {why}.", excerpt(text))),
-            JobKind::Download => Address::parse(text).map(Self::Url).map_err(|why| why.to_string()),
-        };
-        parsed.map_err(Error::Refused)
-    }
 }
 
 impl WebApp {
@@ -136,11 +118,12 @@ impl WebApp {
         Ok(self.app.change(|tx| jobs::delete(tx, job.id))?)
     }
 
-    /// Gives a failed row an ISBN or URL, which may be the one that it had, and tries it again.
-    pub(super) fn correct(&self, account: i64, id: &str, number: u64, value: &str) -> Result<JobStatus> {
+    /// Corrects a failed row, if only to what it had, and tries it again.
+    pub(super) fn correct(&self, account: i64, id: &str, number: u64, correction: &Correction) -> Result<JobStatus> {
         let job = self.job(account, id)?;
-        let text = value.trim();
-        let value = RowValue::parse(job.kind, text)?;
+        if *correction == Correction::default() {
+            return Err(Error::Refused("Give a `value`, a `name` or a `checksum`.".into()).into());
+        }
         self.app.change(|tx| {
             let row = match rows::get(tx, job.id, number)? {
                 Some(row) if row.state == RowState::Failed => row,
@@ -152,12 +135,10 @@ impl WebApp {
                 }
                 None => return Ok(Err(Error::Missing("row").into())),
             };
-            match &value {
-                RowValue::Isbn(isbn) => rows::correct_isbn(tx, job.id, number, *isbn)?,
-                // The same URL again keeps its name.
-                RowValue::Url(_) if row.name.is_some() && row.value == text => {}
-                RowValue::Url(address) => rows::correct_url(tx, job.id, &row, address)?,
+            if let Err(refusals) = Corrector::new(&job).correct(tx, &row, correction)? {
+                return Ok(Err(Error::Refused(Vec::from_iter(refusals.into_values()).join("; ")).into()));
             }
+            drafts::remove(tx, job.id, number)?;
             jobs::retry(tx, self.app.services(), job.id, number..=number).map(Ok)
         })??;
         self.status(account, id)

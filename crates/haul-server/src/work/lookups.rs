@@ -42,8 +42,7 @@ pub(super) fn work(app: &App, chunk: &LeasedChunk, service: &str, lease: &Lease)
 
 /// The few editions that may be the book with this title and author, who may be blank. This blocks for the rate limit
 /// and the reply, so it is never called in a transaction.
-#[expect(dead_code)]
-pub(crate) fn search(app: &App, title: &str, author: &str) -> std::result::Result<Vec<Candidate>, SearchError> {
+pub(super) fn search(app: &App, title: &str, author: &str) -> std::result::Result<Vec<Candidate>, SearchError> {
     let attempt = app.lookups.search(title, author, &app.stop);
     app.metrics.service_requests.get_or_create(&[("service", attempt.service)]).inc_by(attempt.requests);
     attempt.candidates

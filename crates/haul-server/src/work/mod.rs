@@ -8,5 +8,6 @@ pub(crate) mod covers;
 mod downloads;
 pub(crate) mod feeder;
 pub(crate) mod housekeeping;
-pub(crate) mod lookups;
+mod lookups;
 mod meter;
+pub(crate) mod searches;

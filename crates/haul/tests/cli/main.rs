@@ -23,6 +23,7 @@ mod library;
 mod lists;
 mod log;
 mod logins;
+mod mending;
 mod names;
 mod pipes;
 mod progress;

@@ -10,7 +10,7 @@ mod shelves;
 mod sort_keys;
 #[cfg(test)]
 mod tests;
-mod words;
+pub(super) mod words;
 
 pub(crate) use book::{BookEdit, LibraryBook};
 pub(crate) use entries::{ListedBook, add, edit, get, make_missing_keys, remove};

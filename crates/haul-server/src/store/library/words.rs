@@ -21,7 +21,7 @@ fn is_accent(c: char) -> bool {
 }
 
 /// Text in lower case, without accents or apostrophes, and with its Latin letters in ASCII.
-pub(super) fn fold(text: &str) -> String {
+pub(in crate::store) fn fold(text: &str) -> String {
     // Most titles and names are ASCII, and an upload may have all of them folded at once.
     if text.is_ascii() {
         return text.to_ascii_lowercase().replace(['\'', '`'], "");
@@ -73,7 +73,7 @@ fn without_punctuation(folded: &str) -> String {
 }
 
 /// The words of folded text. Initials in a row are one word, so `j. r. r.`, `j.r.r.` and `jrr` are the same.
-pub(super) fn words(folded: &str) -> Vec<String> {
+pub(in crate::store) fn words(folded: &str) -> Vec<String> {
     let mut words = Vec::<String>::new();
     let mut follows_initial = false;
     for word in without_punctuation(folded).split_whitespace() {

@@ -11,7 +11,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::schemas::{Binary, Paging};
 use crate::error::Error;
 use crate::export;
+use crate::report;
 use crate::store::jobs::{JobKind, StoredJob};
+use crate::store::mending::corrections::Correction;
 use crate::store::rows::{self, JobRow, RowState};
 use crate::store::status::JobStatus;
 use crate::web::attachment::attachment;
@@ -35,12 +37,6 @@ pub(super) struct RowList {
     rows: Vec<JobRow>,
     /// The cursor of the next page.
     next: Option<String>,
-}
-
-#[derive(Deserialize, ToSchema)]
-pub(super) struct Correction {
-    /// The row's ISBN or URL.
-    value: String,
 }
 
 /// The list's name without its extension.
@@ -83,7 +79,7 @@ pub(super) async fn correct_row(
     Path((id, number)): Path<(String, u64)>,
     Json(correction): Json<Correction>,
 ) -> Result<Json<JobStatus>> {
-    site.run(move |site| site.correct(caller.account.id, &id, number, &correction.value)).await.map(Json)
+    site.run(move |site| site.correct(caller.account.id, &id, number, &correction)).await.map(Json)
 }
 
 /// Get a row's file
@@ -153,6 +149,6 @@ pub(super) async fn get_report(
     let job = site.run(move |site| site.job(caller.account.id, &id)).await?;
     let name = format!("{}-report.csv", stem(&job));
     Ok(attachment(&site, &name, "text/csv; charset=utf-8", move |site, output| {
-        export::report(&site.app, &job, filter.state, output)
+        report::write(&site.app, &job, filter.state, output)
     }))
 }

@@ -13,6 +13,7 @@ const STYLE_SHEET: &str = concat!(
     include_str!("../../../assets/account.css"),
     include_str!("../../../assets/jobs.css"),
     include_str!("../../../assets/library.css"),
+    include_str!("../../../assets/rows.css"),
 );
 
 /// Each script's address and text.
@@ -22,6 +23,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("/assets/live.js", include_str!("../../../assets/live.js")),
     ("/assets/passwords.js", include_str!("../../../assets/passwords.js")),
     ("/assets/patch.js", include_str!("../../../assets/patch.js")),
+    ("/assets/rows.js", include_str!("../../../assets/rows.js")),
     ("/assets/upload.js", include_str!("../../../assets/upload.js")),
 ];
 

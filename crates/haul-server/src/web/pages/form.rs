@@ -15,9 +15,7 @@ use crate::web::site::WebApp;
 /// The fields of any form but an upload. Those that it does not have are empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct FormFields {
-    pub(super) value: String,
-}
+pub(super) struct FormFields {}
 
 /// A form from one of a visitor's own pages.
 pub(super) struct CheckedForm<T = FormFields>(pub(super) Visitor, pub(super) T);

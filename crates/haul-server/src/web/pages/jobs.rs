@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
-use haul_core::address::redact;
 use haul_core::text::{count, grouped, size};
 use serde::Deserialize;
 
@@ -15,7 +14,7 @@ use super::layout::{PageFrame, page};
 use super::query::PageQuery;
 use crate::store::file_warnings;
 use crate::store::library::{self, LibraryBook};
-use crate::store::rows::{self, JobRow, RowState};
+use crate::store::rows::{self, JobRow};
 use crate::store::status::{JobState, JobStatus};
 use crate::web::actions::JobAction;
 use crate::web::auth::Visitor;
@@ -30,15 +29,12 @@ const LATEST_ROWS: u64 = 12;
 const PARTIAL_FILES_SHOWN: usize = 8;
 /// Chosen, not measured.
 const WARNINGS_PER_PAGE: u64 = 200;
-/// Each failed row has a form of its own. Chosen, not measured.
-const ROWS_PER_PAGE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct JobsQuery {
     /// Asks to be sent on to the library when the import has finished.
     follow: Option<String>,
-    state: Option<RowState>,
     cursor: String,
 }
 
@@ -57,25 +53,6 @@ struct JobPage {
     job: JobStatus,
     books: Vec<LibraryBook>,
     files: Vec<JobRow>,
-}
-
-#[derive(Template)]
-#[template(path = "rows.html")]
-struct RowsPage {
-    frame: PageFrame,
-    job: JobStatus,
-    are_failed: bool,
-    rows: Vec<JobRow>,
-    cursor: String,
-    next: Option<String>,
-    /// The row whose correction was refused, what was typed, and why.
-    refused: Option<(u64, String, String)>,
-}
-
-impl RowsPage {
-    fn refusal(&self, row: &JobRow) -> Option<(&str, &str)> {
-        self.refused.as_ref().filter(|refused| refused.0 == row.number).map(|(_, typed, why)| (&**typed, &**why))
-    }
 }
 
 pub(super) async fn list(
@@ -218,44 +195,6 @@ pub(super) async fn warnings(
         let warnings = site.app.database.read(|tx| file_warnings::page(tx, id, skip, WARNINGS_PER_PAGE))?;
         let next = Some(skip.saturating_add(WARNINGS_PER_PAGE)).filter(|&next| next < job.file_warning_count);
         page(WarningsPage { frame: PageFrame::of(&visitor, "jobs"), job, warnings, next }, None)
-    })
-    .await
-}
-
-fn rows_page(site: &WebApp, visitor: &Visitor, id: &str, query: JobsQuery) -> Result<RowsPage> {
-    let account = visitor.account.id;
-    let state = query.state.unwrap_or(RowState::Failed);
-    let (rows, next) = site.rows(&site.job(account, id)?, Some(state), &query.cursor, ROWS_PER_PAGE)?;
-    let frame = PageFrame::of(visitor, "jobs");
-    let job = site.status(account, id)?;
-    Ok(RowsPage { frame, job, are_failed: state == RowState::Failed, rows, cursor: query.cursor, next, refused: None })
-}
-
-pub(super) async fn rows(
-    State(site): State<WebApp>,
-    visitor: Visitor,
-    Path(id): Path<String>,
-    Query(query): Query<JobsQuery>,
-) -> Result<Response> {
-    page(site.run(move |site| rows_page(site, &visitor, &id, query)).await?, None)
-}
-
-/// Leads back to the other failed rows while there are any, and else to the job.
-pub(super) async fn correct(
-    State(site): State<WebApp>,
-    Path((id, number)): Path<(String, u64)>,
-    Query(query): Query<JobsQuery>,
-    CheckedForm(visitor, fields): CheckedForm,
-) -> Result<Response> {
-    site.run(move |site| match site.correct(visitor.account.id, &id, number, &fields.value) {
-        Ok(job) if job.failed == 0 => Ok(Redirect::to(&format!("/jobs/{}?follow", job.id)).into_response()),
-        Ok(job) => Ok(Redirect::to(&format!("/jobs/{}/rows?cursor={}", job.id, query.cursor.parse().unwrap_or(0_u64)))
-            .into_response()),
-        Err(problem) if problem.status == 422 => {
-            let refused = Some((number, fields.value, problem.detail.clone()));
-            page(RowsPage { refused, ..rows_page(site, &visitor, &id, query)? }, Some(&problem))
-        }
-        Err(problem) => Err(problem),
     })
     .await
 }

@@ -104,7 +104,8 @@ impl PageFrame {
         self.context.draft.as_ref()?.error.as_deref()
     }
 
-    fn text_of(&self, field: &str) -> Option<&str> {
+    /// What the refused form had in a field, if it had that field.
+    pub(super) fn text_of(&self, field: &str) -> Option<&str> {
         self.context.draft.as_ref()?.typed.get(field).map(String::as_str)
     }
 

@@ -14,6 +14,7 @@ mod layout;
 mod library;
 mod library_view;
 mod query;
+mod rows;
 pub(super) mod save;
 mod sign_in;
 mod upload;
@@ -40,8 +41,10 @@ pub(super) fn routes() -> Router<WebApp> {
         .route("/jobs/{id}/cancel", get(jobs::ask_to_cancel).post(jobs::cancel))
         .route("/jobs/{id}/warnings", get(jobs::warnings))
         .route("/jobs/{id}/delete", get(jobs::ask_to_delete).post(jobs::delete))
-        .route("/jobs/{id}/rows", get(jobs::rows))
-        .route("/jobs/{id}/rows/{number}", post(jobs::correct))
+        .route("/jobs/{id}/rows", get(rows::show).post(rows::submit))
+        .route("/jobs/{id}/rows/drafts", post(rows::keep_drafts))
+        .route("/jobs/{id}/rows/events", get(rows::follow))
+        .route("/jobs/{id}/rows/{number}", post(rows::correct_one))
         .route("/library", get(library::list))
         .route("/library/{isbn}", get(book::show).post(book::remove))
         .route("/library/{isbn}/edit", post(book::edit))

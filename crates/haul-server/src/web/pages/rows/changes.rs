@@ -1,0 +1,44 @@
+//! The events that tell the table of failed rows when to fetch itself again.
+
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::response::Response;
+use serde::Serialize;
+
+use crate::store::mending::searches;
+use crate::store::status::JobStatus;
+use crate::web::auth::Visitor;
+use crate::web::events::{self, Followed};
+use crate::web::problem::Result;
+use crate::web::site::WebApp;
+
+/// The least time between events while only searches wait, of which a few end each second. Chosen, not measured.
+const MIN_SEARCH_GAP: Duration = Duration::from_millis(500);
+
+/// It changes whenever a row or a search ends.
+#[derive(Clone, PartialEq, Serialize)]
+struct MendingProgress {
+    job: JobStatus,
+    waiting_searches: u64,
+}
+
+impl Followed for MendingProgress {
+    fn gap(&self) -> Option<Duration> {
+        if self.job.has_ended() && self.waiting_searches > 0 { Some(MIN_SEARCH_GAP) } else { self.job.gap() }
+    }
+}
+
+pub(in crate::web::pages) async fn follow(
+    State(site): State<WebApp>,
+    visitor: Visitor,
+    Path(id): Path<String>,
+) -> Result<Response> {
+    let account = visitor.account.id;
+    events::follow(site, move |site| {
+        let job = site.status(account, &id)?;
+        let id = id.parse()?;
+        Ok(MendingProgress { job, waiting_searches: site.app.database.read(|tx| searches::count_waiting(tx, id))? })
+    })
+    .await
+}
