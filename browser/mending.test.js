@@ -43,7 +43,7 @@ test("all corrections are sent together, and each shows its result in its row", 
   await seeResult(page, 3, "Failed again");
   await seeResult(page, 3, "Not found at Open Library.");
   await seeResult(page, 4, "Not sent yet");
-  await seeResult(page, 5, "Refused");
+  await seeResult(page, 5, "Correction refused");
   const refusal = await field(page, "ISBN for line 5").getAttribute("aria-describedby");
   assert.match(await page.locator(`#${refusal}`).innerText(), /has a wrong digit/);
   assert.ok(await field(page, "ISBN for line 4").evaluate((input) => input === document.activeElement));
@@ -67,7 +67,8 @@ test("typing is kept across pages of rows, and sending does not move the page", 
   const top = await topOf(typedLast);
   await page.keyboard.press("Enter");
   await see(page, "1 refused, 2 fixed, 117 failed");
-  assert.ok(Math.abs((await topOf(typedLast)) - top) < 2);
+  const shift = (await topOf(typedLast)) - top;
+  assert.ok(Math.abs(shift) < 2, `the field has moved by ${shift} px`);
   await page.screenshot({ path: "target/screenshots/mending-scrolled.png" });
 
   await press(page, "Previous rows");
@@ -84,7 +85,7 @@ test("without JavaScript typing is kept too, and the page comes back to the row"
   await field(page, "ISBN for line 90").fill(MISTYPED);
   site.state.isBusy = true;
   await page.keyboard.press("Enter");
-  await seeResult(page, 90, "Refused");
+  await seeResult(page, 90, "Correction refused");
   await page.locator(":focus[aria-invalid]").waitFor();
   const top = await topOf(field(page, "ISBN for line 90"));
   assert.ok(top > 0 && top < page.viewportSize().height, `the refused field is at ${top}`);
@@ -147,7 +148,7 @@ test("a download's URL, name and checksum are mended, and a checksum is dropped 
   await seeResult(page, 2, "Fixed");
   await seeResult(page, 3, "This name clashes with the one on line 4.");
   await seeResult(page, 4, "Fixed");
-  await seeResult(page, 5, "Refused");
+  await seeResult(page, 5, "Correction refused");
   await look(page, "mending-files");
 
   await field(page, "Name for line 3").fill("b.txt");

@@ -162,13 +162,22 @@ function holdHeights(heights) {
   }
 }
 
+/** @returns {Element | null} the field that has the focus, unless the user has scrolled away from it */
+function focusedFieldInView() {
+  const field = document.activeElement;
+  if (!(field instanceof HTMLInputElement)) return null;
+  const { top, bottom } = field.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight ? field : null;
+}
+
 /**
  * @param {Document} fresh
  * @returns {boolean} whether the page now equals `fresh`
  */
 export function patchPage(fresh) {
   const pointed = pointedControl();
-  const pointedTop = pointed?.getBoundingClientRect().top ?? 0;
+  const anchor = pointed ?? focusedFieldInView();
+  const anchorTop = anchor?.getBoundingClientRect().top ?? 0;
   const heights = heightsBefore(pointed);
   for (const element of heldHeights.splice(0)) element.removeAttribute("style");
 
@@ -179,6 +188,6 @@ export function patchPage(fresh) {
   }
 
   holdHeights(heights);
-  if (pointed?.checkVisibility()) scrollBy(0, pointed.getBoundingClientRect().top - pointedTop);
+  if (anchor?.getClientRects().length) scrollBy(0, anchor.getBoundingClientRect().top - anchorTop);
   return patch.isComplete && heldHeights.length === 0;
 }

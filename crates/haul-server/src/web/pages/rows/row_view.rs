@@ -32,7 +32,7 @@ impl RowResult {
             Self::Failed => "Failed",
             Self::Cancelled => "Cancelled",
             Self::Unsent => "Not sent yet",
-            Self::Refused => "Refused",
+            Self::Refused => "Correction refused",
             Self::Waiting => "Waiting",
             Self::FailedAgain => "Failed again",
             Self::Fixed => "Fixed",
@@ -111,7 +111,8 @@ impl RowView {
 
     pub(super) fn heading(&self) -> String {
         let row = &self.stored.row;
-        match row.title.as_ref().or(row.name.as_ref()) {
+        let name = row.entry.as_ref().map(|entry| &entry.name).filter(|name| !name.is_empty());
+        match row.title.as_ref().or(row.name.as_ref()).or(name) {
             Some(heading) => heading.clone(),
             None if row.value.is_empty() => "No title".into(),
             None => excerpt(&redact(&row.value)),
