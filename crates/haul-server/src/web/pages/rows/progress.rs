@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use axum::extract::{Path, State};
-use axum::response::Response;
 use serde::Serialize;
 
 use crate::store::mending::searches;
 use crate::store::status::JobStatus;
-use crate::web::auth::Visitor;
-use crate::web::events::{self, Followed};
+use crate::web::events::Followed;
 use crate::web::problem::Result;
 use crate::web::site::WebApp;
 
@@ -18,7 +15,7 @@ const MIN_SEARCH_GAP: Duration = Duration::from_millis(500);
 
 /// It changes whenever a row or a search ends.
 #[derive(Clone, PartialEq, Serialize)]
-struct MendingProgress {
+pub(super) struct MendingProgress {
     job: JobStatus,
     waiting_searches: u64,
 }
@@ -29,16 +26,10 @@ impl Followed for MendingProgress {
     }
 }
 
-pub(in crate::web::pages) async fn follow(
-    State(site): State<WebApp>,
-    visitor: Visitor,
-    Path(id): Path<String>,
-) -> Result<Response> {
-    let account = visitor.account.id;
-    events::follow(site, move |site| {
-        let job = site.status(account, &id)?;
+impl MendingProgress {
+    pub(super) fn read(site: &WebApp, account: i64, id: &str) -> Result<Self> {
+        let job = site.status(account, id)?;
         let id = id.parse()?;
-        Ok(MendingProgress { job, waiting_searches: site.app.database.read(|tx| searches::count_waiting(tx, id))? })
-    })
-    .await
+        Ok(Self { job, waiting_searches: site.app.database.read(|tx| searches::count_waiting(tx, id))? })
+    }
 }
