@@ -16,7 +16,7 @@ const WIDE = { width: 1200, height: 860 };
 const NARROW = { width: 320, height: 640 };
 /** The sizes of text, in percent, at which a narrow page must not scroll sideways. */
 const TEXT_SIZES = [100, 130, 200];
-const TIMEOUT_MS = 30_000;
+const TIMEOUT_MS = Number(process.env.HAUL_TEST_TIMEOUT_MS ?? 30_000);
 const POLL_MS = 50;
 
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
@@ -116,6 +116,14 @@ export function useSite() {
     const reply = await fetch(`${site.url}/sign-out`, { method: "POST", headers, body, redirect: "manual" });
     assert.equal(reply.status, 303);
   };
+
+  /** Keeps a live page from noticing that its session has ended, so that a button is the first to find out. */
+  site.cutLiveUpdates = (page) =>
+    page.route("**", (held) => {
+      const request = held.request();
+      const isUpdate = request.method() === "GET" && ["fetch", "eventsource"].includes(request.resourceType());
+      return isUpdate ? held.abort() : held.continue();
+    });
 
   /** A page in a browser of its own, which is closed after the test unless `isKept` is set. */
   site.open = async ({ user, isKept, ...options } = {}) => {

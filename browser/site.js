@@ -47,6 +47,7 @@ function found(query) {
 function answer(request, reply, state) {
   const url = new URL(request.url, `http://${request.headers.host}`);
   if (url.pathname === "/cover") return reply.end(PICTURE);
+  if (url.pathname.startsWith("/silent/")) return;
   if (url.pathname.startsWith("/files/")) return reply.end(`<script>document.title="run"</script>${url.pathname}`);
   if (url.pathname === "/search.json") return reply.end(JSON.stringify({ docs: found(url.searchParams) }));
   if (url.pathname !== "/api/books.json") return reply.writeHead(404).end();

@@ -15,6 +15,7 @@ mod crashes;
 mod downloads;
 mod fleet;
 mod folder;
+mod forms;
 mod hosts;
 mod imports;
 mod installed;
