@@ -7,14 +7,12 @@ mod auth;
 mod cookies;
 mod error_reply;
 mod events;
-#[allow(dead_code, unused_imports)]
 mod forms;
 mod list_form;
 mod list_refusal;
 mod local_address;
 mod pages;
 mod passwords;
-#[allow(dead_code)]
 mod problem;
 mod revocation;
 mod router;

@@ -71,11 +71,6 @@ impl ProblemDetails {
         field_errors.push(FieldError { field: field.into(), message: message.into() });
         Self { field_errors: field_errors.into(), ..self }
     }
-
-    /// The problem if it is the user's to mend, so that a form can show it. Any other is passed on.
-    pub(super) fn if_user_error(self) -> Result<Self> {
-        if self.is_users_to_mend() { Ok(self) } else { Err(self) }
-    }
 }
 
 impl From<StatusCode> for ProblemDetails {

@@ -84,7 +84,7 @@ pub(super) async fn show(State(site): State<WebApp>, visitor: Visitor) -> Result
     let (bytes, tokens) =
         site.read(move |tx| Ok((jobs::bytes_kept(tx, account)?, tokens::of_account(tx, account)?))).await?;
     let frame = PageFrame::of(&visitor, "account");
-    page(AccountPage { frame, url: &site.url, bytes, quota: site.files.quota, tokens }, None)
+    page(AccountPage { frame, url: &site.url, bytes, quota: site.files.quota, tokens })
 }
 
 pub(super) async fn change_password(

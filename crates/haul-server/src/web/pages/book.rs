@@ -105,7 +105,7 @@ pub(super) async fn show(
     let frame = PageFrame::of(&visitor, "library");
     let shelved = owned_book(&site, &visitor, &isbn).await?;
     let shelves = site.read(move |tx| library::shelves(tx, visitor.account.id)).await?;
-    page(BookPage { frame, view, shelved, shelves }, None)
+    page(BookPage { frame, view, shelved, shelves })
 }
 
 fn read_edit(fields: &[(String, String)]) -> Result<BookEdit> {

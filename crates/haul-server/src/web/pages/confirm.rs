@@ -28,6 +28,6 @@ struct ConfirmationPage {
 
 impl Confirmation {
     pub(super) fn show(self, frame: PageFrame) -> Result<Response> {
-        page(ConfirmationPage { frame, asked: self }, None)
+        page(ConfirmationPage { frame, asked: self })
     }
 }

@@ -12,13 +12,12 @@ use crate::web::auth::Visitor;
 use crate::web::problem::{ProblemDetails, Result};
 use crate::web::site::WebApp;
 
-/// The fields of any form but an upload. Those that it does not have are empty.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct FormFields {}
+/// A form that is only a button.
+#[derive(Deserialize)]
+pub(super) struct NoFields {}
 
 /// A form from one of a visitor's own pages.
-pub(super) struct CheckedForm<T = FormFields>(pub(super) Visitor, pub(super) T);
+pub(super) struct CheckedForm<T = NoFields>(pub(super) Visitor, pub(super) T);
 
 impl<T: DeserializeOwned> FromRequest<WebApp> for CheckedForm<T> {
     type Rejection = ProblemDetails;

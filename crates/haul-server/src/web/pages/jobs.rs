@@ -62,7 +62,7 @@ pub(super) async fn list(
 ) -> Result<Response> {
     let frame = PageFrame::of(&visitor, "jobs");
     let (jobs, next) = site.run(move |site| site.jobs(visitor.account.id, &query.cursor)).await?;
-    page(JobsPage { frame, jobs, next }, None)
+    page(JobsPage { frame, jobs, next })
 }
 
 pub(super) async fn follow_all(State(site): State<WebApp>, visitor: Visitor) -> Result<Response> {
@@ -96,7 +96,7 @@ pub(super) async fn progress(
         // Rows that repeat each other have one file.
         let mut names = HashSet::new();
         files.retain(|row| row.name.clone().is_some_and(|name| names.insert(name)));
-        page(JobPage { frame: PageFrame::of(&visitor, "jobs"), job, books, files }, None)
+        page(JobPage { frame: PageFrame::of(&visitor, "jobs"), job, books, files })
     })
     .await
 }
@@ -194,7 +194,7 @@ pub(super) async fn warnings(
         let id = id.parse()?;
         let warnings = site.app.database.read(|tx| file_warnings::page(tx, id, skip, WARNINGS_PER_PAGE))?;
         let next = Some(skip.saturating_add(WARNINGS_PER_PAGE)).filter(|&next| next < job.file_warning_count);
-        page(WarningsPage { frame: PageFrame::of(&visitor, "jobs"), job, warnings, next }, None)
+        page(WarningsPage { frame: PageFrame::of(&visitor, "jobs"), job, warnings, next })
     })
     .await
 }

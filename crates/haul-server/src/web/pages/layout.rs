@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::secrets::new_secret;
 use crate::web::auth::Visitor;
 use crate::web::forms::{Notice, PageContext};
-use crate::web::problem::{FieldError, ProblemDetails, Result};
+use crate::web::problem::{FieldError, Result};
 
 /// What stands around every page. As an extractor, it is the frame of a page that needs no session.
 #[derive(Default)]
@@ -154,8 +154,7 @@ impl PageFrame {
     }
 }
 
-/// A page, under the status of the problem that it shows, if it shows one.
-pub(super) fn page(template: impl Template, problem: Option<&ProblemDetails>) -> Result<Response> {
+pub(super) fn page(template: impl Template) -> Result<Response> {
     let html = template.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok((problem.map_or(StatusCode::OK, ProblemDetails::status), Html(html)).into_response())
+    Ok(Html(html).into_response())
 }

@@ -118,7 +118,7 @@ pub(super) async fn list(
             let shelves = library::shelves(tx, filter.account)?;
             Ok(LibraryPage { frame, view, job, total, page_number, pages, shelves, books })
         })?;
-        page(library, None)
+        page(library)
     })
     .await
 }

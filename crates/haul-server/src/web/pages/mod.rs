@@ -9,7 +9,6 @@ pub(super) mod error;
 mod form;
 mod job_display;
 mod jobs;
-#[allow(dead_code)]
 mod layout;
 mod library;
 mod library_view;

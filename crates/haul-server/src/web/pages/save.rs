@@ -44,5 +44,5 @@ pub(super) async fn show(visitor: Visitor, PageQuery(query): PageQuery<SaveQuery
         return Err(StatusCode::NOT_FOUND.into());
     }
     let back = if is_local(&query.back) { &query.back } else { "/" };
-    page(SavePage { frame: PageFrame::of(&visitor, ""), file: &query.file, back }, None)
+    page(SavePage { frame: PageFrame::of(&visitor, ""), file: &query.file, back })
 }

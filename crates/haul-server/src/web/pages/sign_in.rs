@@ -37,7 +37,7 @@ pub(super) async fn start_session(site: &WebApp, headers: &HeaderMap, account: i
 }
 
 pub(super) async fn show(State(site): State<WebApp>, frame: PageFrame) -> Result<Response> {
-    page(SignInPage { frame, has_accounts: site.read(accounts::any_exists).await? }, None)
+    page(SignInPage { frame, has_accounts: site.read(accounts::any_exists).await? })
 }
 
 pub(super) async fn sign_in(

@@ -43,7 +43,7 @@ impl UploadPage {
 }
 
 pub(super) async fn show(visitor: Visitor, PageQuery(query): PageQuery<UploadQuery>) -> Result<Response> {
-    page(UploadPage { frame: PageFrame::of(&visitor, "new"), is_import: query.files.is_none() }, None)
+    page(UploadPage { frame: PageFrame::of(&visitor, "new"), is_import: query.files.is_none() })
 }
 
 async fn start(site: WebApp, visitor: Visitor, kind: JobKind, upload: ListForm) -> Result<Redirect> {

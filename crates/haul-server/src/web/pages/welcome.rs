@@ -83,7 +83,7 @@ pub(super) async fn show(State(site): State<WebApp>, frame: PageFrame, Path(secr
             WelcomePage { frame, name, offers_to_revoke_tokens }
         }
     };
-    page(welcome, None)
+    page(welcome)
 }
 
 pub(super) async fn choose_password(
