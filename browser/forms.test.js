@@ -161,6 +161,7 @@ const FORMS = [
   {
     button: "Send corrections",
     route: "/jobs/{id}/rows",
+    isSentInPlace: true,
     prepare: async (user) => {
       const id = await imported(user, UNKNOWN);
       return { address: `/jobs/${id}/rows`, hasActedOnce: async () => (await user.finished(id)).done === 1 };
@@ -206,8 +207,10 @@ async function assertIsKept(page, typed) {
 async function openForm(form, options) {
   const user = await site.newUser();
   const { address, hasActedOnce } = await form.prepare(user);
-  const page = await site.open({ user: form.needsNoSession ? undefined : user, ...options });
+  const page = await site.reopen({ user: form.needsNoSession ? undefined : user, ...options });
   const typed = form.typed?.(user) ?? {};
+  // Back needs an earlier page of the site.
+  if (form.isSentInPlace) await page.goto("/jobs");
   await page.goto(address);
   await fill(page, typed);
   return { user, page, typed, hasActedOnce: () => hasActedOnce(page) };
@@ -235,7 +238,8 @@ async function sendCopiesFirst(page, route) {
 /** Reloads, and goes back and forward. None of these may send a form, or show anything but a page of the site. */
 async function reloadAndGoBack(page, afterEachStep = async () => {}) {
   const posted = [];
-  page.on("request", (request) => request.method() === "POST" && posted.push(request.url()));
+  const notePost = (request) => request.method() === "POST" && posted.push(request.url());
+  page.on("request", notePost);
   assert.equal((await page.reload()).status(), 200);
   await afterEachStep();
   await page.goBack();
@@ -243,6 +247,7 @@ async function reloadAndGoBack(page, afterEachStep = async () => {}) {
   await page.goForward();
   await page.getByRole("heading", { level: 1 }).waitFor();
   await afterEachStep();
+  page.off("request", notePost);
   assert.deepEqual(posted, []);
 }
 
@@ -266,7 +271,7 @@ test("every route that takes a form is in the table", () => {
 
 // This must come before any test that makes a user.
 test("Make the account: a refusal keeps the name, and a double click signs in", async () => {
-  const page = await site.open();
+  const page = await site.reopen();
   await page.goto(site.link);
   await fill(page, { Name: "<first>", Password: PASSWORD });
   await press(page, "Make the account");

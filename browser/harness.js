@@ -95,6 +95,7 @@ async function newUser(site, name) {
 export function useSite() {
   const site = {};
   const complaints = [];
+  const reused = new Map();
   let browser;
   let userCount = 0;
   let contextsOfTest = [];
@@ -141,11 +142,23 @@ export function useSite() {
     return page;
   };
 
+  /** Like `open`, but empties and reuses one page for each setting. That is far quicker for a table of many tests. */
+  site.reopen = async ({ user, javaScriptEnabled = true } = {}) => {
+    if (!reused.has(javaScriptEnabled)) {
+      reused.set(javaScriptEnabled, await site.open({ isKept: true, javaScriptEnabled }));
+    }
+    const page = reused.get(javaScriptEnabled);
+    await page.unrouteAll();
+    await page.context().clearCookies();
+    if (user) await site.signIn(page, user);
+    return page;
+  };
+
   before(async () => {
     Object.assign(site, await startSite());
     const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
     // Chromium's own calls home find no host.
-    const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
+    const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-gpu"];
     browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath.find(existsSync), args });
   });
 

@@ -60,7 +60,7 @@ const PAGES = {
 
 async function openPage({ route, address, needsNoSession, startsDownload }) {
   const things = await shared();
-  const page = await site.open({ user: needsNoSession ? undefined : things.user });
+  const page = await site.reopen({ user: needsNoSession ? undefined : things.user });
   const download = startsDownload && page.waitForEvent("download");
   assert.equal((await page.goto(address?.(things) ?? route)).status(), 200);
   await download;
@@ -119,7 +119,7 @@ async function signIn(page, { name, password }) {
 
 test("signing in leads where the user was going, even after a wrong password", async () => {
   const { user } = await shared();
-  const page = await site.open();
+  const page = await site.reopen();
   await page.goto("/library?shelf=read&q=a+b");
   await signIn(page, { ...user, password: "a wrong password" });
   await page.getByRole("alert").waitFor();

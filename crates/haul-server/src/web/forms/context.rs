@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
+use super::destination;
 use super::draft::{DRAFT_PARAMETER, Draft};
 use super::notice::Notice;
 use crate::web::local_address;
@@ -54,6 +55,7 @@ pub(in crate::web) async fn attach_context(
     *request.uri_mut() = address.parse().map_err(|_| StatusCode::BAD_REQUEST)?;
     let notice = Notice::from_cookie(request.headers()).filter(|_| wants_page(request.headers()));
     let removal = notice.as_ref().map(|_| Notice::remove_cookie(&site, request.headers()));
+    let notice = notice.or_else(|| destination::explanation(request.uri()).filter(|_| draft.is_none()));
     request.extensions_mut().insert(Arc::new(PageContext { address, notice, draft }));
 
     let mut response = next.run(request).await;

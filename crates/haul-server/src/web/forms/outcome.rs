@@ -22,7 +22,6 @@ use crate::web::problem::ProblemDetails;
 use crate::web::site::WebApp;
 
 const SIGN_OUT: &str = "/sign-out";
-const ON_SIGN_IN: &str = "You were signed out. Sign in, and you can go on where you were.";
 const AFTER_SIGN_IN: &str = "You were signed out, so nothing has been done yet. Please try again.";
 const STALE: &str = "This page was out of date, so nothing has been done yet. Please try again.";
 
@@ -80,7 +79,7 @@ impl SentForm {
         mut self,
         mut response: Response,
         problem: Option<ProblemDetails>,
-        mut notice: Option<Notice>,
+        notice: Option<Notice>,
     ) -> Response {
         let is_sign_out = self.head.uri.path() == SIGN_OUT;
         let is_signed_out = response.status() == StatusCode::UNAUTHORIZED;
@@ -100,12 +99,7 @@ impl SentForm {
                 };
                 self.site.warn_of(&problem);
                 let address = local_address::with_parameter(&self.page_address(), DRAFT_PARAMETER, &kept.name);
-                let redirect = if is_signed_out {
-                    notice = Some(Notice::new(ON_SIGN_IN));
-                    sign_in_and_go_to(&address)
-                } else {
-                    Redirect::to(&address)
-                };
+                let redirect = if is_signed_out { sign_in_and_go_to(&address) } else { Redirect::to(&address) };
                 response = ([(header::SET_COOKIE, kept.cookie)], redirect).into_response();
             }
             None => {}
