@@ -69,13 +69,13 @@ pub(super) async fn show(
         let frame = PageFrame::of(&visitor, "jobs");
         if let Some(state @ (RowState::Done | RowState::Waiting)) = query.state {
             let (files, next) = site.rows(&job, Some(state), &query.cursor.to_string(), LISTED_ROWS_PER_PAGE)?;
-            return page(RowListPage { frame, job: site.status(visitor.account.id, &id)?, state, files, next }, None);
+            return page(RowListPage { frame, job: site.status(visitor.account.id, &id)?, state, files, next });
         }
         let table = site.app.database.read(|tx| {
             let status = status::of(tx, site.app.services(), &job)?;
             FailedRowsPage::read(tx, frame, &job, status, query.position(tx))
         })?;
-        page(table, None)
+        page(table)
     })
     .await
 }
