@@ -161,7 +161,6 @@ const FORMS = [
   {
     button: "Send corrections",
     route: "/jobs/{id}/rows",
-    isSentInPlace: true,
     prepare: async (user) => {
       const id = await imported(user, UNKNOWN);
       return { address: `/jobs/${id}/rows`, hasActedOnce: async () => (await user.finished(id)).done === 1 };
@@ -209,8 +208,6 @@ async function openForm(form, options) {
   const { address, hasActedOnce } = await form.prepare(user);
   const page = await site.reopen({ user: form.needsNoSession ? undefined : user, ...options });
   const typed = form.typed?.(user) ?? {};
-  // Back needs an earlier page of the site.
-  if (form.isSentInPlace) await page.goto("/jobs");
   await page.goto(address);
   await fill(page, typed);
   return { user, page, typed, hasActedOnce: () => hasActedOnce(page) };

@@ -16,7 +16,7 @@ const WIDE = { width: 1200, height: 860 };
 const NARROW = { width: 320, height: 640 };
 /** The sizes of text, in percent, at which a narrow page must not scroll sideways. */
 const TEXT_SIZES = [100, 130, 200];
-const TIMEOUT_MS = Number(process.env.HAUL_TEST_TIMEOUT_MS ?? 30_000);
+const TIMEOUT_MS = 30_000;
 const POLL_MS = 50;
 
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
@@ -148,6 +148,8 @@ export function useSite() {
       reused.set(javaScriptEnabled, await site.open({ isKept: true, javaScriptEnabled }));
     }
     const page = reused.get(javaScriptEnabled);
+    // A live page would reload itself on losing its session. This also gives Back a page of the site to find.
+    await page.goto("/sign-in");
     await page.unrouteAll();
     await page.context().clearCookies();
     if (user) await site.signIn(page, user);
