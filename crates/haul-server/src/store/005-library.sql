@@ -31,7 +31,7 @@ CREATE INDEX library_author ON library (account_id, author_key, id);
 CREATE INDEX library_rating ON library (account_id, rating, id);
 CREATE INDEX library_added ON library (account_id, added_key, id);
 CREATE INDEX library_read ON library (account_id, read_key, id);
-CREATE INDEX library_without_keys ON library (account_id) WHERE search_key IS NULL;
+CREATE INDEX library_without_keys ON library (account_id, isbn) WHERE search_key IS NULL;
 
 -- A row for each of the shelves in `library.reading`.
 CREATE TABLE shelving (

@@ -78,6 +78,11 @@ pub(crate) fn get(tx: &mut Tx, account: i64, isbn: Isbn) -> Result<Option<Librar
     Ok(select(tx, "account_id = $1 AND library.isbn = $2", params![account, isbn.number()])?.pop())
 }
 
+fn get_all(tx: &mut Tx, account: i64, isbns: &[Value]) -> Result<Vec<LibraryBook>> {
+    let sql = format!("{SELECT_BOOKS} WHERE account_id = $1 AND library.isbn IN");
+    Ok(tx.all_in_with(&sql, params![account], isbns)?.into_iter().map(library_book).collect())
+}
+
 /// Adds the books of one list, or updates them if they are there. Each must be listed once, and be in the catalogue.
 pub(crate) fn add(tx: &mut Tx, account: i64, listed: impl Iterator<Item = ListedBook>) -> Result<()> {
     let mut listed = listed.peekable();
@@ -89,8 +94,7 @@ pub(crate) fn add(tx: &mut Tx, account: i64, listed: impl Iterator<Item = Listed
 
 fn add_batch(tx: &mut Tx, account: i64, listed: Vec<ListedBook>) -> Result<()> {
     let isbns = Vec::from_iter(listed.iter().map(|book| Value::from(book.isbn.number())));
-    let sql = format!("{SELECT_BOOKS} WHERE account_id = $1 AND library.isbn IN");
-    let stored = tx.all_in_with(&sql, params![account], &isbns)?.into_iter().map(library_book);
+    let stored = get_all(tx, account, &isbns)?.into_iter();
     let mut stored: HashMap<Isbn, LibraryBook> = stored.map(|shelved| (shelved.isbn, shelved)).collect();
     let details = tx.all_in("SELECT isbn, details FROM book WHERE isbn IN", &isbns)?;
     let details: HashMap<u64, String> = details.into_iter().collect();
@@ -124,9 +128,16 @@ pub(crate) fn remove(tx: &mut Tx, account: i64, isbn: Isbn) -> Result<bool> {
 
 /// Makes the keys of a batch of the books that a migration has left without, and returns how many it had.
 pub(crate) fn make_missing_keys(tx: &mut Tx) -> Result<usize> {
-    let sql = "SELECT account_id FROM library JOIN book ON book.isbn = library.isbn WHERE search_key IS NULL LIMIT 1";
-    let Some(account) = tx.first::<i64>(sql, &[])? else { return Ok(0) };
-    let books = select(tx, "account_id = $1 AND search_key IS NULL LIMIT $2", params![account, BATCH_SIZE as u64])?;
-    save(tx, account, &books)?;
-    Ok(books.len())
+    // With a join or without this order, PostgreSQL reads past all the finished books for each batch.
+    let sql = "SELECT account_id, isbn FROM library WHERE search_key IS NULL ORDER BY account_id, isbn LIMIT $1";
+    let missing = tx.all::<(i64, u64)>(sql, params![BATCH_SIZE as u64])?;
+    let mut made = 0;
+    for of_account in missing.chunk_by(|(account, _), (next_account, _)| account == next_account) {
+        let (account, _) = of_account[0];
+        let isbns = Vec::from_iter(of_account.iter().map(|&(_, isbn)| Value::from(isbn)));
+        let books = get_all(tx, account, &isbns)?;
+        save(tx, account, &books)?;
+        made += books.len();
+    }
+    Ok(made)
 }
