@@ -18,6 +18,8 @@ const NARROW = { width: 320, height: 640 };
 const TEXT_SIZES = [100, 130, 200];
 const TIMEOUT_MS = 30_000;
 const POLL_MS = 50;
+/** Where a reused page waits between tests. It does nothing by itself, and gives Back a page of the site to find. */
+const RESTING_PAGE = "/sign-in?resting";
 
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 export const follow = (page, name) => page.getByRole("link", { name }).first().click();
@@ -146,10 +148,9 @@ export function useSite() {
   site.reopen = async ({ user, javaScriptEnabled = true } = {}) => {
     if (!reused.has(javaScriptEnabled)) {
       reused.set(javaScriptEnabled, await site.open({ isKept: true, javaScriptEnabled }));
+      await reused.get(javaScriptEnabled).goto(RESTING_PAGE);
     }
     const page = reused.get(javaScriptEnabled);
-    // A live page would reload itself on losing its session. This also gives Back a page of the site to find.
-    await page.goto("/sign-in");
     await page.unrouteAll();
     await page.context().clearCookies();
     if (user) await site.signIn(page, user);
@@ -165,6 +166,10 @@ export function useSite() {
   });
 
   afterEach(async () => {
+    // A live page would reload itself during the next test, once its session or its job is gone.
+    for (const page of reused.values()) {
+      if (page.url() !== site.url + RESTING_PAGE) await page.goto(RESTING_PAGE);
+    }
     await Promise.all(contextsOfTest.map((context) => context.close()));
     contextsOfTest = [];
     assert.deepEqual(complaints.splice(0), []);
