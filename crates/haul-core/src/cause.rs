@@ -40,6 +40,8 @@ pub enum CauseKind {
     WrongContent,
     /// The download took longer than allowed, or fell below the least speed.
     TooSlow,
+    /// The file was saved, but the command that was to be run for it has failed.
+    Command,
 }
 
 impl CauseKind {
@@ -88,6 +90,7 @@ const NAMES: &[KindNames] = &[
     KindNames { kind: CauseKind::Abandoned, code: "abandoned", shown: "given up" },
     KindNames { kind: CauseKind::WrongContent, code: "wrong_content", shown: "something else in place of the file" },
     KindNames { kind: CauseKind::TooSlow, code: "too_slow", shown: "too slow" },
+    KindNames { kind: CauseKind::Command, code: "command", shown: "command failed" },
 ];
 
 impl fmt::Display for CauseKind {

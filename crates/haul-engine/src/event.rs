@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
+use haul_core::address::redact;
 use haul_core::cause::Cause;
 use haul_core::item::Place;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use crate::change::Change;
 use crate::item_id::ItemId;
 use crate::sink::file::Receipt;
 
@@ -37,6 +39,8 @@ pub enum Event {
         bytes: u64,
         /// Whether it was already there.
         kept: bool,
+        /// What saving it has changed, unless it was already there.
+        change: Option<Change>,
         /// Its CRC-32, if haul has seen its bytes.
         crc32: Option<u32>,
         /// Its bytes, in a job that [fetches into memory](crate::Downloader::fetch).
@@ -52,6 +56,30 @@ pub enum Event {
         /// The later item.
         id: ItemId,
     },
+    /// A file has arrived, and its item ends after any hook. Only a job that asks for these events has them.
+    #[doc(hidden)]
+    Saved(SavedFile),
+}
+
+/// A file that haul has written, and that is whole under its final name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SavedFile {
+    /// Its name in the folder.
+    pub name: String,
+    /// Its URL, with any login, signature or token hidden.
+    pub url: String,
+    /// Its size.
+    pub bytes: u64,
+    /// Whether it has taken the place of another.
+    pub change: Change,
+}
+
+impl SavedFile {
+    /// Hides the secrets in `url`.
+    pub fn new(name: String, url: &str, bytes: u64, change: Change) -> Self {
+        Self { name, url: redact(url), bytes, change }
+    }
 }
 
 /// An item that failed.

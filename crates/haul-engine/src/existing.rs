@@ -3,6 +3,7 @@
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::version::Version;
 
+use crate::ledger::{ItemState, LedgerItem};
 use crate::platform::disk::Stamp;
 use crate::sink::file::{Existing, Replace, Source};
 use crate::sink::interface::{Sink, SinkError, name_in_use};
@@ -28,6 +29,8 @@ pub(crate) enum Purpose {
 pub(crate) struct ExistingPolicy {
     pub(crate) purpose: Purpose,
     pub(crate) overwrite: bool,
+    /// Whether a finished item needs no file.
+    pub(crate) archive: bool,
     /// See [`SinkOptions::trusts_length`](crate::sink::SinkOptions::trusts_length).
     pub(crate) trusts_length: bool,
 }
@@ -65,6 +68,11 @@ pub(crate) fn inspect(
 }
 
 impl ExistingPolicy {
+    /// Whether an item's record still counts if its file is gone. A file that has not been through its hook is needed.
+    pub(crate) fn may_be_taken_away(self, item: &LedgerItem) -> bool {
+        self.archive && item.hook_due.is_none() && (item.state == ItemState::Done || item.is_archived)
+    }
+
     pub(crate) fn decide(self, existing: &Existing, evidence: &Evidence<'_>) -> ExistingAction {
         match existing {
             Existing::Nothing | Existing::Replaceable(_) => ExistingAction::Fetch,

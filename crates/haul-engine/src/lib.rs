@@ -76,6 +76,7 @@
 //! decisions at the level debug, and requests and replies at trace.
 
 mod body;
+mod change;
 mod coordinator;
 mod dispatcher;
 mod downloader;
@@ -83,6 +84,7 @@ mod error;
 mod event;
 mod existing;
 mod hash;
+mod hook;
 mod intake;
 mod item_id;
 mod job;
@@ -100,8 +102,11 @@ mod write;
 
 use std::path::Path;
 
+pub use change::Change;
 pub use downloader::{Builder, Downloader};
 pub use error::Error;
+#[doc(hidden)]
+pub use event::SavedFile;
 pub use event::{Event, Events, Failure};
 pub use haul_core::cause::{Cause, CauseKind};
 pub use haul_core::checksum::{Algorithm, Checksum, ChecksumError};
@@ -127,6 +132,7 @@ pub mod internals {
     pub use crate::coordinator::SharedNames;
     pub use crate::downloader::Platform;
     pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
+    pub use crate::hook::Hook;
     pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
     pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;

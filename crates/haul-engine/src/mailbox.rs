@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::error::Error;
 use crate::item_id::ItemId;
-use crate::ledger::{Checkpoint, ItemKey, RowId};
+use crate::ledger::{Checkpoint, ItemKey, QueuedHook, RowId};
 use crate::outcome::EndedItem;
 use crate::sink::file::{Existing, Source};
 use crate::sink::interface::{SinkError, name_in_use};
@@ -31,6 +31,7 @@ pub(crate) enum ToCoordinator {
     ClaimName(Box<NameClaim>),
     Checkpoint(RowId, Box<Checkpoint>),
     Ended(Vec<EndedItem>),
+    HookEnded(QueuedHook, Result<(), Cause>),
     Warning(String),
     Command(ItemId, ItemCommand),
     /// The job must stop with this error.

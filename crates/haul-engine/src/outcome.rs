@@ -5,6 +5,7 @@ use haul_core::name::SafeName;
 use haul_core::version::Version;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::change::Change;
 use crate::ledger::ItemKey;
 use crate::sink::file::{Committed, Existing, Receipt};
 
@@ -14,6 +15,7 @@ pub(crate) enum Outcome {
         name: SafeName,
         receipt: Receipt,
         committed: Committed,
+        change: Change,
     },
     /// The file that was there stays. What has been learned about it comes along.
     Kept {

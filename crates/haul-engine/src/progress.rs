@@ -104,6 +104,12 @@ pub enum Wait {
         /// How many.
         items: u64,
     },
+    /// All that is left are the commands for files that have been saved.
+    #[non_exhaustive]
+    Commands {
+        /// How many.
+        items: u64,
+    },
 }
 
 impl std::fmt::Display for Wait {
@@ -123,6 +129,7 @@ impl std::fmt::Display for Wait {
             }
             Self::Checking => f.write_str("checking what is on disk"),
             Self::OtherRun { items: count } => write!(f, "another run in this folder is working on {}", items(count)),
+            Self::Commands { items: count } => write!(f, "running the command for {}", items(count)),
         }
     }
 }
@@ -147,6 +154,8 @@ pub(crate) struct JobCounts {
     pub(crate) bytes: u64,
     /// The pending items that another run is working on.
     pub(crate) with_other_runs: u64,
+    /// The pending items whose hook is queued or running.
+    pub(crate) with_hook: u64,
     pub(crate) has_list_ended: bool,
 }
 
@@ -158,13 +167,16 @@ impl JobCounts {
 
 impl Counters {
     pub(crate) fn progress(&self, running: Vec<Running>, mut waits: Vec<Wait>) -> Progress {
-        let JobCounts { total, done, kept, failed, repeated, bytes, with_other_runs, has_list_ended } =
+        let JobCounts { total, done, kept, failed, repeated, bytes, with_other_runs, with_hook, has_list_ended } =
             *self.items.lock();
         if running.is_empty() && self.files_being_checked.load(Relaxed) > 0 {
             waits.push(Wait::Checking);
         }
         if with_other_runs > 0 {
             waits.push(Wait::OtherRun { items: with_other_runs });
+        }
+        if with_hook > 0 && done + failed + with_hook == total {
+            waits.push(Wait::Commands { items: with_hook });
         }
         let received = self.bytes_received.load(Relaxed);
         let timeouts = self.timeouts.load(Relaxed);

@@ -3,6 +3,7 @@
 mod checksums;
 mod commands;
 mod config;
+mod exec;
 mod exit;
 mod flags;
 mod inputs;

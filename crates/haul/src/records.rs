@@ -90,6 +90,14 @@ impl RecordSource {
         Ok(status)
     }
 
+    /// The items whose files the last run saved.
+    pub(crate) fn changed(&self) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
+        match self {
+            Self::Ledger(records) => Ok(Box::new(records.changed().map(|record| Ok(record?.into())))),
+            Self::Chunks(_) => bail!("--changed needs a folder that `haul get` has a ledger of"),
+        }
+    }
+
     pub(crate) fn rows(&self, selection: Selection) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
         Ok(match (self, selection) {
             (Self::Ledger(records), Selection::Failed) => Box::new(records.failed().map(|record| Ok(record?.into()))),

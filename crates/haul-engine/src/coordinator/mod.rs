@@ -1,7 +1,9 @@
 //! The one task of a job that owns its ledger: rows come in, transfers go out, and outcomes become records and events.
 
+mod arrivals;
 mod commands;
 mod feed;
+mod hooks;
 mod other_runs;
 mod outcomes;
 mod rows;

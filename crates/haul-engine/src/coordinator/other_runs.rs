@@ -43,8 +43,7 @@ impl Coordinator {
         self.counts.with_other_runs -= 1;
         self.sink_options.expects_free_names = false;
         if self.intake.is_done(&item) {
-            self.report_already_done(key.id, item);
-            return Ok(());
+            return self.report_already_done(key.id, item);
         }
         debug!(name = item.name, "taking an item over from another run");
         self.ledger.take(&item, ItemState::Pending)?;

@@ -3,24 +3,31 @@
 use haul_core::address::{redact, redact_for_log};
 use haul_core::cause::Cause;
 use rusqlite::Result;
+use tokio::sync::OwnedSemaphorePermit;
 use tracing::debug;
 
 use super::state::Coordinator;
+use crate::change::Change;
 use crate::event::{Event, Failure};
 use crate::item_id::ItemId;
-use crate::ledger::{HeldEvent, ItemKey, LedgerItem};
+use crate::ledger::{AfterHook, Arrival, HeldEvent, ItemKey, LedgerItem};
 use crate::outcome::{EndedItem, Outcome};
 use crate::sink::file::{Existing, Receipt};
 
 /// The event of an item whose row says all that there is to say.
 pub(super) fn done_event(item: LedgerItem, held: HeldEvent) -> Event {
     let bytes = item.size.unwrap_or_default();
-    Event::Done { id: held.key.id, name: item.name, bytes, kept: held.is_kept, crc32: item.crc32, data: None }
+    let HeldEvent { key, change } = held;
+    Event::Done { id: key.id, name: item.name, bytes, kept: change.is_none(), change, crc32: item.crc32, data: None }
 }
 
 fn kept_event(id: ItemId, item: LedgerItem) -> Event {
     let key = ItemKey { row: item.row, id };
-    done_event(item, HeldEvent { key, is_kept: true })
+    done_event(item, HeldEvent { key, change: None })
+}
+
+fn change_of(event: &Event) -> Option<Change> {
+    if let Event::Done { change, .. } = event { *change } else { None }
 }
 
 impl Coordinator {
@@ -29,10 +36,12 @@ impl Coordinator {
         self.transfers.remove(key.id);
         self.names.handle_end(key.row);
         let event = match outcome {
-            Outcome::Saved { name, receipt, committed } => {
-                // In a ledger that ends with the run, only a file that may yet be moved is looked up again.
-                if !self.ledger.is_temporary() || self.names.movable.contains(key.row) {
-                    self.ledger.record_saved(key.row, &receipt)?;
+            Outcome::Saved { name, receipt, committed, change } => {
+                // In a ledger that ends with the run, only a file that may yet be moved or has a hook is looked up again.
+                let hook_due = self.hook_key();
+                if !self.ledger.is_temporary() || self.names.movable.contains(key.row) || hook_due.is_some() {
+                    let arrival = Arrival { receipt: &receipt, hook_due, is_archived: self.policy.archive };
+                    self.ledger.record_arrival(key.row, &arrival)?;
                 }
                 self.ledger.release_when_durable(committed.journal_entry);
                 // Data cannot wait in the ledger with a held event, so such an item keeps the name that it has.
@@ -43,19 +52,34 @@ impl Coordinator {
                 let bytes = receipt.stamp.size;
                 debug!(%name, bytes, "saved");
                 let name = name.to_string();
-                Event::Done { id: key.id, name, bytes, kept: false, crc32: receipt.crc32, data: committed.data }
+                Event::Done {
+                    id: key.id,
+                    name,
+                    bytes,
+                    kept: false,
+                    change: Some(change),
+                    crc32: receipt.crc32,
+                    data: committed.data,
+                }
             }
             Outcome::Kept { name, existing, crc32, version } => {
+                // The file under a name that the server has just given may be one that a dead run has saved.
+                if matches!(existing, Existing::Own(_)) || self.names.movable.contains(key.row) {
+                    self.recover_arrival(&mut self.ledger.item(key.row)?, &existing)?;
+                }
                 match existing {
                     Existing::Own(receipt) => self.ledger.record_saved(key.row, &receipt)?,
                     Existing::Replaceable(stamp) => self.ledger.record_unchanged(key.row, stamp)?,
                     Existing::Foreign(stamp) | Existing::OtherSource(stamp) => {
                         self.ledger.record_found(key.row, stamp, crc32, version.as_ref())?;
                     }
-                    Existing::Nothing | Existing::NotAFile => unreachable!("only a file that is there can be kept"),
+                    Existing::Nothing => self.ledger.record_still_archived(key.row)?,
+                    Existing::NotAFile => unreachable!("only a file can be kept"),
                 }
                 debug!(%name, "keeping the file that is there");
-                kept_event(key.id, self.ledger.item(key.row)?)
+                let item = self.ledger.item(key.row)?;
+                self.update_archive_mark(&item)?;
+                kept_event(key.id, item)
             }
             Outcome::Failed(cause) => return self.record_failure(key, cause, None),
             Outcome::UpdateFailed(cause, receipt) => {
@@ -64,13 +88,24 @@ impl Coordinator {
                 return self.record_failure(key, cause, Some(receipt));
             }
         };
-        let is_kept = self.count_done(&event);
+        if !self.awaits_hook(key.row)? {
+            self.count_done(&event);
+        }
         if self.names.movable.contains(key.row) {
             self.names.held_events += 1;
             self.names.may_release = true;
-            return self.ledger.hold_event(HeldEvent { key, is_kept });
+            return self.ledger.hold_event(HeldEvent { key, change: change_of(&event) });
         }
-        self.events.push_with_memory(event, memory);
+        self.deliver(key, event, memory)
+    }
+
+    /// Sends the `Done` event of an item whose name is final, or first has its file go through the hook.
+    pub(super) fn deliver(&mut self, key: ItemKey, done: Event, memory: Option<OwnedSemaphorePermit>) -> Result<()> {
+        self.announce_saved(key.row, &done)?;
+        if self.awaits_hook(key.row)? {
+            return self.queue_hook(HeldEvent { key, change: change_of(&done) }, AfterHook::End);
+        }
+        self.events.push_with_memory(done, memory);
         self.forget_if_nameless(key)
     }
 
@@ -87,21 +122,43 @@ impl Coordinator {
         if self.sink_options.has_names { Ok(()) } else { self.ledger.delete(key.row) }
     }
 
-    /// Counts a done item, and returns whether its file was there already.
-    fn count_done(&mut self, event: &Event) -> bool {
-        let &Event::Done { bytes, kept, .. } = event else { return false };
+    fn count_done(&mut self, event: &Event) {
+        let &Event::Done { bytes, kept, .. } = event else { return };
         self.counts.done += 1;
         self.counts.kept += u64::from(kept);
         self.counts.bytes += bytes;
-        kept
     }
 
     /// Reports an item that an earlier run, or another one, has finished.
-    pub(super) fn report_already_done(&mut self, id: ItemId, item: LedgerItem) {
+    pub(super) fn report_already_done(&mut self, id: ItemId, item: LedgerItem) -> Result<()> {
+        let key = ItemKey { row: item.row, id };
+        self.update_archive_mark(&item)?;
+        if item.has_failed_hook() {
+            self.ledger.forget_hook_failure(item.row)?;
+        }
+        if self.hooks.is_some() && item.hook_due.is_some() {
+            return self.queue_hook(HeldEvent { key, change: None }, AfterHook::End);
+        }
         debug!(name = item.name, "skipping an item that is done");
         let event = kept_event(id, item);
         self.count_done(&event);
         self.events.push(event);
+        Ok(())
+    }
+
+    /// Ends an item whose file has had its turn at the hook.
+    pub(super) fn end_after_hook(&mut self, held: HeldEvent) -> Result<()> {
+        self.ledger.release(held.key.row)?;
+        let item = self.ledger.item(held.key.row)?;
+        if let Some(cause) = item.cause {
+            let failure = Failure { name: Some(item.name), ..self.failure_of(held.key, cause)? };
+            self.report_failure(failure);
+        } else {
+            let event = done_event(item, held);
+            self.count_done(&event);
+            self.events.push(event);
+        }
+        Ok(())
     }
 
     pub(super) fn report_failed_item(&mut self, key: ItemKey, cause: Cause) -> Result<()> {

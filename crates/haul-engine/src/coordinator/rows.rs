@@ -10,7 +10,7 @@ use tracing::debug;
 use super::feed::WITH_OTHER_RUNS;
 use super::state::Coordinator;
 use crate::event::Event;
-use crate::existing::{Purpose, inspect};
+use crate::existing::{ExistingPolicy, Purpose, inspect};
 use crate::intake::admit::Admission;
 use crate::intake::row::{Download, IncomingRow, Start};
 use crate::ledger::{ItemKey, LedgerItem};
@@ -26,11 +26,12 @@ use crate::transfer::window::WindowPermit;
 const SMALL_BATCH: usize = 256;
 const GATHER_TIME: Duration = Duration::from_millis(1);
 
-/// The version of the file under an item's name, if the ledger's record is about that very file.
-fn saved_version(item: &LedgerItem, existing: &Inspection) -> Option<Version> {
+/// The version of the file under an item's name or taken away from it, if the ledger's record is about that very file.
+fn saved_version(item: &LedgerItem, existing: &Inspection, policy: ExistingPolicy) -> Option<Version> {
     let is_recorded_file = match existing.get()? {
         Existing::Replaceable(stamp) => item.saved_stamp() == Some(*stamp),
         Existing::Foreign(stamp) => item.modified.is_none() && item.size == Some(stamp.size),
+        Existing::Nothing => policy.may_be_taken_away(item),
         _ => false,
     };
     // A checksum says more than the server's word that nothing has changed.
@@ -74,7 +75,11 @@ impl Coordinator {
             return Ok(());
         }
         self.counts.has_list_ended = true;
-        if end.is_ok() { self.intake.complete_lists(&self.ledger) } else { Ok(()) }
+        if end.is_err() {
+            return Ok(());
+        }
+        self.queue_unlisted_hooks()?;
+        self.intake.complete_lists(&self.ledger)
     }
 
     fn admit(&mut self, row: IncomingRow) -> Result<()> {
@@ -95,7 +100,7 @@ impl Coordinator {
                 self.events.push(Event::Repeated { id });
             }
             Admission::Rejected(failure) => self.report_failure(failure),
-            Admission::Kept(item) => self.report_already_done(id, item),
+            Admission::Kept(item) => return self.report_already_done(id, item),
             Admission::Pending(item, download) => {
                 return self.enqueue(ItemKey { row: item.row, id }, item, download, start);
             }
@@ -194,11 +199,17 @@ impl Coordinator {
                 return self.record(EndedItem::new(key, Outcome::Failed(cause)));
             }
         };
+        if let Some(existing) = existing.get() {
+            self.recover_arrival(&mut item, existing)?;
+            if self.queue_hook_before_fetch(key, &item, existing)? || self.keep_archived(key, &item, existing)? {
+                return Ok(());
+            }
+        }
         let new = NewTransfer {
             key,
             download,
             source,
-            saved_version: saved_version(&item, &existing),
+            saved_version: saved_version(&item, &existing, job.policy),
             existing,
             checkpoint: item.checkpoint(),
             window,

@@ -22,6 +22,7 @@ impl Coordinator {
     /// Works until the job has ended and all is at rest.
     pub(crate) async fn run(mut self, mut messages: UnboundedReceiver<ToCoordinator>) -> JobEnd {
         let mut timer = None;
+        self.in_transaction(Self::begin_run).await;
         loop {
             match self.next_message(&mut messages, &mut timer).await {
                 Some(ToCoordinator::Drained) => break,
@@ -79,6 +80,9 @@ impl Coordinator {
             ToCoordinator::Ended(items) => {
                 self.in_transaction(|this| items.into_iter().try_for_each(|item| this.record(item))).await;
             }
+            ToCoordinator::HookEnded(hook, result) => {
+                self.in_transaction(|this| this.handle_hook_end(hook, result)).await;
+            }
             ToCoordinator::Checkpoint(row, checkpoint) => {
                 self.in_transaction(|this| this.ledger.record_checkpoint(row, &checkpoint)).await;
             }
@@ -95,7 +99,7 @@ impl Coordinator {
         if self.job.is_none() || self.events.is_reader_behind() {
             return None;
         }
-        if !self.windows_to_refill.is_empty() || self.names.may_release || self.can_admit() {
+        if !self.windows_to_refill.is_empty() || self.names.may_release || self.can_admit() || self.can_start_hook() {
             return Some(self.now());
         }
         let inbox = self.rows.inbox_due.filter(|_| self.rows.taken.is_empty());
@@ -108,7 +112,8 @@ impl Coordinator {
             self.in_transaction(|this| {
                 this.refill_windows()?;
                 this.admit_rows()?;
-                this.look_at_other_runs()
+                this.look_at_other_runs()?;
+                this.start_hooks()
             })
             .await;
             self.release_held_events().await;
@@ -175,6 +180,9 @@ impl Coordinator {
         self.mailbox.is_stopping.store(true, SeqCst);
         self.rows.inbox.close();
         self.dispatcher.stop_jobs();
+        if let (Some(hooks), Some(JobEnd::Returned(Err(Error::Cancelled)))) = (&self.hooks, &self.stopped_by) {
+            hooks.hook.interrupt();
+        }
         self.transfers.clear();
         job.commits.hurry();
     }

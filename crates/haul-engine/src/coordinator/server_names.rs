@@ -179,7 +179,7 @@ impl Coordinator {
         self.names.movable.remove(row);
         self.names.held_events -= 1;
         self.names.may_release = self.names.held_events > 0;
-        self.events.push(done_event(item, held));
+        self.deliver(held.key, done_event(item, held), None)?;
         Ok(Vec::new())
     }
 

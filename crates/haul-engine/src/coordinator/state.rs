@@ -11,6 +11,8 @@ use super::transfers::Transfers;
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::event::EventSender;
+use crate::existing::ExistingPolicy;
+use crate::hook::{Hook, hook_key};
 use crate::intake::admit::Intake;
 use crate::intake::inbox::{Inbox, ListEnd};
 use crate::intake::row::IncomingRow;
@@ -55,6 +57,8 @@ pub(crate) struct CoordinatorParts {
     /// Whether a server may name an item that has no name.
     pub(crate) servers_name_files: bool,
     pub(crate) shared_names: Option<Arc<dyn SharedNames>>,
+    pub(crate) hook: Option<Arc<dyn Hook>>,
+    pub(crate) saved_events: bool,
 }
 
 pub(crate) struct Coordinator {
@@ -76,6 +80,10 @@ pub(crate) struct Coordinator {
     /// The paused items that have no transfer.
     pub(super) paused: BTreeMap<ItemId, RowId>,
     pub(super) names: ServerNames,
+    pub(super) policy: ExistingPolicy,
+    pub(super) hooks: Option<Hooks>,
+    /// Whether the program wants [`Event::Saved`](crate::Event::Saved).
+    pub(super) saved_events: bool,
     /// When to look at the items that other runs have, if there are any.
     pub(super) other_runs_due: Instant,
     pub(super) counts: JobCounts,
@@ -112,6 +120,15 @@ pub(super) struct ServerNames {
     pub(super) may_release: bool,
 }
 
+/// The job's hook. The files that wait for it are in the ledger.
+pub(super) struct Hooks {
+    pub(super) hook: Arc<dyn Hook>,
+    pub(super) key: String,
+    pub(super) running: u64,
+    /// The items whose earlier file has had its turn in this run.
+    pub(super) tried: RowSet,
+}
+
 impl Coordinator {
     pub(crate) fn new(parts: CoordinatorParts) -> Self {
         let job = parts.job;
@@ -140,6 +157,9 @@ impl Coordinator {
                 shared: parts.shared_names,
                 ..ServerNames::default()
             },
+            policy: job.policy,
+            hooks: parts.hook.map(|hook| Hooks { key: hook_key(&*hook), hook, running: 0, tried: RowSet::default() }),
+            saved_events: parts.saved_events,
             other_runs_due: now,
             counts: JobCounts::default(),
             counters: job.counters.clone(),

@@ -12,6 +12,7 @@ use haul_core::text::grouped;
 use tracing::debug;
 
 use super::schedule::Dispatcher;
+use crate::change::Change;
 use crate::hash::compare;
 use crate::mailbox::ToCoordinator;
 use crate::outcome::{EndedItem, Outcome};
@@ -83,6 +84,8 @@ impl Transfer {
         let mut state = self.state.lock();
         let file = FileInfo { name: state.name.clone(), ..part.file.clone() };
         let commit = Commit { file, size, crc32, replace: self.job.policy.replace(state.existing.get()) };
+        let change =
+            if state.existing.get().and_then(Existing::stamp).is_some() { Change::Replaced } else { Change::New };
         let memory = state.memory.take();
         state.part = None;
         state.window = None;
@@ -95,7 +98,7 @@ impl Transfer {
             abandon(sink_part);
             return Err(error);
         }
-        Ok(Some(CommitRequest::File(Box::new(WholeFile { key: self.key, part: sink_part, commit, memory }))))
+        Ok(Some(CommitRequest::File(Box::new(WholeFile { key: self.key, part: sink_part, commit, change, memory }))))
     }
 }
 

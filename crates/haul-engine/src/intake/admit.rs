@@ -93,7 +93,7 @@ impl NameIndex for LedgerNames<'_> {
     }
 
     fn has_file(&self, holder: &LedgerItem) -> bool {
-        self.intake.existing(&holder.name) != Existing::Nothing
+        self.intake.holds_name(holder)
     }
 
     fn was_rejected(&self, _: Candidate<'_>) -> Result<bool> {
@@ -126,6 +126,8 @@ fn take_over(
 ) -> Result<Admission> {
     item.is_derived &= download.checked.is_derived;
     item.listed = listed;
+    item.state = state;
+    item.cause = None;
     ledger.update_listed(item.row, &item.listed)?;
     ledger.take(&item, state)?;
     if item.name != download.checked.name.as_str() {
@@ -303,7 +305,11 @@ impl Intake {
         if item.state != ItemState::Done {
             return false;
         }
-        let Some(stamp) = self.existing(&item.name).stamp() else { return false };
+        let existing = self.existing(&item.name);
+        if existing == Existing::Nothing {
+            return self.policy.may_be_taken_away(item) && !self.was_moved(item);
+        }
+        let Some(stamp) = existing.stamp() else { return false };
         let is_untouched = item.saved_stamp() == Some(stamp) || item.found_modified == Some(stamp.modified);
         if item.size != Some(stamp.size) {
             return false;
@@ -320,9 +326,29 @@ impl Intake {
         )
     }
 
+    /// Whether a run has given an item's file another name, and died before it could record that.
+    fn was_moved(&self, item: &LedgerItem) -> bool {
+        item.is_updating && Download::of_item(item).is_ok_and(|moved| self.sink.find_name(&moved.source()).is_some())
+    }
+
+    /// Whether an earlier run's item still has a right to its name.
+    fn holds_name(&self, item: &LedgerItem) -> bool {
+        self.policy.may_be_taken_away(item) || self.existing(&item.name) != Existing::Nothing
+    }
+
+    /// Whether this run's lists have not named an item so far, and no other run is working on it.
+    pub(crate) fn is_unlisted(&self, ledger: &Ledger, item: &LedgerItem) -> bool {
+        self.listed_by(ledger, item) == ListedBy::EarlierRun
+    }
+
+    /// Whether this run has read rows of `list`.
+    pub(crate) fn has_read(&self, list: ListId) -> bool {
+        self.lists.values().any(|read| read.id == list)
+    }
+
     /// Whether an item holds a name that nobody is using.
     pub(crate) fn is_stale(&self, ledger: &Ledger, item: &LedgerItem) -> bool {
-        self.listed_by(ledger, item) == ListedBy::EarlierRun && self.existing(&item.name) == Existing::Nothing
+        self.is_unlisted(ledger, item) && !self.holds_name(item)
     }
 
     /// Notes that the lists have been read to their ends, and forgets unfinished items and bad rows that have left them.

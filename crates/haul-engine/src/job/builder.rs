@@ -13,6 +13,7 @@ use crate::coordinator::SharedNames;
 use crate::error::Error;
 use crate::event::{Event, EventReader, EventSender, Events, event_stream};
 use crate::existing::Purpose;
+use crate::hook::Hook;
 use crate::intake::inbox::InboxEnd;
 use crate::mailbox::{Mailbox, ToCoordinator};
 use crate::records::dry_run::DryRun;
@@ -119,6 +120,23 @@ impl JobBuilder {
     /// Whether the ledger stays after a job in which nothing failed, as it does by default.
     pub fn keep_ledger(self, keep_ledger: bool) -> Self {
         self.with(|settings| settings.keep_ledger = keep_ledger)
+    }
+
+    /// Takes a finished item for done although its file is no longer in the folder.
+    pub fn archive(self, archive: bool) -> Self {
+        self.with(|settings| settings.archive = archive)
+    }
+
+    /// Adds [`Event::Saved`] to the job's events.
+    #[doc(hidden)]
+    pub fn saved_events(self, saved_events: bool) -> Self {
+        self.with(|settings| settings.saved_events = saved_events)
+    }
+
+    /// Runs `hook` for each file that the job saves, and for those that earlier jobs have left waiting for theirs.
+    #[doc(hidden)]
+    pub fn hook(self, hook: Arc<dyn Hook>) -> Self {
+        self.with(|settings| settings.hook = Some(hook))
     }
 
     /// Makes the job one chunk of a longer list, with which it shares its names.

@@ -8,6 +8,7 @@ use haul_net::AccessOptions;
 
 use crate::coordinator::SharedNames;
 use crate::existing::Purpose;
+use crate::hook::Hook;
 use crate::sink::interface::Sink;
 
 pub(crate) enum Destination {
@@ -34,6 +35,9 @@ pub(super) struct JobSettings {
     pub(super) max_size: Option<u64>,
     pub(super) sync: bool,
     pub(super) keep_ledger: bool,
+    pub(super) archive: bool,
+    pub(super) saved_events: bool,
+    pub(super) hook: Option<Arc<dyn Hook>>,
     pub(super) shared_names: Option<Arc<dyn SharedNames>>,
 }
 
@@ -52,6 +56,9 @@ impl Default for JobSettings {
             max_size: None,
             sync: true,
             keep_ledger: true,
+            archive: false,
+            saved_events: false,
+            hook: None,
             shared_names: None,
         }
     }

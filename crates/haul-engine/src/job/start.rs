@@ -18,6 +18,7 @@ use crate::coordinator::{Coordinator, CoordinatorParts, JobEnd};
 use crate::error::Error;
 use crate::event::{Event, EventSender, Events};
 use crate::existing::{ExistingPolicy, Purpose};
+use crate::hook::hook_key;
 use crate::intake::inbox::{Inbox, InboxEnd};
 use crate::ledger::{Ledger, StateFolder, StateOptions};
 use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
@@ -69,6 +70,8 @@ impl JobSetup {
             events,
             max_requests: shared.max_requests as usize,
             shared_names: settings.shared_names,
+            hook: settings.hook,
+            saved_events: settings.saved_events,
         });
         spawn(&monitor, "haul-ledger", async move { Some(coordinator.run(messages).await) })?;
         let job = Job { monitor, handle: Handle { inbox, mailbox }, waits_on_drop: true };
@@ -91,6 +94,7 @@ impl JobSetup {
                     writes_attributes: false,
                     reads_attributes: false,
                     has_other_runs: false,
+                    hook: None,
                 };
                 Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::temporary()?))
             }
@@ -128,6 +132,7 @@ impl JobSetup {
             writes_attributes: !settings.keep_ledger,
             reads_attributes: settings.purpose == Purpose::Update,
             has_other_runs: !state.other_runs().is_empty(),
+            hook: settings.hook.as_deref().map(hook_key),
         };
         Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state)?))
     }
@@ -160,6 +165,7 @@ impl JobSetup {
             policy: ExistingPolicy {
                 purpose: settings.purpose,
                 overwrite: settings.overwrite,
+                archive: settings.archive,
                 trusts_length: sink_options.trusts_length,
             },
             names_from_redirects: settings.names_from_redirects,

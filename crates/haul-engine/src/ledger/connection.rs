@@ -30,7 +30,8 @@ const TEMPORARY_TABLES: &str = "
     CREATE TEMP TABLE backlog (
         position INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL, first_id, last_id, items BLOB NOT NULL);
     CREATE INDEX temp.backlog_by_queue ON backlog (queue);
-    CREATE TEMP TABLE held_event (item_row INTEGER PRIMARY KEY, item_id, is_kept);";
+    CREATE TEMP TABLE held_event (item_row INTEGER PRIMARY KEY, item_id, change);
+    CREATE TEMP TABLE hook_queue (position INTEGER PRIMARY KEY, item_row, item_id, change, precedes_fetch);";
 
 pub(crate) struct Ledger {
     pub(super) connection: Connection,
@@ -44,6 +45,8 @@ pub(crate) struct Ledger {
     pub(super) keys: RefCell<KeyFilter>,
     /// SQLite's `data_version` when the last transaction began. It changes when another connection commits.
     data_version: Option<i64>,
+    /// What the table `last_run` calls this run.
+    pub(super) last_run: i64,
 }
 
 impl Ledger {
@@ -74,6 +77,7 @@ impl Ledger {
             generation: Cell::new(0),
             keys: KeyFilter::new().into(),
             data_version: None,
+            last_run: 0,
         })
     }
 
@@ -88,6 +92,10 @@ impl Ledger {
 
     pub(super) fn is_kept(&self) -> bool {
         self.state.as_ref().is_some_and(|state| state.options.is_kept)
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.other_runs.is_empty()
     }
 
     /// Whether another run that is alive is working on `item`.

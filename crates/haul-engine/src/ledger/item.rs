@@ -105,6 +105,10 @@ pub(crate) struct LedgerItem {
     pub(crate) version: Option<String>,
     pub(crate) checkpoint: Option<String>,
     pub(crate) cause: Option<Cause>,
+    /// The key of the hook that the file still waits for.
+    pub(crate) hook_due: Option<String>,
+    /// Whether the run that last finished it allowed its file to be taken away.
+    pub(crate) is_archived: bool,
 }
 
 /// A query for the columns that [`LedgerItem::read`] takes, in its order.
@@ -112,7 +116,7 @@ macro_rules! select_items {
     ($rest:literal) => {
         concat!(
             "SELECT id, name, is_derived, url, checksum, details, list, line, run, state, size, modified, found, ",
-            "is_updating, crc32, version, checkpoint, cause_kind, cause FROM item ",
+            "is_updating, crc32, version, checkpoint, hook_due, is_archived, cause_kind, cause FROM item ",
             $rest
         )
     };
@@ -163,6 +167,8 @@ impl LedgerItem {
             version: None,
             checkpoint: None,
             cause: None,
+            hook_due: None,
+            is_archived: false,
         }
     }
 
@@ -192,8 +198,15 @@ impl LedgerItem {
             crc32: columns.number().map(|crc32| crc32 as u32),
             version: columns.text(),
             checkpoint: columns.text(),
+            hook_due: columns.text(),
+            is_archived: columns.number() == Some(1),
             cause: columns.cause(),
         })
+    }
+
+    /// Whether the item is done but for its hook, which has failed.
+    pub(crate) fn has_failed_hook(&self) -> bool {
+        self.state == ItemState::Done && self.cause.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Command)
     }
 
     /// The stamp of the file that haul wrote for this item.

@@ -16,7 +16,7 @@ fn json(value: &impl Serialize) -> Option<String> {
 }
 
 impl Ledger {
-    fn items(&self, sql: &str, values: impl Params) -> Result<Vec<LedgerItem>> {
+    pub(super) fn items(&self, sql: &str, values: impl Params) -> Result<Vec<LedgerItem>> {
         self.connection.prepare_cached(sql)?.query_map(values, LedgerItem::read)?.collect()
     }
 
@@ -46,9 +46,12 @@ impl Ledger {
         self.connection.prepare_cached(select_items!("WHERE source = ?"))?.query_row([key], LedgerItem::read).optional()
     }
 
-    /// The next of a list's items after `row` that are not done. It returns a page of them.
+    /// The next of a list's items after `row` that are not done and wait for no hook. It returns a page of them.
     pub(crate) fn unfinished(&self, list: ListId, row: RowId) -> Result<Vec<LedgerItem>> {
-        self.items(select_items!("WHERE id > ? AND state != 1 AND list = ? ORDER BY id LIMIT 1024"), [row, list])
+        self.items(
+            select_items!("WHERE id > ? AND state != 1 AND list = ? AND hook_due IS NULL ORDER BY id LIMIT 1024"),
+            [row, list],
+        )
     }
 
     /// Adds `item` as a pending one of this run, and gives it its row.
@@ -100,6 +103,11 @@ impl Ledger {
         self.execute(sql, params![self.run(), is_done, item.is_derived, item.modified, item.version, item.row])
     }
 
+    /// Lets other runs have a done item.
+    pub(crate) fn release(&self, row: RowId) -> Result<()> {
+        self.execute("UPDATE item SET is_updating = NULL WHERE id = ?", [row])
+    }
+
     /// Gives an item another name. From now on it is found by `source_key`, unless it has one already.
     pub(crate) fn rename(&self, row: RowId, name: &SafeName, source_key: &str) -> Result<()> {
         self.note_keys(name, Some(source_key));
@@ -116,7 +124,7 @@ impl Ledger {
         self.execute("UPDATE item SET checkpoint = ? WHERE id = ?", params![json(checkpoint), row])
     }
 
-    /// Records a file that haul has written.
+    /// Records that a file which haul has written earlier is the item's.
     pub(crate) fn record_saved(&self, row: RowId, receipt: &Receipt) -> Result<()> {
         let sql = "UPDATE item SET state = 1, size = ?, modified = ?, crc32 = ?, version = ?, checkpoint = NULL,
                    is_updating = NULL WHERE id = ?";

@@ -2,9 +2,11 @@
 //!
 //! A job into a folder keeps its ledger there for the next run. Any other job has a temporary one.
 
+mod arrivals;
 mod backlog;
 mod connection;
 mod held;
+mod hooks;
 mod item;
 mod items;
 mod key_filter;
@@ -14,9 +16,11 @@ mod reader;
 mod schema;
 mod state_folder;
 
+pub(crate) use arrivals::Arrival;
 pub(crate) use backlog::ItemKey;
 pub(crate) use connection::Ledger;
 pub(crate) use held::HeldEvent;
+pub(crate) use hooks::{AfterHook, QueuedHook};
 pub use item::ItemState;
 pub(crate) use item::{Checkpoint, Details, Extent, LedgerItem, ListId, ListRow, RowId};
 pub(crate) use reader::{LedgerFilter, LedgerReader};

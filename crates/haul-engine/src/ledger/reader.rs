@@ -14,7 +14,10 @@ use crate::error::Error;
 /// Each query reads a page of 1,024 rows, which takes about a millisecond,
 /// so that a slow reader holds no transaction open under a running job.
 const ITEMS: &str = select_items!("WHERE id > ? ORDER BY id LIMIT 1024");
-const FAILED_ITEMS: &str = select_items!("WHERE id > ? AND state = 2 ORDER BY id LIMIT 1024");
+const FAILED_ITEMS: &str =
+    select_items!("WHERE id > ? AND (state = 2 OR state = 1 AND cause_kind = 'command') ORDER BY id LIMIT 1024");
+const CHANGED_ITEMS: &str =
+    select_items!("WHERE id > ? AND saved_in = (SELECT number FROM last_run) ORDER BY id LIMIT 1024");
 /// Those that had a file when they failed. With a checksum, or without its version, that was not the item's any more.
 const FAILED_UPDATES: &str = select_items!(
     "WHERE id > ? AND state = 2 AND size NOT NULL AND version NOT NULL AND checksum IS NULL ORDER BY id LIMIT 1024"
@@ -22,7 +25,7 @@ const FAILED_UPDATES: &str = select_items!(
 /// Rejected rows, in the shape of failed items.
 const REJECTED_ROWS: &str = "
     SELECT rowid, name, 0, url, checksum, details, list, line, 0, 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-    cause_kind, cause FROM rejected WHERE rowid > ? ORDER BY rowid LIMIT 1024";
+    NULL, NULL, cause_kind, cause FROM rejected WHERE rowid > ? ORDER BY rowid LIMIT 1024";
 
 pub(crate) struct LedgerReader {
     connection: Connection,
@@ -42,6 +45,10 @@ pub(crate) struct LedgerTotals {
     pub(crate) failed: u64,
     pub(crate) bytes: u64,
     pub(crate) rejected_rows: u64,
+    /// These count as failed, and not as done.
+    pub(crate) failed_hooks: u64,
+    pub(crate) hooks_due: u64,
+    pub(crate) archived: u64,
 }
 
 impl LedgerReader {
@@ -53,9 +60,11 @@ impl LedgerReader {
             return Ok(None);
         }
         let connection = schema::connect(&path).map_err(|error| schema::explain(&path, &error))?;
-        if schema::version(&connection, &path)? == 0 {
+        let version = schema::version(&connection, &path)?;
+        if version == 0 {
             return Ok(None);
         }
+        schema::read_as_current(&connection, version).map_err(|error| schema::explain(&path, &error))?;
         Ok(Some(Self { connection, path, lock }))
     }
 
@@ -68,11 +77,16 @@ impl LedgerReader {
     }
 
     pub(crate) fn totals(&self) -> Result<LedgerTotals, Error> {
-        let sql = "SELECT count(*), count(*) FILTER (WHERE state = 1), count(*) FILTER (WHERE state = 2),
-                   coalesce(sum(size) FILTER (WHERE state = 1), 0), (SELECT count(*) FROM rejected) FROM item";
+        let sql =
+            "SELECT count(*), count(*) FILTER (WHERE is_done), count(*) FILTER (WHERE state = 2 OR has_failed_hook),
+                   coalesce(sum(size) FILTER (WHERE is_done), 0), (SELECT count(*) FROM rejected),
+                   count(*) FILTER (WHERE has_failed_hook), count(hook_due), count(*) FILTER (WHERE is_archived)
+                   FROM (SELECT *, state = 1 AND cause_kind IS NOT 'command' AS is_done,
+                         state = 1 AND cause_kind IS 'command' AS has_failed_hook FROM item)";
         let totals = self.connection.query_row(sql, [], |row| row.try_into());
-        let (items, done, failed, bytes, rejected_rows) = totals.map_err(|error| self.explain(error))?;
-        Ok(LedgerTotals { items, done, failed, bytes, rejected_rows })
+        let (items, done, failed, bytes, rejected_rows, failed_hooks, hooks_due, archived) =
+            totals.map_err(|error| self.explain(error))?;
+        Ok(LedgerTotals { items, done, failed, bytes, rejected_rows, failed_hooks, hooks_due, archived })
     }
 
     /// The labels of the lists that have not been read to their end, in order.
@@ -96,6 +110,11 @@ impl LedgerReader {
             LedgerFilter::Failed => FAILED_ITEMS,
         };
         self.pages(sql).chain(self.pages(REJECTED_ROWS))
+    }
+
+    /// The items whose files the last run saved.
+    pub(crate) fn changed_items(&self) -> impl Iterator<Item = Result<LedgerItem, Error>> {
+        self.pages(CHANGED_ITEMS)
     }
 
     /// The failed items that may still have their file from an earlier run.

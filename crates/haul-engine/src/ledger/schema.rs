@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::error::Error;
 
@@ -15,13 +15,17 @@ pub(super) const FILE: &str = "ledger.sqlite";
 /// "haul" in ASCII.
 const APPLICATION_ID: i64 = 0x6861_756c;
 /// A ledger's `user_version` is the number of these that it has been through.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001-first.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001-first.sql"), include_str!("migrations/002-arrivals.sql")];
+/// Makes a ledger of format 1 look like one of today's. Temporary views hide the tables of the same name.
+const FORMAT_1_VIEWS: &str = "
+    CREATE TEMP VIEW item AS SELECT NULL AS saved_in, NULL AS hook_due, NULL AS is_archived, * FROM main.item;
+    CREATE TEMP VIEW last_run AS SELECT 0 AS number;";
 /// Runs take turns at the ledger many times a second, which SQLite's own back-off would keep missing. So a run that
 /// finds it busy tries again this often, and gives up after two minutes.
 pub(super) const BUSY_RETRY: Duration = Duration::from_millis(1);
 pub(super) const BUSY_TRIES: i32 = 120_000;
 /// More than the number of statements that a job uses.
-const CACHED_STATEMENTS: usize = 48;
+const CACHED_STATEMENTS: usize = 64;
 /// A version up to this one is taken for that of a later haul, and a higher one for damage.
 const HIGHEST_LIKELY_VERSION: i64 = 999;
 /// With the statistics that `ANALYZE` took of a small ledger, SQLite would go on scanning whole tables as it grows.
@@ -53,12 +57,25 @@ pub(super) fn version(connection: &Connection, path: &Path) -> Result<usize, Err
     Err(Error::Ledger { path: path.into(), message })
 }
 
-fn migrate(connection: &Connection, from: usize) -> rusqlite::Result<()> {
-    for (done, migration) in MIGRATIONS.iter().enumerate().skip(from) {
-        let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {};", done + 1);
-        connection.execute_batch(&format!("BEGIN IMMEDIATE; {migration} {marks} COMMIT;"))?;
+/// Brings a ledger that was found in format `from` up to date.
+pub(super) fn migrate(connection: &Connection, from: usize) -> rusqlite::Result<()> {
+    let latest = MIGRATIONS.len();
+    if from == latest {
+        return Ok(());
     }
-    Ok(())
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+    // Another run may have been quicker.
+    let from = pragma(connection, "user_version")? as usize;
+    if from < latest {
+        let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {latest};");
+        connection.execute_batch(&(MIGRATIONS[from..].concat() + &marks))?;
+    }
+    transaction.commit()
+}
+
+/// Lets today's queries read a ledger of an older `version`, without a change to its file.
+pub(super) fn read_as_current(connection: &Connection, version: usize) -> rusqlite::Result<()> {
+    if version == 1 { connection.execute_batch(FORMAT_1_VIEWS) } else { Ok(()) }
 }
 
 /// A ledger that lasts as long as its connection. SQLite keeps it in its cache, and beyond that in a file without a name.

@@ -94,7 +94,11 @@ impl StateFolder {
     pub(super) fn connect(&self) -> Result<Connection, Error> {
         let explain = |error| schema::explain(&self.ledger_path, &error);
         let connection = schema::connect(&self.ledger_path).map_err(explain)?;
-        schema::version(&connection, &self.ledger_path)?;
+        // If a reader or an older haul had the folder, this run was never alone to bring the ledger up to date.
+        let version = schema::version(&connection, &self.ledger_path)?;
+        if version > 0 {
+            schema::migrate(&connection, version).map_err(explain)?;
+        }
         let synchronous = if self.options.syncs { "NORMAL" } else { "OFF" };
         let settings =
             format!("PRAGMA synchronous = {synchronous}; PRAGMA wal_autocheckpoint = {PAGES_BETWEEN_CHECKPOINTS}");
@@ -148,7 +152,8 @@ impl StateFolder {
         }
         let Ok(parts_left) = remove_leftovers(&connection, &self.lock, &self.workspace) else { return };
         let may_go = run == RunResult::Complete && parts_left == 0 && !self.options.is_kept;
-        if may_go && is_needed(&connection) == Ok(false) {
+        let is_recorded = |name: &str, stamp| has_file(&connection, name, stamp);
+        if may_go && is_needed(&connection) == Ok(false) && !self.workspace.journals_owe_hook(is_recorded) {
             return self.remove(connection);
         }
         if !self.journal_entries.is_empty() && self.sync(&connection).is_err() {
@@ -201,7 +206,8 @@ fn remove_leftovers(connection: &Connection, lock: &StateLock, workspace: &Works
 
 /// Whether any run asked for the ledger to stay, or has left work undone.
 fn is_needed(connection: &Connection) -> rusqlite::Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM list WHERE is_kept) OR EXISTS (SELECT 1 FROM item WHERE state = 0)";
+    let sql = "SELECT EXISTS (SELECT 1 FROM list WHERE is_kept)
+               OR EXISTS (SELECT 1 FROM item WHERE state = 0 OR hook_due NOT NULL)";
     connection.query_row(sql, [], |row| row.get(0))
 }
 

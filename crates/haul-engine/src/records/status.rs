@@ -31,6 +31,12 @@ pub struct Status {
     pub failed: u64,
     /// Those of the failed items that still have the file that an earlier run gave them, as after a failed update.
     pub failed_updates: u64,
+    /// Those of the failed items whose file was saved, and whose command of `haul get --exec` has failed.
+    pub failed_commands: u64,
+    /// The files for which that command has yet to succeed.
+    pub commands_due: u64,
+    /// The items whose files may have been taken away, since the run that finished them had `--archive`.
+    pub archived: u64,
     /// Items that wait for a run.
     pub pending: u64,
     /// The size of the done items.
@@ -49,11 +55,13 @@ pub struct Record {
     pub item: Item,
     /// Where it stands.
     pub state: ItemState,
-    /// The size of its file, if it is done or is being [verified](Records::verify).
+    /// The size of its file, if it is done, only its command has failed, or it is being [verified](Records::verify).
     pub bytes: Option<u64>,
     /// Why it failed, if it did.
     pub cause: Option<Cause>,
     pub(super) crc32: Option<u32>,
+    /// Whether it may do without its file.
+    pub(super) is_archived: bool,
 }
 
 impl Records {
@@ -75,6 +83,9 @@ impl Records {
         }
         Ok(Status {
             failed_updates,
+            failed_commands: totals.failed_hooks,
+            commands_due: totals.hooks_due,
+            archived: totals.archived,
             total: totals.items + totals.rejected_rows,
             done: totals.done,
             failed: totals.failed + totals.rejected_rows,
@@ -93,6 +104,13 @@ impl Records {
     /// Those of [`all`](Self::all) that failed.
     pub fn failed(&self) -> impl Iterator<Item = Result<Record, Error>> {
         self.select(LedgerFilter::Failed)
+    }
+
+    /// The items whose files the last job saved. Jobs that ran at the same time count as one, and a repair adds to
+    /// the job before it.
+    pub fn changed(&self) -> impl Iterator<Item = Result<Record, Error>> {
+        let labels = self.ledger.list_labels().unwrap_or_default();
+        self.ledger.changed_items().map(move |item| Ok(record(item?, &labels)))
     }
 
     /// The failed items whose earlier file is still there, with its name and size.
@@ -122,6 +140,8 @@ impl Records {
 
 fn record(stored: LedgerItem, labels: &HashMap<ListId, Arc<str>>) -> Record {
     let is_done = stored.state == ItemState::Done;
+    let state = if stored.has_failed_hook() { ItemState::Failed } else { stored.state };
+    let is_archived = stored.is_archived && stored.hook_due.is_none();
     let listed = stored.listed;
     let details = Details::decode(listed.details.as_deref());
     let mut item = Item::new(listed.url);
@@ -135,5 +155,5 @@ fn record(stored: LedgerItem, labels: &HashMap<ListId, Arc<str>>) -> Record {
     item.headers = details.headers;
     item.size = details.size;
     let bytes = if is_done { stored.size } else { None };
-    Record { item, state: stored.state, bytes, cause: stored.cause, crc32: stored.crc32 }
+    Record { item, state, bytes, cause: stored.cause, crc32: stored.crc32, is_archived }
 }

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use super::status::{Record, Records};
 use crate::error::Error;
 use crate::hash::{compare, read_checksums};
-use crate::ledger::ItemState;
 use crate::platform::disk::{Disk, FileReader, FileSystem};
 use crate::platform::os_disk::OsFileSystem;
 use crate::platform::os_executor::disk_threads;
@@ -37,17 +36,22 @@ pub struct Checked {
 impl Records {
     /// Checks each done item's file against its checksum, or else against the CRC-32 that haul took as the bytes
     /// arrived. The files that [failed updates](super::status::Status::failed_updates) have left follow. With
-    /// `algorithm`, it also works out that checksum.
+    /// `algorithm`, it also works out that checksum. [Archived](super::status::Status::archived) files that are gone are
+    /// left out.
     pub fn verify(&self, algorithm: Option<Algorithm>) -> Result<impl Iterator<Item = Result<Checked, Error>>, Error> {
         let disk = OsFileSystem.open_folder(&self.folder).map_err(Error::disk("open the folder", &self.folder))?;
-        let done = self.all().filter(|record| !record.as_ref().is_ok_and(|record| record.state != ItemState::Done));
+        let done = self.all().filter(|record| !record.as_ref().is_ok_and(|record| record.bytes.is_none()));
         let mut with_files = done.chain(self.failed_updates());
         let check_next_batch = move || {
             let batch = next_batch(&mut with_files);
             if batch.is_empty() {
                 return None;
             }
-            Some(map_in_parallel(batch, |record| Ok(check(&*disk, record?, algorithm))))
+            let results = map_in_parallel(batch, |record| match record {
+                Ok(record) if is_taken_away(&*disk, &record) => None,
+                record => Some(record.map(|record| check(&*disk, record, algorithm))),
+            });
+            Some(results.into_iter().flatten())
         };
         Ok(std::iter::from_fn(check_next_batch).flatten())
     }
@@ -86,6 +90,11 @@ fn map_in_parallel<T: Send, U: Send>(inputs: Vec<T>, map: impl Fn(T) -> U + Sync
     let mut results = results.into_inner();
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn is_taken_away(disk: &dyn Disk, record: &Record) -> bool {
+    let name = record.item.name.as_deref().unwrap_or_default();
+    record.is_archived && disk.metadata(name).is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
 fn check(disk: &dyn Disk, record: Record, algorithm: Option<Algorithm>) -> Checked {

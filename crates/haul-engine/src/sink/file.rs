@@ -150,6 +150,13 @@ pub(crate) trait JournalEntry: fmt::Debug + Send + Sync {
     fn release(&self);
 }
 
+/// What a sink has noted of a file that another run has saved.
+#[derive(Debug)]
+pub struct JournalNote {
+    /// The key of that run's hook.
+    pub(crate) hook: Option<String>,
+}
+
 /// What is under a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -4,10 +4,10 @@ use std::io::{self, Read};
 
 use haul_core::cause::{Cause, CauseKind};
 
-use super::file::{Commit, Committed, Existing, FileInfo, Receipt, Source};
+use super::file::{Commit, Committed, Existing, FileInfo, JournalNote, Receipt, Source};
 use super::options::SinkOptions;
 use crate::error::Error;
-use crate::platform::disk::ReadAt;
+use crate::platform::disk::{ReadAt, Stamp};
 
 /// A destination for files.
 ///
@@ -37,6 +37,13 @@ pub trait Sink: Send + Sync {
     #[doc(hidden)]
     fn find_name(&self, source: &Source) -> Option<String> {
         let _ = source;
+        None
+    }
+
+    /// The note of the file under `name`, if another run has saved it and its ledger may have missed that.
+    #[doc(hidden)]
+    fn journal_note(&self, name: &str, stamp: Stamp) -> Option<JournalNote> {
+        let _ = (name, stamp);
         None
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
 
+use crate::change::Change;
 use crate::error::Error;
 use crate::hash::read_checksums;
 use crate::ledger::{Checkpoint, ItemKey, RowId};
@@ -43,6 +44,7 @@ pub(crate) struct WholeFile {
     pub(crate) key: ItemKey,
     pub(crate) part: Box<dyn Part>,
     pub(crate) commit: Commit,
+    pub(crate) change: Change,
     pub(crate) memory: Option<OwnedSemaphorePermit>,
 }
 
@@ -199,12 +201,12 @@ impl Committer {
 
     /// Returns `None` if the sink is at fault, which stops the job and leaves the item pending.
     fn commit_file(&self, file: WholeFile) -> Option<EndedItem> {
-        let WholeFile { key, part, commit, memory } = file;
+        let WholeFile { key, part, commit, change, memory } = file;
         let outcome = match part.commit(&commit) {
             Ok(committed) => {
                 let stamp = Stamp::new(commit.size, committed.modified);
                 let receipt = Receipt { stamp, crc32: Some(commit.crc32), validators: Some(commit.file.validators) };
-                Ok(Outcome::Saved { name: commit.file.name, receipt, committed })
+                Ok(Outcome::Saved { name: commit.file.name, receipt, committed, change })
             }
             Err(SinkError::NameTaken) => self.keep_if_same(commit),
             Err(error) => Err(error),

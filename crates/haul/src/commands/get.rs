@@ -11,6 +11,7 @@ use haul_core::text::grouped;
 use haul_engine::{Error, Progress};
 
 use crate::config::DownloadClient;
+use crate::exec::Runner;
 use crate::exit::ExitStatus;
 use crate::flags::{FolderFlags, GetFlags};
 use crate::inputs::{self, Warn};
@@ -72,6 +73,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
         OutputChoice::Stream(_) if flags.update => {
             bail!("--update needs a file to compare with, so it cannot go with -o -")
         }
+        OutputChoice::Stream(_) if flags.arrival.exec.is_some() || flags.arrival.archive => {
+            bail!("--exec and --archive need saved files, so they cannot go with -o -")
+        }
         OutputChoice::Stream(output) => (client.downloader.stream(output), None),
     };
     let warner = reporter.clone();
@@ -82,7 +86,12 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     job = job.assume_unchanged(flags.assume_unchanged).sync(!flags.no_sync);
     job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
     job = job.names_from_redirects(flags.trust_server_names);
-    job = job.keep_ledger(!flags.lists.is_empty() || flags.update || flags.folder.state.is_some());
+    let archive = flags.arrival.archive;
+    job = job.keep_ledger(!flags.lists.is_empty() || flags.update || archive || flags.folder.state.is_some());
+    job = job.archive(archive).saved_events(reporter.is_json() && !is_stream);
+    if let Some(command) = flags.arrival.exec.clone() {
+        job = job.hook(Runner::new(command, flags.folder.path().into(), &reporter));
+    }
     if let Some(state) = &flags.folder.state {
         job = job.state(state);
     }

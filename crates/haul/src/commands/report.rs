@@ -25,7 +25,10 @@ pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     let selection = if flags.failed { Selection::Failed } else { Selection::All };
     let redacts = flags.redact || std::io::stdout().is_terminal();
     let shown = |row: Result<ReportRow>| if redacts { row.map(redacted) } else { row };
-    let chosen = || records.rows(selection).map(|rows| rows.map(shown));
+    let chosen = || {
+        let rows = if flags.changed { records.changed() } else { records.rows(selection) };
+        rows.map(|rows| rows.map(shown))
+    };
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {
@@ -36,6 +39,7 @@ pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
             }
         }
         ReportFormat::Sha256sums if flags.failed => bail!("an item that failed has no file to sum; leave out --failed"),
+        ReportFormat::Sha256sums if flags.changed => bail!("sha256sums lists every file; leave out --changed"),
         ReportFormat::Sha256sums => {
             let RecordSource::Ledger(records) = &records else {
                 bail!("sha256sums needs a folder that `haul get` has a ledger of")

@@ -21,6 +21,7 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
             "done": status.done,
             "failed": status.failed,
             "failed_updates": status.failed_updates,
+            "commands_due": status.commands_due,
             "pending": status.pending,
             "bytes": status.bytes,
             "lists_complete": status.unread_lists.is_empty(),
@@ -36,6 +37,9 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
     }
     if status.failed_updates > 0 {
         writeln!(output, "The earlier file is still there for {}.", count(status.failed_updates, "failed item"))?;
+    }
+    if status.commands_due > 0 {
+        writeln!(output, "The command of --exec has yet to succeed for {}.", count(status.commands_due, "file"))?;
     }
     for list in &status.unread_lists {
         let list = if list.is_empty() { "The command line".into() } else { printable(list) };

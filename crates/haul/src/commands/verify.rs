@@ -123,7 +123,14 @@ pub(crate) fn run(flags: &VerifyFlags) -> Result<ExitStatus> {
         let files = count(status.failed_updates, "file");
         display.reporter.note(&format!("warning: {files} could not be updated, and may be out of date"));
     }
-    let missing = status.failed - status.failed_updates + status.pending;
+    if status.commands_due > 0 {
+        let files = count(status.commands_due, "file");
+        display.reporter.note(&format!("warning: the command of --exec has yet to succeed for {files}"));
+    }
+    if status.archived > 0 {
+        display.reporter.note("Files that were taken away after a run with --archive are left out.");
+    }
+    let missing = status.failed - status.failed_updates - status.failed_commands + status.pending;
     if missing > 0 {
         say(&format!("error: the download lacks {}; run it again to go on", count(missing, "item")));
     }

@@ -6,6 +6,7 @@ use clap::{Args, ValueHint};
 use haul_engine::Checksum;
 use haul_lists::{Encoding, Format, Template};
 
+use super::arrival::ArrivalFlags;
 use super::{DisplayFlags, FolderFlags, NetworkFlags, values};
 
 const EXAMPLES: &str = "\
@@ -92,6 +93,8 @@ pub(crate) struct GetFlags {
     /// Do not sync files before naming them; a power cut can then leave partial ones
     #[arg(long, help_heading = "Files")]
     pub(crate) no_sync: bool,
+    #[command(flatten)]
+    pub(crate) arrival: ArrivalFlags,
 
     /// Take brackets and braces in URLs as they are
     #[arg(short = 'g', long, visible_alias = "globoff", help_heading = "Lists")]

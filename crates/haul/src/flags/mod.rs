@@ -1,6 +1,8 @@
 //! The command line, defined once for parsing, help, completions and the man page.
 
+mod arrival;
 mod command;
+mod command_line;
 mod display;
 mod fleet;
 mod folder;
@@ -11,6 +13,7 @@ mod server;
 pub(crate) mod values;
 
 pub(crate) use command::{Cli, Command, parse};
+pub(crate) use command_line::{CommandLine, SHELL_EXAMPLE};
 pub(crate) use display::DisplayFlags;
 pub(crate) use fleet::{SubmitFlags, WorkerFlags};
 pub(crate) use folder::{FolderFlags, as_flag};

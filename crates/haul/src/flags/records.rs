@@ -53,6 +53,9 @@ pub(crate) struct ReportFlags {
     /// Only the items that failed
     #[arg(long)]
     pub(crate) failed: bool,
+    /// Only the items whose files the last run saved
+    #[arg(long, conflicts_with = "failed")]
+    pub(crate) changed: bool,
     /// Leave logins and signatures out of URLs, as on a terminal. Such URLs cannot be fetched again
     #[arg(long)]
     pub(crate) redact: bool,

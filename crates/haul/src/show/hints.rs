@@ -19,8 +19,11 @@ const BY_WORDS: &[(&str, &str)] = &[
 
 pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
     match cause.kind() {
-        // These causes quote a page or a row, which may have any words.
+        // These causes quote a page, a row or a program, which may have any words.
         CauseKind::WrongContent => return Some("--allow-html saves whatever comes in place of a file"),
+        CauseKind::Command => {
+            return Some("the next run with --exec tries a failed command again, on the file that is there");
+        }
         CauseKind::BadRow | CauseKind::BadName => return None,
         _ => {}
     }

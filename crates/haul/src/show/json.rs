@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use haul_engine::Progress;
+use haul_engine::{Progress, SavedFile};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -67,6 +67,11 @@ impl JsonLines {
 
     pub(super) fn warning(&self, warning: &str) {
         self.write(&json!({"event": "warning", "message": warning}));
+    }
+
+    pub(super) fn saved(&self, file: &SavedFile) {
+        let SavedFile { name, url, bytes, change, .. } = file;
+        self.write(&json!({"event": "saved", "name": name, "url": url, "bytes": bytes, "change": change.code()}));
     }
 
     pub(super) fn failure(&self, failure: &FailedItem) {

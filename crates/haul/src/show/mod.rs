@@ -15,5 +15,5 @@ pub(crate) use failures::{FailedItem, LISTED};
 pub(crate) use haul_core::text::{count, size};
 pub(crate) use hints::hint;
 pub(crate) use reporter::{Reporter, StdoutUse, Watched};
-pub(crate) use terminal::{add_bar, hide_bars, log, say, write_stderr};
+pub(crate) use terminal::{above_bars, add_bar, hide_bars, log, say, write_stderr};
 pub(crate) use text::time;

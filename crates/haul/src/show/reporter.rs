@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use haul_core::text::count;
-use haul_engine::{Event, Job, Progress};
+use haul_engine::{Event, Job, Progress, SavedFile};
 use parking_lot::Mutex;
 
 use super::bars::Bars;
@@ -118,6 +118,16 @@ impl Reporter {
         self.summary.lock().failures.add(failure);
     }
 
+    pub(crate) fn saved(&self, file: &SavedFile) {
+        if let DisplayMode::Json(json) = &self.mode {
+            json.saved(file);
+        }
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        matches!(self.mode, DisplayMode::Json(_))
+    }
+
     /// The callback for a job's events.
     pub(crate) fn listener(self: &Arc<Self>) -> impl FnMut(Event) + Send + 'static {
         let reporter = self.clone();
@@ -127,6 +137,7 @@ impl Reporter {
                 has_first_name = true;
                 reporter.summary.lock().first_name = Some(name);
             }
+            Event::Saved(file) => reporter.saved(&file),
             Event::Warning(warning) => reporter.warn(&warning),
             Event::Failed(failure) => reporter.fail(failure.into()),
             _ => {}

@@ -37,9 +37,11 @@ pub(crate) fn add_bar(bar: ProgressBar) -> ProgressBar {
 
 /// Writes whole lines, as they are, above any bars. A reader that has gone away does not stop the work.
 pub(crate) fn write_stderr(lines: &str) {
-    let write = || {
-        let _ = std::io::stderr().write_all(lines.as_bytes());
-    };
+    let _ = above_bars(|| std::io::stderr().write_all(lines.as_bytes()));
+}
+
+/// Takes any bars off the terminal while `write` runs.
+pub(crate) fn above_bars<T>(write: impl FnOnce() -> T) -> T {
     match BARS.get() {
         Some(bars) => bars.suspend(write),
         None => write(),

@@ -11,8 +11,8 @@ use super::part::{FolderPart, PartContext};
 use super::tree::Tree;
 use super::unsynced::Unsynced;
 use super::workspace::Workspace;
-use crate::platform::disk::{Disk, FileReader, IfTaken, Metadata};
-use crate::sink::file::{Committed, Existing, FileInfo, Receipt, Source};
+use crate::platform::disk::{Disk, FileReader, IfTaken, Metadata, Stamp};
+use crate::sink::file::{Committed, Existing, FileInfo, JournalNote, Receipt, Source};
 use crate::sink::interface::{Part, Sink, SinkError};
 use crate::sink::options::{CommitMode, SinkOptions, WriteOrder};
 
@@ -30,6 +30,8 @@ pub(crate) struct FolderOptions {
     pub(crate) reads_attributes: bool,
     /// Whether other runs were using the ledger when this one began. They may save files, and die before recording them.
     pub(crate) has_other_runs: bool,
+    /// The key of the job's hook, which the journal notes with each file.
+    pub(crate) hook: Option<String>,
 }
 
 pub(crate) struct FolderSink {
@@ -51,7 +53,7 @@ impl FolderSink {
         let earlier_journals = JournalReader::new(disk.clone(), workspace.journal_prefix.clone(), own_journal.clone());
         let had_journals = !find_journals(&*disk, &workspace.journal_prefix).is_empty();
         let context = PartContext {
-            journal: JournalWriter::new(disk.clone(), own_journal, unsynced_parts.clone()),
+            journal: JournalWriter::new(disk.clone(), own_journal, unsynced_parts.clone(), options.hook.clone()),
             tree: Tree::new(disk, path),
             unsynced_parts,
             unsynced_names: syncs.then(Unsynced::default),
@@ -124,6 +126,10 @@ impl Sink for FolderSink {
     fn find_name(&self, source: &Source) -> Option<String> {
         // This is asked for every unnamed item, so it must cost nothing in a run that is alone and follows no crash.
         if self.options.has_other_runs || self.had_journals { self.earlier_journals.find_name(source) } else { None }
+    }
+
+    fn journal_note(&self, name: &str, stamp: Stamp) -> Option<JournalNote> {
+        self.earlier_journals.note(name, stamp)
     }
 
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {

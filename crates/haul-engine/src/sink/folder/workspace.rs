@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use haul_core::name::STATE_FOLDER;
 
-use super::journal::{find_journals, is_needed};
+use super::journal::{find_journals, is_needed, owes_hook};
 use crate::platform::disk::{Disk, Stamp};
 
 /// The parts of a ledger in another folder are named after that folder, with this many of its letters and of the
@@ -78,6 +78,12 @@ impl Workspace {
         let mut journals = find_journals(&*self.disk, &self.journal_prefix);
         journals.retain(|journal| !is_needed(&*self.disk, journal, &is_recorded));
         journals
+    }
+
+    /// Whether only a journal knows that a file waits for a hook. No run may be at work here.
+    pub(crate) fn journals_owe_hook(&self, is_recorded: impl Fn(&str, Stamp) -> bool) -> bool {
+        let journals = find_journals(&*self.disk, &self.journal_prefix);
+        journals.iter().any(|journal| owes_hook(&*self.disk, journal, &is_recorded))
     }
 
     pub(crate) fn remove_journals(&self, journals: &[String]) {

@@ -26,10 +26,13 @@ pub(super) struct JournalLine<'a> {
     modified: i64,
     pub(super) crc32: Option<u32>,
     version: Option<Cow<'a, Version>>,
+    /// The key of the hook that the file is to go through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) hook: Option<Cow<'a, str>>,
 }
 
 impl<'a> JournalLine<'a> {
-    pub(super) fn new(name: &'a str, source: &Source, receipt: &'a Receipt) -> Self {
+    pub(super) fn new(name: &'a str, source: &Source, receipt: &'a Receipt, hook: Option<&'a str>) -> Self {
         Self {
             name: name.into(),
             source: source.url_hash(),
@@ -39,6 +42,7 @@ impl<'a> JournalLine<'a> {
             modified: receipt.stamp.modified,
             crc32: receipt.crc32,
             version: receipt.validators.as_ref().map(|validators| Cow::Borrowed(&validators.0)),
+            hook: hook.map(Cow::Borrowed),
         }
     }
 

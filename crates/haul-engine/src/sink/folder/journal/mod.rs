@@ -7,5 +7,5 @@ mod line;
 mod reader;
 mod writer;
 
-pub(super) use reader::{JournalReader, find_journals, is_needed};
+pub(super) use reader::{JournalReader, find_journals, is_needed, owes_hook};
 pub(super) use writer::JournalWriter;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::line::{EXTENSION, JournalLine};
 use crate::hash;
 use crate::platform::disk::{Disk, DiskFile, FileReader, Metadata, OpenMode, Stamp};
-use crate::sink::file::{Existing, Source};
+use crate::sink::file::{Existing, JournalNote, Source};
 
 pub(in crate::sink::folder) struct JournalReader {
     disk: Arc<dyn Disk>,
@@ -47,10 +47,24 @@ pub(in crate::sink::folder) fn is_needed(
     journal: &str,
     is_recorded: impl Fn(&str, Stamp) -> bool,
 ) -> bool {
+    has_present_file(disk, journal, |line| !is_recorded(&line.name, line.stamp()))
+}
+
+/// Whether it speaks for such a file that is to go through a hook.
+pub(in crate::sink::folder) fn owes_hook(
+    disk: &dyn Disk,
+    journal: &str,
+    is_recorded: impl Fn(&str, Stamp) -> bool,
+) -> bool {
+    has_present_file(disk, journal, |line| line.hook.is_some() && !is_recorded(&line.name, line.stamp()))
+}
+
+/// Whether the file of a line that `counts` is there. A journal that cannot be read may have one.
+fn has_present_file(disk: &dyn Disk, journal: &str, counts: impl Fn(&JournalLine<'_>) -> bool) -> bool {
     let Ok(bytes) = disk.open(journal, OpenMode::Read).and_then(|file| read_from(&*file, 0)) else { return true };
     bytes.split(|&byte| byte == b'\n').filter_map(JournalLine::parse).any(|line| {
         let is_there = || disk.metadata(&line.name).is_ok_and(|found| found == Metadata::File(line.stamp()));
-        !is_recorded(&line.name, line.stamp()) && is_there()
+        counts(&line) && is_there()
     })
 }
 
@@ -93,6 +107,13 @@ impl JournalReader {
             return Some(Existing::Replaceable(stamp));
         }
         Some(Existing::Own(line.into_receipt()))
+    }
+
+    /// What the journals say of the file under `name`, if they have it with this `stamp`.
+    pub(in crate::sink::folder) fn note(&self, name: &str, stamp: Stamp) -> Option<JournalNote> {
+        let lines = self.lines_for(name).into_iter().filter(|line| line.name == name && line.stamp() == stamp);
+        let line = lines.max_by_key(|line| line.hook.is_some())?;
+        Some(JournalNote { hook: line.hook.map(Into::into) })
     }
 
     /// The name of the file that a journal says was saved for an unnamed item with this `source`.
