@@ -104,19 +104,19 @@ impl RowBooks {
         })
     }
 
-    /// A garbled shelf fails its row, as a garbled name does in a list of downloads: the library would keep it beside
-    /// the right one. It is dropped, so that a correction of the row cannot store it. Other text is replaced by the
-    /// next import, and gets only a warning.
+    /// Garbled shelves are dropped, since the library would keep them beside the right ones. The main shelf also fails its
+    /// row, as a garbled name does in a list of downloads. Other text is replaced by the next import, so it stays.
     fn check_text(&mut self, warnings: &mut RowWarnings) {
         let is_garbled = |text: &String| text.contains(char::REPLACEMENT_CHARACTER);
-        if !self.title.iter().chain(self.reading.texts()).any(is_garbled) {
-            return;
+        if let Some(shelf) = self.reading.shelf.take_if(|shelf| is_garbled(shelf)) {
+            self.cause = Some(format!("The shelf “{}” is not valid text. {ENCODING_ADVICE}", excerpt(&shelf)));
         }
-        warnings.add(RowWarning::Undecodable, self.line);
-        if let Some(shelf) = self.reading.shelves.iter().find(|shelf| is_garbled(shelf)) {
-            self.cause = Some(format!("The shelf “{}” is not valid text. {ENCODING_ADVICE}", excerpt(shelf)));
+        if self.reading.shelves.iter().any(is_garbled) {
             self.reading.shelves.retain(|shelf| !is_garbled(shelf));
-            self.reading.shelf.take_if(|shelf| is_garbled(shelf));
+            warnings.add(RowWarning::UndecodableShelf, self.line);
+        }
+        if self.title.iter().chain(self.reading.texts()).any(is_garbled) {
+            warnings.add(RowWarning::Undecodable, self.line);
         }
     }
 }

@@ -14,6 +14,7 @@ const NAMED_LINES: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum RowWarning {
+    UndecodableShelf,
     Undecodable,
     MistypedIsbn,
     AmbiguousDate,
@@ -24,6 +25,7 @@ pub(super) enum RowWarning {
 impl RowWarning {
     fn message(self) -> String {
         match self {
+            Self::UndecodableShelf => format!("a shelf is left out, since it is not valid text. {ENCODING_ADVICE}"),
             Self::Undecodable => format!("some letters are garbled, since they are not valid text. {ENCODING_ADVICE}"),
             Self::MistypedIsbn => "an ISBN is mistyped, so the good one in another column was used".into(),
             Self::AmbiguousDate => {

@@ -192,15 +192,21 @@ fn a_mistyped_isbn_in_another_column_gets_a_warning_and_a_spreadsheet_s_damage_n
 }
 
 #[test]
-fn text_in_another_encoding_fails_a_row_with_a_garbled_shelf_and_says_what_to_do() {
-    let export = b"Title,ISBN,Bookshelves,Exclusive Shelf\na,0306406152,\"d\xe9j\xe0-lu, fine\",read\nCaf\xe9,080442957X,,read\n";
+fn text_in_another_encoding_fails_only_a_row_with_a_garbled_main_shelf_and_says_what_to_do() {
+    let export = b"Title,ISBN,Bookshelves,Exclusive Shelf\n\
+                   a,0306406152,\"d\xe9j\xe0-lu, fine\",read\n\
+                   Caf\xe9,080442957X,,read\n\
+                   c,080442957X,,pr\xeat\xe9\n";
     let rows = read("list.csv", export).unwrap();
-    let cause = rows[0].isbn.as_ref().unwrap_err();
-    assert!(cause.contains("is not valid text") && cause.ends_with(ENCODING_ADVICE), "{cause}");
+    assert!(rows[0].isbn.is_ok() && rows[1].isbn.is_ok());
     assert_eq!(rows[0].reading.shelves, ["read", "fine"]);
-    assert!(rows[1].isbn.is_ok());
-    let [warning] = &warnings(export)[..] else { panic!("there is not one warning") };
-    assert!(warning.starts_with("list.csv, lines 2, 3: ") && warning.ends_with(ENCODING_ADVICE), "{warning}");
+    let cause = rows[2].isbn.as_ref().unwrap_err();
+    assert!(cause.contains("is not valid text") && cause.ends_with(ENCODING_ADVICE), "{cause}");
+    assert!(rows[2].reading.shelf.is_none() && rows[2].reading.shelves.is_empty());
+    let [shelves, title] = &warnings(export)[..] else { panic!("there are not two warnings") };
+    assert!(shelves.starts_with("list.csv, lines 2, 4: a shelf is left out"), "{shelves}");
+    assert!(title.starts_with("list.csv, line 3: some letters are garbled"), "{title}");
+    assert!(shelves.ends_with(ENCODING_ADVICE) && title.ends_with(ENCODING_ADVICE));
 
     let source = ListSource { encoding: "windows-1252".parse().unwrap(), ..ListSource::new("list.csv") };
     assert_eq!(read_from(&source, export).unwrap()[0].reading.shelves, ["read", "déjà-lu", "fine"]);
