@@ -12,4 +12,5 @@ CREATE TABLE form_answer (
 CREATE INDEX form_answer_subject ON form_answer (subject) WHERE subject IS NOT NULL;
 
 -- What was typed into a form that was refused, and why it was.
-CREATE TABLE form_draft (id BYTEA PRIMARY KEY, sealed BYTEA NOT NULL, created_at BIGINT NOT NULL);
+-- `sealed` comes last, so that SQLite need not read through a long draft to reach its time.
+CREATE TABLE form_draft (id BYTEA PRIMARY KEY, created_at BIGINT NOT NULL, sealed BYTEA NOT NULL);

@@ -8,6 +8,8 @@ use super::time::DAY;
 
 /// How long answers and drafts are kept. Chosen, not measured, and `docs/server.md` states it.
 const LIFETIME: i64 = DAY;
+/// What a draft counts for besides its text, so that a limit on bytes bounds the number of drafts too.
+const DRAFT_OVERHEAD_BYTES: u64 = 4 << 10;
 
 /// What is known of a form that has just arrived.
 pub(crate) enum Arrival {
@@ -47,7 +49,8 @@ pub(crate) fn forget_answer(tx: &mut Tx, id: &[u8], sealed: &[u8]) -> Result<()>
 }
 
 pub(crate) fn keep_draft(tx: &mut Tx, id: &[u8], sealed: &[u8]) -> Result<()> {
-    tx.execute("INSERT INTO form_draft VALUES ($1, $2, $3)", params![id, sealed, tx.now()]).map(drop)
+    tx.execute("INSERT INTO form_draft (id, sealed, created_at) VALUES ($1, $2, $3)", params![id, sealed, tx.now()])
+        .map(drop)
 }
 
 pub(crate) fn draft(tx: &mut Tx, id: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -56,7 +59,21 @@ pub(crate) fn draft(tx: &mut Tx, id: &[u8]) -> Result<Option<Vec<u8>>> {
 
 /// The size of all drafts together.
 pub(crate) fn draft_bytes(tx: &mut Tx) -> Result<u64> {
-    tx.one("SELECT CAST(COALESCE(SUM(LENGTH(sealed)), 0) AS BIGINT) FROM form_draft", &[])
+    let sql = "SELECT CAST(coalesce(sum(length(sealed) + $1), 0) AS BIGINT) FROM form_draft";
+    tx.one(sql, params![DRAFT_OVERHEAD_BYTES])
+}
+
+/// Keeps only the newest drafts that come to `bytes` together.
+pub(crate) fn trim_drafts(tx: &mut Tx, bytes: u64) -> Result<()> {
+    let sql = "SELECT id, length(sealed) + $1 FROM form_draft ORDER BY created_at DESC";
+    let mut total = 0;
+    for (id, size) in tx.all::<(Vec<u8>, u64)>(sql, params![DRAFT_OVERHEAD_BYTES])? {
+        total += size;
+        if total > bytes {
+            tx.execute("DELETE FROM form_draft WHERE id = $1", params![&id[..]])?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn remove_expired(tx: &mut Tx) -> Result<()> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use haul_books::rate_limit::{RateDecision, admit};
 use haul_books::{Answer, ApiClient, Book, ConnectOptions, Isbn, OpenLibrary, Service, ServiceLimits, catalogue};
-use haul_db::{Database, Result, Tx};
+use haul_db::{Database, Result, Tx, params};
 use haul_testkit::{Folder, Postgres, books};
 
 use super::accounts::{self, SecretKind};
@@ -19,7 +19,7 @@ use super::jobs::{self, FileNames, JobKind, NewJob, NewRow};
 use super::library::LibraryFilter;
 use super::location::DataLocation;
 use super::quota::{FetchedFile, settle_files};
-use super::{JobId, chunks, rows, scheduling, status};
+use super::{JobId, chunks, forms, rows, scheduling, status};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// No more than a database has writers, since all must be in their transactions at once.
@@ -95,11 +95,24 @@ fn a_service_gets_its_gap_and_its_daily_limit(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
+fn the_oldest_drafts_go_first(tx: &mut Tx) -> Result<()> {
+    for id in [[1], [2], [3]] {
+        tx.execute("UPDATE form_draft SET created_at = created_at - $1", params![1_i64])?;
+        forms::keep_draft(tx, &id, b"typed")?;
+    }
+    let all = forms::draft_bytes(tx)?;
+    forms::trim_drafts(tx, all - 1)?;
+    assert_eq!(forms::draft_bytes(tx)?, all / 3 * 2);
+    assert_eq!(forms::draft(tx, &[1])?, None);
+    Ok(())
+}
+
 fn keeps_its_promises(database: Option<String>) {
     let folder = Folder::new();
     let database = DataLocation { data: folder.path().into(), database }.open().unwrap();
     database.write(only_the_current_lease_finishes_a_chunk_and_finishing_is_safe_to_repeat).unwrap();
     database.write(a_service_gets_its_gap_and_its_daily_limit).unwrap();
+    database.write(the_oldest_drafts_go_first).unwrap();
 }
 
 #[test]

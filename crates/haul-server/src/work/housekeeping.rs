@@ -11,7 +11,7 @@ use crate::app::{App, Files};
 use crate::error::Result;
 use crate::store::{JobId, accounts, forms, jobs};
 
-/// Expired rows are ignored anyway, so removing them only saves space. Chosen, not measured.
+/// Nothing depends on an expired row going at once, so removing them only saves space. Chosen, not measured.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 /// How soon a job that another server or `haul user` has deleted is noticed. Chosen, not measured.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -19,7 +19,7 @@ use crate::web::site::WebApp;
 pub(in crate::web) const DRAFT_PARAMETER: &str = "draft";
 const COOKIE: &str = "haul_drafts";
 const COOKIE_LIFETIME: Duration = Duration::days(1);
-/// Anyone can have a form refused, so drafts that come to more than this keep nothing typed. Chosen, not measured.
+/// Anyone can have a form refused, so once drafts come to more than this, the older half goes. Chosen, not measured.
 const MAX_STORED_BYTES: u64 = 256 << 20;
 
 /// A refused form.
@@ -49,10 +49,9 @@ fn seal(browser_secret: blake3::Hash, name: &str) -> Seal {
 }
 
 impl Draft {
-    pub(super) async fn keep(mut self, site: &WebApp, request: &HeaderMap) -> Result<KeptDraft> {
+    pub(super) async fn keep(self, site: &WebApp, request: &HeaderMap) -> Result<KeptDraft> {
         if site.read(forms::draft_bytes).await? > MAX_STORED_BYTES {
-            self.is_incomplete = true;
-            self.typed.clear();
+            site.write(|tx| forms::trim_drafts(tx, MAX_STORED_BYTES / 2)).await?;
         }
         let browser_secret = browser_secret(request).unwrap_or_else(|| secrets::random::<32>().into());
         let name = new_secret();
