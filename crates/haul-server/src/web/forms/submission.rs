@@ -49,8 +49,9 @@ fn header_text(head: &Parts, name: HeaderName) -> &str {
     head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
+/// Only the start counts, since the name of a shelf's checkbox ends in the user's own words.
 fn is_password(field: &str) -> bool {
-    field == "current" || field.contains("password")
+    field == "current" || field.starts_with("password")
 }
 
 fn body_of(file: File) -> Body {
