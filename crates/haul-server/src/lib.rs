@@ -12,7 +12,6 @@ mod export;
 mod guard;
 mod list_advice;
 mod metrics;
-mod report;
 mod secrets;
 mod server;
 mod store;

@@ -147,7 +147,7 @@ pub(super) async fn export_books(
     let filter = search.into_filter(&caller);
     let name = if naming.name_selection { selection_file_name(&filter) } else { "library.csv".into() };
     attachment(&site, &name, "text/csv; charset=utf-8", move |site, output| {
-        export::library(&site.app, &filter, order, output)
+        export::library::write(&site.app, &filter, order, output)
     })
 }
 

@@ -10,8 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::schemas::{Binary, Paging};
 use crate::error::Error;
-use crate::export;
-use crate::report;
+use crate::export::{archive, report};
 use crate::store::jobs::{JobKind, StoredJob};
 use crate::store::mending::corrections::Correction;
 use crate::store::rows::{self, JobRow, RowState};
@@ -127,7 +126,7 @@ pub(super) async fn get_archive(
     }
     let name = format!("{}.zip", stem(&job));
     Ok(attachment(&site, &name, "application/zip", move |site, output| {
-        export::archive(&site.app, &site.files, &job, output)
+        archive::write(&site.app, &site.files, &job, output)
     }))
 }
 

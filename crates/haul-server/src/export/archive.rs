@@ -1,56 +1,17 @@
-//! Libraries and archives, written as streams.
+//! A download's finished files as a ZIP.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use haul_books::ExportedBook;
 use haul_datasets::StoredFile;
-use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
 use time::OffsetDateTime;
 use zip::write::{FullFileOptions, SimpleFileOptions};
 
+use super::batches::each_row;
 use crate::app::{App, Files};
 use crate::error::Result;
 use crate::store::jobs::StoredJob;
-use crate::store::library::{LibraryFilter, Order};
-use crate::store::rows::{self, JobRow, RowState};
-
-/// Each page is read in a transaction of its own, so that a slow reader holds none open. Chosen, not measured.
-const PAGE_ROWS: u64 = 1000;
-
-/// Without a byte-order mark, Excel takes UTF-8 for its own code page.
-pub(crate) fn sheet<W: Write>(mut output: W) -> io::Result<CsvWriter<W>> {
-    output.write_all("\u{feff}".as_bytes()).map(|()| CsvWriter::new(output, CsvTarget::File))
-}
-
-pub(crate) fn library(app: &App, filter: &LibraryFilter, order: Order, output: impl Write) -> Result<()> {
-    let mut sheet = sheet(output)?;
-    sheet.write(ExportedBook::HEADINGS)?;
-    let mut after = None;
-    loop {
-        let batch = app.database.read(|tx| filter.batch(tx, order, after.as_ref(), PAGE_ROWS))?;
-        batch.books.into_iter().try_for_each(|book| sheet.write(ExportedBook::from(book).cells()))?;
-        after = batch.next;
-        if after.is_none() {
-            return Ok(sheet.flush()?);
-        }
-    }
-}
-
-pub(crate) fn each_row(
-    app: &App,
-    job: &StoredJob,
-    state: Option<RowState>,
-    mut each: impl FnMut(JobRow) -> Result<()>,
-) -> Result<()> {
-    let mut after = 0;
-    loop {
-        let page = app.database.read(|tx| rows::page(tx, job.id, state, after, PAGE_ROWS))?;
-        let Some(last) = page.last() else { return Ok(()) };
-        after = last.number;
-        page.into_iter().try_for_each(&mut each)?;
-    }
-}
+use crate::store::rows::RowState;
 
 /// The options for a file of a ZIP that was modified at this time, in nanoseconds since 1970.
 ///
@@ -65,8 +26,8 @@ fn dated(modified: i64) -> io::Result<FullFileOptions<'static, 'static>> {
     Ok(options.with_extended_timestamp(Some(seconds), None, None)?)
 }
 
-/// A job's finished files as a ZIP. They are stored as they are, since most are packed already.
-pub(crate) fn archive(app: &App, files: &Files, job: &StoredJob, output: impl Write) -> Result<()> {
+/// The files are stored as they are, since most are packed already.
+pub(crate) fn write(app: &App, files: &Files, job: &StoredJob, output: impl Write) -> Result<()> {
     let mut zip = zip::ZipWriter::new_stream(output);
     let mut added = HashSet::new();
     let stored = files.of(job.id);

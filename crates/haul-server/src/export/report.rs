@@ -4,9 +4,10 @@ use std::io::Write;
 
 use haul_books::{Isbn, Reading};
 
+use super::batches::each_row;
+use super::sheet::sheet;
 use crate::app::App;
 use crate::error::Result;
-use crate::export::{each_row, sheet};
 use crate::store::jobs::{JobKind, StoredJob};
 use crate::store::rows::{JobRow, RowState};
 
