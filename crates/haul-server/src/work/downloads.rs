@@ -159,15 +159,12 @@ impl QuotaBatch<'_> {
             },
         });
         let fetched = Vec::from_iter(fetched);
-        let job = self.chunk.job;
         let settled = self.app.write_progress(|tx| {
-            if !self.chunk.is_current(tx)? || jobs::get(tx, job)?.is_none() {
-                return Ok(None);
-            }
+            let Some(settled) = settle_files(tx, self.chunk, &fetched, self.files.quota)? else { return Ok(None) };
             for warning in &warnings {
-                file_warnings::add(tx, job, warning)?;
+                file_warnings::add(tx, self.chunk.job, warning)?;
             }
-            settle_files(tx, self.chunk, &fetched, self.files.quota)
+            Ok(Some(settled))
         })?;
         let Some(QuotaUse { room, surplus }) = settled else { return Ok(Some(BatchEnd::Interrupted)) };
         self.room = room;
