@@ -6,7 +6,7 @@ use haul_db::{Result, Tx, params};
 
 use super::time::DAY;
 
-/// How long answers and drafts are kept. Chosen, not measured, and `docs/server.md` states it.
+/// How long answers and drafts are kept. Chosen, not measured, and `docs/jobs.md` states it.
 const LIFETIME: i64 = DAY;
 /// What a draft counts for besides its text, so that a limit on bytes bounds the number of drafts too.
 const DRAFT_OVERHEAD_BYTES: u64 = 4 << 10;

@@ -7,7 +7,7 @@ use crate::store::JobId;
 use crate::store::jobs::CANCELLED;
 use crate::store::time::{MINUTE, SECOND};
 
-/// The searches that one press of a button starts. Open Library asks not to be used in bulk. `docs/server.md` states it.
+/// The searches that one press of a button starts. Open Library asks not to be used in bulk. `docs/jobs.md` states it.
 pub(crate) const MOST_AT_ONCE: u64 = 500;
 /// A search that a server has taken falls due again after this long, in case that server has died. It is more than two
 /// requests take to time out.

@@ -9,7 +9,7 @@ use super::searches::{self, RowSearch, SearchState};
 use crate::store::jobs::{JobKind, StoredJob};
 use crate::store::rows::{self, JobRow, RowState};
 
-/// Chosen, not measured. `docs/server.md` states it.
+/// Chosen, not measured. `docs/jobs.md` states it.
 const ROWS_PER_PAGE: u64 = 50;
 /// A longer text is left out of its field, so that a page of fields fits into the 2 MiB that a form may have.
 const MAX_FIELD_BYTES: usize = 8 << 10;

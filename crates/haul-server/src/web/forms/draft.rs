@@ -19,7 +19,8 @@ use crate::web::site::WebApp;
 pub(in crate::web) const DRAFT_PARAMETER: &str = "draft";
 const COOKIE: &str = "haul_drafts";
 const COOKIE_LIFETIME: Duration = Duration::days(1);
-/// Anyone can have a form refused, so once drafts come to more than this, the older half goes. Chosen, not measured.
+/// Anyone can have a form refused, so once drafts come to more than this, the older half goes. Chosen, not measured,
+/// and `docs/jobs.md` states it.
 const MAX_STORED_BYTES: u64 = 256 << 20;
 
 /// A refused form.

@@ -20,7 +20,7 @@ use crate::web::{auth, local_address};
 
 /// The default limit of axum's `Form`.
 const MAX_URLENCODED_BYTES: usize = 2 << 20;
-/// What is kept of one form: enough for as many pasted ISBNs as a list may have. `docs/server.md` states it.
+/// What is kept of one form: enough for as many pasted ISBNs as a list may have. `docs/jobs.md` states it.
 const MAX_TYPED_BYTES: usize = 4 << 20;
 /// About what a field takes in memory besides its text, so that many empty fields reach the limit too.
 const FIELD_OVERHEAD_BYTES: usize = 64;
