@@ -9,7 +9,7 @@ use super::corrections::{Correction, Corrector};
 use super::drafts;
 use super::fields::{FieldTexts, Refusals, RowField, fingerprint};
 use super::searches;
-use super::table::{self, TablePosition, TableRow};
+use super::table::{self, MendingRow, TablePosition};
 use crate::store::jobs::{self, StoredJob};
 
 const EMPTIED_CHECKSUM: &str = "Enter a checksum, or tick “Download without a checksum”.";
@@ -51,7 +51,7 @@ pub(crate) struct SentRow {
 /// Stores what was typed as drafts. A row that was not touched is left alone, as another tab may have changed it.
 pub(crate) fn keep(tx: &mut Tx, job: &StoredJob, typed_rows: &[TypedRow]) -> Result<()> {
     for typed in typed_rows.iter().filter(|typed| typed.shown != Some(fingerprint(&typed.texts))) {
-        let Some(mut row) = TableRow::failed(tx, job, typed.number)? else { continue };
+        let Some(mut row) = MendingRow::failed(tx, job, typed.number)? else { continue };
         let own = row.own_texts();
         let mut changes = typed.texts.clone();
         changes.retain(|field, text| own.get(field) != Some(text));
@@ -90,7 +90,7 @@ fn send(tx: &mut Tx, services: &[Box<dyn Service>], job: &StoredJob, command: Co
     let mut sent = Vec::new();
     let mut to_search = Vec::new();
     for number in drafts.into_keys() {
-        let Some(mut row) = TableRow::failed(tx, job, number)? else { continue };
+        let Some(mut row) = MendingRow::failed(tx, job, number)? else { continue };
         row.draft.refusals.clear();
         if row.draft.is_correction() || command == Command::SendAndRetry(number) {
             let verdict = match correction(&row) {
@@ -137,7 +137,7 @@ fn spans_around(left_out: impl Iterator<Item = u64>) -> Vec<RangeInclusive<u64>>
 }
 
 /// What a row's draft asks for, unless its fields contradict each other.
-fn correction(row: &TableRow) -> std::result::Result<Correction, Refusals> {
+fn correction(row: &MendingRow) -> std::result::Result<Correction, Refusals> {
     let changed = |field| row.draft.changes.get(&field).cloned();
     let mut value = changed(RowField::Value);
     if let Some(chosen) = row.draft.chosen_match() {
@@ -162,7 +162,7 @@ fn correction(row: &TableRow) -> std::result::Result<Correction, Refusals> {
 /// Starts a search for each row, with the words that its fields have.
 fn search(tx: &mut Tx, job: &StoredJob, numbers: &[u64]) -> Result<()> {
     for (turn, &number) in (0..).zip(numbers) {
-        let Some(mut row) = TableRow::failed(tx, job, number)? else { continue };
+        let Some(mut row) = MendingRow::failed(tx, job, number)? else { continue };
         let words = row.search_words();
         if words.title.is_empty() {
             row.draft.refusals.insert(RowField::Title, NO_TITLE.into());

@@ -26,7 +26,7 @@ pub(crate) struct TablePosition {
 }
 
 /// A row with what its owner has done about it so far.
-pub(crate) struct TableRow {
+pub(crate) struct MendingRow {
     kind: JobKind,
     pub(crate) row: JobRow,
     pub(crate) draft: RowDraft,
@@ -50,7 +50,7 @@ pub(crate) struct TableCounts {
 
 pub(crate) struct TablePage {
     pub(crate) position: TablePosition,
-    pub(crate) rows: Vec<TableRow>,
+    pub(crate) rows: Vec<MendingRow>,
     pub(crate) counts: TableCounts,
     /// How many rows the pages before it have.
     pub(crate) rows_before: u64,
@@ -67,7 +67,7 @@ fn field_text(text: &str) -> String {
     if text.len() > MAX_FIELD_BYTES { String::new() } else { text.replace(['\r', '\n', '\0'], "") }
 }
 
-impl TableRow {
+impl MendingRow {
     fn read(tx: &mut Tx, job: &StoredJob, row: JobRow) -> Result<Self> {
         let is_failed = row.state == RowState::Failed;
         let draft = if is_failed { drafts::get(tx, job.id, row.number)? } else { RowDraft::default() };
@@ -136,7 +136,7 @@ pub(crate) fn page(tx: &mut Tx, job: &StoredJob, position: TablePosition) -> Res
 
     let condition = format!("{IS_IN_TABLE} AND number > $3 ORDER BY number LIMIT $4");
     let rows = rows::select(tx, &condition, params![job.id, since, after, ROWS_PER_PAGE])?;
-    let rows = rows.into_iter().map(|row| TableRow::read(tx, job, row)).collect::<Result<Vec<_>>>()?;
+    let rows = rows.into_iter().map(|row| MendingRow::read(tx, job, row)).collect::<Result<Vec<_>>>()?;
     let next = rows.last().map(|last| last.row.number).filter(|_| rows_left > ROWS_PER_PAGE);
     let mut previous = None;
     if rows_before > 0 {

@@ -23,14 +23,14 @@ const MAX_WAIT: Duration = Duration::from_secs(50);
 
 /// A reply, in the form in which it is stored.
 #[derive(Deserialize, Serialize)]
-struct Answer {
+struct FormAnswer {
     status: u16,
     /// Each header's name and value.
     headers: Vec<(String, String)>,
     body: String,
 }
 
-impl Answer {
+impl FormAnswer {
     async fn of(response: Response) -> Result<Self> {
         let (head, body) = response.into_parts();
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
@@ -97,7 +97,7 @@ impl FormIdentity {
                     return Err(ProblemDetails::new(StatusCode::CONFLICT, detail));
                 }
                 Arrival::Answered(sealed) => {
-                    let answer: Answer = seal.open(&sealed).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+                    let answer: FormAnswer = seal.open(&sealed).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
                     let response = answer.into_response()?;
                     // Whoever has signed out since, and sends the same sign-in form again, wants a new session.
                     if !starts_ended_session(site, response.headers()).await? {
@@ -115,7 +115,7 @@ impl FormIdentity {
         let id = self.seal.id;
         let stored = if response.status().is_success() || response.status().is_redirection() {
             let extensions = std::mem::take(response.extensions_mut());
-            let answer = Answer::of(response).await?;
+            let answer = FormAnswer::of(response).await?;
             let sealed = self.seal.close(&answer);
             response = answer.into_response()?;
             *response.extensions_mut() = extensions;

@@ -10,7 +10,7 @@ use crate::store::jobs::CANCELLED;
 use crate::store::mending::fields::{FieldTexts, RowField, fingerprint};
 use crate::store::mending::matches::BookMatch;
 use crate::store::mending::searches::SearchState;
-use crate::store::mending::table::TableRow;
+use crate::store::mending::table::MendingRow;
 use crate::store::rows::RowState;
 use crate::web::pages::layout::PageFrame;
 
@@ -74,7 +74,7 @@ pub(super) struct FixedLink {
 }
 
 pub(super) struct RowView {
-    pub(super) stored: TableRow,
+    pub(super) stored: MendingRow,
     /// What its fields show.
     texts: FieldTexts,
     /// The book that the catalogue has for a fixed row.
@@ -82,7 +82,7 @@ pub(super) struct RowView {
 }
 
 impl RowView {
-    pub(super) fn new(stored: TableRow, book: Option<Book>, frame: &PageFrame) -> Self {
+    pub(super) fn new(stored: MendingRow, book: Option<Book>, frame: &PageFrame) -> Self {
         // A form that never reached its handler, as after an ended session, has newer text than the drafts.
         let typed_name = |field| field_name(field, stored.row.number);
         let is_in_frame = |field| frame.text_of(&typed_name(field)).map(|text| (field, text.to_owned()));
@@ -124,7 +124,7 @@ impl RowView {
     }
 
     pub(super) fn result(&self) -> RowResult {
-        let TableRow { row, draft, .. } = &self.stored;
+        let MendingRow { row, draft, .. } = &self.stored;
         match row.state {
             RowState::Waiting => RowResult::Waiting,
             RowState::Done => RowResult::Fixed,
