@@ -1,6 +1,7 @@
-//! What a user can do with their jobs, the same through the API and through the pages.
+//! What the API and the pages share: finding what a request names, and what a user can do with their jobs.
 
 use axum::http::StatusCode;
+use haul_books::Isbn;
 use serde::Deserialize;
 use tracing::debug;
 use utoipa::ToSchema;
@@ -42,6 +43,11 @@ pub(super) fn into_page<T>(
 
 pub(super) fn bad_cursor<E>(_: E) -> ProblemDetails {
     ProblemDetails::new(StatusCode::BAD_REQUEST, "The cursor is not one that this server gave out.")
+}
+
+/// A path with no ISBN in its place names a book that is missing.
+pub(super) fn isbn_in_path(text: &str) -> Result<Isbn> {
+    Ok(text.parse().map_err(|_| Error::Missing("book"))?)
 }
 
 impl WebApp {

@@ -10,6 +10,7 @@ use axum::response::Response;
 use cookie::Cookie;
 
 use super::forms::PageContext;
+use super::headers::{bearer_token, header_text};
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
 use super::{cookies, local_address};
@@ -40,10 +41,6 @@ pub(super) struct Visitor {
     pub(super) context: Arc<PageContext>,
 }
 
-fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
 fn session_of(headers: &HeaderMap) -> Option<String> {
     cookies::get(headers, COOKIE)
 }
@@ -68,9 +65,8 @@ pub(super) async fn signed_in(site: &WebApp, request: &HeaderMap) -> Result<Opti
 
 impl Credential {
     pub(super) fn of(headers: &HeaderMap, method: &Method) -> Option<Self> {
-        let bearer = header_text(headers, "authorization").and_then(|value| value.split_once(' '));
-        if let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            return Some(Self { kind: SecretKind::Token, secret: token.trim().into() });
+        if let Some(token) = bearer_token(headers) {
+            return Some(Self { kind: SecretKind::Token, secret: token.into() });
         }
         // Another site can make a browser send its cookie, but not a token.
         let session = session_of(headers).filter(|_| method.is_safe())?;

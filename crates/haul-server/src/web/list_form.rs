@@ -13,6 +13,7 @@ use haul_lists::{Input, ListSource, Options};
 use parking_lot::Mutex;
 use tracing::debug;
 
+use super::headers::content_length;
 use super::list_refusal::{RefusedList, refusal};
 use super::problem::{ProblemDetails, Result};
 use super::site::WebApp;
@@ -67,11 +68,7 @@ impl FromRequest<WebApp> for ListForm {
     type Rejection = ProblemDetails;
 
     async fn from_request(request: Request, site: &WebApp) -> Result<Self> {
-        let length = request
-            .headers()
-            .get(header::CONTENT_LENGTH)
-            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-        if let Some(length) = length
+        if let Some(length) = content_length(request.headers())
             && length > LARGEST_BODY
         {
             // A client that sent `Expect: 100-continue` has not begun to send.

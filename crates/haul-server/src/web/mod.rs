@@ -8,6 +8,7 @@ mod cookies;
 mod error_reply;
 mod events;
 mod forms;
+mod headers;
 mod list_form;
 mod list_refusal;
 mod local_address;

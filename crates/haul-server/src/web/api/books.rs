@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use haul_books::{ExportedBook, Isbn};
+use haul_books::ExportedBook;
 use haul_core::text::is_control;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::export;
 use crate::store::covers;
 use crate::store::library::{self, BookEdit, Cursor, Direction, LibraryFilter, Order, Shelf, SortBy};
-use crate::web::actions::bad_cursor;
+use crate::web::actions::{bad_cursor, isbn_in_path};
 use crate::web::attachment::attachment;
 use crate::web::auth::ApiCaller;
 use crate::web::problem::Result;
@@ -87,10 +87,6 @@ pub(super) struct BookList {
     books: Vec<ExportedBook>,
     /// The cursor of the next page.
     next: Option<String>,
-}
-
-fn parse(isbn: &str) -> Result<Isbn> {
-    Ok(isbn.parse().map_err(|_| Error::Missing("book"))?)
 }
 
 fn selection_file_name(filter: &LibraryFilter) -> String {
@@ -174,7 +170,7 @@ pub(super) async fn get_book(
     caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<Json<ExportedBook>> {
-    let isbn = parse(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let shelved = site.read(move |tx| library::get(tx, caller.account.id, isbn)).await?;
     Ok(Json(shelved.ok_or(Error::Missing("book"))?.into()))
 }
@@ -193,7 +189,7 @@ pub(super) async fn edit_book(
     Path(isbn): Path<String>,
     Json(changes): Json<BookChanges>,
 ) -> Result<Json<ExportedBook>> {
-    let isbn = parse(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let mut edit = BookEdit::default();
     if let Some(shelves) = changes.shelves {
         edit.set_shelves(shelves)?;
@@ -217,7 +213,7 @@ pub(super) async fn remove_book(
     caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<StatusCode> {
-    let isbn = parse(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let was_there = site.write(move |tx| library::remove(tx, caller.account.id, isbn)).await?;
     if was_there { Ok(StatusCode::NO_CONTENT) } else { Err(Error::Missing("book").into()) }
 }
@@ -234,7 +230,7 @@ pub(super) async fn get_cover(
     caller: ApiCaller,
     Path(isbn): Path<String>,
 ) -> Result<impl IntoResponse> {
-    let isbn = parse(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let (media_type, bytes) =
         site.read(move |tx| covers::get(tx, caller.account.id, isbn)).await?.ok_or(Error::Missing("cover"))?;
     // Like every reply it is marked `no-store`, since a cached cover would show the browser's next user what was read.

@@ -11,6 +11,7 @@ use axum::response::Response;
 use super::destination;
 use super::draft::{DRAFT_PARAMETER, Draft};
 use super::notice::Notice;
+use crate::web::headers::header_text;
 use crate::web::local_address;
 use crate::web::problem::Result;
 use crate::web::site::WebApp;
@@ -32,9 +33,10 @@ impl PageContext {
 
 /// Whether the request is a browser's, which will show the reply as a page.
 pub(in crate::web) fn wants_page(request: &HeaderMap) -> bool {
-    let text = |name| request.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let has_token = text(header::AUTHORIZATION).to_ascii_lowercase().starts_with("bearer");
-    text(header::ACCEPT).contains("text/html") && !has_token
+    let accepts_html = header_text(request, header::ACCEPT).is_some_and(|types| types.contains("text/html"));
+    // An empty token is still a program's.
+    let scheme = header_text(request, header::AUTHORIZATION).unwrap_or_default();
+    accepts_html && !scheme.to_ascii_lowercase().starts_with("bearer")
 }
 
 /// A layer that gives each request for a page its context.

@@ -7,12 +7,13 @@ use std::io::{self, Read, Seek, Write};
 use axum::body::Body;
 use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use url::form_urlencoded;
 
 use crate::error::Error;
+use crate::web::headers::{content_length, header_text};
 use crate::web::list_form::{BODY_LIMIT, LARGEST_BODY};
 use crate::web::problem::{ProblemDetails, Result};
 use crate::web::site::WebApp;
@@ -45,10 +46,6 @@ pub(super) struct Submission {
     hasher: blake3::Hasher,
 }
 
-fn header_text(head: &Parts, name: HeaderName) -> &str {
-    head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
 /// Only the start counts, since the name of a shelf's checkbox ends in the user's own words.
 fn is_password(field: &str) -> bool {
     field == "current" || field.starts_with("password")
@@ -72,12 +69,12 @@ impl Submission {
     /// Reads a request's body, and returns the same for the handler.
     pub(super) async fn read(&mut self, site: &WebApp, head: &Parts, body: Body) -> Result<Body> {
         self.hasher.update(blake3::hash(local_address::of(&head.uri).as_bytes()).as_bytes());
-        let media_type = header_text(head, header::CONTENT_TYPE).to_ascii_lowercase();
+        let media_type = header_text(&head.headers, header::CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
         if media_type.starts_with("application/x-www-form-urlencoded") {
             return self.read_urlencoded(body).await;
         }
         // The handler refuses what is no form or is too large, and knows best how.
-        if header_text(head, header::CONTENT_LENGTH).parse().is_ok_and(|length: usize| length > LARGEST_BODY) {
+        if content_length(&head.headers).is_some_and(|length| length > LARGEST_BODY) {
             self.is_incomplete = true;
         } else if media_type.starts_with("multipart/form-data") {
             return self.read_upload(site, head, body).await;

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{Redirect, Response};
-use haul_books::{Isbn, SHELF_SEPARATORS, without_markup};
+use haul_books::{SHELF_SEPARATORS, without_markup};
 use haul_core::text::excerpt;
 
 use super::confirm::Confirmation;
@@ -13,6 +13,7 @@ use super::library_view::LibraryView;
 use super::query::PageQuery;
 use crate::error::Error;
 use crate::store::library::{self, BookEdit, LibraryBook, Shelf};
+use crate::web::actions::isbn_in_path;
 use crate::web::auth::Visitor;
 use crate::web::forms::Notice;
 use crate::web::problem::{ProblemDetails, Result};
@@ -86,13 +87,9 @@ impl BookPage {
     }
 }
 
-fn parse_isbn(text: &str) -> Result<Isbn> {
-    Ok(text.parse().map_err(|_| Error::Missing("book"))?)
-}
-
 async fn owned_book(site: &WebApp, visitor: &Visitor, isbn: &str) -> Result<LibraryBook> {
     let account = visitor.account.id;
-    let isbn = parse_isbn(isbn)?;
+    let isbn = isbn_in_path(isbn)?;
     Ok(site.read(move |tx| library::get(tx, account, isbn)).await?.ok_or(Error::Missing("book"))?)
 }
 
@@ -132,7 +129,7 @@ pub(super) async fn edit(
     PageQuery(view): PageQuery<LibraryView>,
     CheckedForm(visitor, fields): CheckedForm<Vec<(String, String)>>,
 ) -> Result<(Notice, Redirect)> {
-    let isbn = parse_isbn(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let edit = read_edit(&fields)?;
     site.write(move |tx| library::edit(tx, visitor.account.id, isbn, &edit)).await?.ok_or(Error::Missing("book"))?;
     Ok((Notice::new("Your changes are saved."), Redirect::to(&view.book_address(&isbn))))
@@ -161,7 +158,7 @@ pub(super) async fn remove(
     PageQuery(view): PageQuery<LibraryView>,
     CheckedForm(visitor, _): CheckedForm,
 ) -> Result<(Notice, Redirect)> {
-    let isbn = parse_isbn(&isbn)?;
+    let isbn = isbn_in_path(&isbn)?;
     let account = visitor.account.id;
     let shelved = site.read(move |tx| library::get(tx, account, isbn)).await?;
     site.write(move |tx| library::remove(tx, account, isbn)).await?;

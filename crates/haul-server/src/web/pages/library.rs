@@ -20,7 +20,7 @@ const BOOKS_PER_PAGE: u64 = 60;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Arrival {
+pub(super) struct ImportQuery {
     /// The import that has led here.
     job: String,
 }
@@ -102,12 +102,12 @@ pub(super) async fn list(
     State(site): State<WebApp>,
     visitor: Visitor,
     PageQuery(view): PageQuery<LibraryView>,
-    PageQuery(arrival): PageQuery<Arrival>,
+    PageQuery(import): PageQuery<ImportQuery>,
 ) -> Result<Response> {
     site.run(move |site| {
         let filter = view.filter(visitor.account.id);
         let frame = PageFrame::of(&visitor, "library");
-        let job = site.status(filter.account, &arrival.job).ok();
+        let job = site.status(filter.account, &import.job).ok();
         let library = site.app.database.read(|tx| {
             let total = filter.count(tx)?;
             let pages = total.div_ceil(BOOKS_PER_PAGE).max(1);
