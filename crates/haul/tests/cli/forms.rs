@@ -1,91 +1,11 @@
 //! The pages' forms over HTTP: repeats, refusals and ended sessions, for browsers and for scripts. `browser/` tries the
 //! same on every form in Chromium.
 
-use std::collections::BTreeMap;
-
 use haul_testkit::{Postgres, books};
 use reqwest::Method;
-use reqwest::blocking::{RequestBuilder, Response};
 
+use crate::agent::{Agent, PASSWORD, between, location};
 use crate::server::*;
-
-const PASSWORD: &str = "a long password";
-
-type Fields = Vec<(&'static str, String)>;
-
-/// Keeps cookies, and says what it accepts.
-#[derive(Clone)]
-struct Agent {
-    url: String,
-    accept: &'static str,
-    cookies: BTreeMap<String, String>,
-}
-
-fn location(reply: &Response) -> String {
-    assert_eq!(reply.status(), 303);
-    reply.headers()["location"].to_str().unwrap().into()
-}
-
-fn between<'a>(text: &'a str, start: &str, end: char) -> &'a str {
-    text.split_once(start).unwrap_or_else(|| panic!("no {start} in {text}")).1.split(end).next().unwrap()
-}
-
-impl Agent {
-    fn browser(server: &Server) -> Self {
-        Self { url: server.url.clone(), accept: "text/html,*/*;q=0.8", cookies: BTreeMap::new() }
-    }
-
-    /// Chooses the password of the account `user`, which signs in.
-    fn signed_in(server: &Server) -> Self {
-        let link = server.haul_user(&["link", "user"]).text();
-        let mut browser = Self::browser(server);
-        let path = &link.trim()[link.find("/welcome").unwrap()..];
-        assert_eq!(browser.post(path, &vec![("password", PASSWORD.into())]).status(), 303);
-        browser
-    }
-
-    fn send(&mut self, method: Method, path: &str, fill: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Response {
-        let cookies = Vec::from_iter(self.cookies.iter().map(|(name, value)| format!("{name}={value}")));
-        let request = client().request(method, format!("{}{path}", self.url));
-        let reply = fill(request.header("accept", self.accept).header("cookie", cookies.join("; "))).send().unwrap();
-        for line in reply.headers().get_all("set-cookie") {
-            let (name, value) = line.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap();
-            self.cookies.insert(name.into(), value.into());
-        }
-        self.cookies.retain(|_, value| !value.is_empty());
-        reply
-    }
-
-    fn get(&mut self, path: &str) -> Response {
-        self.send(Method::GET, path, |request| request)
-    }
-
-    fn page(&mut self, path: &str) -> String {
-        let reply = self.get(path);
-        assert_eq!(reply.status(), 200, "{path}");
-        reply.text().unwrap()
-    }
-
-    /// The hidden fields of the first form on a page, and these.
-    fn fill(&mut self, path: &str, typed: &[(&'static str, &str)]) -> Fields {
-        let page = self.page(path);
-        let hidden = ["key", "once", "page"].map(|name| (name, between(&page, &format!("\"{name}\" value=\""), '"')));
-        hidden.iter().chain(typed).map(|&(name, value)| (name, value.into())).collect()
-    }
-
-    fn post(&mut self, path: &str, fields: &Fields) -> Response {
-        self.send(Method::POST, path, |request| request.form(fields))
-    }
-
-    fn upload(&mut self, path: &str, fields: &Fields, boundary: &str) -> Response {
-        let parts = fields.iter().map(|(name, value)| {
-            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")
-        });
-        let body = format!("{}--{boundary}--\r\n", String::from_iter(parts));
-        let media_type = format!("multipart/form-data; boundary={boundary}");
-        self.send(Method::POST, path, |request| request.header("content-type", media_type).body(body))
-    }
-}
 
 /// Sends a form six times at once, to the servers in turn, and returns what all the copies end with.
 fn at_once<T: Send + PartialEq + std::fmt::Debug>(
@@ -107,7 +27,7 @@ fn at_once<T: Send + PartialEq + std::fmt::Debug>(
 
 fn assert_forms_act_once(servers: &[&Server]) {
     let user = servers[0].user("user");
-    let mut browser = Agent::signed_in(servers[0]);
+    let mut browser = Agent::signed_in(servers[0], "user");
     let count = |list: &str| user.get(&format!("/{list}"))[list].as_array().unwrap().len();
 
     let mut form = browser.fill("/", &[("text", &books::isbn(0))]);
@@ -151,7 +71,7 @@ fn a_form_that_arrives_many_times_at_two_servers_acts_once_on_postgres() {
     let library = books::open_library();
     let [first, second] = [(); 2].map(|()| Server::start(&library, &[], &[("HAUL_DATABASE", postgres.url())]));
     assert_forms_act_once(&[&first, &second]);
-    let mut browser = Agent::signed_in(&first);
+    let mut browser = Agent::signed_in(&first, "user");
     let form = browser.fill("/", &[("text", "no numbers")]);
     let address = location(&browser.upload("/imports", &form, "edge"));
     assert!(Agent { url: second.url.clone(), ..browser }.page(&address).contains("no numbers</textarea>"));
@@ -162,7 +82,7 @@ fn a_page_that_stays_open_can_be_used_for_new_actions() {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
     let user = server.user("user");
-    let mut browser = Agent::signed_in(&server);
+    let mut browser = Agent::signed_in(&server, "user");
     let job = user.upload("/imports", (0..5000).map(books::isbn));
     let first_tab = browser.fill(&job, &[]);
     let second_tab = browser.fill(&job, &[]);
@@ -184,7 +104,7 @@ fn a_pasted_list_outlasts_the_session_and_nothing_secret_is_stored() {
     let library = books::open_library();
     let mut server = Server::start(&library, &["-vv"], &[]);
     server.user("user");
-    let mut browser = Agent::signed_in(&server);
+    let mut browser = Agent::signed_in(&server, "user");
     let form = browser.fill("/account", &[("name", "script")]);
     let address = location(&browser.post("/account/tokens", &form));
     let token = between(&browser.page(&address), "class=\"token\">", '<').to_owned();
@@ -219,7 +139,7 @@ fn signing_in_never_leads_to_another_site() {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
     server.user("user");
-    let mut browser = Agent::signed_in(&server);
+    let mut browser = Agent::signed_in(&server, "user");
     let form = vec![("name", "user".into()), ("password", PASSWORD.into())];
     let ends = ["/jobs", "//a.test", "/%5Ca.test", "/%09/a.test", "https://a.test"]
         .map(|next| location(&browser.post(&format!("/sign-in?next={next}"), &form)));
@@ -232,7 +152,7 @@ fn a_script_gets_the_statuses_and_pages_of_the_first_release() {
     let library = books::open_library();
     let server = Server::start(&library, &[], &[]);
     server.user("user");
-    let mut script = Agent { accept: "*/*", ..Agent::signed_in(&server) };
+    let mut script = Agent { accept: "*/*", ..Agent::signed_in(&server, "user") };
     let key = script.fill("/account", &[]).remove(0);
     let with_key = |name, value: &str| vec![key.clone(), (name, value.to_owned())];
 

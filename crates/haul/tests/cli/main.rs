@@ -4,6 +4,7 @@
 
 mod access;
 mod accounts;
+mod agent;
 mod backups;
 mod big_files;
 mod book_lists;

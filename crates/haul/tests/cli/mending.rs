@@ -5,6 +5,7 @@ use haul_testkit::{Origin, Reply};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::agent::Agent;
 use crate::downloads::LOOPBACK;
 use crate::server::*;
 
@@ -36,40 +37,6 @@ fn column(user: &Api, job: &str, field: &str) -> Value {
 
 fn failed_report(user: &Api, job: &str) -> String {
     String::from_utf8(user.bytes(&format!("{job}/report?state=failed"))).unwrap()
-}
-
-/// A browser without a script.
-struct Visit {
-    url: String,
-    cookie: String,
-}
-
-impl Visit {
-    fn sign_in(server: &Server, name: &str) -> Self {
-        let link = server.haul_user(&["link", name]).succeeds().text();
-        let reply = Self::form(client().post(link.trim()), &[("password", "a long password")]);
-        let cookies = reply.headers().get_all("set-cookie").iter().map(|cookie| cookie.to_str().unwrap());
-        let cookie = Vec::from_iter(cookies.map(|cookie| cookie.split(';').next().unwrap())).join("; ");
-        Self { url: server.url.clone(), cookie }
-    }
-
-    fn form(request: reqwest::blocking::RequestBuilder, fields: &[(&str, &str)]) -> reqwest::blocking::Response {
-        let mut address = reqwest::Url::parse("http://form.test").unwrap();
-        address.query_pairs_mut().extend_pairs(fields);
-        let body = address.query().unwrap().to_owned();
-        request.header("content-type", "application/x-www-form-urlencoded").body(body).send().unwrap()
-    }
-
-    fn page(&self, path: &str) -> String {
-        client().get(format!("{}{path}", self.url)).header("cookie", &self.cookie).send().unwrap().text().unwrap()
-    }
-
-    fn post(&self, path: &str, fields: &[(&str, &str)]) -> u16 {
-        let page = self.page("/account");
-        let key = page.split("name=\"key\" value=\"").nth(1).unwrap().split('"').next().unwrap();
-        let request = client().post(format!("{}{path}", self.url)).header("cookie", &self.cookie);
-        Self::form(request, &[&[("key", key)], fields].concat()).status().as_u16()
-    }
 }
 
 fn a_name_and_a_checksum_are_mended(store: StoreVariables) {
@@ -171,32 +138,32 @@ fn the_table_keeps_typing_and_imports_only_a_chosen_match(store: StoreVariables)
     let mut server = Server::start(&library, &[], store);
     let user = server.user("user");
     let job = user.upload("/imports", [READER_LIST.into(), "An unknown book,,,,,,,".into()]);
-    let visit = Visit::sign_in(&server, "user");
+    let mut browser = Agent::signed_in(&server, "user");
     let table = format!("{job}/rows");
     assert!(books::searches(&library).is_empty());
 
-    assert_eq!(visit.post(&table, &[("value-2", "978-half"), ("do", "search")]), 303);
-    haul_testkit::wait_until("both searches have ended", || !visit.page(&table).contains("Searching"));
+    assert_eq!(browser.submit(&table, &[("value-2", "978-half"), ("do", "search")]), 303);
+    haul_testkit::wait_until("both searches have ended", || !browser.page(&table).contains("Searching"));
     server.kill();
     server.run();
-    let page = visit.page(&table);
+    let page = browser.page(&table);
     assert!(
         ["Walden: A Study Guide", "No book was found", "value=\"978-half\""].iter().all(|text| page.contains(text))
     );
 
     // Neither sending nor choosing imports a match, until both are done in that order.
     for button in ["send", "retry", "exact"] {
-        assert_eq!(visit.post(&table, &[("do", button)]), 303);
+        assert_eq!(browser.submit(&table, &[("do", button)]), 303);
         assert_eq!(counts(&user.get(&job)), [2, 0, 2, 0], "{button}");
     }
-    assert_eq!(visit.post(&table, &[("do", "send")]), 303);
+    assert_eq!(browser.submit(&table, &[("do", "send")]), 303);
     assert_eq!(user.finished(&job), [2, 1, 1, 0]);
     assert_has_walden(&user, &books::candidate_isbn("Walden", 0));
 
     server.user("other");
-    let other = Visit::sign_in(&server, "other");
-    assert_eq!([&table, &format!("{table}/drafts")].map(|path| other.post(path, &[("value-2", "1")])), [404, 404]);
-    assert!(!other.page(&format!("{table}/events")).contains("waiting_searches"));
+    let mut other = Agent::signed_in(&server, "other");
+    assert_eq!([&table, &format!("{table}/drafts")].map(|path| other.submit(path, &[("value-2", "1")])), [404, 404]);
+    assert_eq!(other.get(&format!("{table}/events")).status(), 404);
 }
 
 #[test]
@@ -205,8 +172,8 @@ fn the_form_for_one_row_still_works() {
     let server = Server::start(&library, &[], &[]);
     let user = server.user("user");
     let job = user.upload("/imports", [READER_LIST.into()]);
-    let visit = Visit::sign_in(&server, "user");
-    let statuses = ["123", &isbn(2)].map(|value| visit.post(&format!("{job}/rows/1"), &[("value", value)]));
+    let mut browser = Agent::signed_in(&server, "user");
+    let statuses = ["123", &isbn(2)].map(|value| browser.submit(&format!("{job}/rows/1"), &[("value", value)]));
     assert_eq!((statuses, user.finished(&job)), ([422, 303], [1, 1, 0, 0]));
 }
 
@@ -216,10 +183,10 @@ fn searches_that_the_service_fails_end_with_the_reason_and_can_be_started_again(
     let server = Server::start(&library, &[], &[]);
     let user = server.user("user");
     let table = user.upload("/imports", [READER_LIST.into(), "Another,,,,,,,".into()]) + "/rows";
-    let visit = Visit::sign_in(&server, "user");
-    visit.post(&table, &[("do", "search")]);
-    haul_testkit::wait_until("the searches have ended", || !visit.page(&table).contains("Searching"));
-    let page = visit.page(&table);
+    let mut browser = Agent::signed_in(&server, "user");
+    browser.submit(&table, &[("do", "search")]);
+    haul_testkit::wait_until("the searches have ended", || !browser.page(&table).contains("Searching"));
+    let page = browser.page(&table);
     assert_eq!(page.matches("Open Library is busy").count(), 2, "{page}");
     assert!(page.contains("Find 2 books") && library.requests() <= 2);
 }
