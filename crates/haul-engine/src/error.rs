@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use haul_core::cause::Cause;
 
+use crate::prune::limit::PruneRefusal;
+
 /// What stopped a job. The failure of one item does not stop a job, and is an [`Event`](crate::Event).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -38,6 +40,9 @@ pub enum Error {
         /// What is wrong, and what to do.
         message: String,
     },
+    /// The job has worked on all its items, but found it unsafe to [prune](crate::JobBuilder::prune).
+    #[error("not pruning: {0}")]
+    NotPruned(PruneRefusal),
     /// No job has left records in this folder.
     #[error("haul has no records in {}", .0.display())]
     NoRecords(PathBuf),

@@ -56,6 +56,12 @@ pub enum Event {
         /// The later item.
         id: ItemId,
     },
+    /// A file that has left the lists is gone, and [forgotten](crate::JobBuilder::prune).
+    #[non_exhaustive]
+    Pruned {
+        /// The name that it had in the folder.
+        name: String,
+    },
     /// A file has arrived, and its item ends after any hook. Only a job that asks for these events has them.
     #[doc(hidden)]
     Saved(SavedFile),

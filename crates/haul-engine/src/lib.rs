@@ -93,6 +93,7 @@ mod mailbox;
 mod outcome;
 mod platform;
 mod progress;
+mod prune;
 mod records;
 mod shared;
 pub mod sink;
@@ -119,10 +120,12 @@ pub use job::handle::Handle;
 pub use job::running::{Job, Monitor};
 pub use ledger::ItemState;
 pub use progress::{Progress, Running, Wait};
+pub use prune::limit::{PruneLimit, PruneRefusal};
 pub use records::dry_run::{DryRun, Prediction};
 /// The names under which these were first released.
 #[doc(hidden)]
 pub use records::dry_run::{DryRun as Rehearsal, Prediction as Prospect};
+pub use records::forget::{Forget, Forgotten};
 pub use records::status::{Record, Records, Status};
 pub use records::verify::Checked;
 
@@ -134,9 +137,10 @@ pub mod internals {
     pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
     pub use crate::hook::Hook;
     pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
-    pub use crate::platform::disk::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
+    pub use crate::platform::disk::{Disk, DiskFile, FileId, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;
+    pub use crate::prune::failed_rows::{FailedRow, FailedRows};
     pub use crate::spill::SpillMap;
 }
 

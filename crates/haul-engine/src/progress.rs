@@ -21,6 +21,8 @@ pub struct Progress {
     pub failed: u64,
     /// Rows that repeated an earlier one.
     pub repeated: u64,
+    /// Files that were [pruned](crate::JobBuilder::prune). They are not among the items.
+    pub pruned: u64,
     /// The size of the done items.
     pub bytes: u64,
     /// Bytes that came over the network in this run.
@@ -151,6 +153,7 @@ pub(crate) struct JobCounts {
     pub(crate) kept: u64,
     pub(crate) failed: u64,
     pub(crate) repeated: u64,
+    pub(crate) pruned: u64,
     pub(crate) bytes: u64,
     /// The pending items that another run is working on.
     pub(crate) with_other_runs: u64,
@@ -167,8 +170,18 @@ impl JobCounts {
 
 impl Counters {
     pub(crate) fn progress(&self, running: Vec<Running>, mut waits: Vec<Wait>) -> Progress {
-        let JobCounts { total, done, kept, failed, repeated, bytes, with_other_runs, with_hook, has_list_ended } =
-            *self.items.lock();
+        let JobCounts {
+            total,
+            done,
+            kept,
+            failed,
+            repeated,
+            pruned,
+            bytes,
+            with_other_runs,
+            with_hook,
+            has_list_ended,
+        } = *self.items.lock();
         if running.is_empty() && self.files_being_checked.load(Relaxed) > 0 {
             waits.push(Wait::Checking);
         }
@@ -186,6 +199,7 @@ impl Counters {
             kept,
             failed,
             repeated,
+            pruned,
             bytes,
             received,
             timeouts,

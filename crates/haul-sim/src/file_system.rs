@@ -8,7 +8,7 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use haul_core::name::STATE_FOLDER;
-use haul_engine::internals::{Disk, DiskFile, FileSystem, IfTaken, Metadata, OpenMode};
+use haul_engine::internals::{Disk, DiskFile, FileId, FileSystem, IfTaken, Metadata, OpenMode};
 use haul_engine::sink::{ReadAt, Stamp};
 use rustix::io::Errno;
 
@@ -157,6 +157,10 @@ impl Disk for OpenFolder {
             let inode = storage.volume.find(self.inode, name)?;
             Ok(stamp(storage, inode).map_or(Metadata::Dir, Metadata::File))
         })
+    }
+
+    fn file_id(&self, name: &str) -> io::Result<FileId> {
+        self.system.read(|storage| Ok(FileId { device: 0, inode: storage.volume.find(self.inode, name)? as u64 }))
     }
 
     fn open(&self, name: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use haul_engine::Error;
+use haul_engine::{Error, PruneRefusal};
 
 use crate::show::say;
 
@@ -32,6 +32,10 @@ impl ExitStatus {
         }
         match engine_error(error) {
             Some(Error::Cancelled) => Self::Interrupted,
+            Some(Error::NotPruned(PruneRefusal::UnknownRow { .. } | PruneRefusal::CutShort { .. })) => {
+                Self::ItemsFailed
+            }
+            Some(Error::NotPruned(_)) => Self::BadInput,
             Some(Error::Setting(_) | Error::List(_) | Error::NoRecords(_)) => Self::BadInput,
             None if io_kind(error).is_none() => Self::BadInput,
             _ => Self::LocalFault,
@@ -87,6 +91,9 @@ pub(crate) fn explain(error: &anyhow::Error) -> ExitStatus {
         if let Some(advice) = advice(error) {
             say(advice);
         }
+        if let Some(refusal) = prune_refusal(error) {
+            say(&prune_advice(refusal));
+        }
     }
     status
 }
@@ -106,6 +113,20 @@ fn advice(error: &anyhow::Error) -> Option<&'static str> {
         | ErrorKind::AlreadyExists
         | ErrorKind::NotFound => Some("Choose a folder that you may write to with -d."),
         _ => None,
+    }
+}
+
+pub(crate) fn prune_refusal(error: &anyhow::Error) -> Option<&PruneRefusal> {
+    if let Error::NotPruned(refusal) = engine_error(error)? { Some(refusal) } else { None }
+}
+
+fn prune_advice(refusal: &PruneRefusal) -> String {
+    match refusal {
+        PruneRefusal::TooMany { going, .. } => {
+            format!("If the lists are right and whole, run the same command with --max-prune {going}.")
+        }
+        PruneRefusal::OtherRun => "Run the same command again when no other is running there.".into(),
+        _ => "Correct or remove that row, and run the same command again.".into(),
     }
 }
 

@@ -39,6 +39,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
         Command::Status(flags) => commands::status::run(&flags),
         Command::Report(flags) => commands::report::run(&flags),
         Command::Verify(flags) => commands::verify::run(&flags),
+        Command::Forget(flags) => commands::forget::run(&flags),
         Command::Books(flags) => commands::books::run(&flags),
         Command::Serve(flags) => commands::serve::run(*flags),
         Command::User(flags) => commands::user::run(flags),

@@ -6,6 +6,7 @@ mod feed;
 mod hooks;
 mod other_runs;
 mod outcomes;
+mod pruning;
 mod rows;
 mod run_loop;
 mod server_names;

@@ -110,6 +110,9 @@ impl Coordinator {
     }
 
     fn record_failure(&mut self, key: ItemKey, cause: Cause, earlier_file: Option<Box<Receipt>>) -> Result<()> {
+        if self.retry_after_pruning(key, &cause)? {
+            return Ok(());
+        }
         self.ledger.record_failed(key.row, &cause)?;
         self.names.lost.remove(&key.row);
         let failure = Failure { earlier_file, ..self.failure_of(key, cause)? };
@@ -177,6 +180,7 @@ impl Coordinator {
     pub(super) fn report_failure(&mut self, failure: Failure) {
         debug!(url = %redact_for_log(&failure.url), cause = %failure.cause, "the item has failed");
         self.counts.failed += 1;
+        self.spare_file_of(&failure);
         self.events.push(Event::Failed(failure));
     }
 }

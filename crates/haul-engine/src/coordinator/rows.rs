@@ -79,12 +79,17 @@ impl Coordinator {
             return Ok(());
         }
         self.queue_unlisted_hooks()?;
-        self.intake.complete_lists(&self.ledger)
+        self.intake.complete_lists(&self.ledger)?;
+        // An unfinished item may have a file from an earlier run, which pruning needs its record for.
+        if self.pruning.is_some() { Ok(()) } else { self.intake.forget_unfinished(&self.ledger) }
     }
 
     fn admit(&mut self, row: IncomingRow) -> Result<()> {
         let id = row.origin.id;
         let start = row.start;
+        if let (Some(pruning), Some(place)) = (&mut self.pruning, &row.origin.place) {
+            pruning.failed.handle_row(place);
+        }
         let admission = if self.sink_options.has_names {
             self.intake.admit(&self.ledger, row)?
         } else {

@@ -23,6 +23,7 @@ impl Coordinator {
     pub(crate) async fn run(mut self, mut messages: UnboundedReceiver<ToCoordinator>) -> JobEnd {
         let mut timer = None;
         self.in_transaction(Self::begin_run).await;
+        self.count_files_before_pruning().await;
         loop {
             match self.next_message(&mut messages, &mut timer).await {
                 Some(ToCoordinator::Drained) => break,
@@ -102,6 +103,9 @@ impl Coordinator {
         if !self.windows_to_refill.is_empty() || self.names.may_release || self.can_admit() || self.can_start_hook() {
             return Some(self.now());
         }
+        if self.is_pruning_due() {
+            return Some(self.now());
+        }
         let inbox = self.rows.inbox_due.filter(|_| self.rows.taken.is_empty());
         let other_runs = Some(self.other_runs_due).filter(|_| self.counts.with_other_runs > 0);
         inbox.into_iter().chain(other_runs).min()
@@ -117,6 +121,7 @@ impl Coordinator {
             })
             .await;
             self.release_held_events().await;
+            self.prune_if_due().await;
         }
         if self.ledger.commit_due().is_some_and(|due| due <= self.now()) {
             let committed = self.ledger.commit();
@@ -131,11 +136,11 @@ impl Coordinator {
     }
 
     fn is_finished(&self) -> bool {
-        let is_idle = self.counts.has_list_ended && self.counts.pending() == 0 && self.names.held_events == 0;
+        let is_idle = self.is_idle_but_for(0) && self.pruning.is_none();
         // A stream has a hole after a failure, so nothing more may follow.
         let has_hole = self.sink_options.order == WriteOrder::Stream && self.counts.failed > 0;
         // A handle may add items for as long as the job runs.
-        self.job.is_some() && (has_hole || (is_idle && self.rows.taken.is_empty() && self.rows.inbox.close_if_empty()))
+        self.job.is_some() && (has_hole || (is_idle && self.rows.inbox.close_if_empty()))
     }
 
     /// Does `work` inside a transaction. A ledger that fails stops the job.
@@ -198,7 +203,8 @@ impl Coordinator {
         self.counts.has_list_ended |= self.sink_options.order == WriteOrder::Stream;
         self.publish();
         let list_end = self.rows.end.take().filter(|_| !was_cut_short).unwrap_or(Ok(()));
-        let end = self.stopped_by.take().unwrap_or(JobEnd::Returned(list_end));
+        let pruned = self.prune_error.take().map_or(Ok(()), Err);
+        let end = self.stopped_by.take().unwrap_or(JobEnd::Returned(list_end.and(pruned)));
         let is_complete = matches!(end, JobEnd::Returned(Ok(()))) && self.counts.failed == 0;
         // The sink goes first, so that its journal is closed when the ledger tidies up.
         drop((self.intake, self.sink));

@@ -124,6 +124,9 @@ impl Coordinator {
             }
             others.iter().try_for_each(|stale| self.ledger.delete(stale.row))?;
             debug!(from = item.name, to = %name, "the server has named the file");
+            if self.pruning.is_some() && self.has_saved_file(item) {
+                self.ledger.record_former_file(item.row)?;
+            }
             self.ledger.rename(item.row, name, &source_key(&item.listed.url))?;
             if self.names.prefers_earlier_rows() {
                 self.names.movable.insert(item.row);
@@ -131,6 +134,11 @@ impl Coordinator {
             return Ok(Ok((name.clone(), existing)));
         }
         Ok(Err(no_free_name()))
+    }
+
+    fn has_saved_file(&self, item: &LedgerItem) -> bool {
+        let found = || self.sink.inspect(&item.name, None).ok()?.stamp();
+        item.saved_stamp().is_some_and(|saved| found() == Some(saved))
     }
 
     /// Sends a batch of the held events whose names are final, earliest first.

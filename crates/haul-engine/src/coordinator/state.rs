@@ -21,6 +21,7 @@ use crate::item_id::ItemId;
 use crate::ledger::{Ledger, RowId};
 use crate::mailbox::{Mailbox, Panic};
 use crate::progress::{Counters, JobCounts};
+use crate::prune::Pruning;
 use crate::sink::interface::Sink;
 use crate::sink::options::SinkOptions;
 use crate::transfer::context::JobContext;
@@ -54,6 +55,7 @@ pub(crate) struct CoordinatorParts {
     pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) events: EventSender,
     pub(crate) max_requests: usize,
+    pub(crate) pruning: Option<Pruning>,
     /// Whether a server may name an item that has no name.
     pub(crate) servers_name_files: bool,
     pub(crate) shared_names: Option<Arc<dyn SharedNames>>,
@@ -84,6 +86,10 @@ pub(crate) struct Coordinator {
     pub(super) hooks: Option<Hooks>,
     /// Whether the program wants [`Event::Saved`](crate::Event::Saved).
     pub(super) saved_events: bool,
+    /// `None` if the job does not prune, or has done so.
+    pub(super) pruning: Option<Pruning>,
+    /// Why the job has not pruned all that it should.
+    pub(super) prune_error: Option<Error>,
     /// When to look at the items that other runs have, if there are any.
     pub(super) other_runs_due: Instant,
     pub(super) counts: JobCounts,
@@ -160,6 +166,8 @@ impl Coordinator {
             policy: job.policy,
             hooks: parts.hook.map(|hook| Hooks { key: hook_key(&*hook), hook, running: 0, tried: RowSet::default() }),
             saved_events: parts.saved_events,
+            pruning: parts.pruning,
+            prune_error: None,
             other_runs_due: now,
             counts: JobCounts::default(),
             counters: job.counters.clone(),
@@ -167,6 +175,14 @@ impl Coordinator {
             stopped_by: None,
             job: Some(Arc::new(job)),
         }
+    }
+
+    /// Whether the lists have ended, and all of their items but `waiting` have too.
+    pub(super) fn is_idle_but_for(&self, waiting: u64) -> bool {
+        self.counts.has_list_ended
+            && self.counts.pending() == waiting
+            && self.names.held_events == 0
+            && self.rows.taken.is_empty()
     }
 
     pub(super) fn now(&self) -> Instant {

@@ -346,12 +346,17 @@ impl Intake {
         self.lists.values().any(|read| read.id == list)
     }
 
+    /// Whether a row of this run is the item in `row`.
+    pub(crate) fn has_met(&self, row: RowId) -> bool {
+        self.seen.contains(row)
+    }
+
     /// Whether an item holds a name that nobody is using.
     pub(crate) fn is_stale(&self, ledger: &Ledger, item: &LedgerItem) -> bool {
         self.is_unlisted(ledger, item) && !self.holds_name(item)
     }
 
-    /// Notes that the lists have been read to their ends, and forgets unfinished items and bad rows that have left them.
+    /// Notes that the lists have been read to their ends, and forgets the bad rows that have left them.
     pub(crate) fn complete_lists(&self, ledger: &Ledger) -> Result<()> {
         for list in self.lists.values() {
             ledger.complete_list(list.id)?;
@@ -360,11 +365,13 @@ impl Intake {
                 Some(last) => ledger.forget_rejected_again(list.id, last)?,
                 None => {}
             }
-            if list.is_known {
-                self.forget_unlisted(ledger, list.id)?;
-            }
         }
         Ok(())
+    }
+
+    /// Forgets the unfinished items that have left the lists, which have been read to their ends.
+    pub(crate) fn forget_unfinished(&self, ledger: &Ledger) -> Result<()> {
+        self.lists.values().filter(|list| list.is_known).try_for_each(|list| self.forget_unlisted(ledger, list.id))
     }
 
     fn forget_unlisted(&self, ledger: &Ledger, list: ListId) -> Result<()> {

@@ -21,7 +21,7 @@ pub(crate) struct IncomingRow {
 /// Where a row comes from, and what the list says in it.
 pub(crate) struct RowOrigin {
     pub(crate) id: ItemId,
-    pub(super) place: Option<Place>,
+    pub(crate) place: Option<Place>,
     pub(super) given_name: Option<String>,
     pub(super) listed: ListRow,
 }

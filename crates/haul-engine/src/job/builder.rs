@@ -16,6 +16,7 @@ use crate::existing::Purpose;
 use crate::hook::Hook;
 use crate::intake::inbox::InboxEnd;
 use crate::mailbox::{Mailbox, ToCoordinator};
+use crate::prune::limit::PruneLimit;
 use crate::records::dry_run::DryRun;
 use crate::records::status::Record;
 use crate::shared::Shared;
@@ -72,6 +73,15 @@ impl JobBuilder {
     /// Asks the server about finished items too, and replaces the files that have changed.
     pub fn update(self, update: bool) -> Self {
         self.with(|settings| settings.purpose = if update { Purpose::Update } else { Purpose::Fetch })
+    }
+
+    /// Has a job into a folder end by removing and forgetting the files that earlier jobs saved and its own items do not
+    /// name. A file that was edited stays, and so does one that a failed item may stand for.
+    ///
+    /// Nothing is pruned if the job stops early or its items cannot be read to their end. If more than `limit` would go,
+    /// or for another [reason](crate::PruneRefusal), the job ends with [`Error::NotPruned`].
+    pub fn prune(self, limit: PruneLimit) -> Self {
+        self.with(|settings| settings.prune = Some(limit))
     }
 
     /// Lets the length alone show that two replies hold the same file, where the server gives nothing better.

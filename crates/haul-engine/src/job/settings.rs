@@ -9,6 +9,7 @@ use haul_net::AccessOptions;
 use crate::coordinator::SharedNames;
 use crate::existing::Purpose;
 use crate::hook::Hook;
+use crate::prune::limit::PruneLimit;
 use crate::sink::interface::Sink;
 
 pub(crate) enum Destination {
@@ -33,6 +34,7 @@ pub(super) struct JobSettings {
     pub(super) derived_name: DerivedName,
     pub(super) names_from_redirects: bool,
     pub(super) max_size: Option<u64>,
+    pub(super) prune: Option<PruneLimit>,
     pub(super) sync: bool,
     pub(super) keep_ledger: bool,
     pub(super) archive: bool,
@@ -54,6 +56,7 @@ impl Default for JobSettings {
             derived_name: DerivedName::FileName,
             names_from_redirects: false,
             max_size: None,
+            prune: None,
             sync: true,
             keep_ledger: true,
             archive: false,

@@ -24,6 +24,8 @@ use crate::ledger::{Ledger, StateFolder, StateOptions};
 use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
 use crate::platform::disk::{Disk, FileSystem};
 use crate::platform::os_disk::OsFileSystem;
+use crate::prune::failed_rows::FailedRows;
+use crate::prune::{Files, Pruning};
 use crate::shared::Shared;
 use crate::sink::folder::{FolderOptions, FolderSink, Workspace};
 use crate::sink::interface::Sink;
@@ -54,6 +56,7 @@ impl JobSetup {
     pub(super) fn start(mut self, end: InboxEnd) -> Result<Job, Error> {
         let access = self.access()?;
         let (sink, ledger) = self.open_destination()?;
+        let pruning = self.pruning(&sink)?;
         let context = self.start_stages(sink, access)?;
         let Self { shared, settings, mailbox, messages, events, listener, .. } = self;
 
@@ -69,6 +72,7 @@ impl JobSetup {
             dispatcher: shared.dispatcher.clone(),
             events,
             max_requests: shared.max_requests as usize,
+            pruning,
             shared_names: settings.shared_names,
             hook: settings.hook,
             saved_events: settings.saved_events,
@@ -100,6 +104,23 @@ impl JobSetup {
             }
             Destination::Folder(path) => self.open_folder_with_ledger(&path.clone()),
         }
+    }
+
+    fn pruning(&self, sink: &Arc<dyn Sink>) -> Result<Option<Pruning>, Error> {
+        let Some(limit) = self.settings.prune else { return Ok(None) };
+        let (Destination::Folder(path), Purpose::Fetch | Purpose::Update) = (&self.destination, self.settings.purpose)
+        else {
+            return Err(Error::Setting("only a download into a folder can prune".into()));
+        };
+        let disk = self.shared.file_system.open_folder(path).map_err(Error::disk("open the folder", path))?;
+        Ok(Some(Pruning {
+            limit,
+            files: Files { disk, path: path.clone(), sink: sink.clone(), syncs: self.settings.sync },
+            saved_before: 0,
+            failed: FailedRows::new(self.settings.derived_name),
+            obstructed: Vec::new(),
+            survey: None,
+        }))
     }
 
     fn open_folder(&self, path: &Path) -> Result<Arc<dyn Disk>, Error> {

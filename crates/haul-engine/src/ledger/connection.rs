@@ -39,6 +39,8 @@ pub(crate) struct Ledger {
     state: Option<StateFolder>,
     /// The other runs that were alive when the transaction began.
     other_runs: Vec<i64>,
+    /// Whether any other run has been alive, or has written, since this one began.
+    has_met_other_run: bool,
     began: Option<Instant>,
     /// Goes up whenever items that were read earlier may be out of date.
     pub(super) generation: Cell<u64>,
@@ -73,6 +75,7 @@ impl Ledger {
             connection,
             state,
             other_runs: Vec::new(),
+            has_met_other_run: false,
             began: None,
             generation: Cell::new(0),
             keys: KeyFilter::new().into(),
@@ -101,6 +104,10 @@ impl Ledger {
     /// Whether another run that is alive is working on `item`.
     pub(crate) fn is_taken(&self, item: &LedgerItem) -> bool {
         (item.state == ItemState::Pending || item.is_updating) && self.other_runs.contains(&item.run)
+    }
+
+    pub(crate) fn has_met_other_run(&self) -> bool {
+        self.has_met_other_run
     }
 
     pub(crate) fn generation(&self) -> u64 {
@@ -141,6 +148,8 @@ impl Ledger {
             Some(before) => before != version,
             None => number("SELECT EXISTS (SELECT 1 FROM item)")? == 1,
         };
+        self.has_met_other_run |=
+            !self.other_runs.is_empty() || self.data_version.is_some_and(|before| before != version);
         self.data_version = Some(version);
         self.generation.update(|generation| generation + 1);
         if has_foreign_items {
@@ -177,6 +186,11 @@ impl Ledger {
         if let Some(state) = &mut self.state {
             state.journal_entries.extend(entry);
         }
+    }
+
+    /// Puts an error into words that came outside a transaction.
+    pub(super) fn explain(&self, error: &rusqlite::Error) -> Error {
+        schema::explain(self.state.as_ref().map_or(Path::new(TEMPORARY), |state| &state.ledger_path), error)
     }
 
     /// Gives up the open transaction after `error`, and puts the error into words.

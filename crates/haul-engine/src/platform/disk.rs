@@ -23,6 +23,9 @@ pub trait Disk: Send + Sync {
     /// What is under a name.
     fn metadata(&self, name: &str) -> io::Result<Metadata>;
 
+    /// Which file a name leads to.
+    fn file_id(&self, name: &str) -> io::Result<FileId>;
+
     /// Opens a file.
     fn open(&self, name: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>>;
 
@@ -107,6 +110,21 @@ impl Stamp {
     /// The stamp of a file of `size` bytes that was last changed at `modified`.
     pub fn new(size: u64, modified: i64) -> Self {
         Self { size, modified }
+    }
+}
+
+/// What all the names of one file have in common.
+#[derive(Clone, Copy, Debug)]
+pub struct FileId {
+    /// Its file system.
+    pub device: u64,
+    /// Its number there.
+    pub inode: u64,
+}
+
+impl std::fmt::Display for FileId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.device, self.inode)
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, Stat, XattrFlags};
 use rustix::io::Errno;
 
-use super::disk::{Disk, DiskFile, FileSystem, IfTaken, Metadata, OpenMode, ReadAt, Stamp};
+use super::disk::{Disk, DiskFile, FileId, FileSystem, IfTaken, Metadata, OpenMode, ReadAt, Stamp};
 use super::system_calls::{SystemCalls, TMPFS, has_working_syncfs};
 
 /// Several times the length of haul's own attribute.
@@ -105,6 +105,13 @@ impl Disk for OsDisk {
             FileType::Directory => Metadata::Dir,
             _ => Metadata::Other,
         })
+    }
+
+    fn file_id(&self, name: &str) -> io::Result<FileId> {
+        let stat = rustix::fs::statat(&self.root, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        // The fields' types differ between systems.
+        #[allow(clippy::unnecessary_cast)]
+        Ok(FileId { device: stat.st_dev as u64, inode: stat.st_ino as u64 })
     }
 
     fn open(&self, name: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {

@@ -15,8 +15,9 @@ use crate::platform::os_disk::OsFileSystem;
 
 /// What the jobs in one folder have recorded. It can be read while a job is running.
 pub struct Records {
-    ledger: LedgerReader,
+    pub(super) ledger: LedgerReader,
     pub(super) folder: PathBuf,
+    pub(super) state: Option<PathBuf>,
 }
 
 /// The sum of a folder's records. `total` is always `done + failed + pending`.
@@ -69,7 +70,7 @@ impl Records {
     pub fn open(folder: impl AsRef<Path>, state: Option<&Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         match LedgerReader::open(state.unwrap_or(&folder.join(STATE_FOLDER)))? {
-            Some(ledger) => Ok(Self { ledger, folder: folder.into() }),
+            Some(ledger) => Ok(Self { ledger, folder: folder.into(), state: state.map(PathBuf::from) }),
             None => Err(Error::NoRecords(state.unwrap_or(folder).into())),
         }
     }

@@ -18,6 +18,9 @@ pub(super) fn check_flags(flags: &GetFlags) -> Result<()> {
     if flags.output.as_deref() == Some("-") {
         bail!("-o - does not go with a bucket, shards or a queue");
     }
+    if flags.prune.limit().is_some() {
+        bail!("--prune does not go with a bucket, shards or a queue");
+    }
     if flags.update && flags.shards {
         bail!("--update does not go with shards, since a sample cannot be replaced; pack them again in a new place");
     }

@@ -76,6 +76,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
         OutputChoice::Stream(_) if flags.arrival.exec.is_some() || flags.arrival.archive => {
             bail!("--exec and --archive need saved files, so they cannot go with -o -")
         }
+        OutputChoice::Stream(_) if flags.prune.limit().is_some() => {
+            bail!("--prune needs a folder, so it cannot go with -o -")
+        }
         OutputChoice::Stream(output) => (client.downloader.stream(output), None),
     };
     let warner = reporter.clone();
@@ -92,6 +95,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     if let Some(command) = flags.arrival.exec.clone() {
         job = job.hook(Runner::new(command, flags.folder.path().into(), &reporter));
     }
+    if let Some(limit) = flags.prune.limit() {
+        job = job.prune(limit).keep_ledger(true);
+    }
     if let Some(state) = &flags.folder.state {
         job = job.state(state);
     }
@@ -104,8 +110,11 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
 
     let (progress, result) = reporter.follow(job.on_event(reporter.listener()).try_start(items)?);
     let summary = reporter.close();
-    if !is_stream && result.is_ok() && progress.done > 0 {
+    if !is_stream && show::has_reached_end(&result) && progress.done > 0 {
         reporter.note(&saved_line(&progress, &flags, summary.first_name, reporter.elapsed()));
+    }
+    if flags.prune.limit().is_some() {
+        show::note_pruning(&reporter, &progress, &result);
     }
     summary.failures.print(progress.total);
     if is_stream {

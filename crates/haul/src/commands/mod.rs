@@ -3,6 +3,7 @@
 pub(crate) mod books;
 mod chunk_options;
 mod dry_run;
+pub(crate) mod forget;
 pub(crate) mod get;
 pub(crate) mod get_in_chunks;
 pub(crate) mod manual;

@@ -7,7 +7,8 @@ use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use super::fleet::SUBMIT_EXAMPLE;
 use super::{
-    BooksFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags, VerifyFlags, WorkerFlags,
+    BooksFlags, ForgetFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags, VerifyFlags,
+    WorkerFlags,
 };
 
 const EXAMPLES: &str = "\
@@ -43,6 +44,8 @@ pub(crate) enum Command {
     Report(ReportFlags),
     /// Check the finished files of a folder, a bucket or shards, and fetch damaged ones again
     Verify(Box<VerifyFlags>),
+    /// Drop a folder's records of some items, and leave their files
+    Forget(ForgetFlags),
     /// Look up a list of ISBNs, and write the books as CSV or JSON Lines
     Books(Box<BooksFlags>),
     /// Run the web server for imports and downloads

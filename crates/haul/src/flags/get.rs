@@ -7,7 +7,7 @@ use haul_engine::Checksum;
 use haul_lists::{Encoding, Format, Template};
 
 use super::arrival::ArrivalFlags;
-use super::{DisplayFlags, FolderFlags, NetworkFlags, values};
+use super::{DisplayFlags, FolderFlags, NetworkFlags, PruneFlags, values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,6 +69,8 @@ pub(crate) struct GetFlags {
     /// Ask about finished files too, and replace those that have changed
     #[arg(long, help_heading = "Files")]
     pub(crate) update: bool,
+    #[command(flatten)]
+    pub(crate) prune: PruneFlags,
     /// Replace files that haul did not write
     #[arg(long, help_heading = "Files")]
     pub(crate) overwrite: bool,

@@ -85,6 +85,10 @@ impl JsonLines {
         }));
     }
 
+    pub(super) fn pruned(&self, name: &str) {
+        self.write(&json!({"event": "pruned", "name": name}));
+    }
+
     pub(super) fn end(
         &self,
         progress: &Progress,

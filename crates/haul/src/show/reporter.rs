@@ -128,6 +128,12 @@ impl Reporter {
         matches!(self.mode, DisplayMode::Json(_))
     }
 
+    pub(crate) fn pruned(&self, name: &str) {
+        if let DisplayMode::Json(json) = &self.mode {
+            json.pruned(name);
+        }
+    }
+
     /// The callback for a job's events.
     pub(crate) fn listener(self: &Arc<Self>) -> impl FnMut(Event) + Send + 'static {
         let reporter = self.clone();
@@ -138,6 +144,7 @@ impl Reporter {
                 reporter.summary.lock().first_name = Some(name);
             }
             Event::Saved(file) => reporter.saved(&file),
+            Event::Pruned { name, .. } => reporter.pruned(&name),
             Event::Warning(warning) => reporter.warn(&warning),
             Event::Failed(failure) => reporter.fail(failure.into()),
             _ => {}

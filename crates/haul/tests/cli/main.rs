@@ -29,6 +29,7 @@ mod mending;
 mod names;
 mod pipes;
 mod progress;
+mod prune;
 mod queue_limits;
 mod records;
 mod refused_ranges;

@@ -9,4 +9,5 @@ mod unsynced;
 mod workspace;
 
 pub(crate) use sink::{FolderOptions, FolderSink};
+pub(crate) use tree::parents;
 pub(crate) use workspace::Workspace;

@@ -25,7 +25,7 @@ pub(super) struct Tree {
 }
 
 /// The folders above `name`, from the root down.
-pub(super) fn parents(name: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn parents(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once("").chain(name.match_indices('/').map(|(end, _)| &name[..end]))
 }
 

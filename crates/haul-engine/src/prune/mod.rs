@@ -1,0 +1,11 @@
+//! Letting go of what has left the lists. The limit and the rule for failed rows hold for every destination.
+
+pub(crate) mod failed_rows;
+mod files;
+pub(crate) mod limit;
+mod state;
+mod survey;
+
+pub(crate) use files::{Files, Verdict};
+pub(crate) use state::Pruning;
+pub(crate) use survey::{Judged, Survey};
