@@ -1,12 +1,13 @@
 //! A request for a file and the head of its reply, in terms that hold for any protocol.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::checksum::Checksum;
-use crate::content::BodyLabel;
+use crate::content::{BodyLabel, MediaType};
 use crate::headers::Quota;
 use crate::version::Version;
 
@@ -165,6 +166,17 @@ impl ContentHead {
         self.version.packed_length = self.version.length.take();
         self.version.coding = None;
         self.span = BodySpan::Whole;
+        if matches!(self.label.media_type, MediaType::Compressed(_)) {
+            self.label.content_type = None;
+        }
+    }
+
+    /// The server's `Content-Type`, unless it is known not to be that of the bytes which are saved.
+    pub fn file_type(&self) -> Option<Arc<str>> {
+        // Beside a coding, the type is that of the body once it is unpacked (RFC 9110, section 8.4).
+        let stays_packed = self.version.coding.is_some() && !self.label.content_codings.is_empty();
+        let is_false_page = self.label.media_type == MediaType::Html && self.version.is_page == Some(false);
+        if stays_packed || is_false_page { None } else { self.label.content_type.clone() }
     }
 }
 

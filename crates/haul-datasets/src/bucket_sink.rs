@@ -64,7 +64,7 @@ impl Sink for BucketSink {
         let metadata = ObjectMetadata {
             source: Some(file.source().fingerprint()),
             validators: Some(file.validators().to_string()),
-            crc32: None,
+            ..self.bucket.file_metadata(file.name(), file.content_type())
         };
         let upload = Upload::new(self.bucket.clone(), file.name(), file.length(), metadata);
         Ok(Box::new(ObjectPart { bucket: self.bucket.clone(), upload }))

@@ -1,13 +1,13 @@
 //! The connections and limits that all jobs of one program share, and their settings.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use haul_core::host::HostOptions;
 use haul_net::site::{options_for_host, options_for_site};
-use haul_net::{ClientCert, ConnectOptions, Site, Transport};
+use haul_net::{ClientCert, ConnectOptions, FixedAddresses, IpVersion, Site, Transport};
 
 use crate::dispatcher::{Dispatcher, DispatcherOptions, Throttle};
 use crate::error::Error;
@@ -202,6 +202,34 @@ impl Builder {
     /// [`CauseKind::Barred`](crate::CauseKind::Barred). No proxy is used, since a proxy would resolve the name again.
     pub fn guard(mut self, is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
         self.connect.guard = Some(Arc::new(is_allowed));
+        self
+    }
+
+    /// Connects to `addresses` for `host` at `port`, without a look-up. The host `*` stands for all others.
+    ///
+    /// Certificates are still checked against the host's name, and a [guard](Self::guard) is still asked. A proxy that
+    /// looks names up itself is not told of the addresses.
+    pub fn resolve(mut self, host: impl Into<String>, port: u16, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+        let addresses = addresses.into_iter().collect();
+        self.connect.fixed_addresses.push(FixedAddresses { host: host.into(), port, addresses });
+        self
+    }
+
+    /// Connects only to IPv4 addresses.
+    pub fn ipv4_only(mut self) -> Self {
+        self.connect.ip_version = Some(IpVersion::V4);
+        self
+    }
+
+    /// Connects only to IPv6 addresses.
+    pub fn ipv6_only(mut self) -> Self {
+        self.connect.ip_version = Some(IpVersion::V6);
+        self
+    }
+
+    /// Connects from a local address or, on Linux, from the network interface with this name.
+    pub fn interface(mut self, name_or_address: impl Into<String>) -> Self {
+        self.connect.interface = Some(name_or_address.into());
         self
     }
 

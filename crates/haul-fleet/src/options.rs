@@ -78,6 +78,9 @@ pub struct ChunkOptions {
     pub no_server_digest: bool,
     /// Whether files get their names without being synced. Shards and records are synced all the same.
     pub no_sync: bool,
+    /// The storage class of the objects and shards in a bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class: Option<String>,
 }
 
 /// The engine's default.
@@ -99,6 +102,7 @@ impl Default for ChunkOptions {
             allow_html: false,
             no_server_digest: false,
             no_sync: false,
+            storage_class: None,
         }
     }
 }

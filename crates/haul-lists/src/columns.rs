@@ -79,6 +79,8 @@ impl ChecksumColumn {
 pub(crate) struct ColumnRoles {
     pub(crate) url: Option<usize>,
     pub(crate) name: Option<usize>,
+    /// Only ever the one that the user has given. It is carried through to the report as well.
+    pub(crate) size: Option<usize>,
     /// Best first.
     pub(crate) checksums: Vec<ChecksumColumn>,
     pub(crate) mirrors: Option<usize>,
@@ -113,6 +115,8 @@ impl ColumnRoles {
         let mut roles = Self {
             url: sample.given_column(options.url_column.as_deref())?,
             name: sample.given_column(options.name_column.as_deref())?,
+            // In JSON a row may leave its size out.
+            size: sample.given_column(options.size_column.as_deref()).unwrap_or_default(),
             mirrors: sample.keys.iter().position(|key| key == "mirrors" || key == "mirror"),
             is_report: sample.headings().iter().map(|name| &**name).take(REPORT_HEADER.len()).eq(REPORT_HEADER),
             ..Self::default()
@@ -147,7 +151,7 @@ impl ColumnRoles {
         }
         roles.width = sample.expected_width(roles.url);
 
-        for column in (0..sample.width).filter(|&column| Some(column) != roles.url && Some(column) != roles.name) {
+        for column in (0..sample.width).filter(|&column| ![roles.url, roles.name, roles.size].contains(&Some(column))) {
             roles.checksums.extend(sample.as_checksum_column(column, roles.url));
         }
         // The algorithms are declared best first.
@@ -165,6 +169,7 @@ impl ColumnRoles {
             .filter(|&column| {
                 !self.has_role(column) && !sample.is_in_template(column) && !sample.mostly(column, is_url)
             })
+            .filter(|&column| Some(column) != self.size)
             .collect();
         self.name =
             NAME_HEADINGS.iter().find_map(|known| unused.iter().copied().find(|&column| sample.key(column) == *known));

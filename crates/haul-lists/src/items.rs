@@ -11,8 +11,9 @@ use crate::checksum_cell::nested_checksum;
 use crate::columns::{ColumnRoles, ColumnSample};
 use crate::error::Error;
 use crate::options::Options;
-use crate::row::{Header, TableRow};
+use crate::row::{Header, TableRow, find_column};
 use crate::several::split_row;
+use crate::size_cell::parse_size;
 use crate::source::ListSource;
 use crate::table::Table;
 use crate::template::{Template, TemplateUse};
@@ -32,6 +33,14 @@ pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options
     let mut columns = ColumnSample::new(header.as_ref(), &alike, &options);
     columns.has_commented_header = table.has_commented_header;
     let layout = RowLayout::new(header.clone(), &columns, &options)?;
+    if let Some(given) = &options.size_column
+        && let Err(problem) = find_column(given, header.as_ref(), columns.width)
+        && !sample
+            .iter()
+            .any(|row| row.header != header && find_column(given, row.header.as_ref(), row.width()).is_ok())
+    {
+        return Err(problem);
+    }
 
     for warning in table.warnings.drain(..) {
         (source.warn)(warning);
@@ -70,8 +79,9 @@ impl Iterator for TableItems {
         }
         item.place = Some(place);
 
-        // URLs in an array are mirrors if their row has one name or checksum for them all, and else files of their own.
-        if self.layout.roles.mirrors.is_none() && item.name.is_none() && item.checksum.is_none() {
+        // URLs in an array are mirrors if their row has one name, checksum or size for them all, and else several files.
+        if self.layout.roles.mirrors.is_none() && item.name.is_none() && item.checksum.is_none() && item.size.is_none()
+        {
             for url in std::mem::take(&mut item.mirrors) {
                 let mut other = item.clone();
                 other.url = url;
@@ -171,6 +181,12 @@ impl RowLayout {
                 None => set_checksum(&mut item, cell, checksum.algorithm),
             }
         }
+        if let Some(column) = self.roles.size {
+            match parse_size(row.cell(column)) {
+                Ok(size) => item.size = size,
+                Err(problem) => item.problem = Some(problem),
+            }
+        }
         check_text(&mut item);
         if item.mirrors.is_empty() {
             take_fragment_checksum(&mut item);
@@ -228,6 +244,7 @@ impl RowLayout {
             && url + 1 == expected
             && is_url(row.cell(url))
             && !self.roles.has_role(expected)
+            && self.roles.size != Some(expected)
             && are_pieces_of_one_url(&row.cells[url..width])
         {
             row.cells[url] = row.cells[url..width].join(&separator.to_string());

@@ -22,6 +22,7 @@ pub mod pattern;
 mod read;
 mod row;
 mod several;
+mod size_cell;
 mod source;
 pub mod spreadsheet;
 mod sums;

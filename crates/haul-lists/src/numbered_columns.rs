@@ -8,27 +8,29 @@ use crate::row::TableRow;
 pub struct NumberedColumns {
     pub(crate) url: Option<usize>,
     name: Option<usize>,
+    pub(crate) size: Option<usize>,
 }
 
 impl NumberedColumns {
     /// From what the user gave for each, which may also be a heading.
-    pub(crate) fn of(url: Option<&str>, name: Option<&str>) -> Self {
+    pub(crate) fn of(url: Option<&str>, name: Option<&str>, size: Option<&str>) -> Self {
         let index = |given: Option<&str>| given?.parse::<usize>().ok()?.checked_sub(1);
-        Self { url: index(url), name: index(name) }
+        Self { url: index(url), name: index(name), size: index(size) }
     }
 
     pub(crate) fn is_empty(self) -> bool {
-        self.url.is_none() && self.name.is_none()
+        self.url.is_none() && self.name.is_none() && self.size.is_none()
     }
 
     /// Whether a row has been split so that it has these columns, with a URL where one should be.
     pub(crate) fn are_in(self, row: &TableRow) -> bool {
-        if row.cells.len() < 2 || self.name.is_some_and(|name| name >= row.cells.len()) {
+        let last_other = self.name.max(self.size);
+        if row.cells.len() < 2 || last_other.is_some_and(|column| column >= row.cells.len()) {
             return false;
         }
         match self.url {
             // Every line has a first column, so asking for it is no reason to cut a URL at its commas.
-            Some(0) if self.name.is_none() => holds_url(row.cell(0)) && !may_be_one_url(row),
+            Some(0) if last_other.is_none() => holds_url(row.cell(0)) && !may_be_one_url(row),
             Some(url) => holds_url(row.cell(url)),
             None => row.cells.iter().enumerate().any(|(column, cell)| Some(column) != self.name && is_url(cell)),
         }

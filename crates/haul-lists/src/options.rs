@@ -9,6 +9,8 @@ pub struct Options {
     pub url_column: Option<String>,
     /// The heading or number of the column of names.
     pub name_column: Option<String>,
+    /// The heading or number of the column of sizes in bytes.
+    pub size_column: Option<String>,
     /// Makes each row's URL.
     pub template: Option<Template>,
     /// Makes each row's name.

@@ -18,15 +18,23 @@ pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Resul
         Some(template) => Arc::new(template.clone()),
         None => Arc::new(UrlColumn {
             heading: options.url_column.clone(),
-            numbered: NumberedColumns::of(options.url_column.as_deref(), options.name_column.as_deref()),
+            numbered: NumberedColumns::of(
+                options.url_column.as_deref(),
+                options.name_column.as_deref(),
+                options.size_column.as_deref(),
+            ),
         }),
     };
-    let needs_columns = options.template.is_some() || options.name.is_some() || options.name_column.is_some();
+    let makes_names = options.name.is_some() || options.name_column.is_some();
+    let needs_columns = options.template.is_some() || makes_names || options.size_column.is_some();
     let url_lines = if needs_columns { UrlLines::AsRows } else { UrlLines::AsItems };
     let label = source.label.clone();
     match formats::open(source, input, &key, url_lines).map_err(|problem| problem.in_list(&label))? {
         OpenedList::Table(table) => items::from_table(source, table, options.clone())
             .map_err(|message| ListProblem::new(message).in_list(&label)),
+        OpenedList::Items(_) if options.size_column.is_some() => {
+            Err(ListProblem::new("a Metalink, a script or a curl config has no column of sizes").in_list(&label))
+        }
         OpenedList::Items(_) if needs_columns => {
             Err(ListProblem::new("a Metalink, a script or a curl config has no columns to make URLs or names from")
                 .in_list(&label))

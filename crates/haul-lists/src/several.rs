@@ -1,4 +1,4 @@
-//! Rows that list several files: URLs in one cell, with as many names or checksums in others.
+//! Rows that list several files: URLs in one cell, with as many names, checksums or sizes in others.
 
 use crate::cells::{VALUE_SEPARATORS, is_blank, is_several_urls, is_url, is_url_without_scheme};
 use crate::columns::ColumnRoles;
@@ -27,7 +27,8 @@ pub(crate) fn split_row(row: &TableRow, roles: &ColumnRoles) -> Option<Result<Ve
 
     let mut columns = Vec::new();
     let checksums = roles.checksums.iter().map(|checksum| (checksum.column, "checksum"));
-    for (column, kind) in roles.name.map(|column| (column, "name")).into_iter().chain(checksums) {
+    let sizes = roles.size.map(|column| (column, "size"));
+    for (column, kind) in roles.name.map(|column| (column, "name")).into_iter().chain(checksums).chain(sizes) {
         let cell = row.cell(column);
         if is_blank(cell) {
             continue;
@@ -35,7 +36,7 @@ pub(crate) fn split_row(row: &TableRow, roles: &ColumnRoles) -> Option<Result<Ve
         // Checksums of different lengths are of one file, by different algorithms.
         let is_alike = |values: &Vec<String>| {
             let mut lengths = values.iter().map(String::len).filter(|&length| length > 0);
-            Some(column) == roles.name
+            [roles.name, roles.size].contains(&Some(column))
                 || !is_array
                 || lengths.next().is_none_or(|first| lengths.all(|length| length == first))
         };
@@ -85,6 +86,9 @@ fn split_before(text: &str, starts_url: fn(&str) -> bool) -> Vec<String> {
 fn values(cell: &str, count: usize) -> Option<Vec<String>> {
     if let Ok(values) = serde_json::from_str::<Vec<String>>(cell) {
         return (values.len() == count).then_some(values);
+    }
+    if let Ok(sizes) = serde_json::from_str::<Vec<u64>>(cell) {
+        return (sizes.len() == count).then(|| sizes.iter().map(u64::to_string).collect());
     }
     // A space comes last, since it may be a part of a name, or follow another separator.
     let separator = VALUE_SEPARATORS.into_iter().rev().find(|&separator| cell.contains(separator))?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use self::http::{ApiClient, ApiError, ApiReply, ApiRequest};
 pub use access::{AccessOptions, ItemAccess, JobAccess, check_header};
-pub use connect::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits};
+pub use connect::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion};
 pub use error::SettingError;
 pub use site::Site;
 pub use transport::{BoxFuture, ReplyBody, Transport, TransportReply};

@@ -12,6 +12,8 @@ use haul_fleet::Fetcher;
 use serde::Deserialize;
 
 use crate::flags::{LookupFlags, NetworkFlags, values};
+use crate::header_file::read_headers;
+use crate::variables;
 
 /// A value that may be written as a number or as text with a unit.
 #[derive(Deserialize)]
@@ -24,6 +26,8 @@ enum NumberOrText {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct ConfigFile {
+    /// Whether `${NAME}` stands for a variable in the settings that may hold a secret.
+    expand_env: bool,
     jobs: Option<u32>,
     per_host: Option<u32>,
     rate: Option<NumberOrText>,
@@ -51,12 +55,29 @@ struct HostSection {
     user: Option<String>,
 }
 
+impl ConfigFile {
+    /// The value of a setting that may hold a secret.
+    fn secret(&self, text: &str) -> Result<String, String> {
+        if self.expand_env { variables::expand(text) } else { Ok(text.into()) }
+    }
+
+    /// The proxy that a flag gives, or else that of this file, which is at `path`.
+    fn proxy(&self, flag: Option<&str>, path: &Path) -> Result<Option<String>> {
+        if let Some(proxy) = flag {
+            return Ok(Some(proxy.into()));
+        }
+        let proxy = self.proxy.as_deref().map(|proxy| self.secret(proxy)).transpose();
+        proxy.map_err(|why| anyhow!("{}: proxy: {why}", path.display()))
+    }
+}
+
 /// A downloader, with the headers and credentials that its jobs get.
 #[derive(Clone)]
 pub(crate) struct DownloadClient {
     pub(crate) downloader: Downloader,
     /// The flags, with the file's limits and user agent where the flags give none.
     pub(crate) limits: NetworkFlags,
+    /// Those of `-H`. They are read once, since their file may be a pipe.
     headers: Vec<(String, String)>,
     login: Option<(String, String)>,
     netrc: Option<PathBuf>,
@@ -113,9 +134,10 @@ fn path_in_settings(settings: &Path, path: PathBuf) -> PathBuf {
 /// The proxy and the certificates for looking books up.
 pub(crate) fn lookup_connections(flags: &LookupFlags) -> Result<ConnectOptions> {
     let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
+    let proxy = file.proxy(flags.proxy.as_deref(), &path)?;
     let mut ca_files = flags.cacert.clone();
     ca_files.extend(file.cacert.map(|cacert| path_in_settings(&path, cacert)));
-    Ok(ConnectOptions { proxy: flags.proxy.clone().or(file.proxy), ca_files, ..ConnectOptions::default() })
+    Ok(ConnectOptions { proxy, ca_files, ..ConnectOptions::default() })
 }
 
 /// Reads the setting `key` of the file at `path` as its flag would be read.
@@ -134,8 +156,8 @@ fn parse_setting<T>(
 }
 
 /// A flag is a ceiling for every host, also for one that the file allows more.
-fn site(pattern: &str, host: &HostSection, flags: &NetworkFlags, path: &Path) -> Result<Site> {
-    let at_host = |why| anyhow!("{}: host {pattern}: {why}", path.display());
+fn site(pattern: &str, host: &HostSection, flags: &NetworkFlags, file: &ConfigFile, path: &Path) -> Result<Site> {
+    let at_host = |why: &str| anyhow!("{}: host {pattern}: {why}", path.display());
     if pattern.contains('/') {
         return Err(at_host("write a host's name, such as example.org, and no URL"));
     }
@@ -147,29 +169,16 @@ fn site(pattern: &str, host: &HostSection, flags: &NetworkFlags, path: &Path) ->
         site = site.rate(rate.min(flags.rate.unwrap_or(f64::MAX)));
     }
     for header in &host.headers {
-        let (name, value) = values::header(header).map_err(at_host)?;
+        let header = file.secret(header).map_err(|why| at_host(&why))?;
+        let (name, value) = values::header(&header).map_err(at_host)?;
         site = site.header(name, value);
     }
     if let Some(login) = &host.user {
-        let (user, password) = values::login(login).map_err(at_host)?;
+        let login = file.secret(login).map_err(|why| at_host(&why))?;
+        let (user, password) = values::login(&login).map_err(at_host)?;
         site = site.login(user, password);
     }
     Ok(site)
-}
-
-/// The headers of `-H`, and the user agent unless one of them sets it.
-fn headers(flags: &NetworkFlags) -> Result<Vec<(String, String)>> {
-    let mut headers = Vec::new();
-    for header in &flags.headers {
-        let (name, value) = values::header(header).map_err(|why| anyhow!("-H: {why}"))?;
-        headers.push((name.trim().to_owned(), value.to_owned()));
-    }
-    if let Some(agent) = &flags.user_agent
-        && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("user-agent"))
-    {
-        headers.push(("user-agent".into(), agent.clone()));
-    }
-    Ok(headers)
 }
 
 fn login(flags: &NetworkFlags) -> Result<Option<(String, String)>> {
@@ -189,15 +198,15 @@ fn netrc(flags: &NetworkFlags, file: &ConfigFile) -> Option<PathBuf> {
 
 impl DownloadClient {
     pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
-        Self::build(flags, Downloader::builder())
+        Self::build(flags, read_headers(&flags.headers)?, Downloader::builder())
     }
 
-    /// A client with other flags, whose bytes count against this one's `--limit-rate`.
+    /// A client with other flags and the same headers, whose bytes count against this one's `--limit-rate`.
     pub(crate) fn sibling(&self, flags: &NetworkFlags) -> Result<Self> {
-        Self::build(flags, Downloader::builder().share_limit_rate(&self.downloader))
+        Self::build(flags, self.headers.clone(), Downloader::builder().share_limit_rate(&self.downloader))
     }
 
-    fn build(flags: &NetworkFlags, builder: Builder) -> Result<Self> {
+    fn build(flags: &NetworkFlags, headers: Vec<(String, String)>, builder: Builder) -> Result<Self> {
         let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
         let limits = NetworkFlags {
             jobs: flags.jobs.or(file.jobs),
@@ -212,7 +221,7 @@ impl DownloadClient {
         };
         let limit_rate = flags.limit_rate.or(parse_setting(&path, "limit-rate", &file.limit_rate, values::speed)?);
 
-        let mut builder = builder.insecure(flags.insecure).http1_only(flags.http1_only);
+        let mut builder = flags.route.apply(builder).insecure(flags.insecure).http1_only(flags.http1_only);
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }
@@ -237,7 +246,7 @@ impl DownloadClient {
         if let Some(limit_rate) = limit_rate {
             builder = builder.limit_rate(limit_rate);
         }
-        if let Some(proxy) = flags.proxy.clone().or(file.proxy.clone()) {
+        if let Some(proxy) = file.proxy(flags.proxy.as_deref(), &path)? {
             builder = builder.proxy(proxy);
         }
         for cacert in &flags.cacert {
@@ -255,11 +264,11 @@ impl DownloadClient {
             bail!("{}: key needs cert", path.display());
         }
         for (pattern, host) in &file.host {
-            builder = builder.site(site(pattern, host, flags, &path)?);
+            builder = builder.site(site(pattern, host, flags, &file, &path)?);
         }
 
         Ok(Self {
-            headers: headers(&limits)?,
+            headers,
             downloader: builder.build()?,
             limits,
             login: login(flags)?,
@@ -276,6 +285,11 @@ impl DownloadClient {
     pub(crate) fn authorize(&self, mut job: JobBuilder) -> JobBuilder {
         for (name, value) in &self.headers {
             job = job.header(name, value);
+        }
+        if let Some(agent) = &self.limits.user_agent
+            && !self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("user-agent"))
+        {
+            job = job.header("user-agent", agent);
         }
         if let Some((user, password)) = &self.login {
             job = job.login(user, password);

@@ -15,6 +15,7 @@ use haul_lists::{Input, Items, ListSource, Options, SheetChoice, Sums};
 use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
+use crate::header_file;
 use crate::show::hint;
 
 pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
@@ -94,6 +95,7 @@ fn options(listing: &ListFlags) -> Result<Options> {
         name: listing.name.clone(),
         url_column: listing.url_column.clone(),
         name_column: listing.name_column.clone(),
+        size_column: listing.size_column.clone(),
     })
 }
 
@@ -136,13 +138,18 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
     if flags.lists.is_empty() && (options.template.is_some() || options.name.is_some()) {
         bail!("--template and --name work on a list's columns; give one with -i, or name a URL's file with -o");
     }
+    if flags.lists.is_empty() && options.size_column.is_some() {
+        bail!("--size-column works on a list's columns; give one with -i");
+    }
     if name.as_ref().is_some_and(|name| !is_one && (!name.contains('#') || !flags.lists.is_empty())) {
         bail!("-o names one file; for several use -d, with --name for a list or #1 in -o for a range");
     }
     if flags.checksum.is_some() && !is_one {
         bail!("--checksum is for one URL; for several use --checksums, or a column in the list");
     }
-    if flags.lists.iter().chain(&flags.checksums).filter(|list| list.as_os_str() == "-").count() > 1 {
+    let piped_lists = flags.lists.iter().chain(&flags.checksums).filter(|list| list.as_os_str() == "-").count();
+    let piped_headers = flags.network.headers.iter().filter(|header| *header == header_file::FROM_STDIN).count();
+    if piped_lists + piped_headers > 1 {
         bail!("standard input can be read only once");
     }
 

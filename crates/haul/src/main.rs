@@ -6,12 +6,14 @@ mod config;
 mod exec;
 mod exit;
 mod flags;
+mod header_file;
 mod inputs;
 mod log;
 mod records;
 mod services;
 mod show;
 mod signals;
+mod variables;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,7 @@
 //! What a reply says that its body is. Servers often get this wrong, so it never outweighs the bytes.
 
+use std::sync::Arc;
+
 /// A form of compression that haul can undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coding {
@@ -42,6 +44,8 @@ pub enum MediaType {
 pub struct BodyLabel {
     /// The body's type.
     pub media_type: MediaType,
+    /// That type as the server wrote it, with its parameters.
+    pub content_type: Option<Arc<str>>,
     /// Codings that may be the file's own. Offsets and lengths count the bytes that they give.
     pub content_codings: Vec<Coding>,
     /// Codings that were applied after those, for this one message.

@@ -326,10 +326,8 @@ impl Fetch {
             return Err(self.keep_saved());
         }
         let offered = if self.options.wants_server_digest() { reply.head.offered.clone() } else { None };
-        self.begin(
-            now,
-            ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() },
-        );
+        let start = ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() };
+        self.begin(now, start).content_type = reply.head.file_type();
         let is_whole = reply.holds.end == length.unwrap_or(UNKNOWN_LENGTH);
         if !is_whole && !self.can_resume_from(source) {
             // The rest would come in other replies that cannot be shown to belong to this one.

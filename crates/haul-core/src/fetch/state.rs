@@ -1,6 +1,7 @@
 //! The state of a fetch, and the questions and controls that need no reply.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::options::{FetchOptions, WriteOrder};
@@ -48,6 +49,8 @@ pub struct Content {
     pub source: Option<usize>,
     /// The checksum that the server offered.
     pub offered: Option<Checksum>,
+    /// The file's type by that reply, if it came in this run.
+    pub content_type: Option<Arc<str>>,
     pub(super) plan: RangePlan,
     pub(super) split: Split,
     /// Whether parts were joined on anything less than one source's strong validator within this run.
@@ -175,6 +178,7 @@ impl Fetch {
             version,
             source,
             offered,
+            content_type: None,
             plan,
             split,
             has_unproven_joins: false,

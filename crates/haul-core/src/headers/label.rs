@@ -26,11 +26,13 @@ const CODINGS: &[(&str, Coding)] = &[
 
 /// What a reply's headers say that its body is.
 pub fn body_label(headers: &HeaderMap) -> BodyLabel {
-    let media_type = text(headers, CONTENT_TYPE).and_then(|value| look_up(MEDIA_TYPES, value));
+    let content_type = text(headers, CONTENT_TYPE);
+    let media_type = content_type.and_then(|value| look_up(MEDIA_TYPES, value));
     // Other words here, such as `UTF-8` and `aws-chunked`, are nearly always left by an uploader and mean nothing.
     let codings = |name: HeaderName| members(headers, name).filter_map(|word| look_up(CODINGS, word)).collect();
     BodyLabel {
         media_type: media_type.unwrap_or_default(),
+        content_type: content_type.map(Into::into),
         content_codings: codings(CONTENT_ENCODING),
         transfer_codings: codings(TRANSFER_ENCODING),
     }

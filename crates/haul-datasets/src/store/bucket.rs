@@ -11,8 +11,8 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use haul_aws::{Provider, RUNTIME, Variables};
 use haul_core::retry::backoff;
-use http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
-use object_store::aws::AmazonS3;
+use http::header::{HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH};
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{
@@ -20,6 +20,7 @@ use object_store::{
 };
 use tracing::{debug, trace};
 
+use super::content_type::content_type;
 use super::fault::{BucketFault, classify};
 use super::file::StoredFile;
 use super::outage::{OutageWatch, SILENCE, WarningHandler};
@@ -43,22 +44,31 @@ const MOST_CONFLICTS: u32 = 6;
 /// An empty object, for requests that only test the bucket.
 const PROBE_NAME: &str = ".haul/check";
 
+const STORAGE_CLASS_HEADER: HeaderName = HeaderName::from_static("x-amz-storage-class");
+
 const SOURCE_KEY: &str = "haul-source";
 const VALIDATORS_KEY: &str = "haul-validators";
 const CRC32_KEY: &str = "haul-crc32";
 /// S3 allows 2 KB of user metadata on an object. Validators that are longer than this are left out.
 const LONGEST_VALIDATORS: usize = 1024;
 
-/// What haul stores on an object, as user metadata.
+/// What haul stores on an object.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ObjectMetadata {
     /// The fingerprint of the URL and checksum that it came from.
     pub(crate) source: Option<String>,
     pub(crate) validators: Option<String>,
     pub(crate) crc32: Option<u32>,
+    pub(crate) content_type: Option<String>,
+    pub(crate) storage_class: Option<String>,
 }
 
 impl ObjectMetadata {
+    /// That of one of haul's own records.
+    pub(super) fn of_record(name: &str) -> Self {
+        Self { content_type: Some(content_type(name, None)), ..Self::default() }
+    }
+
     pub(super) fn to_attributes(&self) -> Attributes {
         // Stores change spaces and other characters in metadata, so the validators are encoded as a form's field is.
         let validators = self.validators.as_ref().map(|text| url::form_urlencoded::byte_serialize(text.as_bytes()));
@@ -70,6 +80,12 @@ impl ObjectMetadata {
                 attributes.insert(Attribute::Metadata(key.into()), value.into());
             }
         }
+        if let Some(content_type) = self.content_type.clone() {
+            attributes.insert(Attribute::ContentType, content_type.into());
+        }
+        if let Some(class) = self.storage_class.clone() {
+            attributes.insert(Attribute::StorageClass, class.into());
+        }
         attributes
     }
 
@@ -80,6 +96,7 @@ impl ObjectMetadata {
             source: get(SOURCE_KEY).map(|source| source.to_string()),
             validators: get(VALIDATORS_KEY).and_then(|text| decode(text)),
             crc32: get(CRC32_KEY).and_then(|hex| u32::from_str_radix(hex, 16).ok()),
+            ..Self::default()
         }
     }
 }
@@ -107,6 +124,10 @@ pub struct Bucket {
     pub(super) client: Arc<AmazonS3>,
     /// Sends `If-None-Match: *` with every request. The library has no other way to complete an upload on that condition.
     pub(super) if_absent_client: Arc<AmazonS3>,
+    /// What the clients are made from.
+    builder: Arc<AmazonS3Builder>,
+    /// That of new files and shards, if it is not the bucket's default.
+    pub(super) storage_class: Option<String>,
     /// `s3://BUCKET/PREFIX`.
     url: Arc<str>,
     prefix: Arc<str>,
@@ -131,6 +152,13 @@ fn key(prefix: &str, name: &str) -> Result<Path> {
     Path::parse(format!("{prefix}/{name}")).map_err(|error| Error::Damaged(error.to_string()))
 }
 
+/// A client that sends `headers` with every request.
+fn new_client(builder: &AmazonS3Builder, headers: HeaderMap) -> Result<Arc<AmazonS3>> {
+    let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
+    let client = builder.clone().with_client_options(options.with_default_headers(headers)).build();
+    client.map(Arc::new).map_err(|error| Error::Setting(haul_aws::root_cause(&error)))
+}
+
 impl Bucket {
     /// Opens `BUCKET/PREFIX`, and checks that it can be listed.
     pub fn open(place: &str, variables: Variables) -> Result<Self> {
@@ -151,14 +179,14 @@ impl Bucket {
             None => builder?,
         };
         let builder = builder.with_bucket_name(name).with_retry(RetryConfig { max_retries: 0, ..Default::default() });
-        let client = |headers| {
-            let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
-            let client = builder.clone().with_client_options(options.with_default_headers(headers)).build();
-            client.map(Arc::new).map_err(|error| Error::Setting(haul_aws::root_cause(&error)))
-        };
         let bucket = Self {
-            client: client(HeaderMap::new())?,
-            if_absent_client: client(HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]))?,
+            client: new_client(&builder, HeaderMap::new())?,
+            if_absent_client: new_client(
+                &builder,
+                HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]),
+            )?,
+            builder: Arc::new(builder),
+            storage_class: None,
             url: format!("s3://{name}/{prefix}").trim_end_matches('/').into(),
             probe: key(&prefix, PROBE_NAME)?,
             prefix: prefix.into(),
@@ -185,6 +213,19 @@ impl Bucket {
 
     pub(super) fn with_stop(&self, stop: &StopSignal) -> Self {
         Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    pub(super) fn with_storage_class(&self, class: Option<&str>) -> Self {
+        Self { storage_class: class.map(Into::into), ..self.clone() }
+    }
+
+    /// The metadata that a new file or shard starts from. `served_type` is its server's `Content-Type`.
+    pub(crate) fn file_metadata(&self, name: &str, served_type: Option<&str>) -> ObjectMetadata {
+        ObjectMetadata {
+            content_type: Some(content_type(name, served_type)),
+            storage_class: self.storage_class.clone(),
+            ..ObjectMetadata::default()
+        }
     }
 
     pub(super) fn subfolder(&self, name: &str) -> Self {
@@ -313,7 +354,12 @@ impl Bucket {
     pub(crate) fn copy(&self, from: &str, to: &str) -> Result<()> {
         let from = self.path(from)?;
         let to = self.path(to)?;
-        self.expect_success(wait(self.send("copy", &from, || self.client.copy(&from, &to)))?)
+        // A copy does not inherit its storage class, and the library has no option for one.
+        let client = match self.storage_class.as_deref().and_then(|class| HeaderValue::try_from(class).ok()) {
+            Some(class) => new_client(&self.builder, HeaderMap::from_iter([(STORAGE_CLASS_HEADER, class)]))?,
+            None => self.client.clone(),
+        };
+        self.expect_success(wait(self.send("copy", &from, || client.copy(&from, &to)))?)
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Option<StoredFile>> {

@@ -92,6 +92,20 @@ impl Store {
         self.as_bucket().map_or_else(|| self.clone(), |bucket| bucket.with_stop(stop).into())
     }
 
+    /// The same store, whose new files and shards get this storage class if it is a bucket.
+    pub fn with_storage_class(&self, class: Option<&str>) -> Self {
+        self.as_bucket().map_or_else(|| self.clone(), |bucket| bucket.with_storage_class(class).into())
+    }
+
+    /// Refuses a storage class that the store does not have.
+    pub fn check_storage_class(&self, class: Option<&str>) -> Result<()> {
+        match &self.0 {
+            StoreKind::Folder(_) if class.is_some() => Err(Error::Setting("--storage-class goes with a bucket".into())),
+            StoreKind::Folder(_) => Ok(()),
+            StoreKind::Bucket(bucket) => bucket.with_storage_class(class).check_storage_class(),
+        }
+    }
+
     /// The folder, if it is one.
     pub fn as_folder(&self) -> Option<&Path> {
         match &self.0 {
@@ -149,7 +163,7 @@ impl Store {
                 file.commit(name, if_exists)
             }
             StoreKind::Bucket(bucket) => {
-                bucket.put(name, bytes.into(), &ObjectMetadata::default(), put_condition(if_exists))
+                bucket.put(name, bytes.into(), &ObjectMetadata::of_record(name), put_condition(if_exists))
             }
         }
     }
@@ -178,7 +192,7 @@ impl Store {
                 NewFile::Folder { file: HiddenFile::create(folder, owner)?, name: name.into() }
             }
             StoreKind::Bucket(bucket) => {
-                NewFile::Bucket(Box::new(Upload::new(bucket.clone(), name, None, ObjectMetadata::default())))
+                NewFile::Bucket(Box::new(Upload::new(bucket.clone(), name, None, bucket.file_metadata(name, None))))
             }
         })
     }

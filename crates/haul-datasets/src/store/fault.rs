@@ -6,6 +6,8 @@ use http::StatusCode;
 
 use crate::error::Error;
 
+pub(super) const UNKNOWN_STORAGE_CLASS: &str = "the store has no such storage class";
+
 /// A failed request.
 pub(super) enum BucketFault {
     /// There is no such object, or no such upload.
@@ -43,6 +45,8 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
         (Some("InvalidAccessKeyId"), _) => wrong_setting("the access key is not known there"),
         (Some("SignatureDoesNotMatch"), _) => wrong_setting("the secret key is wrong"),
         (Some("ExpiredToken"), _) => wrong_setting("the credentials have expired"),
+        (Some("InvalidStorageClass"), _) => wrong_setting(UNKNOWN_STORAGE_CLASS),
+        (Some("InvalidObjectState"), _) => wrong_setting("an object is archived, and must be restored to be read"),
         (Some("RequestTimeTooSkewed"), _) => wrong_setting("this machine's clock is too far from the store's"),
         // A full bucket may still take an empty object, so it would pass for a refusal of each key.
         (Some(code), _) if code.contains("QuotaExceeded") => wrong_setting("the bucket's quota is used up"),

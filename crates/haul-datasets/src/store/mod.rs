@@ -1,12 +1,14 @@
 //! Where files and their records go: a folder, or a prefix in a bucket.
 
 mod bucket;
+mod content_type;
 mod destination;
 mod fault;
 mod file;
 mod folder;
 mod outage;
 mod put;
+mod storage_class;
 mod upload;
 
 pub use bucket::Bucket;

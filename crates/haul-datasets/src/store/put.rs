@@ -9,6 +9,7 @@ use object_store::{ObjectStore, PutMode, PutOptions, PutPayload, PutResult, Upda
 use tracing::debug;
 
 use super::bucket::{Bucket, BucketReply, ObjectMetadata, wait};
+use super::fault::UNKNOWN_STORAGE_CLASS;
 use super::file::Written;
 use crate::error::{Error, Result};
 
@@ -92,6 +93,10 @@ impl Bucket {
     /// other writes. A status does not tell: a policy on one key and revoked credentials both give 403.
     pub(crate) fn blame_item_or_bucket(&self, error: Error) -> Error {
         let (Error::Setting(why) | Error::Service(why)) = &error else { return error };
+        // The probe has no storage class, so it would be taken.
+        if why.ends_with(UNKNOWN_STORAGE_CLASS) {
+            return error;
+        }
         // A store checks the permission before the condition. Some allow only one write a second to a key, and a
         // write whose condition fails is none.
         let mode = if self.honours_conditions.get() == Some(&true) { PutMode::Create } else { PutMode::Overwrite };

@@ -109,11 +109,15 @@ impl Dispatcher {
             FetchEnd::Complete => return self.check_on_writer(transfer),
             FetchEnd::Kept => {
                 transfer.discard_part(state);
-                Outcome::Kept {
-                    name: state.name.clone(),
-                    existing: state.existing.get().cloned().unwrap_or(Existing::Nothing),
-                    crc32: None,
-                    version: state.fetch.content().map(|content| content.version.clone()),
+                let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
+                match existing.stamp().map(|stamp| transfer.compare_size(stamp.size)) {
+                    Some(Err(cause)) => Outcome::Failed(cause),
+                    Some(Ok(())) | None => Outcome::Kept {
+                        name: state.name.clone(),
+                        existing,
+                        crc32: None,
+                        version: state.fetch.content().map(|content| content.version.clone()),
+                    },
                 }
             }
             FetchEnd::Failed(cause) => {

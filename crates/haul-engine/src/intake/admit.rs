@@ -211,7 +211,8 @@ impl Intake {
         }
         let listed = origin.listed;
         let has_same_checksum = listed.checksum.is_none() || listed.checksum == item.listed.checksum;
-        if !has_same_checksum || !self.is_done(&item) {
+        let has_listed_size = download.size.is_none() || download.size == item.size;
+        if !has_same_checksum || !has_listed_size || !self.is_done(&item) {
             return take_over(ledger, item, listed, download, ItemState::Pending);
         }
         if self.policy.purpose == Purpose::Update {

@@ -25,6 +25,7 @@ pub struct FileInfo {
     pub(crate) name: SafeName,
     pub(crate) source: Arc<Source>,
     pub(crate) validators: Validators,
+    pub(crate) content_type: Option<Arc<str>>,
 }
 
 impl FileInfo {
@@ -46,6 +47,11 @@ impl FileInfo {
     /// When the server says that it last changed.
     pub fn modified(&self) -> Option<SystemTime> {
         self.validators.0.modified_at()
+    }
+
+    /// The server's `Content-Type`, unless the bytes have shown it to be wrong. A resumed file has none.
+    pub fn content_type(&self) -> Option<&str> {
+        self.content_type.as_deref()
     }
 
     /// Where it comes from.

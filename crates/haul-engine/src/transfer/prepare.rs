@@ -120,7 +120,7 @@ impl Transfer {
         if self.source.checksum.is_none() && checkpoint.version.may_be_left_packed(name.as_str()) {
             return stored.discard();
         }
-        let part = self.new_part(name.clone(), checkpoint.version.clone(), offered.as_ref());
+        let part = self.new_part(name.clone(), checkpoint.version.clone(), offered.as_ref(), None);
         let extents = match part.restore(stored, &checkpoint.extents, &self.job.mailbox.is_stopping) {
             Ok(extents) => extents,
             Err(error) if error.kind() == ErrorKind::Interrupted => return,

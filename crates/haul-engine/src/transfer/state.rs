@@ -178,8 +178,15 @@ impl Transfer {
         name: SafeName,
         version: Version,
         server_checksum: Option<&Checksum>,
+        content_type: Option<Arc<str>>,
     ) -> Arc<OpenPart> {
-        let file = FileInfo { id: self.key.id, name, source: self.source.clone(), validators: Validators(version) };
+        let file = FileInfo {
+            id: self.key.id,
+            name,
+            source: self.source.clone(),
+            validators: Validators(version),
+            content_type,
+        };
         let algorithm = self.source.checksum.as_ref().or(server_checksum).map(Checksum::algorithm);
         Arc::new(OpenPart::new(file, self.job.sink_options.order, algorithm))
     }
@@ -188,7 +195,12 @@ impl Transfer {
     pub(crate) fn part(&self, state: &mut TransferState) -> Option<Arc<OpenPart>> {
         if state.part.is_none() {
             let content = state.fetch.content()?;
-            state.part = Some(self.new_part(state.name.clone(), content.version.clone(), content.offered.as_ref()));
+            state.part = Some(self.new_part(
+                state.name.clone(),
+                content.version.clone(),
+                content.offered.as_ref(),
+                content.content_type.clone(),
+            ));
             state.last_checkpoint = None;
         }
         state.part.clone()

@@ -6,6 +6,7 @@ mod events;
 mod examples;
 mod handle;
 mod jobs;
+mod routes;
 mod sinks;
 
 use std::sync::Arc;

@@ -20,6 +20,7 @@ pub async fn repair(
     settings: RunSettings,
     monitor: &LocalMonitor,
 ) -> Result<Progress> {
+    records.store.check_storage_class(settings.fetch.storage_class.as_deref())?;
     let scheduler = ChunkScheduler::new(downloader, settings, monitor);
     let records = ChunkRecords { store: scheduler.watch_store(&records.store), ..records.clone() };
     let to_fetch = damage.iter().map(|chunk| chunk.lines.len() as u64).sum();

@@ -64,6 +64,7 @@ pub(crate) struct Plan {
 
 /// Opens an output's records or starts them, and refuses an output that holds something else.
 pub(crate) fn open_records(store: &Store, list: &ListOptions, fetch: &ChunkOptions) -> Result<ChunkRecords> {
+    store.check_storage_class(fetch.storage_class.as_deref())?;
     let layout = list.layout;
     let first_shard = ShardId { number: 0, stamp: 0 }.tar_name();
     // Looked for before the records, since a run that is under way stores its records before any shard.

@@ -97,7 +97,7 @@ impl ChunkRunner<'_> {
 
     fn files_job(&self, contents: BucketContents) -> JobBuilder {
         let downloader = &self.fetcher.downloader;
-        let store = self.records.store.with_stop(self.stop);
+        let store = self.records.store.with_stop(self.stop).with_storage_class(self.options.storage_class.as_deref());
         let job = match store.as_bucket() {
             Some(bucket) => downloader.job_into(Arc::new(BucketSink::new(bucket, contents, self.memory))),
             None => {

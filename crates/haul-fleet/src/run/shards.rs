@@ -188,7 +188,7 @@ impl ChunkRunner<'_> {
         slots: &[(usize, usize)],
         old_samples: Vec<Range<u64>>,
     ) -> Result<PackedShard> {
-        let store = self.records.store.with_stop(self.stop);
+        let store = self.records.store.with_stop(self.stop).with_storage_class(self.options.storage_class.as_deref());
         // A shard that a dead run left unfinished would take up room beside this one.
         store.sweep(&self.owner());
         let mut writer = ShardWriter::create(&store, self.records.shard(self.number), &self.owner(), self.time)?;

@@ -196,7 +196,9 @@ impl LineSample {
             return Ok(None);
         }
         let others = SEPARATORS.map(Dialect::Separated).into_iter().chain([Dialect::Spaced]);
-        for dialect in std::iter::once(guessed).chain(others) {
+        // Only this dialect cuts a size off a name that has spaces.
+        let with_sizes = columns.size.map(|_| Dialect::Words);
+        for dialect in std::iter::once(guessed).chain(others).chain(with_sizes) {
             let rows = self.split(dialect)?;
             let values = rows_with_values(&rows, key);
             if values.iter().filter(|row| columns.are_in(row)).count() * 2 > values.len() {

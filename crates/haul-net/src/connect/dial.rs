@@ -13,7 +13,9 @@ use tokio_socks::TargetAddr;
 use url::Host;
 
 use super::dns::Resolver;
-use super::options::{AddressGuard, ConnectOptions};
+use super::fixed_hosts::FixedHosts;
+use super::interface::Interface;
+use super::options::{AddressGuard, ConnectOptions, IpVersion};
 use super::proxy::{Proxies, Proxy};
 use super::socket::{AlpnOffer, Dialed, ForwardProxy, Socket};
 use super::tls::Tls;
@@ -28,6 +30,9 @@ const SOCKS_PORT: u16 = 1080;
 
 pub(crate) struct Dialer {
     resolver: Resolver,
+    fixed_hosts: FixedHosts,
+    ip_version: Option<IpVersion>,
+    interface: Interface,
     tls: Tls,
     proxies: Proxies,
     guard: Option<AddressGuard>,
@@ -41,8 +46,17 @@ impl Dialer {
         } else {
             Proxies::new(options.proxy.as_deref()).map_err(SettingError)?
         };
+        let interface = Interface::new(options.interface.as_deref())?;
+        if let (Some(wanted), Some(local)) = (options.ip_version, interface.ip_version())
+            && wanted != local
+        {
+            return Err(SettingError(format!("an {} address cannot connect over {}", local.name(), wanted.name())));
+        }
         Ok(Self {
             resolver: Resolver::new(max_lookups),
+            fixed_hosts: FixedHosts::new(&options.fixed_addresses)?,
+            ip_version: options.ip_version,
+            interface,
             tls: Tls::new(options)?,
             proxies,
             guard: options.guard.clone(),
@@ -82,7 +96,7 @@ impl Dialer {
             return Ok(TargetAddr::Domain(name.into(), port));
         }
         // IPv4 comes first, since only one address can be tried.
-        match self.resolve(host).await?.into_iter().min_by_key(IpAddr::is_ipv6) {
+        match self.addresses(host, port, self.ip_version).await?.into_iter().min_by_key(IpAddr::is_ipv6) {
             Some(ip) => Ok(TargetAddr::Ip(SocketAddr::new(ip, port))),
             None => Err(Cause::new(CauseKind::Unreachable, "the name has no address")),
         }
@@ -100,6 +114,23 @@ impl Dialer {
         Ok(dialed.socket)
     }
 
+    /// The addresses to try for a host, of the given version alone if there is one.
+    async fn addresses(&self, host: &Host<&str>, port: u16, version: Option<IpVersion>) -> Result<Vec<IpAddr>, Cause> {
+        let mut addresses = match self.fixed_hosts.get(host, port) {
+            Some(fixed) => {
+                tracing::debug!(%host, port, addresses = ?fixed, "using the given addresses in place of a look-up");
+                fixed.to_vec()
+            }
+            None => self.resolve(host).await?,
+        };
+        let Some(version) = version else { return Ok(addresses) };
+        addresses.retain(|&address| IpVersion::of(address) == version);
+        if addresses.is_empty() {
+            return Err(Cause::new(CauseKind::Unreachable, format!("{host} has no {} address", version.name())));
+        }
+        Ok(addresses)
+    }
+
     async fn resolve(&self, host: &Host<&str>) -> Result<Vec<IpAddr>, Cause> {
         match *host {
             Host::Ipv4(ip) => Ok(vec![ip.into()]),
@@ -112,7 +143,7 @@ impl Dialer {
     }
 
     async fn connect(&self, host: &Host<&str>, port: u16) -> Result<Socket, Cause> {
-        let mut addresses = self.resolve(host).await?;
+        let mut addresses = self.addresses(host, port, self.ip_version.or(self.interface.ip_version())).await?;
         if let Some(is_allowed) = &self.guard {
             addresses.retain(|&ip| is_allowed(SocketAddr::new(ip, port)));
             if addresses.is_empty() {
@@ -121,7 +152,7 @@ impl Dialer {
         }
         let unreachable =
             |error: io::Error| Cause::new(CauseKind::Unreachable, format!("cannot connect: {}", root_cause(&error)));
-        let stream = first_to_connect(addresses, port).await.map_err(unreachable)?;
+        let stream = first_to_connect(&self.interface, addresses, port).await.map_err(unreachable)?;
         stream.set_nodelay(true).map_err(unreachable)?;
         Ok(Box::new(stream))
     }
@@ -142,13 +173,13 @@ fn interleave_families(addresses: &[IpAddr]) -> Vec<IpAddr> {
     ranked.into_iter().map(|(_, address)| address).collect()
 }
 
-async fn first_to_connect(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
+async fn first_to_connect(interface: &Interface, addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
     let mut untried = addresses.into_iter().map(|ip| SocketAddr::new(ip, port));
     let mut attempts = FuturesUnordered::new();
     let mut last_error = io::Error::other("the name has no address");
     loop {
         if let Some(address) = untried.next() {
-            attempts.push(TcpStream::connect(address));
+            attempts.push(interface.connect(address));
         }
         let can_add_attempt = untried.len() > 0 && attempts.len() < MAX_ATTEMPTS_AT_ONCE;
         let ended = if can_add_attempt {

@@ -2,6 +2,8 @@
 
 mod dial;
 mod dns;
+mod fixed_hosts;
+mod interface;
 mod no_proxy;
 mod options;
 mod proxy;
@@ -10,6 +12,6 @@ mod tls;
 mod trust;
 
 pub(crate) use dial::Dialer;
-pub use options::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits};
+pub use options::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion};
 pub(crate) use proxy::login_refused as proxy_login_refused;
 pub(crate) use socket::{AlpnOffer, Dialed, ForwardProxy, HttpVersion, Socket};

@@ -1,6 +1,6 @@
 //! The settings of connections.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,8 +20,47 @@ pub struct ConnectOptions {
     pub client_cert: Option<ClientCert>,
     /// Whether HTTP/2 is never offered.
     pub http1_only: bool,
+    /// Addresses that take the place of look-ups. Of several for one host and port, the last counts.
+    pub fixed_addresses: Vec<FixedAddresses>,
+    /// The only version of IP to connect with.
+    pub ip_version: Option<IpVersion>,
+    /// The name of a network interface, or a local address, that connections start from.
+    pub interface: Option<String>,
     /// Asked about each resolved address. With a guard no proxy is used, since a proxy would resolve the name again.
     pub guard: Option<AddressGuard>,
+}
+
+/// Where a host is, whatever DNS says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FixedAddresses {
+    /// The host as a URL has it, or `*` for every host that has no entry of its own.
+    pub host: String,
+    /// The port for which this holds.
+    pub port: u16,
+    /// The addresses, best first.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// A version of IP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IpVersion {
+    /// IPv4.
+    V4,
+    /// IPv6.
+    V6,
+}
+
+impl IpVersion {
+    pub(super) fn of(address: IpAddr) -> Self {
+        if address.to_canonical().is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::V4 => "IPv4",
+            Self::V6 => "IPv6",
+        }
+    }
 }
 
 /// The PEM files of a client certificate. They may be the same file.

@@ -69,6 +69,7 @@ pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> ChunkO
         allow_html: flags.allow_html,
         no_server_digest: flags.no_server_digest,
         no_sync: flags.no_sync,
+        storage_class: flags.storage_class.clone(),
         ..network_options(client)
     }
 }

@@ -57,6 +57,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     if let Some(path) = flags.to.take_if(|to| haul_fleet::Store::is_path(to)) {
         flags.folder.dir = Some(path.into());
     }
+    if flags.storage_class.is_some() && flags.to.is_none() {
+        bail!("--storage-class goes with a bucket");
+    }
     if (flags.to.is_some() || flags.shards) && !flags.dry_run {
         return super::get_in_chunks::run(&flags);
     }

@@ -53,6 +53,9 @@ fn warn_of_local_flags(network: &NetworkFlags, reporter: &Reporter) {
         reporter
             .warn("logins, headers, cookies, proxies and certificates are not sent to the workers; give them to each");
     }
+    if network.route.is_given() {
+        reporter.warn("--resolve, -4, -6 and --interface are not sent to the workers; give them to each");
+    }
     if network.jobs.is_some() || network.limit_rate.is_some() {
         reporter.warn("-j and --limit-rate are each worker's own; give them to the workers");
     }

@@ -192,6 +192,7 @@ fn verify_chunks(records: &ChunkRecords, display: &mut VerifyDisplay) -> Result<
     let damaged_chunks = damage.len() as u64;
     let mut settings = run_settings(&client, &display.reporter);
     settings.fetch.allow_html = flags.allow_html;
+    settings.fetch.storage_class.clone_from(&flags.storage_class);
     settings.fetch.no_server_digest = flags.no_server_digest;
     let monitor = LocalMonitor::default();
     let (progress, result) = display.reporter.follow_watched(&monitor, || {

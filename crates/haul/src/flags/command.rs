@@ -3,9 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use super::fleet::SUBMIT_EXAMPLE;
+use super::foreign;
 use super::{
     BooksFlags, ForgetFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags, VerifyFlags,
     WorkerFlags,
@@ -87,7 +89,25 @@ pub(crate) fn parse() -> Cli {
     if first.is_some_and(|first| !is_for_top_level(first)) {
         arguments.insert(1, "get".into());
     }
-    Cli::parse_from(arguments)
+    Cli::try_parse_from(&arguments).unwrap_or_else(|error| with_foreign_flags_answered(error, &arguments).exit())
+}
+
+/// Where a download was given flags of curl, wget or aria2, an error that says what haul does in their place.
+fn with_foreign_flags_answered(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let words = Vec::from_iter(arguments.iter().skip(1).map(|argument| argument.to_string_lossy().into_owned()));
+    let name = words.iter().find(|word| !is_verbose_flag(word.as_ref()));
+    let Some(name) = name.filter(|name| ["get", "submit"].contains(&name.as_str())) else { return error };
+    if error.kind() != ErrorKind::UnknownArgument {
+        return error;
+    }
+    let mut cli = Cli::command();
+    cli.build();
+    if let Some(answer) = cli.find_subcommand(name).and_then(|command| foreign::answer(command, &words)) {
+        return clap::Error::raw(ErrorKind::UnknownArgument, answer);
+    }
+    // The tip is to pass the flag after `--`, where it would be taken for a URL.
+    error.remove(ContextKind::Suggested);
+    error
 }
 
 fn is_verbose_flag(argument: &OsStr) -> bool {
@@ -106,4 +126,16 @@ fn is_for_top_level(argument: &OsStr) -> bool {
     }
     // A word that names no file is a mistyped command, for which clap can suggest the right one.
     Cli::command().find_subcommand(word).is_some() || !Path::new(word).is_file()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_foreign_flags_agrees_with_the_real_ones() {
+        let mut cli = Cli::command();
+        cli.build();
+        assert_eq!(foreign::disagreements(cli.find_subcommand("get").unwrap()), [""; 0]);
+    }
 }

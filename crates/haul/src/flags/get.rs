@@ -45,6 +45,9 @@ pub(crate) struct GetFlags {
     /// Save to a bucket, or to a folder as with -d
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", conflicts_with = "dir")]
     pub(crate) to: Option<String>,
+    /// The storage class of a bucket's new objects, as in STANDARD_IA [default: the bucket's]
+    #[arg(long, value_name = "CLASS", value_parser = values::storage_class)]
+    pub(crate) storage_class: Option<String>,
     /// Pack the files into WebDataset tar shards, with the list's other columns beside each
     #[arg(long)]
     pub(crate) shards: bool,
@@ -122,6 +125,9 @@ pub(crate) struct ListFlags {
     /// The column of names, by heading or number
     #[arg(long, value_name = "COLUMN")]
     pub(crate) name_column: Option<String>,
+    /// The column of sizes in bytes, by heading or number. A file of another size fails
+    #[arg(long, value_name = "COLUMN")]
+    pub(crate) size_column: Option<String>,
     /// The sheet of a workbook, by name or number [default: the first with URLs]
     #[arg(long, value_name = "NAME")]
     pub(crate) sheet: Option<String>,

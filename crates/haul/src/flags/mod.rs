@@ -6,10 +6,12 @@ mod command_line;
 mod display;
 mod fleet;
 mod folder;
+mod foreign;
 mod get;
 mod network;
 mod prune;
 mod records;
+mod route;
 mod server;
 pub(crate) mod values;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint, value_parser};
 
+use super::route::RouteFlags;
 use super::values;
 
 /// Values that may hold a secret stay plain text here, since clap repeats a value that it refuses.
@@ -36,8 +37,8 @@ pub(crate) struct NetworkFlags {
     #[arg(long, value_name = "SIZE", value_parser = values::speed)]
     pub(crate) min_speed: Option<u64>,
 
-    /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN'. May be repeated
-    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'", help_heading = "Access")]
+    /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN', or @FILE with one on each line. May be repeated
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'|@FILE", help_heading = "Access")]
     pub(crate) headers: Vec<String>,
     /// Sign in to the listed hosts with Basic or Digest authentication
     #[arg(short = 'u', long, value_name = "USER:PASSWORD", help_heading = "Access")]
@@ -66,6 +67,8 @@ pub(crate) struct NetworkFlags {
     /// The client certificate's private key, a PEM file [default: the key in --cert]
     #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath, requires = "cert")]
     pub(crate) key: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) route: RouteFlags,
     /// Never use HTTP/2
     #[arg(long = "http1.1", help_heading = "Access")]
     pub(crate) http1_only: bool,

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 
 use super::folder::{FolderFlags, as_flag};
 use super::network::NetworkFlags;
+use super::values;
 
 #[derive(Args)]
 pub(crate) struct RecordFlags {
@@ -88,6 +89,9 @@ pub(crate) struct VerifyFlags {
     /// In a repair, ignore the checksums that servers send in headers
     #[arg(long, requires = "repair")]
     pub(crate) no_server_digest: bool,
+    /// In a repair, the storage class of a bucket's new objects [default: the bucket's]
+    #[arg(long, value_name = "CLASS", requires_all = ["repair", "to"], value_parser = values::storage_class)]
+    pub(crate) storage_class: Option<String>,
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,

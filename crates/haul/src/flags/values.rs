@@ -44,6 +44,15 @@ pub(crate) fn shard_extension(text: &str) -> Result<String, String> {
     Ok(extension)
 }
 
+/// A storage class, in capitals. Stores other than Amazon's have classes of their own, so any word will do.
+pub(crate) fn storage_class(text: &str) -> Result<String, String> {
+    let class = text.trim().to_ascii_uppercase().replace('-', "_");
+    if class.is_empty() || !class.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err("write a storage class such as STANDARD_IA or GLACIER_IR".into());
+    }
+    Ok(class)
+}
+
 /// Requests a second.
 pub(crate) fn rate(text: &str) -> Result<f64, String> {
     let (count, per) = text.split_once('/').unwrap_or((text, "s"));

@@ -1,0 +1,8 @@
+//! Answers the flags of curl, wget and aria2 with what haul does in their place.
+
+mod answer;
+mod table;
+
+pub(super) use answer::answer;
+#[cfg(test)]
+pub(super) use table::disagreements;
