@@ -61,6 +61,12 @@ impl CauseKind {
         }
     }
 
+    /// The codes of all kinds but the statuses.
+    #[doc(hidden)]
+    pub fn named_codes() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().map(|names| names.code)
+    }
+
     fn names(self) -> &'static KindNames {
         NAMES.iter().find(|names| names.kind == self).expect("every kind but a status has names")
     }

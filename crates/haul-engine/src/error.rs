@@ -52,6 +52,10 @@ pub enum Error {
     /// The job was cancelled, and has saved its place.
     #[error("cancelled")]
     Cancelled,
+    /// The job has stopped at its limit of this many failures, and has saved its place.
+    #[doc(hidden)]
+    #[error("stopped at the limit of {}", haul_core::text::count(*.0, "new failure"))]
+    TooManyFailures(u64),
     /// The one file of [`download`](crate::download) failed.
     #[error("{0}")]
     Failed(Cause),

@@ -13,6 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::change::Change;
 use crate::item_id::ItemId;
+use crate::planned::PlannedItem;
 use crate::sink::file::Receipt;
 
 /// A job starts no more items while the unread events of its stream hold this many bytes.
@@ -62,6 +63,9 @@ pub enum Event {
         /// The name that it had in the folder.
         name: String,
     },
+    /// In a check: what a run would do with an item. Its `Done` or `Failed` follows.
+    #[doc(hidden)]
+    Planned(Box<PlannedItem>),
     /// A file has arrived, and its item ends after any hook. Only a job that asks for these events has them.
     #[doc(hidden)]
     Saved(SavedFile),

@@ -83,6 +83,7 @@ mod downloader;
 mod error;
 mod event;
 mod existing;
+mod failure_rules;
 mod hash;
 mod hook;
 mod intake;
@@ -91,6 +92,7 @@ mod job;
 mod ledger;
 mod mailbox;
 mod outcome;
+mod planned;
 mod platform;
 mod progress;
 mod prune;
@@ -134,13 +136,16 @@ pub use records::verify::Checked;
 pub mod internals {
     pub use crate::coordinator::SharedNames;
     pub use crate::downloader::Platform;
+    pub use crate::failure_rules::FailureRules;
     pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
     pub use crate::hook::Hook;
     pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
+    pub use crate::planned::{Action, PlannedItem};
     pub use crate::platform::disk::{Disk, DiskFile, FileId, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;
     pub use crate::prune::failed_rows::{FailedRow, FailedRows};
+    pub use crate::records::finished::{FinishedCounts, FinishedItems};
     pub use crate::spill::SpillMap;
 }
 

@@ -24,6 +24,11 @@ pub(crate) enum Outcome {
         crc32: Option<u32>,
         version: Option<Version>,
     },
+    /// In a check: a run would save this version of the file.
+    WouldSave {
+        version: Version,
+        change: Change,
+    },
     Failed(Cause),
     /// It has failed, and the file that haul saved for it before stays.
     UpdateFailed(Cause, Box<Receipt>),

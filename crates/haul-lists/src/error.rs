@@ -34,17 +34,24 @@ pub struct ListProblem {
     pub line: Option<u64>,
     /// The cause, and what to do.
     pub message: String,
+    /// Whether all that is wrong is that the list has no rows.
+    pub has_no_rows: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, ListProblem>;
 
 impl ListProblem {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { line: None, message: message.into() }
+    /// A problem that shows on no particular line.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { line: None, message: message.into(), has_no_rows: false }
+    }
+
+    pub(crate) fn no_rows(message: &str) -> Self {
+        Self { has_no_rows: true, ..Self::new(message) }
     }
 
     pub(crate) fn at(line: u64, message: impl Into<String>) -> Self {
-        Self { line: Some(line), message: message.into() }
+        Self { line: Some(line), ..Self::new(message) }
     }
 
     pub(crate) fn endless_row(line: u64) -> Self {

@@ -168,11 +168,11 @@ impl Table {
             top.has_value |= top.rows.iter().any(|row| has_value(row, key));
             rows = Box::new(rows.map(|row| row.map(nested::flatten)));
         }
-        let Some(first) = top.rows.first() else { return Err(ListProblem::new("it is empty")) };
+        let Some(first) = top.rows.first() else { return Err(ListProblem::no_rows("it is empty")) };
         let preamble = top.preamble(key);
         let data = &top.rows[preamble.row_count()..];
         if data.is_empty() {
-            return Err(ListProblem::new("it has a header and no rows"));
+            return Err(ListProblem::no_rows("it has a header and no rows"));
         }
 
         // Under a heading for the key column, the first value may come after the sample.

@@ -36,6 +36,7 @@ impl ExitStatus {
                 Self::ItemsFailed
             }
             Some(Error::NotPruned(_)) => Self::BadInput,
+            Some(Error::TooManyFailures(_)) => Self::ItemsFailed,
             Some(Error::Setting(_) | Error::List(_) | Error::NoRecords(_)) => Self::BadInput,
             None if io_kind(error).is_none() => Self::BadInput,
             _ => Self::LocalFault,
@@ -100,6 +101,9 @@ pub(crate) fn explain(error: &anyhow::Error) -> ExitStatus {
 
 /// What to do about an error of the engine.
 fn advice(error: &anyhow::Error) -> Option<&'static str> {
+    if let Some(Error::TooManyFailures(_)) = engine_error(error) {
+        return Some("--max-failures sets that limit. Items that a run has recorded as failed do not count again.");
+    }
     if let Error::NoRecords(_) = error.downcast_ref()? {
         return Some("Name the download's folder with -d. A run of command-line URLs that ends well keeps no records.");
     }

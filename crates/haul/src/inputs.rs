@@ -175,7 +175,10 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
         } else {
             open(list, client)?
         };
-        items = Box::new(items.chain(haul_lists::read_items(&source(&label, &flags.listing, warn), input, &options)?));
+        match haul_lists::read_items(&source(&label, &flags.listing, warn), input, &options) {
+            Err(error) if error.problem.has_no_rows && flags.cron.allow_empty => warn(error.to_string()),
+            listed => items = Box::new(items.chain(listed?)),
+        }
     }
     if let Some(checksums) = checksums {
         let warn = warn.clone();

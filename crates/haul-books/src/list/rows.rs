@@ -184,9 +184,8 @@ pub fn read_book_rows(
     let sampled = SampledColumns::of(&sample);
     if sampled.usual.is_none() && !is_headed {
         let message =
-            "no column holds ISBNs: too few of its numbers pass the check. If one does, give it the heading ISBN"
-                .into();
-        return Err(Error { list: source.label.to_string(), problem: ListProblem { line: None, message } });
+            "no column holds ISBNs: too few of its numbers pass the check. If one does, give it the heading ISBN";
+        return Err(Error { list: source.label.to_string(), problem: ListProblem::new(message) });
     }
     Ok(BookRows {
         source: source.clone(),

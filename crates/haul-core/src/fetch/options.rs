@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+/// Enough of a file's start to tell nearly every one from a web page. A probe asks for this range and sends no `HEAD`,
+/// which shows no sign-in page, and which URLs that are signed for `GET` refuse.
+pub const PROBE_BYTES: u64 = 1 << 10;
+
 /// What the user and the destination have set for an item.
 #[derive(Clone, Copy, Debug)]
 pub struct FetchOptions {
@@ -27,6 +31,8 @@ pub struct FetchOptions {
     pub order: WriteOrder,
     /// The largest file allowed.
     pub max_size: Option<u64>,
+    /// Whether only the first [`PROBE_BYTES`] are asked for, since the caller ends the fetch once it has seen them.
+    pub is_probe: bool,
 }
 
 impl FetchOptions {

@@ -329,7 +329,8 @@ impl Fetch {
         let start = ResumeState { version: reply.version.clone(), source: Some(source), offered, done: Vec::new() };
         self.begin(now, start).content_type = reply.head.file_type();
         let is_whole = reply.holds.end == length.unwrap_or(UNKNOWN_LENGTH);
-        if !is_whole && !self.can_resume_from(source) {
+        let is_probed_range = self.options.is_probe && self.in_flight[request].is_ranged();
+        if !is_whole && !is_probed_range && !self.can_resume_from(source) {
             // The rest would come in other replies that cannot be shown to belong to this one.
             self.content = None;
             let message = "the server sends the file only in parts, with nothing to show that they belong together";

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::options::PROBE_BYTES;
 use super::source::RequestForm;
 use super::state::{Fetch, InFlight};
 use crate::address::{Address, Host};
@@ -192,6 +193,9 @@ impl Fetch {
         if let Some(content) = self.content.take() {
             tracing::debug!(url = %self.url(), "starting over, since the download cannot be resumed");
             self.discarded_version = Some(Box::new(content.version));
+        }
+        if self.options.is_probe {
+            return Some(RequestedRange { start: 0, end: Some(PROBE_BYTES) });
         }
         Some(RequestedRange::ALL)
     }

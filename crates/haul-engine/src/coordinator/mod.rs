@@ -1,9 +1,11 @@
 //! The one task of a job that owns its ledger: rows come in, transfers go out, and outcomes become records and events.
 
 mod arrivals;
+mod check;
 mod commands;
 mod feed;
 mod hooks;
+mod marked_file;
 mod other_runs;
 mod outcomes;
 mod pruning;

@@ -35,7 +35,7 @@ impl Coordinator {
         let EndedItem { key, outcome, memory } = ended;
         self.transfers.remove(key.id);
         self.names.handle_end(key.row);
-        let event = match outcome {
+        let event = match self.keep_marked_file(key.row, outcome)? {
             Outcome::Saved { name, receipt, committed, change } => {
                 // In a ledger that ends with the run, only a file that may yet be moved or has a hook is looked up again.
                 let hook_due = self.hook_key();
@@ -81,6 +81,10 @@ impl Coordinator {
                 self.update_archive_mark(&item)?;
                 kept_event(key.id, item)
             }
+            Outcome::WouldSave { version, change } => {
+                self.record_would_save(key.row, version)?;
+                done_event(self.ledger.item(key.row)?, HeldEvent { key, change: Some(change) })
+            }
             Outcome::Failed(cause) => return self.record_failure(key, cause, None),
             Outcome::UpdateFailed(cause, receipt) => {
                 // The ledger may know of the file only now, by its attribute or the journal.
@@ -105,6 +109,7 @@ impl Coordinator {
         if self.awaits_hook(key.row)? {
             return self.queue_hook(HeldEvent { key, change: change_of(&done) }, AfterHook::End);
         }
+        self.plan_done(HeldEvent { key, change: change_of(&done) })?;
         self.events.push_with_memory(done, memory);
         self.forget_if_nameless(key)
     }
@@ -115,6 +120,7 @@ impl Coordinator {
         }
         self.ledger.record_failed(key.row, &cause)?;
         self.names.lost.remove(&key.row);
+        self.plan_failed(key, &cause)?;
         let failure = Failure { earlier_file, ..self.failure_of(key, cause)? };
         self.report_failure(failure);
         self.forget_if_nameless(key)
@@ -143,6 +149,7 @@ impl Coordinator {
             return self.queue_hook(HeldEvent { key, change: None }, AfterHook::End);
         }
         debug!(name = item.name, "skipping an item that is done");
+        self.plan_kept(id, &item);
         let event = kept_event(id, item);
         self.count_done(&event);
         self.events.push(event);
@@ -165,6 +172,7 @@ impl Coordinator {
     }
 
     pub(super) fn report_failed_item(&mut self, key: ItemKey, cause: Cause) -> Result<()> {
+        self.plan_failed(key, &cause)?;
         let failure = self.failure_of(key, cause)?;
         self.report_failure(failure);
         Ok(())
@@ -181,6 +189,7 @@ impl Coordinator {
         debug!(url = %redact_for_log(&failure.url), cause = %failure.cause, "the item has failed");
         self.counts.failed += 1;
         self.spare_file_of(&failure);
+        self.failures.handle_failure(failure.id, &failure.cause);
         self.events.push(Event::Failed(failure));
     }
 }

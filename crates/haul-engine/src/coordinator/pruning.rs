@@ -158,6 +158,7 @@ impl Coordinator {
             debug!(name = item.name, "pruned");
             self.ledger.delete(item.row)?;
             self.counts.pruned += 1;
+            self.plan_pruned(&item);
             self.events.push(Event::Pruned { name: item.name });
         }
         Ok(Ok(()))

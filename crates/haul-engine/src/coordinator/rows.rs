@@ -104,7 +104,12 @@ impl Coordinator {
                 self.counts.repeated += 1;
                 self.events.push(Event::Repeated { id });
             }
-            Admission::Rejected(failure) => self.report_failure(failure),
+            Admission::Rejected(failure) => {
+                self.failures.exempt(id);
+                self.plan_rejected(&failure);
+                self.report_failure(failure);
+            }
+            Admission::StillFailed(row, cause) => return self.report_failed_item(ItemKey { row, id }, cause),
             Admission::Kept(item) => return self.report_already_done(id, item),
             Admission::Pending(item, download) => {
                 return self.enqueue(ItemKey { row: item.row, id }, item, download, start);

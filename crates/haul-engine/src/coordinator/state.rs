@@ -12,6 +12,7 @@ use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::event::EventSender;
 use crate::existing::ExistingPolicy;
+use crate::failure_rules::FailureCounter;
 use crate::hook::{Hook, hook_key};
 use crate::intake::admit::Intake;
 use crate::intake::inbox::{Inbox, ListEnd};
@@ -74,6 +75,9 @@ pub(crate) struct Coordinator {
     /// Set once the ledger has failed. It is left alone from then on.
     pub(super) is_ledger_lost: bool,
     pub(super) intake: Intake,
+    pub(super) failures: Arc<FailureCounter>,
+    /// Whether the job only finds out what a run would do.
+    pub(super) is_check: bool,
     pub(super) rows: PendingRows,
     pub(super) feed: Feed,
     /// The hosts whose windows have room.
@@ -146,7 +150,9 @@ impl Coordinator {
             sink_options: job.sink_options.clone(),
             ledger: parts.ledger,
             is_ledger_lost: false,
-            intake: Intake::new(job.sink.clone(), job.policy),
+            intake: Intake::new(job.sink.clone(), job.policy, job.failures.clone()),
+            failures: job.failures.clone(),
+            is_check: job.is_check(),
             rows: PendingRows {
                 inbox: parts.inbox,
                 inbox_due: None,

@@ -16,12 +16,17 @@ use crate::change::Change;
 use crate::hash::compare;
 use crate::mailbox::ToCoordinator;
 use crate::outcome::{EndedItem, Outcome};
-use crate::sink::file::{Commit, Existing, FileInfo};
+use crate::sink::file::{Commit, Existing, FileInfo, Replace};
 use crate::sink::interface::{SinkError, abandon};
 use crate::transfer::state::{Transfer, TransferState};
 use crate::write::commit::{CommitRequest, WholeFile};
 use crate::write::digest::WrittenBytes;
 use crate::write::open_part::OpenPart;
+
+/// What it means to save a file under a name that has this.
+fn change_from(existing: Option<&Existing>) -> Change {
+    if existing.and_then(Existing::stamp).is_some() { Change::Replaced } else { Change::New }
+}
 
 impl Transfer {
     /// The request that ends an item without a new file. It makes room for the next item.
@@ -36,6 +41,25 @@ impl Transfer {
             (outcome, _) => outcome,
         };
         CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
+    }
+
+    /// What the checks and the commit would make of the file whose start a check has seen. It blocks.
+    fn foresee(&self) -> Result<Outcome, Cause> {
+        let state = self.state.lock();
+        let name = state.name.clone();
+        let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
+        let mut version = state.fetch.content().map(|content| content.version.clone()).unwrap_or_default();
+        drop(state);
+        version.length = version.length.or(self.listed_size);
+        if let Some(length) = version.length {
+            self.compare_size(length)?;
+        }
+        self.job.sink.check_name(name.as_str())?;
+        // Only all its bytes could show whether such a file is the item's. It stays in either case.
+        if existing.stamp().is_some() && self.job.policy.replace(Some(&existing)) == Replace::Never {
+            return Ok(Outcome::Kept { name, existing, crc32: None, version: None });
+        }
+        Ok(Outcome::WouldSave { version, change: change_from(Some(&existing)) })
     }
 
     /// Hashes what is left of a part. It blocks, and returns false if the job stops first.
@@ -84,8 +108,7 @@ impl Transfer {
         let mut state = self.state.lock();
         let file = FileInfo { name: state.name.clone(), ..part.file.clone() };
         let commit = Commit { file, size, crc32, replace: self.job.policy.replace(state.existing.get()) };
-        let change =
-            if state.existing.get().and_then(Existing::stamp).is_some() { Change::Replaced } else { Change::New };
+        let change = change_from(state.existing.get());
         let memory = state.memory.take();
         state.part = None;
         state.window = None;
@@ -106,6 +129,13 @@ impl Dispatcher {
     /// Acts on the end of a fetch, after all of the transfer's writes.
     pub(super) fn finish(self: &Arc<Self>, transfer: &Arc<Transfer>, state: &mut TransferState, end: FetchEnd) {
         let outcome = match end {
+            FetchEnd::Complete if transfer.job.is_check() => {
+                let probed = transfer.clone();
+                return transfer.on_writer(move || {
+                    let outcome = probed.foresee().unwrap_or_else(Outcome::Failed);
+                    Some(probed.end_with(outcome))
+                });
+            }
             FetchEnd::Complete => return self.check_on_writer(transfer),
             FetchEnd::Kept => {
                 transfer.discard_part(state);
@@ -121,6 +151,11 @@ impl Dispatcher {
                 }
             }
             FetchEnd::Failed(cause) => {
+                // Counted here, a failure stops further requests before it is recorded. A file that is in the way may
+                // yet turn out to be the item's own.
+                if cause.kind() != CauseKind::Exists {
+                    transfer.job.failures.handle_failure(transfer.key.id, &cause);
+                }
                 // What came before the network failed is kept for the next run.
                 let is_useless = matches!(cause.kind(), CauseKind::Changed | CauseKind::Exists | CauseKind::TooLarge);
                 if is_useless || state.cancelled.is_some() || !state.fetch.can_join() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, Abortable};
 use haul_core::content::Impostor;
-use haul_core::fetch::{BodyUse, QueuedRequest};
+use haul_core::fetch::{BodyUse, FetchEnd, PROBE_BYTES, QueuedRequest};
 use haul_core::request::{ConnectionUse, ContentHead, FetchRequest, ReplyHead, RequestError};
 use haul_core::schedule::Permit;
 use haul_net::{ReplyBody, TransportReply};
@@ -143,12 +143,34 @@ impl Exchange<'_> {
         {
             return Ok(());
         }
-        if matches!(body_use, BodyUse::Empty | BodyUse::Discard) {
+        if transfer.job.is_check() && body_use != BodyUse::Discard {
+            Box::pin(self.end_probe(body)).await;
+        } else if matches!(body_use, BodyUse::Empty | BodyUse::Discard) {
             body.discard().await;
         } else if self.reopens(&*body.source) || self.receive(&mut body).await? {
             body.finish();
         }
         Ok(())
+    }
+
+    /// Ends the fetch of a check. A body as short as was asked for is read to its end, which keeps its connection.
+    async fn end_probe(&self, mut body: Body) {
+        let mut read = 0;
+        while read <= PROBE_BYTES {
+            match body.piece().await {
+                Ok(Some(piece)) => read += piece.sent as u64,
+                Ok(None) => {
+                    body.finish();
+                    break;
+                }
+                Err(_) => break,
+            }
+            // A few bytes can unpack to very many.
+            if body.is_unpacked() {
+                break;
+            }
+        }
+        self.transfer.state.lock().fetch.finish(FetchEnd::Complete);
     }
 
     fn handle_head(&self, head: &ReplyHead) -> BodyUse {
@@ -184,6 +206,9 @@ impl Exchange<'_> {
             return false;
         }
         state.is_accepted = true;
+        if transfer.job.is_check() {
+            return true;
+        }
         if let Some(impostor) = impostor {
             state.warning = Some(impostor.warning(state.name.as_str(), &self.request.address));
         }

@@ -84,6 +84,12 @@ impl<'a> Screen<'a> {
             body.drop_held();
             return Ok(None);
         }
+        let is_probed_range = self.transfer.job.is_check() && self.request.range.is_some() && !head.is_whole();
+        let needs_checksum = verdict.impostor.is_some() && self.transfer.source.checksum.is_some();
+        if is_probed_range && (verdict.wants_more || needs_checksum) {
+            // A run would look further than this range goes, so the request is sent again without one.
+            return Err(ReplyKind::InvalidRange.into());
+        }
         let is_page = verdict.is_page;
         let mut undone = 0;
         if has_codings || verdict.impostor.is_some() {

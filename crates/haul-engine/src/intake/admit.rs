@@ -15,7 +15,8 @@ use super::row::{Download, IncomingRow, RowOrigin};
 use super::row_set::RowSet;
 use crate::event::Failure;
 use crate::existing::{ExistingPolicy, Purpose};
-use crate::ledger::{ItemState, Ledger, LedgerItem, ListId, ListRow, RowId};
+use crate::failure_rules::FailureCounter;
+use crate::ledger::{Details, ItemState, Ledger, LedgerItem, ListId, ListRow, RowId};
 use crate::sink::file::Existing;
 use crate::sink::interface::Sink;
 
@@ -29,6 +30,8 @@ pub(crate) enum Admission {
     Rejected(Failure),
     /// Its file is there.
     Kept(LedgerItem),
+    /// An earlier run has failed it for this cause, which is accepted.
+    StillFailed(RowId, Cause),
     /// Another run is working on it.
     WithOtherRun(RowId),
     /// It is this run's to fetch.
@@ -57,6 +60,7 @@ impl ListState {
 pub(crate) struct Intake {
     sink: Arc<dyn Sink>,
     policy: ExistingPolicy,
+    failures: Arc<FailureCounter>,
     /// The items that this run has met.
     seen: RowSet,
     /// By label. Rows from no list have the empty one.
@@ -97,12 +101,26 @@ impl NameIndex for LedgerNames<'_> {
     }
 
     fn was_rejected(&self, _: Candidate<'_>) -> Result<bool> {
-        self.ledger.was_rejected_elsewhere(self.origin.given_name.as_deref(), &self.origin.listed)
+        let name = self.origin.given_name.as_deref();
+        // An update may give a name a new URL, so what a plain run had against that no longer stands.
+        if self.intake.policy.purpose == Purpose::Update {
+            self.ledger.forget_name_in_use(name, &self.origin.listed)?;
+        }
+        self.ledger.was_rejected_elsewhere(name, &self.origin.listed)
     }
 }
 
 fn may_be_resigned(item: &LedgerItem, download: &Download) -> bool {
     Address::parse(&item.listed.url).is_ok_and(|earlier| earlier.may_be_resigned(&download.checked.sources[0]))
+}
+
+/// Whether a list gives an item the same checksum, size, mirrors and headers as before.
+fn is_same_request(before: &ListRow, now: &ListRow) -> bool {
+    let [earlier, later] = [before, now].map(|row| Details::decode(row.details.as_deref()));
+    before.checksum == now.checksum
+        && earlier.size == later.size
+        && earlier.mirrors == later.mirrors
+        && earlier.headers == later.headers
 }
 
 fn reject(ledger: &Ledger, origin: RowOrigin, cause: Cause) -> Result<Admission> {
@@ -137,8 +155,15 @@ fn take_over(
 }
 
 impl Intake {
-    pub(crate) fn new(sink: Arc<dyn Sink>, policy: ExistingPolicy) -> Self {
-        Self { sink, policy, seen: RowSet::default(), lists: BTreeMap::new(), read_ahead: ReadAhead::default() }
+    pub(crate) fn new(sink: Arc<dyn Sink>, policy: ExistingPolicy, failures: Arc<FailureCounter>) -> Self {
+        Self {
+            sink,
+            policy,
+            failures,
+            seen: RowSet::default(),
+            lists: BTreeMap::new(),
+            read_ahead: ReadAhead::default(),
+        }
     }
 
     /// Admits a row for a sink that stores files under their names.
@@ -194,6 +219,9 @@ impl Intake {
     /// Notes that a row has matched an item that the ledger had before this run.
     fn handle_match(&mut self, ledger: &Ledger, origin: &RowOrigin, item: &LedgerItem) -> Result<()> {
         self.seen.insert(item.row);
+        if item.cause.is_some() {
+            self.failures.exempt(origin.id);
+        }
         self.list_of(ledger, origin)?.is_known = true;
         self.read_ahead.handle_match(ledger, item.row)
     }
@@ -210,6 +238,10 @@ impl Intake {
             return Ok(Admission::WithOtherRun(item.row));
         }
         let listed = origin.listed;
+        if let Some(cause) = self.accepted_failure(&item).filter(|_| is_same_request(&item.listed, &listed)) {
+            ledger.update_listed(item.row, &listed)?;
+            return Ok(Admission::StillFailed(item.row, cause.clone()));
+        }
         let has_same_checksum = listed.checksum.is_none() || listed.checksum == item.listed.checksum;
         let has_listed_size = download.size.is_none() || download.size == item.size;
         if !has_same_checksum || !has_listed_size || !self.is_done(&item) {
@@ -225,7 +257,14 @@ impl Intake {
         Ok(Admission::Kept(item))
     }
 
-    /// A list may replace its own file with that of a new URL, but not another list's.
+    /// The cause for which an earlier run has failed an item, if this one is not to ask again.
+    fn accepted_failure<'a>(&self, item: &'a LedgerItem) -> Option<&'a Cause> {
+        let may_stay_failed = item.state == ItemState::Failed && self.policy.purpose == Purpose::Fetch;
+        item.cause.as_ref().filter(|cause| may_stay_failed && self.failures.rules.accepts(cause))
+    }
+
+    /// A list may replace its own file with that of a new URL. Another list's it may replace only in an update, and
+    /// only if haul wrote it and nobody has edited it.
     fn admit_new_url(
         &mut self,
         ledger: &Ledger,
@@ -239,10 +278,12 @@ impl Intake {
             && !may_be_resigned
             && item.size.is_some()
             && self.existing(&item.name) != Existing::Nothing;
-        if is_other_lists {
+        let is_untouched = || item.saved_stamp().is_some() && item.saved_stamp() == self.existing(&item.name).stamp();
+        if is_other_lists && !(self.policy.purpose == Purpose::Update && is_untouched()) {
             // Only a checksum can show that the file is the right one. Its length could match by chance.
             if download.checksum.is_none() {
-                let why = "another list saved a different URL under this name; use --overwrite to replace it";
+                let flags = if is_untouched() { "--update or --overwrite" } else { "--overwrite" };
+                let why = format!("another list saved a different URL under this name; use {flags} to replace it");
                 return reject(ledger, origin, Cause::new(CauseKind::Exists, why));
             }
             item.modified = None;

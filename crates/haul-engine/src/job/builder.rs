@@ -13,13 +13,16 @@ use crate::coordinator::SharedNames;
 use crate::error::Error;
 use crate::event::{Event, EventReader, EventSender, Events, event_stream};
 use crate::existing::Purpose;
+use crate::failure_rules::FailureRules;
 use crate::hook::Hook;
 use crate::intake::inbox::InboxEnd;
 use crate::mailbox::{Mailbox, ToCoordinator};
 use crate::prune::limit::PruneLimit;
 use crate::records::dry_run::DryRun;
+use crate::records::finished::FinishedItems;
 use crate::records::status::Record;
 use crate::shared::Shared;
+use crate::sink::read_only::EmptySink;
 
 /// The settings of a [`Job`].
 #[must_use]
@@ -159,6 +162,36 @@ impl JobBuilder {
     #[doc(hidden)]
     pub fn refetch(self) -> Self {
         self.overwrite(true).with(|settings| settings.purpose = Purpose::Refetch)
+    }
+
+    /// Accepts some failures, and stops the job after too many others.
+    #[doc(hidden)]
+    pub fn failure_rules(self, rules: FailureRules) -> Self {
+        self.with(|settings| settings.failure_rules = rules)
+    }
+
+    /// Has the job ask the servers and change nothing. [`Event::Planned`] tells what it would have done with each item.
+    /// It drops any hook, so it must be the last setting.
+    #[doc(hidden)]
+    pub fn check(self) -> Self {
+        self.with(|settings| {
+            settings.is_check = true;
+            settings.hook = None;
+            settings.saved_events = false;
+        })
+    }
+
+    /// Makes the job a [check](Self::check) that takes its destination to be empty.
+    #[doc(hidden)]
+    pub fn check_links(mut self) -> Self {
+        self.0.destination = Destination::Sink(Arc::new(EmptySink));
+        self.check()
+    }
+
+    /// Counts the items that earlier runs have finished in the job's folder, unless none can have.
+    #[doc(hidden)]
+    pub fn finished_items(&self) -> Result<Option<FinishedItems>, Error> {
+        self.0.finished_items()
     }
 
     /// The stream of the job's events. A job has one, so this takes the place of any earlier stream or listener.

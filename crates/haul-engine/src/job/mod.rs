@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 pub(crate) mod handle;
+mod read_only;
 pub(crate) mod running;
 pub(crate) mod settings;
 mod start;

@@ -8,6 +8,7 @@ use haul_net::AccessOptions;
 
 use crate::coordinator::SharedNames;
 use crate::existing::Purpose;
+use crate::failure_rules::FailureRules;
 use crate::hook::Hook;
 use crate::prune::limit::PruneLimit;
 use crate::sink::interface::Sink;
@@ -35,6 +36,8 @@ pub(super) struct JobSettings {
     pub(super) names_from_redirects: bool,
     pub(super) max_size: Option<u64>,
     pub(super) prune: Option<PruneLimit>,
+    pub(super) failure_rules: FailureRules,
+    pub(super) is_check: bool,
     pub(super) sync: bool,
     pub(super) keep_ledger: bool,
     pub(super) archive: bool,
@@ -57,6 +60,8 @@ impl Default for JobSettings {
             names_from_redirects: false,
             max_size: None,
             prune: None,
+            failure_rules: FailureRules::default(),
+            is_check: false,
             sync: true,
             keep_ledger: true,
             archive: false,

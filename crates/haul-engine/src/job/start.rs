@@ -12,13 +12,16 @@ use haul_net::JobAccess;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::handle::Handle;
+use super::read_only::ReadOnlyDestination;
 use super::running::{Completion, Job, Monitor};
 use super::settings::{Destination, JobSettings};
 use crate::coordinator::{Coordinator, CoordinatorParts, JobEnd};
 use crate::error::Error;
 use crate::event::{Event, EventSender, Events};
 use crate::existing::{ExistingPolicy, Purpose};
+use crate::failure_rules::FailureCounter;
 use crate::hook::hook_key;
+use crate::intake::admit::Intake;
 use crate::intake::inbox::{Inbox, InboxEnd};
 use crate::ledger::{Ledger, StateFolder, StateOptions};
 use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
@@ -26,10 +29,11 @@ use crate::platform::disk::{Disk, FileSystem};
 use crate::platform::os_disk::OsFileSystem;
 use crate::prune::failed_rows::FailedRows;
 use crate::prune::{Files, Pruning};
+use crate::records::finished::{FinishedCounts, FinishedItems};
 use crate::shared::Shared;
 use crate::sink::folder::{FolderOptions, FolderSink, Workspace};
 use crate::sink::interface::Sink;
-use crate::sink::options::WriteOrder;
+use crate::sink::options::{SinkOptions, WriteOrder};
 use crate::transfer::context::JobContext;
 use crate::write::commit::CommitQueue;
 use crate::write::writer::{Writer, WriterMode};
@@ -55,8 +59,15 @@ impl JobSetup {
     /// Starts a job whose rows come through its inbox.
     pub(super) fn start(mut self, end: InboxEnd) -> Result<Job, Error> {
         let access = self.access()?;
-        let (sink, ledger) = self.open_destination()?;
-        let pruning = self.pruning(&sink)?;
+        let mut read_only_disk = None;
+        let (sink, ledger) = if self.settings.is_check {
+            let destination = self.open_read_only()?;
+            read_only_disk = destination.disk;
+            (destination.sink, destination.ledger.map_or_else(Ledger::temporary, Ok)?)
+        } else {
+            self.open_destination()?
+        };
+        let pruning = self.pruning(&sink, read_only_disk)?;
         let context = self.start_stages(sink, access)?;
         let Self { shared, settings, mailbox, messages, events, listener, .. } = self;
 
@@ -85,6 +96,42 @@ impl JobSetup {
         Ok(job)
     }
 
+    /// Matches items with what earlier runs have left in the job's folder, if they can have left anything.
+    pub(super) fn finished_items(&self) -> Result<Option<FinishedItems>, Error> {
+        let ReadOnlyDestination { sink, ledger, .. } = self.open_read_only()?;
+        // Only a job that keeps no ledger marks its files.
+        if ledger.is_none() && self.settings.keep_ledger {
+            return Ok(None);
+        }
+        // An update would take every finished item up again.
+        let policy = ExistingPolicy { purpose: Purpose::Fetch, ..self.existing_policy(&sink.options()) };
+        Ok(Some(FinishedItems {
+            ledger: ledger.map_or_else(Ledger::temporary, Ok)?,
+            intake: Intake::new(sink.clone(), policy, self.failure_counter()),
+            sink,
+            derived_name: self.settings.derived_name,
+            counts: FinishedCounts::default(),
+        }))
+    }
+
+    fn open_read_only(&self) -> Result<ReadOnlyDestination, Error> {
+        ReadOnlyDestination::open(&self.destination, &self.settings, &*self.shared.file_system)
+    }
+
+    fn existing_policy(&self, sink_options: &SinkOptions) -> ExistingPolicy {
+        let settings = &self.settings;
+        ExistingPolicy {
+            purpose: settings.purpose,
+            overwrite: settings.overwrite,
+            archive: settings.archive,
+            trusts_length: sink_options.trusts_length,
+        }
+    }
+
+    fn failure_counter(&self) -> Arc<FailureCounter> {
+        Arc::new(FailureCounter::new(self.settings.failure_rules.clone(), self.mailbox.clone()))
+    }
+
     fn open_destination(&mut self) -> Result<(Arc<dyn Sink>, Ledger), Error> {
         match &self.destination {
             Destination::Sink(sink) => Ok((sink.clone(), Ledger::temporary()?)),
@@ -106,13 +153,18 @@ impl JobSetup {
         }
     }
 
-    fn pruning(&self, sink: &Arc<dyn Sink>) -> Result<Option<Pruning>, Error> {
+    fn pruning(&self, sink: &Arc<dyn Sink>, read_only_disk: Option<Arc<dyn Disk>>) -> Result<Option<Pruning>, Error> {
         let Some(limit) = self.settings.prune else { return Ok(None) };
         let (Destination::Folder(path), Purpose::Fetch | Purpose::Update) = (&self.destination, self.settings.purpose)
         else {
             return Err(Error::Setting("only a download into a folder can prune".into()));
         };
-        let disk = self.shared.file_system.open_folder(path).map_err(Error::disk("open the folder", path))?;
+        let disk = match read_only_disk {
+            Some(disk) => disk,
+            // The folder does not exist yet.
+            None if self.settings.is_check => return Ok(None),
+            None => self.shared.file_system.open_folder(path).map_err(Error::disk("open the folder", path))?,
+        };
         Ok(Some(Pruning {
             limit,
             files: Files { disk, path: path.clone(), sink: sink.clone(), syncs: self.settings.sync },
@@ -175,7 +227,12 @@ impl JobSetup {
                 timeout: shared.timeout,
                 max_time: shared.max_time,
                 min_speed: shared.min_speed,
-                max_connections: shared.max_requests_per_host.min(shared.max_requests),
+                max_connections: if settings.is_check {
+                    1
+                } else {
+                    shared.max_requests_per_host.min(shared.max_requests)
+                },
+                is_probe: settings.is_check,
                 assume_unchanged: settings.assume_unchanged,
                 allow_html: settings.allow_html,
                 server_digests: settings.server_digests,
@@ -183,12 +240,8 @@ impl JobSetup {
                 order: sink_options.order,
                 max_size: settings.max_size.or(sink_options.largest_file),
             },
-            policy: ExistingPolicy {
-                purpose: settings.purpose,
-                overwrite: settings.overwrite,
-                archive: settings.archive,
-                trusts_length: sink_options.trusts_length,
-            },
+            policy: self.existing_policy(&sink_options),
+            failures: self.failure_counter(),
             names_from_redirects: settings.names_from_redirects,
             access,
             sink,

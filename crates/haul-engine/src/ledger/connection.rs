@@ -59,12 +59,14 @@ impl Ledger {
 
     /// A ledger for one run. It is in one transaction that is never committed.
     pub(crate) fn temporary() -> std::result::Result<Self, Error> {
-        let open = || {
-            let ledger = Self::new(schema::temporary()?, None)?;
-            ledger.connection.execute_batch("BEGIN")?;
-            Ok(ledger)
-        };
-        open().map_err(|error| schema::explain(Path::new(TEMPORARY), &error))
+        let opened = schema::temporary().and_then(Self::temporary_in);
+        opened.map_err(|error| schema::explain(Path::new(TEMPORARY), &error))
+    }
+
+    pub(super) fn temporary_in(connection: Connection) -> Result<Self> {
+        let ledger = Self::new(connection, None)?;
+        ledger.connection.execute_batch("BEGIN")?;
+        Ok(ledger)
     }
 
     fn new(connection: Connection, state: Option<StateFolder>) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! The ledger's lists, and the rows of theirs that never became items.
 
-use haul_core::cause::Cause;
+use haul_core::cause::{Cause, CauseKind};
 use haul_core::item::Place;
 use rusqlite::{Result, params};
 
@@ -49,6 +49,12 @@ impl Ledger {
         let sql = "SELECT EXISTS (SELECT 1 FROM rejected WHERE url = ?1 AND name IS ?2 AND list < ?3)
                    OR EXISTS (SELECT 1 FROM rejected WHERE url = ?1 AND name IS ?2 AND list > ?3)";
         self.connection.prepare_cached(sql)?.query_row(params![listed.url, name, listed.list], |row| row.get(0))
+    }
+
+    /// Forgets that this row was rejected, in any list, because its name had the file of another URL.
+    pub(crate) fn forget_name_in_use(&self, name: Option<&str>, listed: &ListRow) -> Result<()> {
+        let sql = "DELETE FROM rejected WHERE url = ? AND name IS ? AND cause_kind = ?";
+        self.execute(sql, params![listed.url, name, CauseKind::Exists.code()])
     }
 
     pub(crate) fn reject(&self, name: Option<&str>, listed: &ListRow, cause: &Cause) -> Result<()> {

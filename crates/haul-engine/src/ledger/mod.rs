@@ -5,6 +5,7 @@
 mod arrivals;
 mod backlog;
 mod connection;
+mod copy;
 mod editor;
 mod held;
 mod hooks;

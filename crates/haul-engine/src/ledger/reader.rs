@@ -22,6 +22,7 @@ const CHANGED_ITEMS: &str =
 const FAILED_UPDATES: &str = select_items!(
     "WHERE id > ? AND state = 2 AND size NOT NULL AND version NOT NULL AND checksum IS NULL ORDER BY id LIMIT 1024"
 );
+const WITH_CHECKPOINT: &str = select_items!("WHERE id > ? AND checkpoint IS NOT NULL ORDER BY id LIMIT 1024");
 /// Rejected rows, in the shape of failed items.
 const REJECTED_ROWS: &str = "
     SELECT rowid, name, 0, url, checksum, details, list, line, 0, 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
@@ -120,6 +121,17 @@ impl LedgerReader {
     /// The failed items that may still have their file from an earlier run.
     pub(crate) fn failed_updates(&self) -> impl Iterator<Item = Result<LedgerItem, Error>> {
         self.pages(FAILED_UPDATES)
+    }
+
+    /// The bytes of unfinished files that a run can resume from.
+    pub(crate) fn partial_bytes(&self) -> Result<u64, Error> {
+        let mut bytes = 0_u64;
+        for item in self.pages(WITH_CHECKPOINT) {
+            for extent in item?.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.extents) {
+                bytes = bytes.saturating_add(extent.range.end.saturating_sub(extent.range.start));
+            }
+        }
+        Ok(bytes)
     }
 
     fn pages(&self, sql: &'static str) -> impl Iterator<Item = Result<LedgerItem, Error>> {

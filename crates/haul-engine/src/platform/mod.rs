@@ -5,4 +5,5 @@ pub(crate) mod executor;
 pub(crate) mod file_limit;
 pub(crate) mod os_disk;
 pub(crate) mod os_executor;
+pub(crate) mod read_only_disk;
 mod system_calls;

@@ -42,6 +42,8 @@ pub struct Status {
     pub pending: u64,
     /// The size of the done items.
     pub bytes: u64,
+    /// The bytes of unfinished files that the next run can resume from. They are no part of `bytes`.
+    pub partial_bytes: u64,
     /// The lists that have not been read to their end, so that they may hold items that are not counted.
     pub unread_lists: Vec<String>,
     /// Whether a job is at work.
@@ -92,6 +94,7 @@ impl Records {
             failed: totals.failed + totals.rejected_rows,
             pending: totals.items - totals.done - totals.failed,
             bytes: totals.bytes,
+            partial_bytes: self.ledger.partial_bytes()?,
             unread_lists: self.ledger.unread_lists()?,
             is_running: self.ledger.has_live_run(),
         })

@@ -47,6 +47,20 @@ pub trait Sink: Send + Sync {
         None
     }
 
+    /// What a mark on the file under `name` says of it, if haul saved it from `source` and nobody has changed it since.
+    #[doc(hidden)]
+    fn marked_file(&self, name: &str, source: &Source) -> Option<Receipt> {
+        let _ = (name, source);
+        None
+    }
+
+    /// Tells why a commit under `name` would fail although it may replace any file. It changes nothing.
+    #[doc(hidden)]
+    fn check_name(&self, name: &str) -> Result<(), Cause> {
+        let _ = name;
+        Ok(())
+    }
+
     /// Reads the file under `name`, to compare it with a checksum or with what was fetched.
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         let _ = name;

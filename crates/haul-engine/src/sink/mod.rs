@@ -6,6 +6,7 @@ pub(crate) mod interface;
 pub(crate) mod memory;
 pub(crate) mod options;
 pub(crate) mod pipe;
+pub(crate) mod read_only;
 
 pub use file::{Commit, Committed, Existing, FileInfo, Receipt, Replace, Source, Validators};
 pub use interface::{Part, Sink, SinkError};

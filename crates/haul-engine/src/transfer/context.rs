@@ -7,6 +7,7 @@ use haul_core::fetch::FetchOptions;
 use haul_net::JobAccess;
 
 use crate::existing::ExistingPolicy;
+use crate::failure_rules::FailureCounter;
 use crate::mailbox::{DrainGuard, Mailbox};
 use crate::progress::Counters;
 use crate::sink::interface::Sink;
@@ -18,6 +19,7 @@ use crate::write::writer::Writer;
 pub(crate) struct JobContext {
     pub(crate) fetch_options: FetchOptions,
     pub(crate) policy: ExistingPolicy,
+    pub(crate) failures: Arc<FailureCounter>,
     /// Whether the target of a redirect may name a file that the list does not.
     pub(crate) names_from_redirects: bool,
     pub(crate) access: JobAccess,
@@ -34,6 +36,11 @@ pub(crate) struct JobContext {
 }
 
 impl JobContext {
+    /// Whether the job only finds out what a run would do.
+    pub(crate) fn is_check(&self) -> bool {
+        self.fetch_options.is_probe
+    }
+
     pub(crate) fn is_stopping(&self) -> bool {
         self.mailbox.is_stopping()
     }

@@ -79,7 +79,7 @@ fn no_url_found(items: &[Item], key: &dyn KeyColumn) -> ListProblem {
     let mut rows = items.iter().filter(|item| !key.is_heading(&item.url));
     let example = rows.clone().find(|item| key.is_bad_value(&item.url)).or(rows.next());
     let Some(Item { url, place: Some(place), .. }) = example else {
-        return ListProblem::new(if items.is_empty() { "it is empty" } else { "it has a header and no rows" });
+        return ListProblem::no_rows(if items.is_empty() { "it is empty" } else { "it has a header and no rows" });
     };
     let advice = if example.is_some_and(is_overlong) {
         TOO_LONG

@@ -103,7 +103,7 @@ pub(super) fn items(
     let mut xml = quick_xml::Reader::from_reader(LineCounter { text, line: 1, event_bytes: 0, skipped_bytes: 0 });
     xml.config_mut().expand_empty_elements = true;
     let mut reader = MetalinkReader { source: source.clone(), xml, path: Vec::new() };
-    let first = reader.next_item()?.ok_or_else(|| ListProblem::new("the Metalink has no file"))?;
+    let first = reader.next_item()?.ok_or_else(|| ListProblem::no_rows("the Metalink has no file"))?;
     Ok(std::iter::once(Ok(first)).chain(std::iter::from_fn(move || reader.next_item().transpose())))
 }
 

@@ -38,7 +38,7 @@ pub(crate) fn open(
 ) -> Result<OpenedList> {
     let input = PeekedInput::open(input)?;
     if input.magic.is_empty() {
-        return Err(ListProblem::new("it is empty"));
+        return Err(ListProblem::no_rows("it is empty"));
     }
     let table = |rows: RowStream, count| Table::new(&source.label, rows, count, &**key).map(OpenedList::Table);
     let format = source.format.or(binary_format(&input.magic));

@@ -70,7 +70,7 @@ impl LineSample {
             }
         }
         if lines.is_empty() && !comments.is_empty() {
-            return Err(ListProblem::new("it is empty but for comments"));
+            return Err(ListProblem::no_rows("it is empty but for comments"));
         }
         let declared_separator = lines.first().and_then(|line| match line.text.trim_matches('"').as_bytes() {
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator] if separator.is_ascii() => Some(*separator),

@@ -139,7 +139,7 @@ pub(super) fn open(source: &ListSource, file: File, key: &Arc<dyn KeyColumn>) ->
         SheetChoice::First | SheetChoice::NotGiven => &outline.visible_sheets,
     };
     // If no sheet can be used, the reason given is that of the first one with something in it.
-    let empty = ListProblem::new("it is empty");
+    let empty = ListProblem::no_rows("it is empty");
     let mut refusal = empty.clone();
     for sheet in sheets.iter().take(MOST_SHEETS_TRIED) {
         let rows = batched(TableRow::bytes, {

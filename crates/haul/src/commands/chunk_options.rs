@@ -12,6 +12,9 @@ use crate::show::{FailedItem, Reporter, Watched};
 
 /// Refuses the flags of `get` that need a ledger or a stream.
 pub(super) fn check_flags(flags: &GetFlags) -> Result<()> {
+    if flags.check || !flags.cron.accept_failure.is_empty() || flags.cron.max_failures.is_some() {
+        bail!("--check, --accept-failure and --max-failures do not go with a bucket, shards or a queue");
+    }
     if flags.folder.state.is_some() {
         bail!("--state does not go with a bucket, shards or a queue");
     }

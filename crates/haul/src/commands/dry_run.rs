@@ -1,14 +1,18 @@
 //! `haul get --dry-run`.
 
 use std::io::{BufWriter, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
-use haul_core::text::excerpt;
-use haul_engine::{JobBuilder, Prediction};
+use haul_core::text::{excerpt, grouped};
+use haul_engine::internals::{FinishedCounts, FinishedItems};
+use haul_engine::{Error, JobBuilder, Prediction};
 use haul_lists::Items;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::exit::ExitStatus;
+use crate::flags::GetFlags;
 use crate::show::{self, Reporter, count, say};
 
 /// This many lines are flushed one by one, so that a slow pipe's rows show as they come. The rest of a long list is
@@ -27,12 +31,83 @@ struct PlannedLine {
     mirrors: Vec<String>,
 }
 
+/// Counts a list's finished items while it is read. It has nothing to count with if there are no records.
+#[derive(Clone)]
+struct FinishedCounter {
+    finished: Arc<Mutex<Option<FinishedItems>>>,
+    reporter: Arc<Reporter>,
+}
+
+impl FinishedCounter {
+    fn new(job: &JobBuilder, flags: &GetFlags, reporter: &Arc<Reporter>) -> Self {
+        let counter = Self { finished: Arc::default(), reporter: reporter.clone() };
+        if !is_in_chunks(flags) {
+            match job.finished_items() {
+                Ok(finished) => *counter.finished.lock() = finished,
+                Err(error) => counter.warn(&error),
+            }
+        }
+        counter
+    }
+
+    /// Records that cannot be read cost only the count.
+    fn warn(&self, error: &Error) {
+        self.reporter.warn(&format!("finished items are not told apart: {error}"));
+    }
+
+    fn watch(&self, items: Items) -> Items {
+        if self.finished.lock().is_none() {
+            return items;
+        }
+        let counter = self.clone();
+        Box::new(items.inspect(move |item| {
+            let mut finished = counter.finished.lock();
+            if let (Some(matching), Ok(item)) = (&mut *finished, item)
+                && let Err(error) = matching.take(item.clone())
+            {
+                counter.warn(&error);
+                *finished = None;
+            }
+        }))
+    }
+
+    fn counts(&self) -> FinishedCounts {
+        self.finished.lock().as_ref().map(FinishedItems::counts).unwrap_or_default()
+    }
+}
+
+/// Whether the records are those of chunks, which may take a request to read.
+fn is_in_chunks(flags: &GetFlags) -> bool {
+    flags.to.is_some() || flags.shards
+}
+
+/// Says how many of a list's good `items` are left to download.
+fn items_line(items: u64, finished: FinishedCounts, flags: &GetFlags) -> String {
+    if is_in_chunks(flags) {
+        return count(items, "item");
+    }
+    let accepted = if flags.update { 0 } else { finished.accepted };
+    let mut line = format!("{} to download", count(items.saturating_sub(finished.done + accepted), "item"));
+    if finished.done > 0 {
+        let state = if flags.update { "to ask about" } else { "already done" };
+        line += &format!(", {} {state}", grouped(finished.done));
+    }
+    if accepted > 0 {
+        line += &format!(", {}", count(accepted, "accepted failure"));
+    }
+    line
+}
+
 /// Prints what `job` would do with each item.
-pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<ExitStatus> {
+pub(super) fn run(job: JobBuilder, items: Items, flags: &GetFlags, reporter: &Arc<Reporter>) -> Result<ExitStatus> {
+    let finished = FinishedCounter::new(&job, flags, reporter);
+    let items = finished.watch(items);
+    let failure_rules = flags.cron.failure_rules();
     let predictions = job.dry_run()?.take_all(items)?;
     let mut output = BufWriter::with_capacity(OUTPUT_BLOCK, std::io::stdout().lock());
-    let mut to_fetch = 0;
+    let mut good_items = 0;
     let mut failed = 0;
+    let mut unaccepted = 0;
     let mut repeated = 0;
     for prediction in predictions {
         match prediction? {
@@ -40,14 +115,20 @@ pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<
                 let checksum = item.checksum.map(|checksum| checksum.to_string());
                 let line = PlannedLine { name: item.name, url: item.url, checksum, mirrors: item.mirrors };
                 output.write_all(show::json::line(&line).as_bytes())?;
-                to_fetch += 1;
-                if to_fetch < UNBUFFERED_LINES {
+                good_items += 1;
+                if good_items < UNBUFFERED_LINES {
                     output.flush()?;
                 }
             }
             Prediction::Failed(failure) => {
                 let place = failure.place.map(|place| format!("{place}  ")).unwrap_or_default();
-                say(&format!("error: {place}{}  {}", excerpt(&failure.url), failure.cause));
+                let line = format!("{place}{}  {}", excerpt(&failure.url), failure.cause);
+                if failure_rules.accepts(&failure.cause) {
+                    reporter.note(&format!("warning: {line}"));
+                } else {
+                    say(&format!("error: {line}"));
+                    unaccepted += 1;
+                }
                 failed += 1;
             }
             _ => repeated += 1,
@@ -55,7 +136,7 @@ pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<
     }
     output.flush()?;
     reporter.close();
-    let mut line = format!("{} to download", count(to_fetch, "item"));
+    let mut line = items_line(good_items, finished.counts(), flags);
     if failed > 0 {
         line += &format!(", {}", count(failed, "bad row"));
     }
@@ -63,5 +144,5 @@ pub(super) fn run(job: JobBuilder, items: Items, reporter: &Reporter) -> Result<
         line += &format!(", {}", count(repeated, "repeated row"));
     }
     reporter.note(&(line + "."));
-    Ok(ExitStatus::unless_failed(failed))
+    Ok(ExitStatus::unless_failed(unaccepted))
 }

@@ -69,8 +69,15 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     let output = choose_output(flags.output.as_deref(), &mut flags.folder)?;
     let is_stream = matches!(output, OutputChoice::Stream(_));
     let client = DownloadClient::new(&flags.network)?;
-    let stdout = if is_stream || flags.dry_run { StdoutUse::Data } else { StdoutUse::Free };
-    let reporter = Reporter::new(flags.display, stdout);
+    if is_stream && flags.check {
+        bail!("--check prints what a run would save, so it cannot go with -o -");
+    }
+    if is_stream && !flags.cron.accept_failure.is_empty() {
+        bail!("--accept-failure cannot go with -o -, where the output ends at the first failure");
+    }
+    let failure_rules = flags.cron.failure_rules();
+    let stdout = if is_stream || flags.dry_run || flags.check { StdoutUse::Data } else { StdoutUse::Free };
+    let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone());
     let (mut job, name) = match output {
         OutputChoice::Folder(name) => (client.downloader.job(flags.folder.path()), name),
         OutputChoice::Stream(_) if flags.update => {
@@ -91,7 +98,7 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     job = client.authorize(job).overwrite(flags.overwrite).update(flags.update).keep_paths(flags.keep_paths);
     job = job.assume_unchanged(flags.assume_unchanged).sync(!flags.no_sync);
     job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
-    job = job.names_from_redirects(flags.trust_server_names);
+    job = job.names_from_redirects(flags.trust_server_names).failure_rules(failure_rules);
     let archive = flags.arrival.archive;
     job = job.keep_ledger(!flags.lists.is_empty() || flags.update || archive || flags.folder.state.is_some());
     job = job.archive(archive).saved_events(reporter.is_json() && !is_stream);
@@ -108,7 +115,10 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
         job = job.max_size(max_size);
     }
     if flags.dry_run {
-        return super::dry_run::run(job, items, &reporter);
+        return super::dry_run::run(job, items, &flags, &reporter);
+    }
+    if flags.check {
+        return super::check::run(job, items, &flags, &reporter);
     }
 
     let (progress, result) = reporter.follow(job.on_event(reporter.listener()).try_start(items)?);
@@ -120,18 +130,19 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
         show::note_pruning(&reporter, &progress, &result);
     }
     summary.failures.print(progress.total);
+    let failed = reporter.unaccepted(&progress);
     if is_stream {
         if progress.failed > 0 && progress.received > 0 {
             say("The output ends there, and is not whole.");
         }
     } else if result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Cancelled))) {
         say(&interrupted_line(&progress));
-    } else if progress.failed > 0 && progress.total > 1 {
-        let them = if progress.failed == 1 { "it" } else { "them" };
+    } else if failed > 0 && progress.total > 1 {
+        let them = if failed == 1 { "it" } else { "them" };
         let folder = flags.folder.as_flags();
         say(&format!("Run the same command to try {them} again, or `haul report --failed{folder}` for a list."));
     }
-    result.map(|()| ExitStatus::unless_failed(progress.failed))
+    result.map(|()| ExitStatus::unless_failed(failed))
 }
 
 fn interrupted_line(progress: &Progress) -> String {

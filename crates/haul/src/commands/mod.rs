@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub(crate) mod books;
+mod check;
 mod chunk_options;
 mod dry_run;
 pub(crate) mod forget;

@@ -24,6 +24,7 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
             "commands_due": status.commands_due,
             "pending": status.pending,
             "bytes": status.bytes,
+            "partial_bytes": status.partial_bytes,
             "lists_complete": status.unread_lists.is_empty(),
             "running": status.is_running,
         });
@@ -34,6 +35,13 @@ pub(crate) fn run(flags: &StatusFlags) -> Result<ExitStatus> {
     writeln!(output, "done     {:>width$}  {}", grouped(status.done), size(status.bytes))?;
     for (label, count) in [("failed", status.failed), ("pending", status.pending), ("total", status.total)] {
         writeln!(output, "{label:9}{:>width$}", grouped(count))?;
+    }
+    if status.partial_bytes > 0 {
+        writeln!(
+            output,
+            "Unfinished files hold {} more, which need not be fetched again.",
+            size(status.partial_bytes)
+        )?;
     }
     if status.failed_updates > 0 {
         writeln!(output, "The earlier file is still there for {}.", count(status.failed_updates, "failed item"))?;

@@ -7,7 +7,7 @@ use haul_engine::Checksum;
 use haul_lists::{Encoding, Format, Template};
 
 use super::arrival::ArrivalFlags;
-use super::{DisplayFlags, FolderFlags, NetworkFlags, PruneFlags, values};
+use super::{CronFlags, DisplayFlags, FolderFlags, NetworkFlags, PruneFlags, values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,6 +18,7 @@ Examples:
   haul -i ids.csv --template 'https://example.org/b/{isbn}.jpg' --name '{isbn}.jpg' -d covers
   haul https://example.org/src.tar -o - | tar x
   haul -i list.csv -d mirror --update
+  haul -i links.txt --check
   haul -i images.parquet --to s3://bucket/images --shards
 
 Run the same command again to go on after an interruption, or to retry what failed.";
@@ -60,6 +61,9 @@ pub(crate) struct GetFlags {
     /// Print each item's name and URL as a JSON line, and every problem, without downloading
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Ask the servers, and print what a run would do to each item as a JSON line, without changing anything
+    #[arg(long, conflicts_with = "dry_run")]
+    pub(crate) check: bool,
     #[command(flatten)]
     pub(crate) display: DisplayFlags,
 
@@ -106,6 +110,8 @@ pub(crate) struct GetFlags {
     pub(crate) no_glob: bool,
     #[command(flatten)]
     pub(crate) listing: ListFlags,
+    #[command(flatten)]
+    pub(crate) cron: CronFlags,
     #[command(flatten)]
     pub(crate) network: NetworkFlags,
 }

@@ -3,6 +3,7 @@
 mod arrival;
 mod command;
 mod command_line;
+mod cron;
 mod display;
 mod fleet;
 mod folder;
@@ -17,6 +18,7 @@ pub(crate) mod values;
 
 pub(crate) use command::{Cli, Command, parse};
 pub(crate) use command_line::{CommandLine, SHELL_EXAMPLE};
+pub(crate) use cron::CronFlags;
 pub(crate) use display::DisplayFlags;
 pub(crate) use fleet::{SubmitFlags, WorkerFlags};
 pub(crate) use folder::{FolderFlags, as_flag};

@@ -68,15 +68,32 @@ impl FailureList {
         }
     }
 
-    fn print_failures(&self, total: u64) {
-        let failed = self.first.len() as u64 + self.rest.values().sum::<u64>();
-        match &self.first[..] {
-            [] => return,
-            [only] if total == 1 && only.place.is_none() => {
-                return say(&format!("error: {}: {}", excerpt(&only.url), only.cause));
-            }
-            _ => say(&format!("error: {} of {} failed", grouped(failed), count(total, "item"))),
+    /// Names the failures, if there are any, as ones that are accepted.
+    pub(super) fn print_accepted(&self) {
+        if !self.first.is_empty() {
+            say(&format!("warning: {}", count(self.count(), "accepted failure")));
+            self.print_rows();
         }
+    }
+
+    fn count(&self) -> u64 {
+        self.first.len() as u64 + self.rest.values().sum::<u64>()
+    }
+
+    fn print_failures(&self, total: u64) {
+        match &self.first[..] {
+            [] => {}
+            [only] if total == 1 && only.place.is_none() => {
+                say(&format!("error: {}: {}", excerpt(&only.url), only.cause));
+            }
+            _ => {
+                say(&format!("error: {} of {} failed", grouped(self.count()), count(total, "item")));
+                self.print_rows();
+            }
+        }
+    }
+
+    fn print_rows(&self) {
         let place = |failure: &FailedItem| failure.place.as_ref().map(|place| format!("{place}  ")).unwrap_or_default();
         let width = |text: &dyn Fn(&FailedItem) -> String| {
             self.first.iter().map(|failure| text(failure).chars().count()).max().unwrap_or_default()

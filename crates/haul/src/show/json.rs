@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use haul_engine::internals::FailureRules;
 use haul_engine::{Progress, SavedFile};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -74,7 +75,7 @@ impl JsonLines {
         self.write(&json!({"event": "saved", "name": name, "url": url, "bytes": bytes, "change": change.code()}));
     }
 
-    pub(super) fn failure(&self, failure: &FailedItem) {
+    pub(super) fn failure(&self, failure: &FailedItem, rules: &FailureRules) {
         self.write(&json!({
             "event": "failed",
             "row": failure.place.as_ref().map(ToString::to_string),
@@ -82,6 +83,7 @@ impl JsonLines {
             "url": failure.url,
             "cause_code": failure.cause.kind().code(),
             "cause": failure.cause.to_string(),
+            "accepted": rules.accepts(&failure.cause),
         }));
     }
 

@@ -2,10 +2,12 @@
 
 use std::io::IsTerminal;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use haul_core::text::count;
+use haul_engine::internals::FailureRules;
 use haul_engine::{Event, Job, Progress, SavedFile};
 use parking_lot::Mutex;
 
@@ -64,12 +66,16 @@ pub(crate) struct Reporter {
     is_quiet: bool,
     began: Instant,
     summary: Mutex<JobSummary>,
+    failure_rules: FailureRules,
+    accepted_failures: AtomicU64,
 }
 
 /// What a command needs for its closing lines.
 #[derive(Default)]
 pub(crate) struct JobSummary {
+    /// Those that are not accepted.
     pub(crate) failures: FailureList,
+    accepted: FailureList,
     /// The name of the first file that was done.
     pub(crate) first_name: Option<String>,
     warnings: usize,
@@ -77,6 +83,11 @@ pub(crate) struct JobSummary {
 
 impl Reporter {
     pub(crate) fn new(flags: DisplayFlags, stdout: StdoutUse) -> Arc<Self> {
+        Self::accepting(flags, stdout, FailureRules::default())
+    }
+
+    /// A reporter to which the failures that `failure_rules` accept are warnings.
+    pub(crate) fn accepting(flags: DisplayFlags, stdout: StdoutUse, failure_rules: FailureRules) -> Arc<Self> {
         let would_draw_over_data = stdout == StdoutUse::Data && std::io::stdout().is_terminal();
         let mode = if flags.json {
             DisplayMode::Json(match stdout {
@@ -90,14 +101,25 @@ impl Reporter {
         } else {
             DisplayMode::Lines
         };
-        Arc::new(Self { mode, is_quiet: flags.quiet, began: Instant::now(), summary: Mutex::default() })
+        Arc::new(Self {
+            mode,
+            is_quiet: flags.quiet,
+            began: Instant::now(),
+            summary: Mutex::default(),
+            failure_rules,
+            accepted_failures: AtomicU64::new(0),
+        })
     }
 
     /// Says something that `-q` and `--json` leave out.
     pub(crate) fn note(&self, line: &str) {
-        if matches!(self.mode, DisplayMode::Bars(_) | DisplayMode::Lines) {
+        if self.shows_notes() {
             say(line);
         }
+    }
+
+    fn shows_notes(&self) -> bool {
+        matches!(self.mode, DisplayMode::Bars(_) | DisplayMode::Lines)
     }
 
     pub(crate) fn warn(&self, warning: &str) {
@@ -113,9 +135,19 @@ impl Reporter {
 
     pub(crate) fn fail(&self, failure: FailedItem) {
         if let DisplayMode::Json(json) = &self.mode {
-            json.failure(&failure);
+            json.failure(&failure, &self.failure_rules);
         }
-        self.summary.lock().failures.add(failure);
+        if self.failure_rules.accepts(&failure.cause) {
+            self.accepted_failures.fetch_add(1, SeqCst);
+            self.summary.lock().accepted.add(failure);
+        } else {
+            self.summary.lock().failures.add(failure);
+        }
+    }
+
+    /// How many of a job's failures are not accepted.
+    pub(crate) fn unaccepted(&self, progress: &Progress) -> u64 {
+        progress.failed.saturating_sub(self.accepted_failures.load(SeqCst))
     }
 
     pub(crate) fn saved(&self, file: &SavedFile) {
@@ -172,7 +204,7 @@ impl Reporter {
             DisplayMode::Bars(bars) => bars.clear(),
             DisplayMode::Json(json) => {
                 let status = match &result {
-                    Ok(()) => ExitStatus::unless_failed(progress.failed),
+                    Ok(()) => ExitStatus::unless_failed(self.unaccepted(&progress)),
                     Err(error) => ExitStatus::of(error),
                 };
                 json.end(&progress, self.elapsed(), status, result.as_ref().err());
@@ -231,12 +263,15 @@ impl Reporter {
         self.began.elapsed()
     }
 
-    /// Hands over what was collected, and says how many warnings were too many to show.
+    /// Hands over what was collected, says how many warnings were too many to show, and names the accepted failures.
     pub(crate) fn close(&self) -> JobSummary {
         let summary = std::mem::take(&mut *self.summary.lock());
         if summary.warnings > LISTED {
             let hidden = count((summary.warnings - LISTED) as u64, "more warning");
             self.note(&format!("warning: and {hidden}; --json gives them all"));
+        }
+        if self.shows_notes() {
+            summary.accepted.print_accepted();
         }
         summary
     }

@@ -29,6 +29,7 @@ const OPTIONS: FetchOptions = FetchOptions {
     has_checksum: false,
     order: WriteOrder::ByPosition,
     max_size: None,
+    is_probe: false,
 };
 const WITH_CHECKSUM: FetchOptions = FetchOptions { has_checksum: true, ..OPTIONS };
 const LENGTH: u64 = 100;

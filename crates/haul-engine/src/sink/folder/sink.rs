@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use haul_core::cause::Cause;
+
 use super::attribute;
 use super::journal::{JournalReader, JournalWriter, find_journals};
 use super::part::{FolderPart, PartContext};
@@ -130,6 +132,18 @@ impl Sink for FolderSink {
 
     fn journal_note(&self, name: &str, stamp: Stamp) -> Option<JournalNote> {
         self.earlier_journals.note(name, stamp)
+    }
+
+    fn marked_file(&self, name: &str, source: &Source) -> Option<Receipt> {
+        let Ok(Metadata::File(stamp)) = self.disk().metadata(name) else { return None };
+        match attribute::recognize(self.disk(), name, stamp, source)? {
+            Existing::Own(receipt) => Some(receipt),
+            _ => None,
+        }
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), Cause> {
+        self.context.tree.check_name(name)
     }
 
     fn read(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {

@@ -29,6 +29,10 @@ pub(crate) fn parents(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once("").chain(name.match_indices('/').map(|(end, _)| &name[..end]))
 }
 
+fn folder_in_the_way() -> Cause {
+    Cause::new(CauseKind::Exists, "a folder has this name")
+}
+
 impl Tree {
     pub(super) fn new(disk: Arc<dyn Disk>, path: &Path) -> Self {
         Self { disk, path: path.into(), known_folders: Mutex::default() }
@@ -47,6 +51,20 @@ impl Tree {
 
     pub(super) fn has_file(&self, name: &str, stamp: Stamp) -> bool {
         self.disk.metadata(name).is_ok_and(|found| found == Metadata::File(stamp))
+    }
+
+    /// Tells what [`move_into_place`](Self::move_into_place) would find in the way of `name`, other than a file.
+    pub(super) fn check_name(&self, name: &str) -> Result<(), Cause> {
+        for folder in parents(name).skip(1) {
+            if self.disk.metadata(folder).is_err() {
+                return Ok(());
+            }
+            self.check_is_inner_folder(folder)?;
+        }
+        match self.disk.metadata(name) {
+            Ok(Metadata::Dir) => Err(folder_in_the_way()),
+            _ => Ok(()),
+        }
     }
 
     /// Moves a part to its final name, and makes the subfolders that the name needs.
@@ -106,9 +124,7 @@ impl Tree {
             || matches!(error.kind(), ErrorKind::NotADirectory | ErrorKind::InvalidFilename);
         match error.kind() {
             ErrorKind::AlreadyExists => SinkError::NameTaken,
-            ErrorKind::IsADirectory | ErrorKind::DirectoryNotEmpty => {
-                Cause::new(CauseKind::Exists, "a folder has this name").into()
-            }
+            ErrorKind::IsADirectory | ErrorKind::DirectoryNotEmpty => folder_in_the_way().into(),
             _ if is_bad_name => {
                 Cause::new(CauseKind::BadName, format!("the file system refuses the name: {error}")).into()
             }
