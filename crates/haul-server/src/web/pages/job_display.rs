@@ -58,20 +58,40 @@ impl JobStatus {
     /// The green part of the bar, in rows. Bytes decide once all sizes are known. Until then, a file that is under way
     /// counts as a part of its row.
     pub(super) fn rows_achieved(&self) -> f64 {
-        match self.expected_bytes {
-            Some(expected) if expected > 0 && !self.has_ended() => {
-                (self.done + self.waiting) as f64 * (self.received_bytes as f64 / expected as f64).min(1.0)
-            }
-            _ => self.done as f64 + self.partial_files.iter().map(PartialFile::share).sum::<f64>(),
+        match self.share_of_bytes() {
+            Some(share) => (self.done + self.waiting) as f64 * share,
+            None => self.done as f64 + self.partial_files.iter().map(PartialFile::share).sum::<f64>(),
         }
     }
 
-    /// The share that is found or saved. It says 100 only when every row is.
+    /// The size of the whole job, while it is unfinished and every file's size is known.
+    fn bytes_to_reach(&self) -> Option<u64> {
+        self.expected_bytes.filter(|&expected| expected > 0 && !self.has_ended())
+    }
+
+    /// From 0 to 1.
+    fn share_of_bytes(&self) -> Option<f64> {
+        self.bytes_to_reach().map(|expected| (self.received_bytes as f64 / expected as f64).min(1.0))
+    }
+
+    /// The share of the bytes if that is known, or else of the rows. It says 100 only when every row is done.
     pub(super) fn percent(&self) -> u64 {
         if self.done == self.total {
             return 100;
         }
-        ((self.rows_achieved() * 100.0 / self.total as f64) as u64).min(99)
+        let percent = match self.share_of_bytes() {
+            Some(share) => share * 100.0,
+            None => self.rows_achieved() * 100.0 / self.total as f64,
+        };
+        (percent as u64).min(99)
+    }
+
+    /// What [`Self::percent`] is a share of.
+    pub(super) fn percent_caption(&self) -> String {
+        match self.bytes_to_reach() {
+            Some(expected) => format!("of {}", size(expected)),
+            None => format!("of {}", count(self.total, "row")),
+        }
     }
 
     pub(super) fn done_word(&self) -> &'static str {
@@ -79,7 +99,7 @@ impl JobStatus {
     }
 
     pub(super) fn size_so_far(&self) -> String {
-        size_of_whole(self.received_bytes, self.expected_bytes.filter(|_| !self.has_ended()))
+        size_of_whole(self.received_bytes, self.bytes_to_reach())
     }
 
     /// The speed and the time left.
