@@ -30,6 +30,8 @@ test("the first account takes a name in any script, and keeps one that is refuse
   await page.getByLabel("Password").fill(PASSWORD);
   await press(page, "Make the account");
   await see(page, "Bring your books");
+  await page.goBack();
+  await see(page, "you are signed in as लक्ष्मी O’Neil");
   await follow(page, "Account");
   await page.getByRole("heading", { name: "लक्ष्मी O’Neil" }).waitFor();
 });
@@ -45,6 +47,21 @@ test("after a wrong password the name is kept, and the password is typed again o
   await waitForFocus(page, "password");
   await look(page, "wrong-password");
   await page.keyboard.type(`${user.password}\n`);
+  await page.waitForURL(`${site.url}/library`);
+});
+
+test("Back after signing in says who is signed in, and leads on", async () => {
+  const user = await site.newUser();
+  const page = await site.open();
+  await page.goto("/library");
+  await page.getByLabel("Name").fill(user.name);
+  await page.getByLabel("Password").fill(user.password);
+  await press(page, "Sign in");
+  await see(page, "Your shelves are empty");
+  await page.goBack();
+  await see(page, `You are signed in as ${user.name}`);
+  await look(page, "signed-in-already");
+  await follow(page, "Go on");
   await page.waitForURL(`${site.url}/library`);
 });
 

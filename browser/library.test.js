@@ -80,7 +80,7 @@ test("without JavaScript, going back, saving and removing keep the search, shelf
   await follow(page, "Keep it");
   await follow(page, "← Your library");
   await assertBack();
-  await see(page, "70 books");
+  await see(page, "70 books found");
 
   await follow(page, "Walden");
   await follow(page, "Take out of my library");
@@ -109,11 +109,11 @@ test("a book shows what the reader brought as text, and its shelves and rating a
   await see(page, "300 characters at most");
   assert.deepEqual([await checkbox("to-read").isChecked(), await checkbox("read").isChecked()], [false, true]);
 
-  await page.getByLabel("New shelves").fill("gifts, 海");
+  await page.getByLabel("New shelves").fill("gifts, 海, READ, Topic-1");
   await press(page, "Save");
   await page.getByRole("img", { name: "4.5 of 5 stars" }).waitFor();
   const shelves = await page.locator(".facts a").allInnerTexts();
-  assert.deepEqual(shelves.toSorted(), ["R&D", "gifts", "read", "sea", "海"]);
+  assert.deepEqual(shelves.toSorted(), ["R&D", "gifts", "read", "sea", "topic-1", "海"]);
   await follow(page, "Take out of my library");
   await see(page, "Take this book out of your library?");
   await look(page, "book-remove");

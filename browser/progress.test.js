@@ -63,6 +63,7 @@ test("a big file shows its bytes, speed and time left, then its host's silence, 
   await see(page, /iB\/s · About \d+ seconds? left/);
   await page.locator(".partial").getByText("1.80 MiB of 4.00 MiB").waitFor();
   assert.deepEqual([await page.locator(".percent").innerText(), await bar(page)], ["45%", [45, 0]]);
+  assert.equal(await page.locator("#share").innerText(), "45% of 4.00 MiB");
   await look(page, "job-big-file");
 
   await state(page, "Waiting");
@@ -86,6 +87,7 @@ test("cancelling asks first, and the bar and the state show what was saved, fail
   await press(page, "Cancel the job");
   await state(page, "Cancelled");
   assert.deepEqual(await bar(page), [25, 25]);
+  assert.equal(await page.locator("#share").innerText(), "25% of 4 rows");
   await page.getByRole("link", { name: "Save all as a ZIP" }).waitFor();
   await look(page, "job-cancelled");
 

@@ -32,7 +32,7 @@ test("a refusal keeps the text and every option, and marks the one that is wrong
   await page.getByLabel("Name column").fill("7");
   await press(page, "Download files");
 
-  await see(page, "there is no column `7`");
+  await see(page, "there is no column “7”");
   await page.locator("[name=name_column]:focus").waitFor();
   const labels = ["Or paste", "Encoding", "Format", "URL column", "Name column"];
   const values = await Promise.all(labels.map((label) => page.getByLabel(label).inputValue()));
@@ -121,4 +121,21 @@ test("a mistyped ISBN beside a good one is reported", async () => {
   await page.waitForURL(/library/);
   await follow(page, /failed row/);
   await see(page, "has a wrong digit");
+});
+
+test("a list of titles, written as the form advises, leads to their books", async () => {
+  const page = await openForm("/");
+  const lines = await page.getByText("No ISBNs?").locator("code").allInnerTexts();
+  await paste(page, lines.join("\n"));
+  await press(page, "Import books");
+  await see(page, "find their books by title and author");
+  await follow(page, "See the failed rows");
+  await press(page, "Find 1 book by title and author");
+  await press(page, "Choose the exact match on this page");
+  await see(page, "1 not sent yet");
+  await press(page, "Send corrections");
+  await page.locator(".main", { hasText: "Go to your library" }).waitFor();
+  await look(page, "all-rows-fixed");
+  await follow(page, "Go to your library");
+  await page.getByRole("link", { name: "Middlemarch" }).waitFor();
 });

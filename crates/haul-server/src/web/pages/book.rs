@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{Redirect, Response};
-use haul_books::{SHELF_SEPARATORS, without_markup};
+use haul_books::{MAX_SHELVES, SHELF_SEPARATORS, without_markup};
 use haul_core::text::excerpt;
 
 use super::confirm::Confirmation;
@@ -105,15 +105,26 @@ pub(super) async fn show(
     page(BookPage { frame, view, shelved, shelves })
 }
 
-fn read_edit(fields: &[(String, String)]) -> Result<BookEdit> {
+/// The library's own spelling of a typed shelf, so that "Read" makes no second shelf beside "read".
+fn known_spelling<'a>(typed: &'a str, known: &'a [Shelf]) -> &'a str {
+    let names = || known.iter().map(|shelf| shelf.name.as_str());
+    let lower_case = typed.to_lowercase();
+    names()
+        .find(|name| *name == typed)
+        .or_else(|| names().find(|name| name.to_lowercase() == lower_case))
+        .unwrap_or(typed)
+}
+
+fn read_edit(fields: &[(String, String)], known: &[Shelf]) -> Result<BookEdit> {
     let mut edit = BookEdit::default();
     let mut shelves = Vec::new();
     for (field, value) in fields {
         if let Some(shelf) = field.strip_prefix(SHELF_FIELD_PREFIX) {
             shelves.push(shelf.to_owned());
         } else if field == "new_shelves" {
-            let names = value.split(SHELF_SEPARATORS).map(str::trim);
-            shelves.extend(names.filter(|name| !name.is_empty()).map(String::from));
+            let names = value.split(SHELF_SEPARATORS).map(str::trim).filter(|name| !name.is_empty());
+            // More are refused below, and looking each up would take long.
+            shelves.extend(names.take(MAX_SHELVES + 1).map(|name| known_spelling(name, known).to_owned()));
         } else if field == "rating" {
             let stars = value.parse().unwrap_or(f64::NAN);
             edit.set_rating(stars).map_err(|error| ProblemDetails::from(error).at("rating"))?;
@@ -130,8 +141,10 @@ pub(super) async fn edit(
     CheckedForm(visitor, fields): CheckedForm<Vec<(String, String)>>,
 ) -> Result<(Notice, Redirect)> {
     let isbn = isbn_in_path(&isbn)?;
-    let edit = read_edit(&fields)?;
-    site.write(move |tx| library::edit(tx, visitor.account.id, isbn, &edit)).await?.ok_or(Error::Missing("book"))?;
+    let account = visitor.account.id;
+    let known = site.read(move |tx| library::shelves(tx, account)).await?;
+    let edit = read_edit(&fields, &known)?;
+    site.write(move |tx| library::edit(tx, account, isbn, &edit)).await?.ok_or(Error::Missing("book"))?;
     Ok((Notice::new("Your changes are saved."), Redirect::to(&view.book_address(&isbn))))
 }
 

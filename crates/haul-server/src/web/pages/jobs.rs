@@ -12,6 +12,7 @@ use super::confirm::Confirmation;
 use super::form::CheckedForm;
 use super::layout::{PageFrame, page};
 use super::query::PageQuery;
+use super::quotes::with_quotation_marks;
 use crate::store::file_warnings;
 use crate::store::library::{self, LibraryBook};
 use crate::store::rows::{self, JobRow};

@@ -13,6 +13,7 @@ use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use parking_lot::Mutex;
 
+use super::quotes::with_quotation_marks;
 use crate::secrets::new_secret;
 use crate::web::auth::Visitor;
 use crate::web::forms::{Notice, PageContext};
@@ -49,7 +50,7 @@ struct FieldMarks<'a> {
 
 #[derive(Template)]
 #[template(
-    source = r#"<p class="field-error" id="error-{{ error.field }}" role="alert">{{ error.message }}</p>"#,
+    source = r#"<p class="field-error" id="error-{{ error.field }}" role="alert">{{ self::with_quotation_marks(error.message) }}</p>"#,
     ext = "html"
 )]
 struct FieldMessage<'a> {

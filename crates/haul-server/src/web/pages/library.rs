@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::layout::{PageFrame, page};
 use super::library_view::LibraryView;
 use super::query::PageQuery;
+use super::quotes::with_quotation_marks;
 use crate::store::library::{self, Direction, LibraryBook, Shelf, SortBy};
 use crate::store::status::JobStatus;
 use crate::web::auth::Visitor;

@@ -13,6 +13,7 @@ mod layout;
 mod library;
 mod library_view;
 mod query;
+mod quotes;
 mod rows;
 pub(super) mod save;
 mod sign_in;

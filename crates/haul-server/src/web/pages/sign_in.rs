@@ -11,7 +11,7 @@ use super::form::CheckedForm;
 use super::layout::{PageFrame, page};
 use crate::error::Error;
 use crate::store::accounts::{self, SecretKind};
-use crate::web::auth::session_cookie;
+use crate::web::auth::{session_cookie, signed_in};
 use crate::web::forms::Destination;
 use crate::web::problem::{ProblemDetails, Result};
 use crate::web::site::WebApp;
@@ -21,6 +21,9 @@ use crate::web::site::WebApp;
 struct SignInPage {
     frame: PageFrame,
     has_accounts: bool,
+    /// Who is signed in already, as after Back or a sign-in in another tab.
+    signed_in_as: Option<String>,
+    destination: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,8 +39,17 @@ pub(super) async fn start_session(site: &WebApp, headers: &HeaderMap, account: i
     Ok((session_cookie(site, headers, Some(session)), Redirect::to(to)).into_response())
 }
 
-pub(super) async fn show(State(site): State<WebApp>, frame: PageFrame) -> Result<Response> {
-    page(SignInPage { frame, has_accounts: site.read(accounts::any_exists).await? })
+pub(super) async fn show(
+    State(site): State<WebApp>,
+    mut frame: PageFrame,
+    Destination(destination): Destination,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let has_accounts = site.read(accounts::any_exists).await?;
+    // A redirect would keep Back from ever getting past this page.
+    let signed_in_as = signed_in(&site, &headers).await?.map(|visitor| visitor.account.name);
+    frame.has_menu = signed_in_as.is_some();
+    page(SignInPage { frame, has_accounts, signed_in_as, destination })
 }
 
 pub(super) async fn sign_in(

@@ -14,6 +14,7 @@ use crate::account_name;
 use crate::secrets::SHORTEST_PASSWORD;
 use crate::store::accounts::{self, Account, SecretKind};
 use crate::store::tokens;
+use crate::web::auth::signed_in;
 use crate::web::passwords::{NewPassword, TokenChoice};
 use crate::web::problem::{ProblemDetails, Result};
 use crate::web::site::WebApp;
@@ -74,8 +75,22 @@ fn has_password_and_tokens(tx: &mut Tx, account: &Account) -> haul_db::Result<bo
 }
 
 /// Opening a link does not spend it, since chat and mail programs open links by themselves.
-pub(super) async fn show(State(site): State<WebApp>, frame: PageFrame, Path(secret): Path<String>) -> Result<Response> {
-    let welcome = match site.read(move |tx| purpose_of(tx, &secret)).await?? {
+pub(super) async fn show(
+    State(site): State<WebApp>,
+    frame: PageFrame,
+    Path(secret): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let purpose = site.read(move |tx| purpose_of(tx, &secret)).await?;
+    // Back leads here from the page after the link, and nobody should think that their account was not made.
+    if purpose.is_err()
+        && let Some(visitor) = signed_in(&site, &headers).await?
+    {
+        let name = visitor.account.name;
+        let why = format!("This link has been used or is out of date, but you are signed in as {name} and can go on.");
+        return Err(ProblemDetails::new(StatusCode::GONE, why));
+    }
+    let welcome = match purpose? {
         LinkPurpose::FirstAccount => WelcomePage { frame, name: None, offers_to_revoke_tokens: false },
         LinkPurpose::PasswordOf(account) => {
             let name = Some(account.name.clone());

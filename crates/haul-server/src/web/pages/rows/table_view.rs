@@ -11,6 +11,7 @@ use crate::store::jobs::StoredJob;
 use crate::store::mending::table::{self, TablePage, TablePosition};
 use crate::store::status::{JobState, JobStatus};
 use crate::web::pages::layout::PageFrame;
+use crate::web::pages::quotes::with_quotation_marks;
 
 #[derive(Template)]
 #[template(path = "failed-rows.html")]
