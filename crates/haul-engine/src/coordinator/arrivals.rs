@@ -32,6 +32,26 @@ impl Coordinator {
         Ok(())
     }
 
+    /// Recovers a dead run's file before a fetch can replace it. One that is sure to be kept is recovered when it is.
+    pub(super) fn recover_before_fetch(&mut self, item: &mut LedgerItem, existing: &Existing) -> Result<()> {
+        let Existing::Own(_) = existing else { return self.recover_arrival(item, existing) };
+        if self.policy.purpose == Purpose::Fetch {
+            return Ok(());
+        }
+        // The item is about to be recorded as done, and the dead run may not have synced its file's name.
+        if let Err(error) = self.sink.sync_names() {
+            self.mailbox.stop(error.into_fatal());
+            return Ok(());
+        }
+        let recorded = item.saved_stamp();
+        self.recover_arrival(item, existing)?;
+        if item.saved_stamp() != recorded {
+            item.state = ItemState::Done;
+            self.ledger.take(item, ItemState::Done)?;
+        }
+        Ok(())
+    }
+
     /// Counts the file under an item's name as having arrived in this run, if only the journal of another knows it.
     pub(super) fn recover_arrival(&mut self, item: &mut LedgerItem, existing: &Existing) -> Result<()> {
         let receipt = match existing {
@@ -42,7 +62,7 @@ impl Coordinator {
         };
         let Some(note) = self.sink.journal_note(&item.name, receipt.stamp) else { return Ok(()) };
         debug!(name = item.name, "the file was saved just before a crash");
-        self.ledger.record_recovered(item.row, &receipt, note.hook.as_deref().or(self.hook_key()))?;
+        self.ledger.record_recovered(item.row, &receipt, note.hook.as_deref())?;
         if self.saved_events {
             let change = if item.size.is_some() { Change::Replaced } else { Change::New };
             let file = SavedFile::new(item.name.clone(), &item.listed.url, receipt.stamp.size, change);

@@ -210,7 +210,7 @@ impl Coordinator {
             }
         };
         if let Some(existing) = existing.get() {
-            self.recover_arrival(&mut item, existing)?;
+            self.recover_before_fetch(&mut item, existing)?;
             if self.queue_hook_before_fetch(key, &item, existing)? || self.keep_archived(key, &item, existing)? {
                 return Ok(());
             }

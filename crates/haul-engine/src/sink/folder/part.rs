@@ -23,6 +23,8 @@ pub(super) struct PartContext {
     pub(super) unsynced_parts: Option<Arc<Unsynced>>,
     pub(super) unsynced_names: Option<Unsynced>,
     pub(super) writes_attributes: bool,
+    /// The key of the job's hook.
+    pub(super) hook: Option<String>,
 }
 
 pub(super) struct FolderPart {
@@ -100,7 +102,11 @@ impl Part for FolderPart {
 
     fn seal(&mut self, commit: &Commit) -> Result<(), SinkError> {
         let stamp = self.close_and_stamp(commit).map_err(|error| self.fatal(error))?;
-        let entry = self.context.journal.add(commit.file.name(), commit.file.source(), &commit.receipt(stamp));
+        let name = commit.file.name();
+        // A copy that somebody else has put there will stay, but it matches the journal's line and must get no hook.
+        let has_copy = || commit.replace == Replace::Never && self.context.tree.has_file(name, stamp);
+        let hook = self.context.hook.as_deref().filter(|_| !has_copy());
+        let entry = self.context.journal.add(name, commit.file.source(), &commit.receipt(stamp), hook);
         self.sealed = Some((stamp, entry.map_err(|error| self.fatal(error))?));
         if let Some(unsynced) = &self.context.unsynced_parts {
             unsynced.add_bytes(&self.name);

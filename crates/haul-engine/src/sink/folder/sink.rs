@@ -55,11 +55,12 @@ impl FolderSink {
         let earlier_journals = JournalReader::new(disk.clone(), workspace.journal_prefix.clone(), own_journal.clone());
         let had_journals = !find_journals(&*disk, &workspace.journal_prefix).is_empty();
         let context = PartContext {
-            journal: JournalWriter::new(disk.clone(), own_journal, unsynced_parts.clone(), options.hook.clone()),
+            journal: JournalWriter::new(disk.clone(), own_journal, unsynced_parts.clone()),
             tree: Tree::new(disk, path),
             unsynced_parts,
             unsynced_names: syncs.then(Unsynced::default),
             writes_attributes: options.writes_attributes,
+            hook: options.hook.clone(),
         };
         Self {
             context: Arc::new(context),
@@ -151,7 +152,7 @@ impl Sink for FolderSink {
     }
 
     fn rename(&self, from: &str, to: &str, source: &Source, receipt: &Receipt) -> io::Result<Committed> {
-        let journal_entry = self.context.journal.add(to, source, receipt)?;
+        let journal_entry = self.context.journal.add(to, source, receipt, self.context.hook.as_deref())?;
         self.sync_parts_and_journal()?;
         self.disk().rename(from, to, IfTaken::Keep)?;
         if let Some(unsynced) = &self.context.unsynced_names {

@@ -21,8 +21,6 @@ pub(in crate::sink::folder) struct JournalWriter {
     prefix: String,
     /// Where to note what must be synced before the next renames, if the job syncs.
     unsynced: Option<Arc<Unsynced>>,
-    /// The key of the job's hook.
-    hook: Option<String>,
     state: Mutex<Segments>,
 }
 
@@ -49,23 +47,19 @@ struct Segment {
 }
 
 impl JournalWriter {
-    pub(in crate::sink::folder) fn new(
-        disk: Arc<dyn Disk>,
-        prefix: String,
-        unsynced: Option<Arc<Unsynced>>,
-        hook: Option<String>,
-    ) -> Self {
-        Self { disk, prefix, unsynced, hook, state: Mutex::default() }
+    pub(in crate::sink::folder) fn new(disk: Arc<dyn Disk>, prefix: String, unsynced: Option<Arc<Unsynced>>) -> Self {
+        Self { disk, prefix, unsynced, state: Mutex::default() }
     }
 
-    /// Notes a file. [`flush`](Self::flush) must come before the file gets the name.
+    /// Notes a file, and the key of any hook for it. [`flush`](Self::flush) must come before the file gets the name.
     pub(in crate::sink::folder) fn add(
         &self,
         name: &str,
         source: &Source,
         receipt: &Receipt,
+        hook: Option<&str>,
     ) -> io::Result<Arc<dyn JournalEntry>> {
-        let line = JournalLine::new(name, source, receipt, self.hook.as_deref());
+        let line = JournalLine::new(name, source, receipt, hook);
         let mut state = self.state.lock();
         if let Some(full) = state.open.as_mut().filter(|open| open.lines >= LINES_IN_A_SEGMENT) {
             self.write_buffer(full)?;
