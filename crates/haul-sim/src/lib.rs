@@ -6,6 +6,7 @@
 
 mod clock;
 mod disk;
+mod exec;
 mod executor;
 mod fault;
 mod file_system;
@@ -21,11 +22,15 @@ mod world;
 
 pub use trace::{Report, Situation, Violation};
 
+use crate::exec::ExecCommand;
 use crate::folder::FolderCommand;
 use crate::list::Output;
 use crate::random::Random;
 use crate::shards::ShardsCommand;
 use crate::world::World;
+
+/// Of the seeds that download into a folder, one in this many has `--exec`.
+const EXEC_EVERY: u64 = 4;
 
 /// Runs the simulation that `seed` stands for, on this thread.
 pub fn simulate(seed: u64) -> Report {
@@ -35,6 +40,9 @@ pub fn simulate(seed: u64) -> Report {
     let output = random.pick(&[Output::Folder, Output::Folder, Output::Folder, Output::Shards]);
     let world = World::new(output, &mut random);
     let result = match output {
+        Output::Folder if seed.is_multiple_of(EXEC_EVERY) => {
+            scenario::play(&world, ExecCommand::new(&world, &mut random), &mut random)
+        }
         Output::Folder => scenario::play(&world, FolderCommand::new(&world), &mut random),
         Output::Shards => scenario::play(&world, ShardsCommand::new(&world, &mut random), &mut random),
     };

@@ -83,6 +83,12 @@ situations! {
     ForeignFile,
     /// Two files changed places, so that the earlier row has the name that its server suggests.
     Move,
+    /// A file's command failed.
+    FailedCommand,
+    /// A command was run again, since its run had died under it.
+    BrokenOffCommand,
+    /// A command took its file out of the folder.
+    TakenAway,
     /// A list went into several shards.
     Shards,
 }

@@ -5,6 +5,7 @@
 mod access;
 mod accounts;
 mod agent;
+mod arrivals;
 mod backups;
 mod big_files;
 mod book_lists;
@@ -16,6 +17,7 @@ mod connections;
 mod crashes;
 mod cron;
 mod downloads;
+mod exec;
 mod fleet;
 mod folder;
 mod foreign_flags;
