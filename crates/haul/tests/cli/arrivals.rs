@@ -159,3 +159,18 @@ fn an_archived_url_keeps_its_name_and_its_record() {
     assert_eq!(origin.requests(), 2);
     assert!(matches!(&folder.names("out")[..], [name] if name.starts_with("data-")));
 }
+
+#[test]
+fn a_look_ahead_knows_the_archive_and_runs_no_command() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 1);
+    folder.get_list(&["--archive"]).succeeds();
+    take_away(&folder);
+    folder.write("list.csv", with_list(&origin, 2).read("list.csv"));
+    let flags = ["--archive", "--exec", "touch ran"];
+    let plan = folder.get_list(&[&flags[..], &["--check"]].concat()).succeeds().json_lines();
+    assert_eq!(Vec::from_iter(plan.iter().map(|line| &line["action"])), ["keep", "fetch"]);
+    folder.get_list(&[&flags[..], &["--dry-run"]].concat()).succeeds().says("1 item to download");
+    assert!(!folder.join("ran").exists());
+    assert_eq!(changed(&folder), ["f0"]);
+}

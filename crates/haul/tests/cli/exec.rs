@@ -227,3 +227,31 @@ fn a_command_that_cannot_work_is_refused_before_any_request() {
     assert_eq!(origin.requests(), 0);
     assert!(!folder.join("out").exists());
 }
+
+#[test]
+fn an_accepted_command_failure_leaves_the_status_0_and_the_command_due() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 1);
+    set_hook(&folder, &format!("{RECORD}; exit 1"));
+    for _ in 0..2 {
+        folder.get_list(&[EXEC, &["--accept-failure", "command"]].concat()).succeeds();
+    }
+    assert_eq!(seen(&folder), ["out/f0"; 2]);
+}
+
+#[test]
+fn a_prune_waits_for_the_command_of_a_file_that_has_left_the_list() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 3);
+    set_hook(&folder, "test $1 != out/f2");
+    folder.get_list(EXEC).exits(1);
+    folder.write("list.csv", with_list(&origin, 2).read("list.csv"));
+    let flags = [EXEC, &["--prune"]].concat();
+    folder.get_list(&flags).exits(1);
+    assert_has_small_files(&folder, 0..3);
+
+    set_hook(&folder, &format!("test -f $1 && {RECORD}"));
+    folder.get_list(&flags).succeeds();
+    assert_eq!(seen(&folder), ["out/f2"]);
+    assert_has_small_files(&folder, 0..2);
+}
