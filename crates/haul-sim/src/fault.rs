@@ -25,6 +25,8 @@ pub(crate) enum DiskCall {
     Move,
     Remove,
     RemoveJournal,
+    /// The removal of a file that has a final name.
+    Prune,
 }
 
 /// A kind of moment that a run passes.

@@ -199,7 +199,13 @@ impl Disk for OpenFolder {
 
     fn remove_file(&self, name: &str) -> io::Result<()> {
         self.check_inside(name)?;
-        let kind = if name.contains(".journal") { DiskCall::RemoveJournal } else { DiskCall::Remove };
+        let kind = if name.contains(".journal") {
+            DiskCall::RemoveJournal
+        } else if name.starts_with(STATE_FOLDER) {
+            DiskCall::Remove
+        } else {
+            DiskCall::Prune
+        };
         self.system.call(kind, format_args!("remove {name}"), |storage, _| {
             storage.volume.remove_file(storage.volume.entry(self.inode, name)?)?;
             storage.vacated.insert(join(&self.path, name));

@@ -13,6 +13,7 @@ mod file_system;
 mod folder;
 mod list;
 mod machine;
+mod prune;
 mod random;
 mod scenario;
 mod shards;
@@ -31,6 +32,8 @@ use crate::world::World;
 
 /// Of the seeds that download into a folder, one in this many has `--exec`.
 const EXEC_EVERY: u64 = 4;
+/// One in this many of them has `--prune`.
+const PRUNE_EVERY: u64 = 4;
 
 /// Runs the simulation that `seed` stands for, on this thread.
 pub fn simulate(seed: u64) -> Report {
@@ -43,6 +46,7 @@ pub fn simulate(seed: u64) -> Report {
         Output::Folder if seed.is_multiple_of(EXEC_EVERY) => {
             scenario::play(&world, ExecCommand::new(&world, &mut random), &mut random)
         }
+        Output::Folder if seed % PRUNE_EVERY == 1 => prune::play(&world, &mut random),
         Output::Folder => scenario::play(&world, FolderCommand::new(&world), &mut random),
         Output::Shards => scenario::play(&world, ShardsCommand::new(&world, &mut random), &mut random),
     };

@@ -162,6 +162,9 @@ impl Machine {
         drop(storage);
         if let Some(fault) = self.spring_trap(process, moment) {
             self.trace.headline(format_args!("{fault:?} strikes {process} at {moment:?}"));
+            if moment == Moment::After(DiskCall::Prune) {
+                self.trace.reach(Situation::CrashInPruning);
+            }
             self.strike(process, fault);
         }
     }

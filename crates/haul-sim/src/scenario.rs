@@ -26,6 +26,12 @@ pub(crate) trait Download: Send + Sync + 'static {
     /// Runs the command once, and checks what it reports.
     fn run(&self, run: RunPlan) -> impl Future<Output = Result<(), Violation>> + Send;
 
+    /// Further traps for a run, at moments that only this command has. `crash` is the worst fault that it must bear.
+    fn own_traps(&self, crash: Fault, random: &mut Random) -> Vec<Trap> {
+        let _ = (crash, random);
+        Vec::new()
+    }
+
     /// Checks what must hold however the runs so far have ended.
     fn check_output(&self) -> Result<(), Violation>;
 
@@ -78,7 +84,7 @@ impl<D: Download> Scenario<'_, D> {
 
     fn pick_traps(&mut self) -> Vec<Trap> {
         let crash = if self.world.durability == Durability::Synced { Fault::PowerCut } else { Fault::Kill };
-        let mut traps = Vec::new();
+        let mut traps = self.command.own_traps(crash, self.random);
         if self.random.chance(85) {
             let full_disk = Fault::FullDisk(self.random.millis(1..10_000));
             let fault = self.random.pick(&[

@@ -89,6 +89,12 @@ situations! {
     BrokenOffCommand,
     /// A command took its file out of the folder.
     TakenAway,
+    /// A file was pruned.
+    Prune,
+    /// The user edited a file whose row then left the list.
+    EditedFile,
+    /// A run died between removing a file and forgetting it.
+    CrashInPruning,
     /// A list went into several shards.
     Shards,
 }

@@ -115,6 +115,9 @@ impl Coordinator {
     }
 
     fn take_survey(&self, pruning: &mut Pruning) -> Result<Survey, Error> {
+        if let Some(place) = &self.intake.shortened_url {
+            pruning.failed.handle_shortened_url(place);
+        }
         let pages = |after| self.ledger.page_after(after);
         let survey = Survey::take(&pages, &|row| self.intake.has_met(row), &mut pruning.failed, &pruning.files)?;
         if !survey.is_empty() && self.ledger.has_met_other_run() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::item::is_piped_list;
+use haul_core::item::{Place, is_piped_list};
 use haul_core::name::SafeName;
 use haul_core::naming::{Candidate, ListedBy, NameIndex, Placement, place_row};
 use rusqlite::Result;
@@ -66,6 +66,8 @@ pub(crate) struct Intake {
     /// By label. Rows from no list have the empty one.
     lists: BTreeMap<Arc<str>, ListState>,
     read_ahead: ReadAhead,
+    /// The last row that gave a name the mere beginning of its earlier URL.
+    pub(crate) shortened_url: Option<Place>,
 }
 
 /// The ledger as an index of names, for one row of a list.
@@ -143,10 +145,12 @@ fn take_over(
     state: ItemState,
 ) -> Result<Admission> {
     item.is_derived &= download.checked.is_derived;
-    item.listed = listed;
+    if item.listed != listed {
+        ledger.update_listed(item.row, &listed)?;
+        item.listed = listed;
+    }
     item.state = state;
     item.cause = None;
-    ledger.update_listed(item.row, &item.listed)?;
     ledger.take(&item, state)?;
     if item.name != download.checked.name.as_str() {
         download.checked.name = SafeName::from_list(&item.name).unwrap_or(download.checked.name);
@@ -163,6 +167,7 @@ impl Intake {
             seen: RowSet::default(),
             lists: BTreeMap::new(),
             read_ahead: ReadAhead::default(),
+            shortened_url: None,
         }
     }
 
@@ -272,6 +277,9 @@ impl Intake {
         download: Download,
         mut item: LedgerItem,
     ) -> Result<Admission> {
+        if item.listed.url.starts_with(&origin.listed.url) {
+            self.shortened_url.clone_from(&origin.place);
+        }
         let may_be_resigned = may_be_resigned(&item, &download);
         let is_other_lists = !self.policy.overwrite
             && item.listed.list != origin.listed.list

@@ -54,7 +54,7 @@ impl Details {
 }
 
 /// What a list says about an item.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct ListRow {
     pub(crate) url: String,
     pub(crate) checksum: Option<String>,

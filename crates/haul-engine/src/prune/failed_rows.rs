@@ -156,6 +156,13 @@ impl FailedRows {
         })
     }
 
+    /// Notes, once all rows have ended, that the row at `place` gave a name the mere beginning of its earlier URL.
+    pub fn handle_shortened_url(&mut self, place: &Place) {
+        if self.list_ends.get(&place.list).is_some_and(|end| end.last_line == place.line && end.failure.is_some()) {
+            self.cut_at = Some(place.clone());
+        }
+    }
+
     /// Whether a row with this URL has failed.
     pub fn has_url(&self, url: &str) -> io::Result<bool> {
         Ok(!self.by_key.get(&url_key(url))?.is_empty())

@@ -17,6 +17,7 @@ use crate::sink::file::{Existing, Receipt};
 use crate::sink::folder::parents;
 use crate::sink::interface::Sink;
 
+pub(super) const COMMAND_IS_DUE: &str = "its command has not succeeded yet";
 const EDITED: &str = "it has been changed since haul saved it";
 const ADOPTED: &str = "haul did not write it";
 const NOT_A_FILE: &str = "a folder or link has taken its place";
@@ -95,7 +96,11 @@ impl Files {
         if item.size.is_some() && item.modified.is_none() {
             return Verdict::Leave(ADOPTED);
         }
-        self.unrecorded_file(item).map_or(Verdict::Leave(EDITED), Verdict::Remove)
+        let Some(receipt) = self.unrecorded_file(item) else { return Verdict::Leave(EDITED) };
+        if self.sink.journal_note(&item.name, stamp).is_some_and(|note| note.hook.is_some()) {
+            return Verdict::Postpone(COMMAND_IS_DUE);
+        }
+        Verdict::Remove(receipt)
     }
 
     fn unrecorded_file(&self, item: &LedgerItem) -> Option<Receipt> {

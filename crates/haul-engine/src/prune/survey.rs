@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::AtomicBool;
 
 use super::failed_rows::FailedRows;
-use super::files::{Files, Verdict};
+use super::files::{COMMAND_IS_DUE, Files, Verdict};
 use super::limit::{PruneLimit, PruneRefusal};
 use crate::error::Error;
 use crate::intake::row_set::RowSet;
@@ -12,7 +12,6 @@ use crate::ledger::{LedgerItem, RowId};
 use crate::spill::SpillMap;
 
 const ROW_HAS_FAILED: &str = "a row that may be its own has failed";
-const COMMAND_IS_DUE: &str = "its command has not succeeded yet";
 const IS_LISTED_TOO: &str = "a listed name leads to the same file";
 
 /// Each batch costs a sync of its folders and one of the ledger, so it has at least this many items if there are so many.

@@ -9,6 +9,7 @@ mod cases;
 mod chart;
 mod fleet;
 mod floor;
+mod nightly;
 mod pipeline;
 mod scale;
 mod server_load;
@@ -72,7 +73,7 @@ fn main() {
         }
         races.push(race);
     }
-    let alone = [shards::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
+    let alone = [shards::ALL, nightly::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
         .concat()
         .into_iter()
         .filter(|case| is_chosen(case.0));

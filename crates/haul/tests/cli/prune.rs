@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use haul_testkit::{Folder, MIB, Origin, Reply, content, wait_until};
 use rustix::process::Signal;
@@ -219,10 +219,12 @@ fn a_file_with_a_suffix_stays_when_the_plain_name_goes() {
 
 #[test]
 fn the_file_under_a_name_that_its_server_has_given_up_goes() {
-    let origin = Origin::answering(|request| match request.path() {
+    let releases = AtomicUsize::new(0);
+    let origin = Origin::answering(move |request| match request.path() {
         "/latest" => {
-            let reply = Reply::version(request, format!("release {}", request.nth), request.nth);
-            reply.header("Content-Disposition", &format!("attachment; filename=v{}.txt", request.nth))
+            let number = releases.fetch_add(1, SeqCst);
+            let reply = Reply::version(request, format!("release {number}"), number);
+            reply.header("Content-Disposition", &format!("attachment; filename=v{number}.txt"))
         }
         _ => small(request),
     })
@@ -278,4 +280,26 @@ fn forget_drops_records_and_leaves_files() {
     mirror.get(6, &[], PRUNE).succeeds();
     assert_has_small_files(&mirror.folder, 0..9);
     mirror.folder.haul(&["forget", "--failed"]).exits(2).says("no records");
+}
+
+#[test]
+fn a_file_stays_until_its_command_has_succeeded() {
+    let mirror = Mirror::new();
+    mirror.get(10, &["owed,@/owed,"], &["--exec", "false {}"]).exits(1);
+    mirror.get(10, &[], PRUNE).succeeds().says("its command has not succeeded yet");
+    mirror.get(10, &[], &["--prune", "--exec", "false {}"]).exits(1);
+    assert_eq!(mirror.others(), ["owed"]);
+    mirror.get(10, &[], &["--prune", "--exec", "cp {} copy"]).succeeds();
+    assert_eq!(mirror.folder.read("copy"), small_file("/owed"));
+    assert_has_small_files(&mirror.folder, 0..10);
+}
+
+#[test]
+fn a_run_that_stops_at_its_last_failure_prunes_nothing_and_an_accepted_one_keeps_its_file() {
+    let mirror = Mirror::new();
+    mirror.get(8, &["F8,@/dead,"], &["--prune", "--max-failures", "1"]).exits(1).says("Nothing was pruned");
+    mirror.folder.shell(": | haul -i - -d out --allow-empty --prune").exits(2).says("10 of 10 files");
+    assert_has_small_files(&mirror.folder, 0..10);
+    mirror.get(8, &["F8,@/dead,"], &["--prune", "--accept-failure", "http_404"]).succeeds();
+    assert_has_small_files(&mirror.folder, 0..9);
 }
