@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use haul_engine::internals::PlannedItem;
 use haul_engine::sink::Receipt;
-use haul_engine::{Cause, CauseKind, Downloader, Event, Events, Job, JobBuilder, Monitor};
+use haul_engine::{Cause, CauseKind, Change, Downloader, Event, Events, Job, JobBuilder, Monitor};
 
 use crate::error::Result;
 use crate::item::StoredItem;
@@ -33,6 +34,8 @@ pub struct ItemEnd {
     pub earlier_size: Option<u64>,
     /// Whether its file was there already.
     pub is_kept: bool,
+    /// What saving its file has changed, if it was saved.
+    pub change: Option<Change>,
 }
 
 /// Something that happened in a batch.
@@ -41,6 +44,8 @@ pub enum BatchEvent {
     Ended(ItemEnd),
     /// Something that a person should know.
     Warning(String),
+    /// A job that only checks has found out what a run would do with an item.
+    Planned(Box<PlannedItem>),
 }
 
 /// A job on items whose names differ.
@@ -108,16 +113,18 @@ fn translate(event: Event) -> Option<BatchEvent> {
             crc32: earlier_file.and_then(|file| file.crc32),
             earlier_size: earlier_file.map(|file| file.stamp.size),
             is_kept: false,
+            change: None,
         })
     };
     Some(match event {
-        Event::Done { id, name, bytes, kept, crc32, .. } => BatchEvent::Ended(ItemEnd {
+        Event::Done { id, name, bytes, kept, change, crc32, .. } => BatchEvent::Ended(ItemEnd {
             index: id.index() as usize,
             name: Some(name),
             result: Ok(bytes),
             crc32,
             earlier_size: None,
             is_kept: kept,
+            change,
         }),
         Event::Failed(failure) => {
             failed(failure.id.index(), failure.name, failure.cause, failure.earlier_file.as_deref())
@@ -127,6 +134,7 @@ fn translate(event: Event) -> Option<BatchEvent> {
             failed(id.index(), None, Cause::new(CauseKind::BadName, "the name is not one that haul gave out"), None)
         }
         Event::Warning(warning) => BatchEvent::Warning(warning),
+        Event::Planned(item) => BatchEvent::Planned(item),
         _ => return None,
     })
 }

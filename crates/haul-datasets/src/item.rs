@@ -1,5 +1,7 @@
 //! An item as a chunk, a report and the server's database store it: one line of JSON.
 
+use haul_core::naming::usable_sources;
+use haul_engine::sink::Source;
 use haul_engine::{Cause, CauseKind, Item, Place};
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +44,7 @@ pub struct StoredItem {
     /// How it ended, if it has.
     #[serde(rename = "outcome", default, skip_serializing_if = "Option::is_none")]
     pub result: Option<ItemResult>,
-    /// If it has failed in an update: the size of the earlier file that stays.
+    /// If it is not done: the size of the file that it has from earlier, as after a failed update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_size: Option<u64>,
     /// The CRC-32 of its file.
@@ -51,6 +53,34 @@ pub struct StoredItem {
     /// In a shard, the CRC-32 of the members that describe its file: the JSON, and then any caption.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata_crc32: Option<u32>,
+    /// The validators of its object, by which an update can ask about one that was taken away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The fingerprints of the sources from which haul may have saved an object that is still under its name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_sources: Vec<String>,
+    /// The run that saved its file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_in: Option<u32>,
+    /// Whether it is pending and has failed in an earlier run.
+    #[serde(rename = "failed_before", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed_before: bool,
+    /// The command that its file still waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<DueCommand>,
+    /// Whether the last run that finished it allowed its file to be taken away.
+    #[serde(rename = "archived", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_archived: bool,
+}
+
+/// A command that has yet to succeed for a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DueCommand {
+    /// A hash of its words.
+    pub key: String,
+    /// Why its last try failed, if it has had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 /// How an item ended.
@@ -140,9 +170,82 @@ impl StoredItem {
     /// Marks it as failed.
     pub fn fail(&mut self, cause: Cause) {
         self.result = Some(cause.into());
+        self.has_failed_before = false;
         self.earlier_size = None;
         self.crc32 = None;
         self.metadata_crc32 = None;
+        self.version = None;
+    }
+
+    /// Why its command failed, if its file is done and that is all that is wrong.
+    pub fn command_failure(&self) -> Option<Cause> {
+        self.size()?;
+        Some(Cause::new(CauseKind::Command, self.command.as_ref()?.failure.as_deref()?))
+    }
+
+    /// The item as a person is told of it, for whom a failed command is the item's failure.
+    #[must_use]
+    pub fn with_command_failure(mut self) -> Self {
+        if let Some(cause) = self.command_failure() {
+            self.earlier_size = self.size();
+            self.result = Some(cause.into());
+        }
+        self
+    }
+
+    /// Makes it pending again, and keeps what its result has shown.
+    pub fn reopen(&mut self) {
+        self.earlier_size = self.stored_size();
+        self.has_failed_before |= self.has_failed();
+        self.result = None;
+    }
+
+    /// Whether the records know of a file under its name, from its present source or a former one.
+    pub fn has_recorded_file(&self) -> bool {
+        self.stored_size().is_some() || !self.former_sources.is_empty()
+    }
+
+    /// What haul writes on the item's object to know it again. A bad row has none.
+    pub fn source_fingerprint(&self) -> Option<String> {
+        let sources = usable_sources(&self.url, &self.mirrors).ok()?;
+        let checksum = self.checksum.as_deref().and_then(|checksum| checksum.parse().ok());
+        Some(Source::fingerprint_of(&sources[0], checksum.as_ref()))
+    }
+
+    /// What runs have made of the item, without what its list says.
+    pub(crate) fn history(&self) -> Self {
+        Self::default().with_history(self)
+    }
+
+    /// The item with what runs have made of `earlier`.
+    pub(crate) fn with_history(self, earlier: &Self) -> Self {
+        Self {
+            result: earlier.result.clone(),
+            earlier_size: earlier.earlier_size,
+            crc32: earlier.crc32,
+            version: earlier.version.clone(),
+            former_sources: earlier.former_sources.clone(),
+            has_failed_before: earlier.has_failed_before,
+            command: earlier.command.clone(),
+            is_archived: earlier.is_archived,
+            ..self
+        }
+    }
+
+    /// The item as the pending successor of `earlier`, whose name it takes and whose file it may find there.
+    pub(crate) fn succeeding(self, earlier: &Self) -> Self {
+        let mut item = self.with_history(earlier);
+        item.reopen();
+        let earlier_source = earlier.source_fingerprint();
+        if earlier_source != item.source_fingerprint() {
+            // A run that was killed may have saved a pending item.
+            let may_have_file = item.earlier_size.is_some() || earlier.result.is_none();
+            item.former_sources.extend(earlier_source.filter(|_| may_have_file));
+            item.earlier_size = None;
+            item.crc32 = None;
+            item.version = None;
+        }
+        item
     }
 
     /// The name that it has in its chunk.

@@ -7,6 +7,7 @@
 mod local;
 mod observer;
 mod options;
+mod parallel;
 mod plan;
 mod queue;
 mod records;
@@ -18,6 +19,7 @@ pub use haul_datasets::{Error, Fetcher, ItemResult, Result, Store, StoredItem};
 pub use local::{LocalMonitor, LocalOptions, RunSettings, repair, run_local};
 pub use observer::{Observer, PlanSummary};
 pub use options::{ChunkOptions, Layout, ListOptions};
+pub use plan::FinishedRows;
 pub use queue::{Submission, Worker};
-pub use records::{ChunkRecords, RecordsStatus, ReportCounts, Selection};
+pub use records::{ChunkRecords, RecordsStatus, ReportCounts, Selection, forget};
 pub use verify::{ChunkDamage, Finding, verify};

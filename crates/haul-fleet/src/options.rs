@@ -1,5 +1,6 @@
 //! How a list is cut into chunks, and how their items are fetched.
 
+use haul_core::naming::DerivedName;
 use serde::{Deserialize, Serialize};
 
 /// What an output holds.
@@ -45,6 +46,10 @@ impl ListOptions {
     pub fn new(label: impl Into<String>, layout: Layout) -> Self {
         let chunk_size = layout.default_chunk_size();
         Self { label: label.into(), layout, uniform_extension: None, chunk_size, keep_paths: false, retry_failed: true }
+    }
+
+    pub(crate) fn derived_name(&self) -> DerivedName {
+        if self.keep_paths { DerivedName::WholePath } else { DerivedName::FileName }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use haul_core::checksum::Checksum;
 use haul_core::text::grouped;
@@ -13,10 +13,8 @@ use haul_engine::internals::{compare, read_checksums};
 
 use crate::observer::Observer;
 use crate::options::Layout;
+use crate::parallel::map_in_parallel;
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ReportName};
-
-/// A chunk's files are read this many at a time, to hide a bucket's round trips. Chosen, not measured.
-const FILES_AT_ONCE: usize = 16;
 
 /// What [`verify`] has found out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,7 +96,7 @@ pub fn verify(
     mut found: impl FnMut(Finding),
 ) -> Result<Vec<ChunkDamage>> {
     let store = records.store.with_warnings(Arc::new(move |warning| observer.warn(warning)));
-    let records = &ChunkRecords { store, ..records.clone() };
+    let records = &records.through(store);
     let mut damage = Vec::new();
     for (id, files) in records.chunks()? {
         let Some(number) = id.number().filter(|_| has_files(&files)) else { continue };
@@ -162,31 +160,21 @@ fn file_damage(store: &Store, item: &StoredItem) -> Result<Option<String>> {
     }
 }
 
+/// Whether an item should have a file. That of an archived one may be gone, once it has had its command.
+fn needs_file(store: &Store, item: &StoredItem) -> Result<bool> {
+    let may_be_taken_away = item.is_archived && item.command.is_none();
+    Ok(item.stored_size().is_some() && (!may_be_taken_away || store.exists(&item.name)?))
+}
+
 fn check_files(store: &Store, items: &[StoredItem]) -> Result<ChunkCheck> {
-    let next_line = AtomicUsize::new(0);
-    let check_some = || {
-        let mut verdicts = Vec::new();
-        loop {
-            let line = next_line.fetch_add(1, Relaxed);
-            let Some(item) = items.get(line) else { return Result::Ok(verdicts) };
-            if item.stored_size().is_some() {
-                verdicts.push((line, file_damage(store, item)?));
-            }
-        }
-    };
-    let mut verdicts = BTreeMap::new();
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..FILES_AT_ONCE.min(items.len())).map(|_| scope.spawn(check_some)));
-        for thread in threads {
-            verdicts.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Result::Ok(())
-    })?;
+    let verdict =
+        |item: &StoredItem| if needs_file(store, item)? { file_damage(store, item).map(Some) } else { Ok(None) };
     let mut check = ChunkCheck::default();
-    for (line, damage) in verdicts {
-        match damage {
-            None => check.add_whole(&items[line]),
-            why => check.add_damaged(line, &items[line], why),
+    for (line, verdict) in map_in_parallel(items, verdict)?.into_iter().enumerate() {
+        match verdict {
+            None => {}
+            Some(None) => check.add_whole(&items[line]),
+            Some(why) => check.add_damaged(line, &items[line], why),
         }
     }
     Ok(check)

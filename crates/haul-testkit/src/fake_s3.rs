@@ -75,6 +75,16 @@ impl FakeS3 {
         self.contents.lock().objects.insert(key.into(), object);
     }
 
+    /// Removes an object.
+    pub fn remove(&self, key: &str) {
+        self.contents.lock().objects.remove(key);
+    }
+
+    /// Every key, with its object's ETag.
+    pub fn etags(&self) -> BTreeMap<String, String> {
+        self.contents.lock().objects.iter().map(|(key, object)| (key.clone(), object.etag.clone())).collect()
+    }
+
     /// An object's bytes, if it is there.
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
         Some(self.contents.lock().objects.get(key)?.bytes.to_vec())

@@ -129,6 +129,7 @@ fn prune_advice(refusal: &PruneRefusal) -> String {
         PruneRefusal::TooMany { going, .. } => {
             format!("If the lists are right and whole, run the same command with --max-prune {going}.")
         }
+        PruneRefusal::Queued => "Let the workers finish, or submit the list again if the queue has lost it.".into(),
         PruneRefusal::OtherRun => "Run the same command again when no other is running there.".into(),
         _ => "Correct or remove that row, and run the same command again.".into(),
     }

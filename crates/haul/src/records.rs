@@ -1,7 +1,7 @@
 //! What is recorded about an output, whether in a ledger or in the reports of chunks.
 
 use anyhow::{Result, bail};
-use haul_engine::{Cause, Item, ItemState, Record, Records, Status};
+use haul_engine::{Cause, CauseKind, Item, ItemState, Record, Records, Status};
 use haul_fleet::{ChunkRecords, Selection, Store, StoredItem};
 
 use crate::flags::{RecordFlags, as_flag};
@@ -35,7 +35,10 @@ impl From<StoredItem> for ReportRow {
         } else {
             ItemState::Pending
         };
-        Self { item: stored.to_item(), state, bytes: stored.size(), cause: stored.cause() }
+        let cause = stored.cause();
+        let has_only_command_failed = cause.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Command);
+        let bytes = if has_only_command_failed { stored.earlier_size } else { stored.size() };
+        Self { item: stored.to_item(), state, bytes, cause }
     }
 }
 
@@ -80,8 +83,11 @@ impl RecordSource {
             Self::Chunks(records) => records.status()?,
         };
         let mut status = Status::default();
-        status.done = chunks.ended.done;
-        status.failed = chunks.ended.failed;
+        status.done = chunks.ended.done - chunks.failed_commands;
+        status.failed = chunks.ended.failed + chunks.failed_commands;
+        status.failed_commands = chunks.failed_commands;
+        status.commands_due = chunks.commands_due;
+        status.archived = chunks.archived;
         status.failed_updates = chunks.failed_updates;
         status.bytes = chunks.ended.bytes;
         status.pending = chunks.pending;
@@ -90,18 +96,11 @@ impl RecordSource {
         Ok(status)
     }
 
-    /// The items whose files the last run saved.
-    pub(crate) fn changed(&self) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
-        match self {
-            Self::Ledger(records) => Ok(Box::new(records.changed().map(|record| Ok(record?.into())))),
-            Self::Chunks(_) => bail!("--changed needs a folder that `haul get` has a ledger of"),
-        }
-    }
-
     pub(crate) fn rows(&self, selection: Selection) -> Result<Box<dyn Iterator<Item = Result<ReportRow>> + '_>> {
         Ok(match (self, selection) {
             (Self::Ledger(records), Selection::Failed) => Box::new(records.failed().map(|record| Ok(record?.into()))),
             (Self::Ledger(records), Selection::All) => Box::new(records.all().map(|record| Ok(record?.into()))),
+            (Self::Ledger(records), Selection::Changed) => Box::new(records.changed().map(|record| Ok(record?.into()))),
             (Self::Chunks(records), _) => Box::new(records.items(selection)?.map(|item| Ok(item?.into()))),
         })
     }

@@ -60,6 +60,20 @@ pub(super) struct ItemDetails {
     pub(super) state: StoredState,
     /// Whether this run's list has it with other URLs than those stored, such as fresh signatures.
     pub(super) has_new_urls: bool,
+    /// What earlier runs have made of it.
+    pub(super) history: Option<Box<StoredItem>>,
+}
+
+impl IndexedItem {
+    /// Its source, and what earlier runs have made of it.
+    pub(super) fn to_stored(&self) -> StoredItem {
+        StoredItem {
+            url: self.url.clone(),
+            checksum: self.details.checksum.clone(),
+            mirrors: self.details.mirrors.clone(),
+            ..self.details.history.as_deref().cloned().unwrap_or_default()
+        }
+    }
 }
 
 impl NameHolder for IndexedItem {
@@ -82,7 +96,7 @@ pub(super) struct ItemIndex {
     by_folded_name: SpillMap<3>,
     by_source_key: SpillMap<3>,
     rejected: SpillMap<0>,
-    /// By chunk and line. Lines past the end are unlisted.
+    /// By chunk and line.
     fates: BTreeMap<u64, Vec<Fate>>,
 }
 
@@ -105,6 +119,7 @@ impl ItemIndex {
                 Some(ItemResult::Failed { .. }) => StoredState::Failed,
             },
             has_new_urls: false,
+            history: position.map(|_| Box::new(item.history())),
         };
         self.insert_record(name, &item.url, &details)
     }
@@ -137,10 +152,25 @@ impl ItemIndex {
     }
 
     fn set_fate(&mut self, holder: &IndexedItem, fate: Fate) {
-        let Some(ItemPosition { chunk, line }) = holder.details.position else { return };
+        if let Some(position) = holder.details.position {
+            *self.fate_mut(position) = fate;
+        }
+    }
+
+    fn fate_mut(&mut self, ItemPosition { chunk, line }: ItemPosition) -> &mut Fate {
         let lines = self.fates.entry(chunk).or_default();
         lines.resize(lines.len().max(line as usize + 1), Fate::Unlisted);
-        lines[line as usize] = fate;
+        &mut lines[line as usize]
+    }
+
+    /// Notes that an earlier run has an item at `position`, which this run's list has not named so far.
+    pub(super) fn add_unlisted(&mut self, position: ItemPosition) {
+        *self.fate_mut(position) = Fate::Unlisted;
+    }
+
+    /// The chunks that have such an item still.
+    pub(super) fn chunks_with_unlisted(&self) -> Vec<u64> {
+        self.fates.iter().filter(|(_, lines)| lines.contains(&Fate::Unlisted)).map(|(&chunk, _)| chunk).collect()
     }
 
     /// The item that has exactly this name.

@@ -6,7 +6,7 @@ use std::io;
 use haul_core::address::Address;
 use haul_core::name::SafeName;
 use haul_core::naming::{self, Candidate, CheckedRow, DerivedName, NameIndex, Placement};
-use haul_engine::internals::CheckedItem;
+use haul_engine::internals::{CheckedItem, FailureRules};
 use haul_engine::{Cause, CauseKind, Item};
 use tracing::debug;
 
@@ -27,6 +27,8 @@ pub enum ReplaceDone {
     Never,
     /// The row is fetched in its place.
     Allowed,
+    /// It is, and also in the place of a pending item whose chunk is not [pinned](NameTable::pin).
+    AlsoPending,
 }
 
 /// How a destination treats rows.
@@ -49,7 +51,7 @@ pub enum NamedRow {
     New(StoredItem, Address),
     /// An earlier row of this list is the same item.
     Repeated(StoredItem),
-    /// An earlier run has the same item.
+    /// An earlier run has the same item, and this is what has become of it.
     Known(StoredItem),
     /// It has failed already.
     Rejected(StoredItem),
@@ -70,6 +72,8 @@ pub enum Relisted {
 pub struct NameTable {
     index: ItemIndex,
     policy: NamingPolicy,
+    accepted: FailureRules,
+    pinned_chunks: BTreeSet<u64>,
     relisted_chunks: BTreeSet<u64>,
     has_replaced: bool,
     has_stripped: bool,
@@ -91,8 +95,34 @@ fn implied_source_key(item: &StoredItem, name: &SafeName) -> Option<String> {
 impl NameTable {
     /// An empty table.
     pub fn new(policy: NamingPolicy) -> Self {
-        let index = ItemIndex::default();
-        Self { index, policy, relisted_chunks: BTreeSet::new(), has_replaced: false, has_stripped: false }
+        Self {
+            index: ItemIndex::default(),
+            policy,
+            accepted: FailureRules::default(),
+            pinned_chunks: BTreeSet::new(),
+            relisted_chunks: BTreeSet::new(),
+            has_replaced: false,
+            has_stripped: false,
+        }
+    }
+
+    /// Has the failures that `rules` accept stand, so that their items are not retried.
+    pub fn accept_failures(&mut self, rules: FailureRules) {
+        self.accepted = rules;
+    }
+
+    /// Whether `item` has failed for such a cause.
+    pub fn has_accepted_failure(&self, item: &StoredItem) -> bool {
+        item.cause().is_some_and(|cause| self.accepted.accepts(&cause))
+    }
+
+    /// Keeps rows from replacing the pending items of a chunk, since a worker may be fetching them.
+    pub fn pin(&mut self, chunk: u64) {
+        self.pinned_chunks.insert(chunk);
+    }
+
+    fn is_pinned(&self, holder: &IndexedItem) -> bool {
+        holder.details.position.is_none_or(|position| self.pinned_chunks.contains(&position.chunk))
     }
 
     /// Takes up an item of an earlier run. Items must come in the order in which they were stored.
@@ -101,6 +131,7 @@ impl NameTable {
     }
 
     fn restore_in_index(&mut self, mut item: StoredItem, position: ItemPosition) -> io::Result<()> {
+        self.index.add_unlisted(position);
         let Ok(name) = SafeName::from_list(&item.name) else { return Ok(()) };
         // An item is stored twice if the run that retried it died before it had taken it out of its old report.
         if let Some(former) = self.index.find(&name)? {
@@ -165,31 +196,41 @@ impl NameTable {
                 Ok(NamedRow::Repeated(StoredItem { name: holder.name, ..row }))
             }
             Placement::Known(holder) if row.checksum.is_none() || row.checksum == holder.details.checksum => {
-                if holder.details.state == StoredState::Failed && self.policy.retries_failed {
+                let earlier = holder.to_stored();
+                if earlier.has_failed() && self.policy.retries_failed && !self.has_accepted_failure(&earlier) {
                     debug!(name = holder.name, "retrying an item that failed in an earlier run");
                     return self.replace(&holder, row, checked);
                 }
                 debug!(name = holder.name, state = ?holder.details.state, "an earlier run has this item");
                 self.index.relist(&holder, &row)?;
                 self.relisted_chunks.extend(holder.details.position.map(|position| position.chunk));
-                Ok(NamedRow::Known(StoredItem { name: holder.name, ..row }))
+                let row = row.with_history(&earlier);
+                Ok(NamedRow::Known(StoredItem { name: holder.name, checksum: earlier.checksum, ..row }))
             }
             Placement::Known(holder) | Placement::NewUrl(holder) => {
-                match (holder.details.state, self.policy.replace_done) {
-                    (StoredState::Failed, _) | (StoredState::Done, ReplaceDone::Allowed) => {
-                        debug!(name = holder.name, "a row with another URL or checksum replaces an earlier run's item");
-                        self.replace(&holder, row, checked)
-                    }
-                    (StoredState::Done, _) => Ok(reject(row, Cause::new(CauseKind::Exists, SAVED_OTHERWISE))),
-                    (StoredState::Pending, _) => Ok(reject(row, Cause::new(CauseKind::Exists, PENDING_OTHERWISE))),
+                if let Some(why) = self.why_it_stays(&holder) {
+                    return Ok(reject(row, Cause::new(CauseKind::Exists, why)));
                 }
+                debug!(name = holder.name, "a row with another URL or checksum replaces an earlier run's item");
+                self.replace(&holder, row, checked)
             }
             Placement::Rejected(cause) => Ok(reject(row, cause)),
         }
     }
 
+    /// Why a row with another URL or checksum may not replace `holder`, unless it may.
+    fn why_it_stays(&self, holder: &IndexedItem) -> Option<&'static str> {
+        match (holder.details.state, self.policy.replace_done) {
+            (StoredState::Done, ReplaceDone::Never) => Some(SAVED_OTHERWISE),
+            (StoredState::Failed | StoredState::Done, _) => None,
+            (StoredState::Pending, ReplaceDone::AlsoPending) if !self.is_pinned(holder) => None,
+            (StoredState::Pending, _) => Some(PENDING_OTHERWISE),
+        }
+    }
+
     /// Gives `row` the name of an earlier run's item.
-    fn replace(&mut self, old: &IndexedItem, mut row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
+    fn replace(&mut self, old: &IndexedItem, row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
+        let mut row = row.succeeding(&old.to_stored());
         let name = SafeName::from_list(&old.name).unwrap_or_else(|_| checked.name.clone());
         self.index.supersede(old);
         self.has_replaced = true;
@@ -225,9 +266,24 @@ impl NameTable {
         if !holder.details.has_new_urls {
             return Ok(Relisted::Unchanged);
         }
+        let former_source = item.source_fingerprint();
         item.url = holder.url;
         item.mirrors = holder.details.mirrors;
+        if item.stored_size().is_some() && item.source_fingerprint() != former_source {
+            item.former_sources.extend(former_source);
+        }
         Ok(Relisted::WithNewUrls)
+    }
+
+    /// Whether this run has an item under `name`, be it a new one or an earlier run's.
+    pub fn is_listed(&self, name: &str) -> Result<bool> {
+        let Ok(name) = SafeName::from_list(name) else { return Ok(false) };
+        Ok(self.index.find(&name).map_err(Error::temporary_file)?.is_some_and(|holder| holder.is_listed))
+    }
+
+    /// The chunks of earlier runs that have an item which this run's list has not.
+    pub fn chunks_with_unlisted(&self) -> Vec<u64> {
+        self.index.chunks_with_unlisted()
     }
 
     /// The chunks of earlier runs that have an item of this run's list.

@@ -31,9 +31,13 @@ pub enum PruneRefusal {
         /// The limit.
         limit: PruneLimit,
     },
-    /// Another run has used the folder meanwhile, and its lists may name what this job's do not.
-    #[error("another run has used the folder meanwhile, and its lists may name other files")]
+    /// Another run has used the destination meanwhile, and its lists may name what this job's do not.
+    #[error("another run has been at work there meanwhile, and its lists may name other files")]
     OtherRun,
+    /// A part of a bucket's work has been sent to a queue, and is not finished.
+    #[doc(hidden)]
+    #[error("chunks that were submitted to a queue are unfinished, and workers may be at them")]
+    Queued,
     /// A row is so malformed that it may have stood for any file.
     #[error("{row} cannot be read, and may stand for any file")]
     #[non_exhaustive]

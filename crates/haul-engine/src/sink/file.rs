@@ -78,10 +78,16 @@ impl Source {
     /// A short hash that stays the same when the URL is signed anew, and gives no secret away. A sink that stores it
     /// with a file can later tell that the file is [its own](Existing::Own).
     pub fn fingerprint(&self) -> String {
+        Self::fingerprint_of(&self.address, self.checksum.as_ref())
+    }
+
+    /// The [fingerprint](Self::fingerprint) of an item that is in no job.
+    #[doc(hidden)]
+    pub fn fingerprint_of(address: &Address, checksum: Option<&Checksum>) -> String {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(self.address.identity_unnamed().as_bytes());
+        hasher.update(address.identity_unnamed().as_bytes());
         hasher.update(b" ");
-        if let Some(checksum) = &self.checksum {
+        if let Some(checksum) = checksum {
             hasher.update(checksum.to_string().as_bytes());
         }
         hasher.finalize().to_hex()[..FINGERPRINT_DIGITS].into()

@@ -24,6 +24,7 @@ pub(super) struct RunSize {
     /// The items that were done before, and are left alone.
     pub(super) kept: u64,
     pub(super) kept_bytes: u64,
+    /// The rows that have failed without a request.
     pub(super) rejected: u64,
     pub(super) repeated: u64,
     pub(super) is_complete: bool,
@@ -39,6 +40,7 @@ struct RunState {
     received: u64,
     /// Their requests that timed out.
     timeouts: u64,
+    pruned: u64,
     jobs: BTreeMap<u64, Monitor>,
 }
 
@@ -70,6 +72,7 @@ impl LocalMonitor {
         }
         sum.running.sort_by_key(|file| std::cmp::Reverse(file.length));
         sum.total = (run_size.kept + run_size.to_fetch + run_size.rejected).max(sum.done + sum.failed);
+        sum.pruned = state.pruned;
         sum.repeated = run_size.repeated;
         sum.is_listing = !run_size.is_complete;
         sum
@@ -84,11 +87,22 @@ impl LocalMonitor {
         self.state.lock().run_size = run_size;
     }
 
+    /// Takes done items out of those that are left alone, since they have been worked on or let go after all.
+    pub(super) fn remove_kept(&self, counts: ReportCounts) {
+        let run_size = &mut self.state.lock().run_size;
+        run_size.kept = run_size.kept.saturating_sub(counts.done);
+        run_size.kept_bytes = run_size.kept_bytes.saturating_sub(counts.bytes);
+    }
+
+    pub(super) fn count_pruned(&self) {
+        self.state.lock().pruned += 1;
+    }
+
     pub(super) fn job_started(&self, chunk: u64, job: Monitor) {
         self.state.lock().jobs.insert(chunk, job);
     }
 
-    /// A chunk that was not finished has no `counts`, since its items will be fetched or looked at again.
+    /// A chunk that was not finished may have no `counts`, since its items will be fetched or looked at again.
     pub(super) fn chunk_ended(&self, chunk: u64, counts: Option<ReportCounts>) {
         let job = self.state.lock().jobs.get(&chunk).cloned();
         let job = job.map(|job| job.progress()).unwrap_or_default();

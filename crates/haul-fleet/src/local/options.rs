@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use haul_datasets::Store;
-use haul_engine::JobBuilder;
+use haul_datasets::{ReplaceDone, Store};
+use haul_engine::internals::{FailureRules, Hook};
+use haul_engine::{JobBuilder, PruneLimit};
 
 use crate::observer::Observer;
 use crate::options::{ChunkOptions, ListOptions};
+use crate::plan::Retries;
 
 /// The engine's default for `-j`.
 const DEFAULT_CAPACITY: u64 = 256;
@@ -25,6 +27,12 @@ pub struct RunSettings {
     pub authorize: Arc<dyn Fn(JobBuilder) -> JobBuilder + Send + Sync>,
     /// Is told of warnings and failures.
     pub observer: Arc<dyn Observer>,
+    /// What each saved object goes through. It needs a bucket without shards.
+    pub hook: Option<Arc<dyn Hook>>,
+    /// Whether a finished item needs no object. Likewise.
+    pub archive: bool,
+    /// Which failures are not retried, and how many stop the run.
+    pub failure_rules: FailureRules,
 }
 
 impl Default for RunSettings {
@@ -35,6 +43,9 @@ impl Default for RunSettings {
             started_at: SystemTime::now(),
             authorize: Arc::new(|job| job),
             observer: Arc::new(()),
+            hook: None,
+            archive: false,
+            failure_rules: FailureRules::default(),
         }
     }
 }
@@ -52,11 +63,31 @@ pub struct LocalOptions {
     pub update: bool,
     /// Whether an item without a name takes the one that its server suggests.
     pub trust_server_names: bool,
+    /// Has the objects that have left the list removed, within this limit. It needs a bucket without shards.
+    pub prune: Option<PruneLimit>,
+    /// Whether the run only finds out what it would do, and changes nothing.
+    pub check: bool,
 }
 
 impl LocalOptions {
     /// The options that `haul get` has by default.
     pub fn new(store: Store, list: ListOptions) -> Self {
-        Self { store, list, run: RunSettings::default(), update: false, trust_server_names: false }
+        Self {
+            store,
+            list,
+            run: RunSettings::default(),
+            update: false,
+            trust_server_names: false,
+            prune: None,
+            check: false,
+        }
+    }
+
+    pub(super) fn retries(&self) -> Retries {
+        if self.update {
+            return Retries { replace_done: ReplaceDone::AlsoPending, accepted: FailureRules::default() };
+        }
+        let replace_done = if self.run.fetch.overwrite { ReplaceDone::Allowed } else { ReplaceDone::Never };
+        Retries { replace_done, accepted: self.run.failure_rules.clone() }
     }
 }

@@ -22,10 +22,14 @@ pub async fn repair(
 ) -> Result<Progress> {
     records.store.check_storage_class(settings.fetch.storage_class.as_deref())?;
     let scheduler = ChunkScheduler::new(downloader, settings, monitor);
-    let records = ChunkRecords { store: scheduler.watch_store(&records.store), ..records.clone() };
+    let mut records = records.through(scheduler.watch_store(&records.store));
     let to_fetch = damage.iter().map(|chunk| chunk.lines.len() as u64).sum();
     monitor.set_size(RunSize { to_fetch, is_complete: true, ..RunSize::default() });
     let _lock = scheduler.lock(&records.store).await?;
+
+    // What a repair saves adds to what the last run brought.
+    let read = records.clone();
+    records.run = scheduler.spawn("haul-records", async move { read.last_run() }).await?;
 
     let (sender, tasks) = mpsc::unbounded_channel();
     for chunk in damage {

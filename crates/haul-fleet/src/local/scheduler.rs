@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use haul_datasets::{Error, Fetcher, FileLock, Result, Store, memory_budget};
-use haul_engine::{Downloader, Monitor};
+use haul_engine::internals::PlannedItem;
+use haul_engine::{Cause, Downloader, Monitor, SavedFile};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -15,7 +16,7 @@ use super::monitor::LocalMonitor;
 use super::options::RunSettings;
 use super::task::{ChunkTask, RunContext};
 use crate::records::ChunkRecords;
-use crate::run::{ChunkListener, weight_of};
+use crate::run::{ChunkListener, Commands, weight_of};
 
 /// How often a lock that another process holds is tried. Chosen, not measured.
 const LOCK_RETRY: Duration = Duration::from_millis(200);
@@ -50,6 +51,21 @@ impl ChunkListener for TaskListener {
     fn warn(&self, warning: String) {
         self.context.settings.observer.warn(warning);
     }
+
+    fn saved(&self, file: &SavedFile) {
+        self.context.settings.observer.saved(file);
+    }
+
+    fn failed_anew(&self, cause: &Cause) {
+        if let Err(error) = self.context.settings.failure_rules.count(cause) {
+            self.context.too_many_failures.lock().get_or_insert(error);
+            self.context.monitor.stop.stop();
+        }
+    }
+
+    fn checked(&self, item: PlannedItem) {
+        self.context.settings.observer.checked(item);
+    }
 }
 
 /// The scheduler of one local run.
@@ -62,7 +78,16 @@ pub(super) struct ChunkScheduler {
 impl ChunkScheduler {
     pub(super) fn new(downloader: &Downloader, settings: RunSettings, monitor: &LocalMonitor) -> Self {
         let fetcher = Fetcher { downloader: downloader.clone(), authorize: settings.authorize.clone() };
-        let context = RunContext { fetcher, settings, memory: memory_budget(), monitor: monitor.clone() };
+        let commands =
+            settings.hook.clone().map(|hook| Commands::new(hook, downloader.executor().clone(), &monitor.stop));
+        let context = RunContext {
+            fetcher,
+            settings,
+            memory: memory_budget(),
+            monitor: monitor.clone(),
+            commands,
+            too_many_failures: Mutex::default(),
+        };
         Self { context: Arc::new(context), weights: Arc::default() }
     }
 
@@ -124,9 +149,10 @@ impl ChunkScheduler {
             runs_alone: task.server_names.is_some(),
         };
         let ended = self.spawn("haul-chunk", async move {
-            let counts = task.run(&listener.context, &listener).await;
-            listener.context.monitor.chunk_ended(number, counts.as_ref().ok().copied());
-            counts.map(drop)
+            let mut counts = None;
+            let result = task.run(&listener.context, &listener, &mut counts).await;
+            listener.context.monitor.chunk_ended(number, counts);
+            result
         });
         async move { (number, ended.await) }
     }
@@ -161,6 +187,10 @@ impl ChunkScheduler {
                 stop.stop();
             }
         }
-        error.map_or(Ok(()), Err)
+        let too_many_failures = self.context.too_many_failures.lock().take().map(Error::Engine);
+        match error {
+            Some(error) if !error.is_cancelled() => Err(error),
+            cancelled => too_many_failures.or(cancelled).map_or(Ok(()), Err),
+        }
     }
 }

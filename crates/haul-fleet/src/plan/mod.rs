@@ -1,6 +1,10 @@
 //! Names a list's rows, cuts them into chunks, and mends what earlier runs have left.
 
+mod earlier;
+mod finished;
 mod planner;
 mod spool;
 
-pub(crate) use planner::{ChunkSender, PlannedChunk, Planner, open_records};
+pub(crate) use earlier::{EarlierRuns, Retries, find_records, open_records};
+pub use finished::FinishedRows;
+pub(crate) use planner::{ChunkSender, PlannedChunk, Planner};

@@ -1,22 +1,20 @@
 //! Decides which chunks a list needs: new ones for its new rows, and the unfinished ones that hold its other rows.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use haul_core::address::Address;
 use haul_core::item::is_piped_list;
-use haul_core::naming::{DerivedName, usable_sources};
-use haul_datasets::shard::ShardId;
-use haul_datasets::{
-    Credentials, Error, ItemPosition, NameTable, NamedRow, NamingPolicy, Relisted, ReplaceDone, Result, StopSignal,
-    Store, StoredItem,
-};
+use haul_core::naming::usable_sources;
+use haul_datasets::{Error, NameTable, NamedRow, Relisted, Result, StopSignal, StoredItem};
 use haul_engine::Item;
 use haul_engine::internals::{CheckedItem, CheckedItems};
 use tracing::debug;
 
+use super::earlier::EarlierRuns;
 use super::spool::{Spool, SpooledChunk};
 use crate::observer::{Observer, PlanSummary};
-use crate::options::{ChunkOptions, Layout, ListOptions};
+use crate::options::{Layout, ListOptions};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ReportCounts};
 
 /// Rejected rows are stored in reports of this many, as large as a shard's.
@@ -56,40 +54,12 @@ pub(crate) trait ChunkSender {
 pub(crate) struct Plan {
     pub(crate) summary: PlanSummary,
     pub(crate) names: NameTable,
+    /// What the lists that had rows are called.
+    pub(crate) lists: BTreeSet<Arc<str>>,
     /// The chunks that were finished before, and hold items of this list.
     pub(crate) finished_chunks: Vec<u64>,
     /// Why the list could not be read to its end. The rows before that point have been planned.
     pub(crate) list_error: Option<Error>,
-}
-
-/// Opens an output's records or starts them, and refuses an output that holds something else.
-pub(crate) fn open_records(store: &Store, list: &ListOptions, fetch: &ChunkOptions) -> Result<ChunkRecords> {
-    store.check_storage_class(fetch.storage_class.as_deref())?;
-    let layout = list.layout;
-    let first_shard = ShardId { number: 0, stamp: 0 }.tar_name();
-    // Looked for before the records, since a run that is under way stores its records before any shard.
-    let has_shards = layout == Layout::Shards && !fetch.overwrite && store.exists(&first_shard)?;
-    let records = match ChunkRecords::open(store)? {
-        Some(records) => records,
-        None if has_shards => {
-            let why = format!("{store} has shards that haul has no records of; use --overwrite to replace them");
-            return Err(Error::Setting(why));
-        }
-        None => ChunkRecords::create(store, list)?,
-    };
-    match (records.layout, layout) {
-        (Layout::Files, Layout::Shards) => {
-            Err(Error::Setting(format!("{store} holds plain files; choose another place for shards")))
-        }
-        (Layout::Shards, Layout::Files) => {
-            Err(Error::Setting(format!("{store} holds shards; add --shards, or choose another place")))
-        }
-        _ if list.uniform_extension.is_some() && list.uniform_extension != records.uniform_extension => {
-            let why = format!("{store} holds shards that were packed without this --uniform-shards");
-            Err(Error::Setting(format!("{why}; leave it out, or choose another place")))
-        }
-        _ => Ok(records),
-    }
 }
 
 fn row_hash(row: &StoredItem) -> blake3::Hash {
@@ -105,6 +75,7 @@ pub(crate) struct Planner<'a> {
     /// What was there before this run.
     earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
     names: NameTable,
+    lists: BTreeSet<Arc<str>>,
     next_number: u64,
     /// The rejected rows that have not been stored yet, and the index of their report.
     rejected: Vec<StoredItem>,
@@ -115,58 +86,30 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// Learns the names that earlier runs gave out in `earlier_chunks`.
     pub(crate) fn new(
         records: &'a ChunkRecords,
-        earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
+        earlier: EarlierRuns,
         list: &'a ListOptions,
-        replace_done: ReplaceDone,
         observer: &'a dyn Observer,
         stop: &'a StopSignal,
-    ) -> Result<Self> {
-        records.mark_list_unread(&list.label)?;
-        let names = NameTable::new(NamingPolicy {
-            derived_name: if list.keep_paths { DerivedName::WholePath } else { DerivedName::FileName },
-            credentials: Credentials::Strip,
-            retries_failed: list.retry_failed,
-            // A sample cannot be taken out of its shard.
-            replace_done: if list.layout == Layout::Shards { ReplaceDone::Never } else { replace_done },
-        });
+    ) -> Self {
         // Lists from a pipe share a label, so each adds its reports to those before it.
-        let earlier_indexes = earlier_chunks.keys().filter_map(|id| id.rejected_index(&list.label));
+        let earlier_indexes = earlier.chunks.keys().filter_map(|id| id.rejected_index(&list.label));
         let last_kept_index = earlier_indexes.max().filter(|_| is_piped_list(&list.label));
-        let mut planner = Self {
+        Self {
             records,
             list,
             observer,
             stop,
-            next_number: earlier_chunks.keys().filter_map(ChunkId::number).max().map_or(0, |last| last + 1),
-            earlier_chunks,
-            names,
+            next_number: earlier.chunks.keys().filter_map(ChunkId::number).max().map_or(0, |last| last + 1),
+            earlier_chunks: earlier.chunks,
+            names: earlier.names,
+            lists: BTreeSet::new(),
             rejected: Vec::new(),
             rejected_index: last_kept_index.map_or(0, |last| last + 1),
             rejected_hashes: last_kept_index.map(|_| HashSet::new()),
-            summary: PlanSummary::default(),
-        };
-        planner.restore_names()?;
-        Ok(planner)
-    }
-
-    fn restore_names(&mut self) -> Result<()> {
-        for (id, files) in self.earlier_chunks.iter().filter(|(id, _)| !id.is_rejected_of(&self.list.label)) {
-            self.stop.check()?;
-            self.records.sync_chunk(id)?;
-            let items = self.records.current_items(id, files)?;
-            let Some(chunk) = id.number() else {
-                items.iter().try_for_each(|item| self.names.restore_rejected(item))?;
-                continue;
-            };
-            self.summary.earlier += ReportCounts::of(&items);
-            for (line, item) in (0..).zip(items) {
-                self.names.restore(item, ItemPosition { chunk, line })?;
-            }
+            summary: PlanSummary { earlier: earlier.ended, ..PlanSummary::default() },
         }
-        Ok(())
     }
 
     /// Reads the list, and gives `sender` what the output does not have yet.
@@ -175,6 +118,7 @@ impl<'a> Planner<'a> {
         items: impl Iterator<Item = std::result::Result<Item, E>> + Send + 'static,
         sender: &mut dyn ChunkSender,
     ) -> Result<Plan> {
+        self.records.mark_list_unread(&self.list.label)?;
         let mut spool = Spool::new(self.list.chunk_size);
         let mut list_error = None;
         for item in CheckedItems::start(items, self.names.derived_name()).map_err(haul_engine::Error::System)? {
@@ -188,7 +132,6 @@ impl<'a> Planner<'a> {
             }
         }
         self.stop.check()?;
-        let finished_chunks = self.resume_relisted(sender)?;
         while let Some(chunk) = spool.take_remaining().map_err(Error::temporary_file)? {
             self.send_new(chunk, sender)?;
         }
@@ -196,14 +139,19 @@ impl<'a> Planner<'a> {
         self.store_rejected()?;
         // Only now that the new chunks are stored, so that a crash can leave an item twice but never lose it.
         self.remove_superseded()?;
+        let finished_chunks = self.resume_relisted(sender)?;
+        sender.flush()?;
         if list_error.is_none() {
             self.remove_stale_rejected()?;
             self.records.mark_list_read(&self.list.label)?;
         }
-        Ok(Plan { summary: self.summary, names: self.names, finished_chunks, list_error })
+        Ok(Plan { summary: self.summary, names: self.names, lists: self.lists, finished_chunks, list_error })
     }
 
     fn add_row(&mut self, item: CheckedItem, spool: &mut Spool, sender: &mut dyn ChunkSender) -> Result<()> {
+        if let Some(place) = item.item.place.as_ref().filter(|place| !self.lists.contains(&place.list)) {
+            self.lists.insert(place.list.clone());
+        }
         let had_stripped = self.names.has_stripped();
         let row = self.names.add_checked(item)?;
         if self.names.has_stripped() && !had_stripped {
@@ -217,7 +165,13 @@ impl<'a> Planner<'a> {
                 }
             }
             NamedRow::Repeated(_) => self.summary.repeated += 1,
-            NamedRow::Known(_) => self.summary.known += 1,
+            NamedRow::Known(item) => {
+                self.summary.known += 1;
+                if self.names.has_accepted_failure(&item) {
+                    self.summary.accepted += 1;
+                    self.observer.failed(&item);
+                }
+            }
             NamedRow::Rejected(item) => {
                 self.summary.rejected += 1;
                 self.observer.failed(&item);
@@ -321,10 +275,13 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Takes the items that are in later chunks now out of their old reports, so that each is counted once.
+    /// Takes the items that are in later chunks now out of their old ones, so that each is counted once.
     fn remove_superseded(&mut self) -> Result<()> {
-        for (id, files) in &self.earlier_chunks {
-            let (Some(number), Some(_)) = (id.number(), files.report) else { continue };
+        for (id, files) in &mut self.earlier_chunks {
+            // A shard's keys are its chunk's lines, and a worker's message counts them.
+            let may_lose_lines =
+                files.report.is_some() || (self.list.layout == Layout::Files && !files.is_with_workers());
+            let Some(number) = id.number().filter(|_| may_lose_lines) else { continue };
             let lines = self.names.superseded_lines(number);
             if lines.is_empty() {
                 continue;
@@ -339,7 +296,7 @@ impl<'a> Planner<'a> {
                     kept.push(item);
                 }
             }
-            self.records.store_report(id, files.next_round(), &kept)?;
+            self.records.store_items(id, files, &kept)?;
         }
         Ok(())
     }

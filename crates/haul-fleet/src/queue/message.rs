@@ -18,6 +18,9 @@ pub(super) struct ChunkMessage {
     pub(super) items: u64,
     /// Whether some of its files may be there already.
     pub(super) is_resumed: bool,
+    /// The submit that sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) run: Option<u32>,
     #[serde(rename = "terms")]
     pub(super) options: ChunkOptions,
 }

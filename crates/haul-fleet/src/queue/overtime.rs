@@ -24,7 +24,7 @@ pub(super) fn with_heartbeat<T>(records: &ChunkRecords, id: &ChunkId, lease: &Le
     let _woken_at_end = work_ended.latch.forward_to(&woken);
     let woken_in_overtime = woken.clone();
     let _subscription = lease.on_overtime(move || woken_in_overtime.set());
-    let records = ChunkRecords { store: records.store.with_stop(&work_ended.stop), ..records.clone() };
+    let records = records.through(records.store.with_stop(&work_ended.stop));
     let silence = lease.duration.min(LONGEST_SILENCE);
     let ended = work_ended.latch.clone();
 

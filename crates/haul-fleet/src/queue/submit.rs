@@ -7,12 +7,13 @@ use std::time::SystemTime;
 use haul_core::address::Address;
 use haul_datasets::{Error, ReplaceDone, Result, StopSignal, Store};
 use haul_engine::Item;
+use haul_engine::internals::FailureRules;
 use haul_queue::{Message, Queue};
 
 use super::message::{ChunkMessage, FORMAT, queue_error};
 use crate::observer::{Observer, PlanSummary};
 use crate::options::{ChunkOptions, ListOptions};
-use crate::plan::{ChunkSender, PlannedChunk, Planner, open_records};
+use crate::plan::{ChunkSender, EarlierRuns, PlannedChunk, Planner, Retries, open_records};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords, fingerprint, fingerprint_number};
 
 /// As many chunks as one request to SQS takes are stored side by side.
@@ -34,6 +35,8 @@ pub struct Submission<'a> {
     pub host_workers: u32,
     /// How the items are to be fetched, with the limits on a host for the whole fleet.
     pub fetch: ChunkOptions,
+    /// Items whose failures these accept are not sent again.
+    pub accepted: FailureRules,
     /// Is told of bad rows and of progress.
     pub observer: Arc<dyn Observer>,
 }
@@ -50,7 +53,8 @@ impl Submission<'_> {
         let Some(_lock) = ChunkRecords::try_lock(&store)? else {
             return Err(Error::Setting(format!("another run is writing to {store}; run this one after it")));
         };
-        let records = open_records(&store, &self.list, &self.fetch)?;
+        let mut records = open_records(&store, &self.list, &self.fetch)?;
+        records.begin_run()?;
         let chunks = records.chunks()?;
         let publisher =
             Publisher { submission: self, records: &records, queue_fingerprint: fingerprint(self.queue.address()) };
@@ -58,7 +62,9 @@ impl Submission<'_> {
         let replace_done = if self.fetch.overwrite { ReplaceDone::Allowed } else { ReplaceDone::Never };
         // A submit can be killed at any point, so nothing stops it in an orderly way.
         let never_stopped = StopSignal::default();
-        let planner = Planner::new(&records, chunks, &self.list, replace_done, &*self.observer, &never_stopped)?;
+        let retries = Retries { replace_done, accepted: self.accepted.clone() };
+        let earlier = EarlierRuns::read(&records, chunks, &self.list, retries, &never_stopped)?;
+        let planner = Planner::new(&records, earlier, &self.list, &*self.observer, &never_stopped);
         let plan = std::thread::scope(|scope| {
             let mut sender =
                 QueueSender { publisher: &publisher, scope, was_queue_empty, batch: Vec::new(), publishing: None };
@@ -113,6 +119,7 @@ impl Publisher<'_> {
             chunk: chunk.number,
             items: chunk.items,
             is_resumed: chunk.is_resumed,
+            run: self.records.run,
             options,
         };
         // SQS drops a message whose ID it has seen in the last five minutes, even if that one is gone.

@@ -16,7 +16,7 @@ use super::overtime::{wait_for_earlier_worker, with_heartbeat};
 use crate::observer::Observer;
 use crate::options::{ChunkOptions, Layout};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords};
-use crate::run::{ChunkListener, ChunkRunner, ChunkTry, MOST_CHUNKS_AT_ONCE, weight_of};
+use crate::run::{ChunkListener, ChunkRunner, ChunkTry, MOST_CHUNKS_AT_ONCE, RunMode, weight_of};
 
 /// A chunk whose workers have died or failed on it this often is taken to be the cause. Chosen, not measured.
 const MOST_TRIES: u64 = 10;
@@ -164,7 +164,8 @@ impl Worker {
             self.observer.warn("a message that is not haul's was taken off the queue".into());
             return Ok(());
         };
-        let Some(records) = self.records(&message, lease)? else { return Ok(()) };
+        let Some(mut records) = self.records(&message, lease)? else { return Ok(()) };
+        records.run = message.run;
         let id = ChunkId::numbered(message.chunk);
         DeliveredChunk { worker: self, message: &message, records: &records, id, lease, capacity }.finish()
     }
@@ -261,6 +262,7 @@ impl DeliveredChunk<'_> {
             time: SystemTime::now(),
             stop: &stop,
             listener: self,
+            mode: RunMode::default(),
         };
         match self.records.layout {
             Layout::Files => pollster::block_on(runner.fetch_files(&mut items, attempt))?,

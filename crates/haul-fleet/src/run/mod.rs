@@ -1,8 +1,11 @@
 //! Fetches one chunk, for a worker and a local run alike.
 
+mod commands;
 mod runner;
 mod server_names;
 mod shards;
+mod sinks;
 
-pub(crate) use runner::{ChunkListener, ChunkRunner, ChunkTry, MOST_CHUNKS_AT_ONCE, weight_of};
+pub(crate) use commands::{Commands, recover_arrivals};
+pub(crate) use runner::{ChunkListener, ChunkRunner, ChunkTry, MOST_CHUNKS_AT_ONCE, RunMode, weight_of};
 pub(crate) use shards::adopt_shard;

@@ -24,7 +24,7 @@ impl ChunkNames {
         let mut own = BTreeSet::new();
         for item in items {
             // The name of a file that has been saved never changes.
-            is_derived.push(item.is_derived && item.result.is_none());
+            is_derived.push(item.is_derived && item.result.is_none() && item.earlier_size.is_none());
             if let Ok(name) = SafeName::from_list(&item.name) {
                 own.insert(name.folded().into());
             }

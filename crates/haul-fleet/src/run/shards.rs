@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use haul_datasets::shard::{self, PackedShard, ShardId, ShardScan, ShardSink, ShardSlot, ShardWriter};
 use haul_datasets::{Error, IfExists, ItemResult, Result, Store, StoredItem, Written};
-use haul_engine::{Cause, CauseKind};
+use haul_engine::{Cause, CauseKind, Change, SavedFile};
 use tracing::debug;
 
-use super::runner::{ChunkRunner, ChunkTry};
+use super::runner::{ChunkJob, ChunkRunner, ChunkTry};
 use crate::records::{ChunkId, ChunkRecords};
 
 /// What is under a shard's names.
@@ -116,6 +116,15 @@ pub(crate) fn adopt_shard(records: &ChunkRecords, number: u64) -> Result<Option<
     }
 }
 
+/// Of the `results` of a shard that was not finished, only the failures hold.
+fn keep_failures(items: &mut [StoredItem], results: &[StoredItem]) {
+    for (item, result) in items.iter_mut().zip(results) {
+        if let Some(cause) = result.cause() {
+            item.fail(cause);
+        }
+    }
+}
+
 impl ChunkRunner<'_> {
     /// Gives each item its result by the chunk's shard, which is packed unless it is there.
     pub(crate) async fn pack_shard(&self, items: &mut Vec<StoredItem>, mut attempt: ChunkTry) -> Result<()> {
@@ -144,9 +153,15 @@ impl ChunkRunner<'_> {
                 }
             };
             let mut results = items.clone();
-            let packed = self.write_shard(&mut results, &slots, Vec::new()).await?;
+            let packed = self.write_shard(&mut results, &slots, Vec::new()).await;
+            let packed = packed.inspect_err(|_| keep_failures(items, &results))?;
             if commit_shard(self.records, id, packed, &results, if_exists)? == Written::Stored {
                 *items = results;
+                for item in items.iter() {
+                    if let Some(bytes) = item.size() {
+                        self.listener.saved(&SavedFile::new(item.name.clone(), &item.url, bytes, Change::New));
+                    }
+                }
                 return Ok(());
             }
             debug!(chunk = self.number, "another writer has taken the shard's name");
@@ -199,7 +214,8 @@ impl ChunkRunner<'_> {
         let sink_slots = slots.iter().map(|&(index, line)| ShardSlot { line, item: items[index].clone() });
         let sink = Arc::new(ShardSink::new(writer, sink_slots.collect(), self.memory));
         let indexes = Vec::from_iter(slots.iter().map(|&(index, _)| index));
-        if let Err(error) = self.run_job(self.fetcher.downloader.job_into(sink.clone()), items, &indexes).await {
+        let job = ChunkJob { builder: self.fetcher.downloader.job_into(sink.clone()), bucket: None };
+        if let Err(error) = self.run_job(job, items, &indexes).await {
             sink.discard();
             return Err(error);
         }

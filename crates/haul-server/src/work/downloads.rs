@@ -147,6 +147,7 @@ impl QuotaBatch<'_> {
                 // This is about the ledger, which is the operator's to look after.
                 BatchEvent::Warning(warning) if warning.contains(&*scratch) => (self.app.warn)(warning),
                 BatchEvent::Warning(warning) => warnings.push(warning),
+                BatchEvent::Planned(_) => {}
             }
         }
         self.ended.extend(ends.iter().map(|end| end.index));

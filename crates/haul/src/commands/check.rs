@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use haul_core::name::STATE_FOLDER;
-use haul_engine::{Event, JobBuilder};
+use haul_engine::{Event, JobBuilder, Progress};
 use haul_lists::Items;
 
 use crate::exit::ExitStatus;
@@ -36,10 +36,20 @@ pub(super) fn run(job: JobBuilder, items: Items, flags: &GetFlags, reporter: &Ar
         }
         Ok(job.wait().map(drop)?)
     });
+    end_check(&plan, reporter, &progress, result)
+}
+
+/// Names the failures, and sums the plan up if it is whole.
+pub(super) fn end_check(
+    plan: &Plan,
+    reporter: &Reporter,
+    progress: &Progress,
+    result: Result<()>,
+) -> Result<ExitStatus> {
     reporter.close().failures.print(progress.total);
     let totals = plan.finish()?;
     if progress.pending() == 0 && !progress.is_listing {
         reporter.note(&totals);
     }
-    result.map(|()| ExitStatus::unless_failed(reporter.unaccepted(&progress)))
+    result.map(|()| ExitStatus::unless_failed(reporter.unaccepted(progress)))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use haul_core::address::redact;
+use haul_engine::SavedFile;
 use haul_fleet::{ChunkOptions, Layout, ListOptions, LocalMonitor, Observer, RunSettings, StoredItem};
 
 use crate::config::DownloadClient;
@@ -12,22 +13,35 @@ use crate::show::{FailedItem, Reporter, Watched};
 
 /// Refuses the flags of `get` that need a ledger or a stream.
 pub(super) fn check_flags(flags: &GetFlags) -> Result<()> {
-    if flags.check || !flags.cron.accept_failure.is_empty() || flags.cron.max_failures.is_some() {
-        bail!("--check, --accept-failure and --max-failures do not go with a bucket, shards or a queue");
-    }
     if flags.folder.state.is_some() {
         bail!("--state does not go with a bucket, shards or a queue");
     }
     if flags.output.as_deref() == Some("-") {
         bail!("-o - does not go with a bucket, shards or a queue");
     }
-    if flags.prune.limit().is_some() {
-        bail!("--prune does not go with a bucket, shards or a queue");
-    }
     if flags.update && flags.shards {
         bail!("--update does not go with shards, since a sample cannot be replaced; pack them again in a new place");
     }
     Ok(())
+}
+
+/// Refuses the flags that need each item to be an object which this process saves. `other` is what they have instead.
+pub(super) fn check_object_flags(flags: &GetFlags, other: &str) -> Result<()> {
+    let flag = if flags.arrival.exec.is_some() {
+        "--exec"
+    } else if flags.arrival.archive {
+        "--archive"
+    } else if flags.prune.limit().is_some() {
+        "--prune"
+    } else {
+        return Ok(());
+    };
+    bail!("{flag} does not go with {other}")
+}
+
+/// The bucket's URL or the folder's path.
+pub(super) fn destination(flags: &GetFlags) -> String {
+    flags.to.clone().unwrap_or_else(|| flags.folder.path().to_string_lossy().into())
 }
 
 /// What the lists are called together.
@@ -98,6 +112,14 @@ impl Observer for Reporter {
         if let Some(failure) = FailedItem::of_stored(item) {
             self.fail(failure);
         }
+    }
+
+    fn saved(&self, file: &SavedFile) {
+        Reporter::saved(self, file);
+    }
+
+    fn pruned(&self, item: &StoredItem) {
+        Reporter::pruned(self, &item.name);
     }
 }
 

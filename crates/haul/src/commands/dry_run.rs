@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use haul_core::text::{excerpt, grouped};
 use haul_engine::internals::{FinishedCounts, FinishedItems};
-use haul_engine::{Error, JobBuilder, Prediction};
+use haul_engine::{Item, JobBuilder, Prediction};
+use haul_fleet::{FinishedRows, Store};
 use haul_lists::Items;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::chunk_options::{destination, list_options};
 use crate::exit::ExitStatus;
 use crate::flags::GetFlags;
 use crate::show::{self, Reporter, count, say};
@@ -31,27 +33,56 @@ struct PlannedLine {
     mirrors: Vec<String>,
 }
 
+/// An output's records, which tell the finished items among a list's.
+enum FinishedSource {
+    Ledger(Box<FinishedItems>),
+    Chunks(Box<FinishedRows>),
+}
+
+impl FinishedSource {
+    fn open(job: &JobBuilder, flags: &GetFlags) -> Result<Option<Self>> {
+        if flags.to.is_none() && !flags.shards {
+            return Ok(job.finished_items()?.map(|items| Self::Ledger(Box::new(items))));
+        }
+        let store = Store::open(&destination(flags))?;
+        let rows = FinishedRows::read(&store, &list_options(flags), flags.cron.failure_rules())?;
+        Ok(rows.map(|rows| Self::Chunks(Box::new(rows))))
+    }
+
+    fn take(&mut self, item: Item) -> Result<()> {
+        match self {
+            Self::Ledger(items) => Ok(items.take(item)?),
+            Self::Chunks(rows) => Ok(rows.take(item)?),
+        }
+    }
+
+    fn counts(&self) -> FinishedCounts {
+        match self {
+            Self::Ledger(items) => items.counts(),
+            Self::Chunks(rows) => rows.counts(),
+        }
+    }
+}
+
 /// Counts a list's finished items while it is read. It has nothing to count with if there are no records.
 #[derive(Clone)]
 struct FinishedCounter {
-    finished: Arc<Mutex<Option<FinishedItems>>>,
+    finished: Arc<Mutex<Option<FinishedSource>>>,
     reporter: Arc<Reporter>,
 }
 
 impl FinishedCounter {
     fn new(job: &JobBuilder, flags: &GetFlags, reporter: &Arc<Reporter>) -> Self {
         let counter = Self { finished: Arc::default(), reporter: reporter.clone() };
-        if !is_in_chunks(flags) {
-            match job.finished_items() {
-                Ok(finished) => *counter.finished.lock() = finished,
-                Err(error) => counter.warn(&error),
-            }
+        match FinishedSource::open(job, flags) {
+            Ok(finished) => *counter.finished.lock() = finished,
+            Err(error) => counter.warn(&error),
         }
         counter
     }
 
     /// Records that cannot be read cost only the count.
-    fn warn(&self, error: &Error) {
+    fn warn(&self, error: &anyhow::Error) {
         self.reporter.warn(&format!("finished items are not told apart: {error}"));
     }
 
@@ -72,20 +103,12 @@ impl FinishedCounter {
     }
 
     fn counts(&self) -> FinishedCounts {
-        self.finished.lock().as_ref().map(FinishedItems::counts).unwrap_or_default()
+        self.finished.lock().as_ref().map(FinishedSource::counts).unwrap_or_default()
     }
-}
-
-/// Whether the records are those of chunks, which may take a request to read.
-fn is_in_chunks(flags: &GetFlags) -> bool {
-    flags.to.is_some() || flags.shards
 }
 
 /// Says how many of a list's good `items` are left to download.
 fn items_line(items: u64, finished: FinishedCounts, flags: &GetFlags) -> String {
-    if is_in_chunks(flags) {
-        return count(items, "item");
-    }
     let accepted = if flags.update { 0 } else { finished.accepted };
     let mut line = format!("{} to download", count(items.saturating_sub(finished.done + accepted), "item"));
     if finished.done > 0 {

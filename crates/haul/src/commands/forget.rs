@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, absolute};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use haul_core::text::excerpt;
 use haul_engine::Forget;
 
@@ -24,7 +24,7 @@ pub(crate) fn run(flags: &ForgetFlags) -> Result<ExitStatus> {
     };
     let forgotten = match RecordSource::open(&flags.place)? {
         RecordSource::Ledger(records) => records.forget(&selection)?,
-        RecordSource::Chunks(_) => bail!("`haul forget` works on a folder's ledger, and not on a bucket or shards"),
+        RecordSource::Chunks(records) => haul_fleet::forget(&records, &selection)?,
     };
     if !flags.quiet {
         say(&format!("Forgot {}.", count(forgotten.items, "item")));

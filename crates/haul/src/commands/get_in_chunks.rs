@@ -1,52 +1,147 @@
 //! `haul get` to a bucket or into shards.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use haul_core::address::redact;
 use haul_engine::Progress;
-use haul_fleet::{LocalMonitor, LocalOptions, RunSettings, Store, run_local};
+use haul_engine::internals::{Action, Hook, PlannedItem};
+use haul_fleet::{LocalMonitor, LocalOptions, Observer, RunSettings, Store, StoredItem, run_local};
+use parking_lot::Mutex;
 
-use super::chunk_options::{check_flags, fetch_options, list_options, run_settings};
+use super::check::end_check;
+use super::chunk_options::{check_flags, check_object_flags, destination, fetch_options, list_options, run_settings};
 use crate::config::DownloadClient;
+use crate::exec::Runner;
 use crate::exit::ExitStatus;
 use crate::flags::{GetFlags, as_flag};
 use crate::inputs::{self, Warn};
-use crate::show::{self, Reporter, StdoutUse, count, say, size};
+use crate::show::{self, Plan, Reporter, StdoutUse, count, say, size};
+
+/// Prints what a check finds out.
+struct CheckObserver {
+    reporter: Arc<Reporter>,
+    plan: Arc<Plan>,
+    monitor: LocalMonitor,
+    /// Why standard output takes no more lines, which ends the check.
+    output_error: Mutex<Option<io::Error>>,
+}
+
+impl Observer for CheckObserver {
+    fn warn(&self, warning: String) {
+        self.reporter.warn(&warning);
+    }
+
+    fn failed(&self, item: &StoredItem) {
+        self.reporter.failed(item);
+    }
+
+    fn pruned(&self, item: &StoredItem) {
+        self.checked(PlannedItem {
+            id: None,
+            name: Some(item.name.clone()),
+            url: redact(&item.url),
+            bytes: item.stored_size(),
+            action: Action::Prune,
+        });
+    }
+
+    fn checked(&self, item: PlannedItem) {
+        if let Err(error) = self.plan.add(item) {
+            self.output_error.lock().get_or_insert(error);
+            self.monitor.cancel();
+        }
+    }
+}
 
 pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
     check_flags(flags)?;
+    let to = destination(flags);
+    let store = open_store(flags, &to)?;
     let client = DownloadClient::new(&flags.network)?;
-    let reporter = Reporter::new(flags.display, StdoutUse::Free);
-    let to = flags.to.clone().unwrap_or_else(|| flags.folder.path().to_string_lossy().into());
-    let options = LocalOptions {
-        store: Store::open(&to)?,
+    let failure_rules = flags.cron.failure_rules();
+    let stdout = if flags.check { StdoutUse::Data } else { StdoutUse::Free };
+    let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone());
+    let runner = |command| Runner::new(command, store.to_string().into(), &reporter) as Arc<dyn Hook>;
+    let settings = RunSettings {
+        fetch: fetch_options(flags, &client),
+        hook: flags.arrival.exec.clone().map(runner),
+        archive: flags.arrival.archive,
+        failure_rules,
+        ..run_settings(&client, &reporter)
+    };
+    let mut options = LocalOptions {
+        store,
         list: list_options(flags),
-        run: RunSettings { fetch: fetch_options(flags, &client), ..run_settings(&client, &reporter) },
+        run: settings,
         update: flags.update,
         trust_server_names: flags.trust_server_names,
+        prune: flags.prune.limit(),
+        check: flags.check,
     };
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let items = inputs::items(flags, flags.output.clone(), &client, &warn)?;
 
     let monitor = LocalMonitor::default();
-    let (progress, result) = reporter.follow_watched(&monitor, || {
-        pollster::block_on(run_local(&client.downloader, options, items, &monitor))?;
-        Ok(())
+    let check = flags.check.then(|| {
+        let (reporter, monitor) = (reporter.clone(), monitor.clone());
+        Arc::new(CheckObserver { reporter, plan: Plan::new(), monitor, output_error: Mutex::default() })
     });
+    if let Some(check) = &check {
+        options.run.observer = check.clone();
+    }
+    let (progress, result) = reporter.follow_watched(&monitor, || {
+        let result = pollster::block_on(run_local(&client.downloader, options, items, &monitor));
+        match check.as_ref().and_then(|check| check.output_error.lock().take()) {
+            Some(error) => Err(error.into()),
+            None => Ok(result.map(drop)?),
+        }
+    });
+    match check {
+        Some(check) => end_check(&check.plan, &reporter, &progress, result),
+        None => end_run(flags, &to, &reporter, &progress, result),
+    }
+}
 
-    if result.is_ok() && progress.done > 0 {
-        reporter.note(&summary(&progress, flags, &to, reporter.elapsed()));
+/// Opens the output, unless the flags ask for what only a bucket of plain objects can do.
+fn open_store(flags: &GetFlags, to: &str) -> Result<Store> {
+    if flags.shards {
+        check_object_flags(flags, "shards, whose samples are no files of their own")?;
+    }
+    let store = Store::open(to)?;
+    if store.as_folder().is_some() {
+        check_object_flags(flags, "a fleet's folder; name a plain folder with -d")?;
+    }
+    Ok(store)
+}
+
+fn end_run(
+    flags: &GetFlags,
+    to: &str,
+    reporter: &Reporter,
+    progress: &Progress,
+    result: Result<()>,
+) -> Result<ExitStatus> {
+    if show::has_reached_end(&result) && progress.done > 0 {
+        reporter.note(&summary(progress, flags, to, reporter.elapsed()));
+    }
+    if flags.prune.limit().is_some() {
+        show::note_pruning(reporter, progress, &result);
     }
     reporter.close().failures.print(progress.total);
+    let failed = reporter.unaccepted(progress);
     if result.as_ref().is_err_and(|error| ExitStatus::of(error) == ExitStatus::Interrupted) {
         say("Interrupted. Run the same command to go on.");
-    } else if progress.failed > 0 {
-        let place = as_flag("--to", &to);
+    } else if failed > 0 && progress.pending() > 0 {
+        say("Run the same command to go on.");
+    } else if failed > 0 {
+        let place = as_flag("--to", to);
         say(&format!("Run the same command to try again, or `haul report --failed{place}` for a list."));
     }
-    result.map(|()| ExitStatus::unless_failed(progress.failed))
+    result.map(|()| ExitStatus::unless_failed(failed))
 }
 
 fn summary(progress: &Progress, flags: &GetFlags, to: &str, elapsed: Duration) -> String {

@@ -22,13 +22,16 @@ const MOST_COLUMNS: usize = 2048;
 
 pub(crate) fn run(flags: &ReportFlags) -> Result<ExitStatus> {
     let records = RecordSource::open(&flags.place)?;
-    let selection = if flags.failed { Selection::Failed } else { Selection::All };
+    let selection = if flags.changed {
+        Selection::Changed
+    } else if flags.failed {
+        Selection::Failed
+    } else {
+        Selection::All
+    };
     let redacts = flags.redact || std::io::stdout().is_terminal();
     let shown = |row: Result<ReportRow>| if redacts { row.map(redacted) } else { row };
-    let chosen = || {
-        let rows = if flags.changed { records.changed() } else { records.rows(selection) };
-        rows.map(|rows| rows.map(shown))
-    };
+    let chosen = || records.rows(selection).map(|rows| rows.map(shown));
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut damaged = 0;
     match flags.format {

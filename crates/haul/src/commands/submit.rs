@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use haul_engine::Progress;
 use haul_fleet::{ListOptions, Observer, PlanSummary, Store, StoredItem, Submission};
 use haul_queue::SqsQueue;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::chunk_options::{check_flags, fetch_options, list_options};
+use super::chunk_options::{check_flags, check_object_flags, fetch_options, list_options};
 use crate::config::DownloadClient;
 use crate::exit::ExitStatus;
 use crate::flags::{NetworkFlags, SubmitFlags, as_flag};
@@ -62,8 +63,10 @@ fn warn_of_local_flags(network: &NetworkFlags, reporter: &Reporter) {
 }
 
 pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
-    let SubmitFlags { queue, retry_failed, host_workers, groups, get: flags } = submit;
+    let SubmitFlags { queue, retry_failed, host_workers, groups, get: mut flags } = submit;
     if flags.dry_run {
+        // To `get`, a plain path would mean a folder with a ledger.
+        flags.to = flags.to.map(|to| if Store::is_path(&to) { format!("file://{to}") } else { to });
         return super::get::run(flags);
     }
     if flags.update {
@@ -75,9 +78,17 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
              give the names in the list, or run `haul get --to` on one machine"
         );
     }
+    if flags.check {
+        bail!("--check does not go with a queue; `haul get --to URL --check` asks the servers from this machine");
+    }
+    if flags.cron.max_failures.is_some() {
+        bail!("--max-failures does not go with a queue, since no worker knows of the others' failures");
+    }
+    check_object_flags(&flags, "a queue; for a bucket, run `haul get --to URL` with it on one machine")?;
     check_flags(&flags)?;
     let client = DownloadClient::new(&flags.network)?;
-    let reporter = Reporter::new(flags.display, StdoutUse::Free);
+    let failure_rules = flags.cron.failure_rules();
+    let reporter = Reporter::accepting(flags.display, StdoutUse::Free, failure_rules.clone());
     let fetch = fetch_options(&flags, &client);
     if host_workers > fetch.per_host {
         bail!("--host-workers share --per-host, so there cannot be more of them than that");
@@ -91,6 +102,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
         groups: groups.unwrap_or(if flags.shards { GROUPS_FOR_SHARDS } else { GROUPS_FOR_FILES }),
         host_workers,
         fetch,
+        accepted: failure_rules,
         observer: Arc::new(SubmitObserver { reporter: reporter.clone(), last_line_at: Mutex::new(Instant::now()) }),
     };
     let warner = reporter.clone();
@@ -112,10 +124,13 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     if known > 0 {
         summary += &format!("; {} repeated or submitted before", count(known, "row"));
     }
-    if plan.earlier.failed > 0 && !retry_failed {
-        summary += &format!("; --retry-failed sends the {} again", count(plan.earlier.failed, "failed item"));
+    let to_retry = plan.earlier.failed.saturating_sub(plan.accepted);
+    if to_retry > 0 && !retry_failed {
+        summary += &format!("; --retry-failed sends the {} again", count(to_retry, "failed item"));
     }
     reporter.note(&format!("{summary}. Follow the work with `haul status{}`.", as_flag("--to", to)));
     reporter.close().failures.print(sent.max(known) + plan.rejected);
-    Ok(ExitStatus::unless_failed(plan.rejected))
+    let mut progress = Progress::default();
+    progress.failed = plan.rejected + plan.accepted;
+    Ok(ExitStatus::unless_failed(reporter.unaccepted(&progress)))
 }

@@ -15,8 +15,11 @@ The limits on a host hold for the whole fleet. Logins, headers and proxies are n
 
 /// Hides the flags of `get` that mean nothing to `submit`.
 fn hide_local(flag: Arg) -> Arg {
-    let is_local =
-        ["dir", "state", "update", "trust_server_names", "jobs", "limit_rate"].contains(&flag.get_id().as_str());
+    const OWN_TO_A_MACHINE: [&str; 4] = ["dir", "state", "jobs", "limit_rate"];
+    const REFUSED: [&str; 8] =
+        ["update", "trust_server_names", "exec", "archive", "prune", "max_prune", "check", "max_failures"];
+    let id = flag.get_id().as_str();
+    let is_local = OWN_TO_A_MACHINE.contains(&id) || REFUSED.contains(&id);
     if is_local { flag.hide(true) } else { flag }
 }
 

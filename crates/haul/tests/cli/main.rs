@@ -9,6 +9,7 @@ mod arrivals;
 mod backups;
 mod big_files;
 mod book_lists;
+mod bucket_mirrors;
 mod buckets;
 mod check;
 mod chunks;

@@ -1,28 +1,27 @@
-//! The chunks and reports that lie beside the output. `docs/formats.md` describes them.
-//!
-//! A chunk's counts are in its files' names, so that a listing is enough to sum a run up. Two workers that finish one
-//! chunk may leave two reports, of which every reader picks the same one.
+//! Reads and writes an output's records.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use haul_datasets::shard::ShardId;
-use haul_datasets::{Error, FileLock, IfExists, ItemResult, Result, Store, StoredItem, Written};
+use haul_datasets::{Error, FileLock, IfExists, Result, Store, StoredItem, Written};
 use serde::{Deserialize, Serialize};
 
+use super::file_names::{
+    ArrivalMark, CHUNKS, ChunkFiles, ChunkId, HEARTBEAT, NO_QUEUE, ReportCounts, ReportName, Tally, fingerprint,
+};
 use crate::options::{Layout, ListOptions};
 
 const FORMAT: u64 = 1;
 /// Only an output with uniform shards has this format, so that a haul which cannot pack those leaves it alone.
 const UNIFORM_FORMAT: u64 = 2;
+/// Only an output that was run with `--exec` or `--archive` has this format. An older haul would drop the commands that
+/// are due, and would take archived objects for damage.
+const ARRIVALS_FORMAT: u64 = 3;
+const LAST_RUN: &str = ".haul/fleet/last-run";
 const MANIFEST: &str = ".haul/fleet/run.json";
 const LOCK: &str = ".haul/fleet/lock";
-const CHUNKS: &str = ".haul/fleet/chunks";
 const UNREAD_LISTS: &str = ".haul/fleet/submitting";
 const ITEMS: &str = "items.jsonl";
-const HEARTBEAT: &str = "heartbeat";
-/// File names hold fingerprints of this many hex digits, so the number is part of the format.
-const FINGERPRINT_DIGITS: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -44,50 +43,6 @@ pub(crate) struct Heartbeat {
     pub(crate) seconds: u64,
 }
 
-/// Counts of items that have ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ReportCounts {
-    /// Those whose files are whole.
-    pub done: u64,
-    /// Those that failed.
-    pub failed: u64,
-    /// The size of the done ones.
-    pub bytes: u64,
-}
-
-impl ReportCounts {
-    pub(crate) fn of<'a>(items: impl IntoIterator<Item = &'a StoredItem>) -> Self {
-        let mut counts = Self::default();
-        for item in items {
-            match item.result {
-                Some(ItemResult::Done(bytes)) => {
-                    counts.done += 1;
-                    counts.bytes += bytes;
-                }
-                Some(ItemResult::Failed { .. }) => counts.failed += 1,
-                None => {}
-            }
-        }
-        counts
-    }
-}
-
-impl std::ops::AddAssign for ReportCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.done += other.done;
-        self.failed += other.failed;
-        self.bytes += other.bytes;
-    }
-}
-
-impl std::ops::SubAssign for ReportCounts {
-    fn sub_assign(&mut self, other: Self) {
-        self.done -= other.done;
-        self.failed -= other.failed;
-        self.bytes -= other.bytes;
-    }
-}
-
 /// The sum of an output's records.
 #[derive(Clone, Debug, Default)]
 pub struct RecordsStatus {
@@ -95,6 +50,12 @@ pub struct RecordsStatus {
     pub ended: ReportCounts,
     /// Those of their failed items that still have an earlier file.
     pub failed_updates: u64,
+    /// Those of their done items whose command has failed.
+    pub failed_commands: u64,
+    /// Their files for which a command has yet to succeed.
+    pub commands_due: u64,
+    /// Their items whose files may have been taken away.
+    pub archived: u64,
     /// The items of the others.
     pub pending: u64,
     /// The lists that have not been read to their end.
@@ -108,124 +69,8 @@ pub enum Selection {
     All,
     /// Those that failed.
     Failed,
-}
-
-/// A short, fixed name for a queue or a list.
-pub(crate) fn fingerprint(text: &str) -> String {
-    blake3::hash(text.as_bytes()).to_hex()[..FINGERPRINT_DIGITS].into()
-}
-
-/// The number that a text's [`fingerprint`] spells.
-pub(crate) fn fingerprint_number(text: &str) -> u64 {
-    let hash = blake3::hash(text.as_bytes());
-    hash.as_bytes()[..FINGERPRINT_DIGITS / 2].iter().fold(0, |number, &byte| (number << u8::BITS) | u64::from(byte))
-}
-
-/// The name of a chunk's folder.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ChunkId(String);
-
-impl ChunkId {
-    pub(crate) fn numbered(number: u64) -> Self {
-        Self(format!("{number:09}"))
-    }
-
-    /// The `index`th chunk of the rows of a list that cannot be fetched. Such a chunk has only a report.
-    pub(crate) fn rejected(list: &str, index: u64) -> Self {
-        Self(format!("bad-{}-{index:06}", fingerprint(list)))
-    }
-
-    pub(crate) fn number(&self) -> Option<u64> {
-        self.0.parse().ok().filter(|&number| Self::numbered(number) == *self)
-    }
-
-    pub(crate) fn is_rejected_of(&self, list: &str) -> bool {
-        self.0.starts_with(&format!("bad-{}-", fingerprint(list)))
-    }
-
-    /// The index of a chunk of `list`'s rejected rows.
-    pub(crate) fn rejected_index(&self, list: &str) -> Option<u64> {
-        self.0.strip_prefix(&format!("bad-{}-", fingerprint(list)))?.parse().ok()
-    }
-
-    /// Who owns the chunk's unfinished files.
-    pub(crate) fn owner(&self) -> String {
-        format!("chunk-{}", self.0)
-    }
-
-    fn folder(&self) -> String {
-        format!("{CHUNKS}/{}", self.0)
-    }
-
-    fn file(&self, name: impl fmt::Display) -> String {
-        format!("{}/{name}", self.folder())
-    }
-}
-
-/// The name of a report. Of a chunk's reports the greatest counts: that of the latest round, and of those the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ReportName {
-    pub(crate) round: u64,
-    pub(crate) counts: ReportCounts,
-}
-
-impl fmt::Display for ReportName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ReportCounts { done, failed, bytes } = self.counts;
-        write!(f, "report.{}.{done}.{failed}.{bytes}.jsonl", self.round)
-    }
-}
-
-/// What the names of a chunk's files say.
-#[derive(Clone, Default)]
-pub(crate) struct ChunkFiles {
-    pub(crate) report: Option<ReportName>,
-    item_count: Option<u64>,
-    /// The latest round in which failed items had an earlier file, and how many did.
-    earlier_files: Option<(u64, u64)>,
-    /// The fingerprints of the queues that it was sent to.
-    pub(crate) sent_to: Vec<String>,
-    /// The repeated tries that were begun, less those that were handed back through no fault of the chunk.
-    pub(crate) lost_tries: i64,
-    pub(crate) has_heartbeat: bool,
-}
-
-impl ChunkFiles {
-    /// Names that are not understood are ignored.
-    fn add(&mut self, file: &str) {
-        match file.split('.').collect::<Vec<_>>()[..] {
-            ["report", round, done, failed, bytes, "jsonl"] => {
-                if let [Ok(round), Ok(done), Ok(failed), Ok(bytes)] = [round, done, failed, bytes].map(str::parse) {
-                    let report = ReportName { round, counts: ReportCounts { done, failed, bytes } };
-                    self.report = self.report.max(Some(report));
-                }
-            }
-            ["sent", items, queue] => {
-                self.item_count = items.parse().ok();
-                self.sent_to.push(queue.into());
-            }
-            ["earlier", round, count] => {
-                self.earlier_files = self.earlier_files.max(round.parse().ok().zip(count.parse().ok()));
-            }
-            ["begun", _] => self.lost_tries += 1,
-            ["returned", _] => self.lost_tries -= 1,
-            [HEARTBEAT] => self.has_heartbeat = true,
-            _ => {}
-        }
-    }
-
-    /// How many failed items of its report still have an earlier file.
-    pub(crate) fn failed_updates(&self) -> u64 {
-        match (self.earlier_files, self.report) {
-            (Some((round, count)), Some(report)) if round == report.round => count.min(report.counts.failed),
-            _ => 0,
-        }
-    }
-
-    /// The round of a report that is to take the place of the present one.
-    pub(crate) fn next_round(&self) -> u64 {
-        self.report.map_or(0, |report| report.round + 1)
-    }
+    /// Those whose files the last run saved.
+    Changed,
 }
 
 /// What is known of everything that was listed for one output. Every call blocks.
@@ -238,16 +83,39 @@ pub struct ChunkRecords {
     pub(crate) stamp: u32,
     /// See [`ListOptions::uniform_extension`].
     pub(crate) uniform_extension: Option<String>,
+    format: u64,
+    /// The run that the files which are saved now belong to.
+    pub(crate) run: Option<u32>,
 }
 
 impl ChunkRecords {
+    fn of_manifest(store: &Store, manifest: Manifest) -> Self {
+        let Manifest { format, shards, stamp, uniform_extension } = manifest;
+        let layout = if shards { Layout::Shards } else { Layout::Files };
+        Self { store: store.clone(), layout, stamp, uniform_extension, format, run: None }
+    }
+
+    /// The same records, reached through another handle of their store.
+    pub(crate) fn through(&self, store: Store) -> Self {
+        Self { store, ..self.clone() }
+    }
+
+    fn store_manifest(&self, if_exists: IfExists) -> Result<Written> {
+        let manifest = Manifest {
+            format: self.format,
+            shards: self.layout == Layout::Shards,
+            stamp: self.stamp,
+            uniform_extension: self.uniform_extension.clone(),
+        };
+        self.store.write(MANIFEST, serde_json::to_vec(&manifest).expect("a manifest is plain"), if_exists)
+    }
+
     /// Opens an output's records, if it has any.
     pub fn open(store: &Store) -> Result<Option<Self>> {
         let Some(manifest) = store.read_all(MANIFEST)? else { return Ok(None) };
         match serde_json::from_slice(&manifest) {
-            Ok(Manifest { format: FORMAT | UNIFORM_FORMAT, shards, stamp, uniform_extension }) => {
-                let layout = if shards { Layout::Shards } else { Layout::Files };
-                Ok(Some(Self { store: store.clone(), layout, stamp, uniform_extension }))
+            Ok(manifest @ Manifest { format: FORMAT | UNIFORM_FORMAT | ARRIVALS_FORMAT, .. }) => {
+                Ok(Some(Self::of_manifest(store, manifest)))
             }
             Ok(_) => Err(Error::Setting(format!("the records in {store} are from a newer haul; upgrade this one"))),
             Err(_) => Err(Error::Damaged(format!("{store}/{MANIFEST} is damaged"))),
@@ -258,21 +126,47 @@ impl ChunkRecords {
         self.uniform_extension.is_some()
     }
 
+    /// The records that an output would start with. Nothing is stored.
+    pub(crate) fn unstored(store: &Store, list: &ListOptions) -> Self {
+        let manifest = Manifest {
+            format: if list.uniform_extension.is_some() { UNIFORM_FORMAT } else { FORMAT },
+            shards: list.layout == Layout::Shards,
+            stamp: fastrand::u32(..),
+            uniform_extension: list.uniform_extension.clone(),
+        };
+        Self::of_manifest(store, manifest)
+    }
+
     /// Starts an output's records. If another run has just done so, these are its records.
     pub(crate) fn create(store: &Store, list: &ListOptions) -> Result<Self> {
-        let layout = list.layout;
-        let stamp = fastrand::u32(..);
-        let uniform_extension = list.uniform_extension.clone();
-        let format = if uniform_extension.is_some() { UNIFORM_FORMAT } else { FORMAT };
-        let manifest = Manifest { format, shards: layout == Layout::Shards, stamp, uniform_extension };
-        match store.write(MANIFEST, serde_json::to_vec(&manifest).expect("a manifest is plain"), IfExists::Keep)? {
-            Written::Stored => {
-                Ok(Self { store: store.clone(), layout, stamp, uniform_extension: manifest.uniform_extension })
-            }
+        let records = Self::unstored(store, list);
+        match records.store_manifest(IfExists::Keep)? {
+            Written::Stored => Ok(records),
             Written::NameTaken => {
                 Self::open(store)?.ok_or_else(|| Error::Damaged(format!("{store}/{MANIFEST} cannot be read")))
             }
         }
+    }
+
+    /// Raises the format to one in which items may wait for a command, or be archived.
+    pub(crate) fn raise_format_for_arrivals(&mut self) -> Result<()> {
+        if self.format < ARRIVALS_FORMAT {
+            self.format = ARRIVALS_FORMAT;
+            self.store_manifest(IfExists::Replace)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the caller the output's last run.
+    pub(crate) fn begin_run(&mut self) -> Result<()> {
+        let run = fastrand::u32(..);
+        self.run = Some(run);
+        self.store.write(LAST_RUN, run.to_string().into(), IfExists::Replace).map(drop)
+    }
+
+    /// The `get` or `submit` that began last. Records of the first release name none.
+    pub(crate) fn last_run(&self) -> Result<Option<u32>> {
+        Ok(self.store.read_all(LAST_RUN)?.and_then(|text| serde_json::from_slice(&text).ok()))
     }
 
     /// Takes the lock that lets one run at a time add chunks to a folder, unless another has it.
@@ -318,6 +212,7 @@ impl ChunkRecords {
     /// A chunk's items, with their results if it has a report.
     pub(crate) fn current_items(&self, id: &ChunkId, files: &ChunkFiles) -> Result<Vec<StoredItem>> {
         match files.report {
+            Some(report) if report.counts == ReportCounts::default() => Ok(Vec::new()),
             Some(report) => self.read_lines(&id.file(report)),
             None => self.listed_items(id),
         }
@@ -335,6 +230,36 @@ impl ChunkRecords {
 
     pub(crate) fn replace_items(&self, id: &ChunkId, items: &[StoredItem]) -> Result<()> {
         self.store.write(&id.file(ITEMS), StoredItem::to_lines(items), IfExists::Replace).map(drop)
+    }
+
+    /// Stores a chunk's changed items in place of its [current](Self::current_items) ones, and brings `files` up to date.
+    ///
+    /// A chunk that has lost all its items keeps an empty report. So its number is never given out again, and neither a
+    /// late message nor a late worker's report brings its items back.
+    pub(crate) fn store_items(&self, id: &ChunkId, files: &mut ChunkFiles, items: &[StoredItem]) -> Result<()> {
+        if files.report.is_some() || items.is_empty() {
+            self.store_report(id, files.next_round(), items)?;
+        } else {
+            if let Some(count) = files.item_count.filter(|&count| count != items.len() as u64) {
+                self.store.remove(&id.file(format_args!("sent.{count}.{NO_QUEUE}")))?;
+            }
+            self.replace_items(id, items)?;
+        }
+        *files = self.chunk(id)?;
+        Ok(())
+    }
+
+    pub(crate) fn store_arrival_mark(&self, id: &ChunkId, mark: &ArrivalMark) -> Result<()> {
+        self.store.write(&id.file(mark), Vec::new(), IfExists::Replace).map(drop)
+    }
+
+    /// When a mark was stored, by the store's clock.
+    pub(crate) fn arrival_mark_time(&self, id: &ChunkId, mark: &ArrivalMark) -> Result<Option<i64>> {
+        Ok(self.store.read(&id.file(mark))?.map(|file| file.modified))
+    }
+
+    pub(crate) fn remove_arrival_mark(&self, id: &ChunkId, mark: &ArrivalMark) -> Result<()> {
+        self.store.remove(&id.file(mark))
     }
 
     /// Notes that a repeated try has begun. It counts against the chunk until it is returned.
@@ -364,9 +289,11 @@ impl ChunkRecords {
     /// A report of a later `round` takes the place of those before it.
     pub(crate) fn store_report(&self, id: &ChunkId, round: u64, items: &[StoredItem]) -> Result<ReportName> {
         let report = ReportName { round, counts: ReportCounts::of(items) };
-        let earlier_files = items.iter().filter(|item| item.earlier_size.is_some()).count();
-        if earlier_files > 0 {
-            self.store.write_hint(&id.file(format_args!("earlier.{round}.{earlier_files}")))?;
+        for tally in Tally::ALL {
+            let count = items.iter().filter(|item| tally.includes(item)).count();
+            if count > 0 {
+                self.store.write_hint(&id.file(format_args!("{}.{round}.{count}", tally.file_name())))?;
+            }
         }
         self.store.write(&id.file(report), StoredItem::to_lines(items), IfExists::Replace)?;
         Ok(report)
@@ -384,6 +311,10 @@ impl ChunkRecords {
         self.store.remove(&format!("{UNREAD_LISTS}/{}", fingerprint(list)))
     }
 
+    pub(crate) fn mark_all_lists_read(&self) -> Result<()> {
+        self.store.remove_all(UNREAD_LISTS)
+    }
+
     /// Counts the items.
     pub fn status(&self) -> Result<RecordsStatus> {
         let mut status = RecordsStatus::default();
@@ -396,6 +327,9 @@ impl ChunkRecords {
         }
         for (id, files) in self.chunks()? {
             status.failed_updates += files.failed_updates();
+            status.failed_commands += files.failed_commands();
+            status.commands_due += files.count(Tally::CommandsDue);
+            status.archived += files.count(Tally::Archived);
             match (files.report, files.item_count) {
                 (Some(report), _) => status.ended += report.counts,
                 (None, Some(count)) => status.pending += count,
@@ -405,15 +339,20 @@ impl ChunkRecords {
         Ok(status)
     }
 
-    /// The items, chunk by chunk.
+    /// The items, chunk by chunk. One whose command has failed is a failed item here.
     pub fn items(&self, selection: Selection) -> Result<impl Iterator<Item = Result<StoredItem>>> {
         let mut chunks = self.chunks()?;
         if selection == Selection::Failed {
-            chunks.retain(|_, files| files.report.is_some_and(|report| report.counts.failed > 0));
+            chunks.retain(|_, files| files.has_failures());
         }
-        let is_selected = move |item: &StoredItem| selection == Selection::All || item.has_failed();
+        let last_run = if selection == Selection::Changed { self.last_run()? } else { None };
+        let is_selected = move |item: &StoredItem| match selection {
+            Selection::All => true,
+            Selection::Failed => item.has_failed(),
+            Selection::Changed => last_run.is_some() && item.saved_in == last_run,
+        };
         Ok(chunks.into_iter().flat_map(move |(id, files)| match self.current_items(&id, &files) {
-            Ok(items) => items.into_iter().filter(is_selected).map(Ok).collect(),
+            Ok(items) => items.into_iter().map(StoredItem::with_command_failure).filter(is_selected).map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))
     }
