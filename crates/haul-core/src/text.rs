@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// Stands for a NUL byte in a list, as fixed-width exports and crashes leave them.
+pub const NUL_SYMBOL: char = '␀';
+
 /// Whether a character can move a cursor, ring a bell or reorder the text around it.
 pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

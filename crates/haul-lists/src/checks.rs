@@ -4,10 +4,10 @@ use haul_core::address::Address;
 use haul_core::checksum::{Algorithm, Checksum};
 use haul_core::item::Item;
 use haul_core::name::SafeName;
+use haul_core::text::NUL_SYMBOL;
 
 use crate::cells::{has_extension, is_several_urls};
 use crate::error::{TOO_LONG, undecodable};
-use crate::text::NUL_SYMBOL;
 
 /// The characters of MD5 in base64.
 const SHORTEST_DIGEST: usize = 22;

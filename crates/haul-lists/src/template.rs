@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
+use haul_core::text::NUL_SYMBOL;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::undecodable;
 use crate::key_column::KeyColumn;
 use crate::row::{Header, TableRow, find_column, heading_key};
-use crate::text::NUL_SYMBOL;
 
 /// All but the unreserved characters (RFC 3986, section 2.3).
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use haul_core::text::NUL_SYMBOL;
 
 use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, Result, kept_start};
 use crate::input::PeekedInput;
@@ -19,8 +20,6 @@ const STALL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A line that starts with a NUL among this many shows UTF-16 or a picture. Further down, it fails at most its row.
 const BINARY_SEARCH_LINES: u64 = 3;
-/// Stands for a NUL byte in a line, as fixed-width exports and crashes leave them.
-pub(crate) const NUL_SYMBOL: char = '␀';
 
 /// How a list's text is encoded. A byte-order mark overrides it.
 #[derive(Clone, Copy, Debug)]

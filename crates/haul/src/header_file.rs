@@ -41,8 +41,9 @@ fn read_file(path: &str) -> Result<Vec<(String, String)>> {
     if is_malformed {
         bail!("-H: {label} is not UTF-8");
     }
+    let text = text.replace("\r\n", "\n");
     let mut headers = Vec::new();
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+    for (number, line) in (1..).zip(text.split(['\n', '\r']).map(str::trim)) {
         if !line.is_empty() && !line.starts_with('#') {
             headers.push(parse_line(line).map_err(|why| anyhow!("-H: {label}:{number}: {why}"))?);
         }

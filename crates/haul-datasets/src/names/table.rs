@@ -15,8 +15,8 @@ use super::index::{IndexedItem, ItemIndex, ItemPosition, StoredState};
 use crate::error::{Error, Result};
 use crate::item::StoredItem;
 
-const SAVED_OTHERWISE: &str = "an earlier run saved this name with another URL or checksum; --overwrite replaces it, \
-                               unless it is in a shard";
+const SAVED_OTHERWISE: &str = "an earlier run saved this name with another URL or checksum; --update or --overwrite \
+                               replaces it, unless it is in a shard";
 const PENDING_OTHERWISE: &str = "an unfinished run has this name with another URL or checksum; finish that one first";
 
 /// Whether a row with another URL or checksum may take the name of a done item.

@@ -94,6 +94,9 @@ impl Coordinator {
             self.ledger.forget_hook_failure(item.row)?;
             return self.ledger.record_hook_done(item.row);
         }
+        if item.cause.is_some() {
+            self.failures.exempt(key.id);
+        }
         self.counts.total += 1;
         self.ledger.take(&item, ItemState::Done)?;
         self.queue_hook(HeldEvent { key, change: None }, AfterHook::End)

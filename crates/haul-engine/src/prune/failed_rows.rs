@@ -11,7 +11,7 @@ use haul_core::address::{Address, redact};
 use haul_core::item::Place;
 use haul_core::name::SafeName;
 use haul_core::naming::{DerivedName, source_key};
-use haul_core::text::excerpt;
+use haul_core::text::{NUL_SYMBOL, excerpt};
 
 use super::limit::PruneRefusal;
 use crate::event::Failure;
@@ -52,6 +52,8 @@ pub struct FailedRows {
     labels: SpillMap<1>,
     list_ends: BTreeMap<Arc<str>, ListEnd>,
     cut_at: Option<Place>,
+    /// A row with NUL bytes, which a crash may have left in place of any number of rows.
+    damaged_at: Option<Place>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,8 @@ struct ListEnd {
 struct LastRow {
     name: String,
     url: String,
+    /// Whether it has a URL or the name of a record. If not, it may be the last words of what was writing the list.
+    is_recognised: bool,
 }
 
 impl LastRow {
@@ -93,6 +97,7 @@ impl FailedRows {
             labels: SpillMap::default(),
             list_ends: BTreeMap::new(),
             cut_at: None,
+            damaged_at: None,
         }
     }
 
@@ -114,16 +119,23 @@ impl FailedRows {
                 self.by_key.insert(&key, [&number])?;
             }
         }
-        let has_url = |cell: &str| Address::parse(cell).is_ok_and(|address| address.url().path() != "/");
-        if name.is_none() && Address::parse(row.url).is_err() && !row.url.split(SEPARATORS).any(has_url) {
+        let is_file_url = |cell: &str| Address::parse(cell).is_ok_and(|address| address.url().path() != "/");
+        let has_url = Address::parse(row.url).is_ok() || row.url.split(SEPARATORS).any(is_file_url);
+        if name.is_none() && !has_url {
             let label = row.place.map_or_else(|| format!("`{}`", excerpt(&redact(row.url))), Place::to_string);
             self.labels.insert(&number, [&label])?;
             self.unknown.insert(self.count);
         }
+        if row.url.contains(NUL_SYMBOL) || row.name.is_some_and(|name| name.contains(NUL_SYMBOL)) {
+            self.damaged_at = row.place.cloned();
+        }
         if let Some(place) = row.place
             && let Some(end) = self.list_ends.get_mut(&place.list).filter(|end| end.last_line == place.line)
         {
-            end.failure = Some(LastRow { name: row.name.unwrap_or_default().into(), url: redact(row.url) });
+            // A row without a name is among the unknown ones already.
+            let is_recognised = has_url || name.is_none();
+            let name = name.as_ref().map_or(row.name.unwrap_or_default(), SafeName::as_str).into();
+            end.failure = Some(LastRow { name, url: redact(row.url), is_recognised });
         }
         Ok(())
     }
@@ -174,8 +186,10 @@ impl FailedRows {
             return Ok(false);
         }
         let redacted = redact(url);
-        for (list, end) in &self.list_ends {
-            if end.failure.as_ref().is_some_and(|last| last.is_beginning_of(name, &redacted)) {
+        for (list, end) in &mut self.list_ends {
+            let Some(last) = &mut end.failure else { continue };
+            last.is_recognised |= last.name == name;
+            if last.is_beginning_of(name, &redacted) {
                 self.cut_at = Some(Place::new(list.clone(), end.last_line));
             }
         }
@@ -193,6 +207,14 @@ impl FailedRows {
     pub fn check(&self) -> Result<(), PruneRefusal> {
         if let Some(place) = self.cut_at.clone() {
             return Err(PruneRefusal::CutShort { place });
+        }
+        if let Some(place) = &self.damaged_at {
+            return Err(PruneRefusal::UnknownRow { row: place.to_string() });
+        }
+        for (list, end) in &self.list_ends {
+            if end.failure.as_ref().is_some_and(|last| !last.is_recognised) {
+                return Err(PruneRefusal::CutShort { place: Place::new(list.clone(), end.last_line) });
+            }
         }
         let Some(number) = self.unknown.first() else { return Ok(()) };
         let label = self.labels.get(&number.to_string()).ok().and_then(|mut labels| labels.pop());

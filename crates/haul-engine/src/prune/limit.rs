@@ -45,7 +45,7 @@ pub enum PruneRefusal {
         /// Its list and line.
         row: String,
     },
-    /// A list's last row has failed, and is the beginning of a row that the list had before.
+    /// A list's last row has failed, and is the beginning of an earlier row or has neither a URL nor a known name.
     #[error("the list seems to be cut off in the middle of {place}")]
     #[non_exhaustive]
     CutShort {

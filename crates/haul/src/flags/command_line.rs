@@ -27,6 +27,27 @@ fn takes_path(argument: &str) -> bool {
     argument.contains(PLACEHOLDER) && argument.split(PLACEHOLDER).all(is_plain)
 }
 
+/// Whether the argument after this one is a script, as after `sh -c`, `perl -pe` or `node --eval`.
+fn introduces_script(argument: &str) -> bool {
+    let is_short_flag = argument.starts_with('-') && !argument.starts_with("--");
+    (is_short_flag && argument.ends_with(['c', 'e'])) || ["--eval", "--command"].contains(&argument)
+}
+
+/// Refuses a placeholder that would stay as it is outside a script. `mv {} '{} (done)'` would give all files one name.
+fn check_placeholders(arguments: &[String]) -> Result<(), String> {
+    let mut is_script = false;
+    for argument in arguments {
+        if argument.contains(PLACEHOLDER) && !takes_path(argument) && !is_script {
+            return Err(format!(
+                "beside spaces or signs other than {PLAIN_PUNCTUATION}, {{}} does not become the path; \
+                 build that argument in a script, as in {SHELL_EXAMPLE}, or write {{ }} for plain braces"
+            ));
+        }
+        is_script = introduces_script(argument);
+    }
+    Ok(())
+}
+
 fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
 }
@@ -67,6 +88,7 @@ impl CommandLine {
             }
             arguments.push(PLACEHOLDER.into());
         }
+        check_placeholders(&arguments)?;
         check_program(&program)?;
         Ok(Self { program, arguments })
     }

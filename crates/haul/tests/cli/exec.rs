@@ -220,12 +220,26 @@ fn a_command_that_cannot_work_is_refused_before_any_request() {
         ("cat 'open", "quote is not closed"),
         (" ", "name a program"),
         ("sh -c 'cat {}'", "as code"),
+        ("mv {} '{} (done)'", "does not become the path"),
+        ("cp -p {} 'my copies/{}'", "does not become the path"),
     ] {
         folder.get_list(&["--exec", command]).exits(2).says(words);
     }
     folder.haul(&[&origin.url("/0"), "-o", "-", "--exec", "true"]).exits(2).says("cannot go with -o -");
     assert_eq!(origin.requests(), 0);
     assert!(!folder.join("out").exists());
+}
+
+#[test]
+fn a_command_that_has_failed_before_stops_no_run_even_if_its_row_has_left_the_list() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 2);
+    set_hook(&folder, "test $1 != out/f1");
+    folder.get_list(EXEC).exits(1);
+    for rows in [2, 1] {
+        folder.write("list.csv", with_list(&origin, rows).read("list.csv"));
+        folder.get_list(&[EXEC, &["--max-failures", "1"]].concat()).exits(1).never_says("stopped at the limit");
+    }
 }
 
 #[test]

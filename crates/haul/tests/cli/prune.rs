@@ -128,6 +128,19 @@ fn a_list_that_ends_in_the_middle_of_a_row_prunes_nothing() {
 }
 
 #[test]
+fn a_list_that_a_crash_has_damaged_prunes_nothing() {
+    let mirror = Mirror::new();
+    for rows in
+        [&["ERROR: connection lost"][..], &["Killed, out of memory"], &["\0\0\0"], &["f6,@/\0\0\0/8,", "f9,@/9,"]]
+    {
+        mirror.get(6, rows, PRUNE).exits(1).says("not pruning").says("list.csv:8");
+        assert_has_small_files(&mirror.folder, 0..10);
+    }
+    mirror.get(8, &["f9,,"], PRUNE).exits(1).says("Pruned 1 file.");
+    assert!(mirror.folder.join("out/f9").exists());
+}
+
+#[test]
 fn a_row_that_is_malformed_or_fails_keeps_its_old_file_and_the_others_go() {
     for [before, after] in [
         ["kept,@/flaky,", "kept,@/flaky,"],

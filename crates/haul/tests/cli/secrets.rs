@@ -20,8 +20,9 @@ fn guarded() -> Origin {
 fn a_file_of_headers_is_read_as_editors_save_it() {
     let origin = guarded();
     let text = format!("\u{feff}X-Other: 1\r\n\r\n# The token\r\n  {HEADER} \r\n\r\n");
+    let cr_only = text.replace('\n', "").into_bytes();
     let utf_16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
-    for bytes in [format!("X-Other:1\n{HEADER}").into_bytes(), text.into_bytes(), utf_16] {
+    for bytes in [format!("X-Other:1\n{HEADER}").into_bytes(), cr_only, text.into_bytes(), utf_16] {
         let folder = Folder::new();
         folder.write("headers", bytes);
         folder.haul(&[&origin.url("/f"), "-H", "@headers", "-H", "X-Flag: 2", "-vv"]).succeeds().never_says("t0ken");
