@@ -236,7 +236,7 @@ fn the_file_under_a_name_that_its_server_has_given_up_goes() {
     let origin = Origin::answering(move |request| match request.path() {
         "/latest" => {
             let number = releases.fetch_add(1, SeqCst);
-            let reply = Reply::version(request, format!("release {number}"), number);
+            let reply = Reply::version(request, format!("release {number}"), number + 1);
             reply.header("Content-Disposition", &format!("attachment; filename=v{number}.txt"))
         }
         _ => small(request),
