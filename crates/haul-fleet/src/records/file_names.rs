@@ -174,8 +174,8 @@ impl fmt::Display for ReportName {
 pub(crate) struct ChunkFiles {
     pub(crate) report: Option<ReportName>,
     pub(super) item_count: Option<u64>,
-    /// For each tally: the latest round that had such items, and how many it had.
-    tallies: BTreeMap<Tally, (u64, u64)>,
+    /// By round. A tally is stored before its report, so a crash can leave one whose round has no report.
+    tallies: BTreeMap<(u64, Tally), u64>,
     pub(crate) arrival_marks: Vec<ArrivalMark>,
     /// The fingerprints of the queues that it was sent to.
     pub(crate) sent_to: Vec<String>,
@@ -204,8 +204,8 @@ impl ChunkFiles {
             [name, round, count] => {
                 let tally = Tally::ALL.into_iter().find(|tally| tally.file_name() == name);
                 if let (Some(tally), Ok(round), Ok(count)) = (tally, round.parse(), count.parse()) {
-                    let latest = self.tallies.entry(tally).or_default();
-                    *latest = (round, count).max(*latest);
+                    let highest = self.tallies.entry((round, tally)).or_insert(count);
+                    *highest = count.max(*highest);
                 }
             }
             ["begun", _] => self.lost_tries += 1,
@@ -224,12 +224,9 @@ impl ChunkFiles {
         self.count(Tally::FailedCommands).min(self.report.map_or(0, |report| report.counts.done))
     }
 
-    /// How many such items its report has. After a crash before a report was stored, it may have fewer.
+    /// How many such items its report has. If several workers have tried the chunk, it may have fewer.
     pub(crate) fn count(&self, tally: Tally) -> u64 {
-        match (self.tallies.get(&tally), self.report) {
-            (Some(&(round, count)), Some(report)) if round == report.round => count,
-            _ => 0,
-        }
+        self.report.and_then(|report| self.tallies.get(&(report.round, tally))).copied().unwrap_or(0)
     }
 
     /// Whether an item of its report, or an item's command, has failed.
@@ -242,8 +239,10 @@ impl ChunkFiles {
         self.report.is_none() && self.sent_to.iter().any(|queue| queue != NO_QUEUE)
     }
 
-    /// The round of a report that is to take the place of the present one.
+    /// The round of a report that is to take the place of the present one. No tally that a crash has left is of it.
     pub(crate) fn next_round(&self) -> u64 {
-        self.report.map_or(0, |report| report.round + 1)
+        let reported = self.report.map(|report| report.round);
+        let tallied = self.tallies.keys().next_back().map(|&(round, _)| round);
+        reported.max(tallied).map_or(0, |round| round + 1)
     }
 }
