@@ -123,8 +123,13 @@ impl StoredItem {
     pub fn to_item(&self) -> Item {
         let mut item = self.to_job_item();
         item.columns = self.columns.iter().map(|(heading, cell)| (heading.as_str().into(), cell.clone())).collect();
-        item.place = self.row.as_ref().map(|(list, line)| Place::new(list.as_str(), *line));
+        item.place = self.place();
         item
+    }
+
+    /// Where in a list it is.
+    pub fn place(&self) -> Option<Place> {
+        self.row.as_ref().map(|(list, line)| Place::new(list.as_str(), *line))
     }
 
     /// The item with only what a job needs to fetch it.

@@ -107,6 +107,7 @@ pub enum Wait {
         items: u64,
     },
     /// All that is left are the commands for files that have been saved.
+    #[doc(hidden)]
     #[non_exhaustive]
     Commands {
         /// How many.

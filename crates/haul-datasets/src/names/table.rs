@@ -7,7 +7,7 @@ use haul_core::address::Address;
 use haul_core::name::SafeName;
 use haul_core::naming::{self, Candidate, CheckedRow, DerivedName, NameIndex, Placement};
 use haul_engine::internals::{CheckedItem, FailureRules};
-use haul_engine::{Cause, CauseKind, Item};
+use haul_engine::{Cause, CauseKind, Item, Place};
 use tracing::debug;
 
 use super::credentials::{self, Credentials};
@@ -77,6 +77,7 @@ pub struct NameTable {
     relisted_chunks: BTreeSet<u64>,
     has_replaced: bool,
     has_stripped: bool,
+    shortened_url: Option<Place>,
 }
 
 /// The source key of an item that was stored without one, as all were by the first release. An item has one if its name
@@ -103,6 +104,7 @@ impl NameTable {
             relisted_chunks: BTreeSet::new(),
             has_replaced: false,
             has_stripped: false,
+            shortened_url: None,
         }
     }
 
@@ -208,6 +210,9 @@ impl NameTable {
                 Ok(NamedRow::Known(StoredItem { name: holder.name, checksum: earlier.checksum, ..row }))
             }
             Placement::Known(holder) | Placement::NewUrl(holder) => {
+                if holder.url != row.url && holder.url.starts_with(&row.url) {
+                    self.shortened_url = row.place();
+                }
                 if let Some(why) = self.why_it_stays(&holder) {
                     return Ok(reject(row, Cause::new(CauseKind::Exists, why)));
                 }
@@ -279,6 +284,11 @@ impl NameTable {
     pub fn is_listed(&self, name: &str) -> Result<bool> {
         let Ok(name) = SafeName::from_list(name) else { return Ok(false) };
         Ok(self.index.find(&name).map_err(Error::temporary_file)?.is_some_and(|holder| holder.is_listed))
+    }
+
+    /// The last row that gave a name the mere beginning of its earlier URL, as in a list that is cut off.
+    pub fn shortened_url(&self) -> Option<&Place> {
+        self.shortened_url.as_ref()
     }
 
     /// The chunks of earlier runs that have an item which this run's list has not.

@@ -85,7 +85,7 @@ impl Coordinator {
         };
         self.recover_arrival(&mut item, &existing)?;
         // Another list may go into this folder with a command of its own, which this one cannot stand in for.
-        let is_ours = |due: &str| Some(due) == self.hook_key() || self.intake.has_read(item.listed.list);
+        let is_ours = |due: &str| Some(due) == self.hook_key() || self.intake.lists.contains(item.listed.list);
         if !item.hook_due.as_deref().is_some_and(is_ours) {
             return Ok(());
         }

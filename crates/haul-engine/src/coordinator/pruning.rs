@@ -4,7 +4,6 @@
 //! file, which the next pruning forgets, but never a file without a record.
 
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::text::printable;
 use tracing::debug;
 
 use super::state::Coordinator;
@@ -13,6 +12,7 @@ use crate::event::{Event, Failure};
 use crate::intake::row::Start;
 use crate::ledger::ItemKey;
 use crate::prune::limit::PruneRefusal;
+use crate::prune::warning::unpruned_warning;
 use crate::prune::{Files, Judged, Pruning, Survey, Verdict};
 
 /// Bounds the memory. Any further item whose name is obstructed fails, and the next run fetches it.
@@ -95,7 +95,7 @@ impl Coordinator {
         if batch.is_empty() {
             return self.forget_other_lists(pruning).await;
         }
-        let removed = self.in_transaction(|this| this.let_go(batch, &pruning.files).map(Some)).await;
+        let removed = self.in_transaction(|this| this.apply_verdicts(batch, &pruning.files).map(Some)).await;
         // Without this, a power cut could bring back a record whose name another item has taken since.
         if !self.is_ledger_lost {
             let synced = self.ledger.commit_and_sync();
@@ -130,7 +130,7 @@ impl Coordinator {
     }
 
     /// Acts on a batch's verdicts. The transaction keeps any run that starts now from relying on these files.
-    fn let_go(&mut self, batch: Vec<Judged>, files: &Files) -> rusqlite::Result<Result<(), Error>> {
+    fn apply_verdicts(&mut self, batch: Vec<Judged>, files: &Files) -> rusqlite::Result<Result<(), Error>> {
         if self.ledger.has_met_other_run() {
             return Ok(Err(Error::NotPruned(PruneRefusal::OtherRun)));
         }
@@ -168,7 +168,7 @@ impl Coordinator {
     }
 
     fn warn_of_unpruned(&mut self, name: &str, why: &str) {
-        self.events.push(Event::Warning(format!("{} has left the list, but is not pruned: {why}", printable(name))));
+        self.events.push(Event::Warning(unpruned_warning(name, why)));
     }
 
     /// Forgets what other lists have left beside their items: their bad rows, and that they were not read to the end.

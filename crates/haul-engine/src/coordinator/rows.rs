@@ -79,7 +79,7 @@ impl Coordinator {
             return Ok(());
         }
         self.queue_unlisted_hooks()?;
-        self.intake.complete_lists(&self.ledger)?;
+        self.intake.lists.complete(&self.ledger)?;
         // An unfinished item may have a file from an earlier run, which pruning needs its record for.
         if self.pruning.is_some() { Ok(()) } else { self.intake.forget_unfinished(&self.ledger) }
     }

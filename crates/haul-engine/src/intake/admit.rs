@@ -1,15 +1,15 @@
 //! Matches each row of a list with the ledger. [`place_row`] says which item a row is; this says whether that is done.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
-use haul_core::item::{Place, is_piped_list};
+use haul_core::item::Place;
 use haul_core::name::SafeName;
 use haul_core::naming::{Candidate, ListedBy, NameIndex, Placement, place_row};
 use rusqlite::Result;
 
+use super::lists::Lists;
 use super::read_ahead::ReadAhead;
 use super::row::{Download, IncomingRow, RowOrigin};
 use super::row_set::RowSet;
@@ -38,33 +38,13 @@ pub(crate) enum Admission {
     Pending(LedgerItem, Download),
 }
 
-struct ListState {
-    id: ListId,
-    /// Whether it has an item that the ledger knew, and so is a later state of the same list and not just a namesake.
-    is_known: bool,
-    /// The last of the rejected rows that earlier lists left under its label, and that may be a namesake's.
-    last_earlier_rejected: Option<RowId>,
-}
-
-impl ListState {
-    fn begin(ledger: &Ledger, label: &str) -> Result<Self> {
-        let id = ledger.begin_list(label)?;
-        let mut last_earlier_rejected = ledger.last_rejected(id)?;
-        if let Some(last) = last_earlier_rejected.take_if(|_| !is_piped_list(label)) {
-            ledger.forget_rejected(id, last)?;
-        }
-        Ok(Self { id, is_known: false, last_earlier_rejected })
-    }
-}
-
 pub(crate) struct Intake {
     sink: Arc<dyn Sink>,
     policy: ExistingPolicy,
     failures: Arc<FailureCounter>,
     /// The items that this run has met.
     seen: RowSet,
-    /// By label. Rows from no list have the empty one.
-    lists: BTreeMap<Arc<str>, ListState>,
+    pub(crate) lists: Lists,
     read_ahead: ReadAhead,
     /// The last row that gave a name the mere beginning of its earlier URL.
     pub(crate) shortened_url: Option<Place>,
@@ -165,7 +145,7 @@ impl Intake {
             policy,
             failures,
             seen: RowSet::default(),
-            lists: BTreeMap::new(),
+            lists: Lists::default(),
             read_ahead: ReadAhead::default(),
             shortened_url: None,
         }
@@ -177,7 +157,7 @@ impl Intake {
             return self.admit_for_repair(ledger, row);
         }
         let mut origin = row.origin;
-        origin.listed.list = self.list_of(ledger, &origin)?.id;
+        origin.listed.list = self.lists.id_of(ledger, &origin)?;
         let mut download = match row.download {
             Ok(download) => download,
             Err(cause) => return reject(ledger, origin, cause),
@@ -199,7 +179,7 @@ impl Intake {
     /// Admits a row for a sink without names, where every row is an item of its own.
     pub(crate) fn admit_as_new(&mut self, ledger: &Ledger, row: IncomingRow) -> Result<Admission> {
         let mut origin = row.origin;
-        origin.listed.list = self.list_of(ledger, &origin)?.id;
+        origin.listed.list = self.lists.id_of(ledger, &origin)?;
         match row.download {
             Ok(download) => Ok(Admission::Pending(insert(ledger, origin.listed, &download, None)?, download)),
             Err(cause) => Ok(Admission::Rejected(origin.into_failure(cause))),
@@ -227,7 +207,7 @@ impl Intake {
         if item.cause.is_some() {
             self.failures.exempt(origin.id);
         }
-        self.list_of(ledger, origin)?.is_known = true;
+        self.lists.mark_known(ledger, origin)?;
         self.read_ahead.handle_match(ledger, item.row)
     }
 
@@ -327,14 +307,6 @@ impl Intake {
         }
     }
 
-    fn list_of(&mut self, ledger: &Ledger, origin: &RowOrigin) -> Result<&mut ListState> {
-        let label = origin.place.as_ref().map_or("", |place| &place.list);
-        if !self.lists.contains_key(label) {
-            self.lists.insert(label.into(), ListState::begin(ledger, label)?);
-        }
-        Ok(self.lists.get_mut(label).expect("the list has just been added"))
-    }
-
     fn listed_by(&self, ledger: &Ledger, item: &LedgerItem) -> ListedBy {
         if self.seen.contains(item.row) {
             ListedBy::ThisRun
@@ -391,11 +363,6 @@ impl Intake {
         self.listed_by(ledger, item) == ListedBy::EarlierRun
     }
 
-    /// Whether this run has read rows of `list`.
-    pub(crate) fn has_read(&self, list: ListId) -> bool {
-        self.lists.values().any(|read| read.id == list)
-    }
-
     /// Whether a row of this run is the item in `row`.
     pub(crate) fn has_met(&self, row: RowId) -> bool {
         self.seen.contains(row)
@@ -406,22 +373,9 @@ impl Intake {
         self.is_unlisted(ledger, item) && !self.holds_name(item)
     }
 
-    /// Notes that the lists have been read to their ends, and forgets the bad rows that have left them.
-    pub(crate) fn complete_lists(&self, ledger: &Ledger) -> Result<()> {
-        for list in self.lists.values() {
-            ledger.complete_list(list.id)?;
-            match list.last_earlier_rejected {
-                Some(last) if list.is_known => ledger.forget_rejected(list.id, last)?,
-                Some(last) => ledger.forget_rejected_again(list.id, last)?,
-                None => {}
-            }
-        }
-        Ok(())
-    }
-
     /// Forgets the unfinished items that have left the lists, which have been read to their ends.
     pub(crate) fn forget_unfinished(&self, ledger: &Ledger) -> Result<()> {
-        self.lists.values().filter(|list| list.is_known).try_for_each(|list| self.forget_unlisted(ledger, list.id))
+        self.lists.known().try_for_each(|list| self.forget_unlisted(ledger, list))
     }
 
     fn forget_unlisted(&self, ledger: &Ledger, list: ListId) -> Result<()> {
@@ -430,7 +384,7 @@ impl Intake {
             let page = ledger.unfinished(list, after)?;
             let Some(last) = page.last() else { return Ok(()) };
             after = last.row;
-            for item in page.iter().filter(|item| self.listed_by(ledger, item) == ListedBy::EarlierRun) {
+            for item in page.iter().filter(|item| self.is_unlisted(ledger, item)) {
                 ledger.delete(item.row)?;
             }
         }

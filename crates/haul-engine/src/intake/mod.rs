@@ -3,6 +3,7 @@
 pub(crate) mod admit;
 pub(crate) mod checked_items;
 pub(crate) mod inbox;
+mod lists;
 mod read_ahead;
 pub(crate) mod row;
 pub(crate) mod row_set;

@@ -5,6 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+/// Whether `error` shows that nothing has the name. After any other error, a file may well be there.
+pub(crate) fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 /// Opens folders.
 pub trait FileSystem: Send + Sync {
     /// Makes a folder and those above it, durably, and checks that it can be written to.

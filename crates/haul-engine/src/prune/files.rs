@@ -1,23 +1,23 @@
 //! Whether the file of an unlisted item is haul's to remove, and its removal.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use haul_core::name::SafeName;
 
+use super::warning::COMMAND_IS_DUE;
 use crate::error::Error;
 use crate::hash::read_checksums;
 use crate::intake::row::Download;
 use crate::ledger::LedgerItem;
-use crate::platform::disk::{Disk, FileId, FileReader, Metadata, Stamp};
+use crate::platform::disk::{Disk, FileId, FileReader, Metadata, Stamp, is_absent};
 use crate::sink::file::{Existing, Receipt};
 use crate::sink::folder::parents;
 use crate::sink::interface::Sink;
 
-pub(super) const COMMAND_IS_DUE: &str = "its command has not succeeded yet";
 const EDITED: &str = "it has been changed since haul saved it";
 const ADOPTED: &str = "haul did not write it";
 const NOT_A_FILE: &str = "a folder or link has taken its place";
@@ -47,10 +47,6 @@ pub(crate) struct Files {
     /// It knows the files that a run has saved without living to record them.
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) syncs: bool,
-}
-
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 impl Files {

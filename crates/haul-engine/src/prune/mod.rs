@@ -1,10 +1,11 @@
-//! Letting go of what has left the lists. The limit and the rule for failed rows hold for every destination.
+//! Letting go of what has left the lists. The limit, the rule for failed rows and the warnings hold for every destination.
 
 pub(crate) mod failed_rows;
 mod files;
 pub(crate) mod limit;
 mod state;
 mod survey;
+pub(crate) mod warning;
 
 pub(crate) use files::{Files, Verdict};
 pub(crate) use state::Pruning;

@@ -4,14 +4,14 @@ use std::io;
 use std::sync::atomic::AtomicBool;
 
 use super::failed_rows::FailedRows;
-use super::files::{COMMAND_IS_DUE, Files, Verdict};
+use super::files::{Files, Verdict};
 use super::limit::{PruneLimit, PruneRefusal};
+use super::warning::{COMMAND_IS_DUE, ROW_HAS_FAILED};
 use crate::error::Error;
 use crate::intake::row_set::RowSet;
 use crate::ledger::{LedgerItem, RowId};
 use crate::spill::SpillMap;
 
-const ROW_HAS_FAILED: &str = "a row that may be its own has failed";
 const IS_LISTED_TOO: &str = "a listed name leads to the same file";
 
 /// Each batch costs a sync of its folders and one of the ledger, so it has at least this many items if there are so many.

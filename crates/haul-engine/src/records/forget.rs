@@ -1,6 +1,5 @@
 //! Drops records, and leaves their files.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 
 use haul_core::name::{STATE_FOLDER, SafeName};
@@ -8,7 +7,7 @@ use haul_core::name::{STATE_FOLDER, SafeName};
 use super::status::Records;
 use crate::error::Error;
 use crate::ledger::{LedgerEditor, StateFolder, StateOptions, edit, ledger_in_use};
-use crate::platform::disk::{Disk, FileSystem};
+use crate::platform::disk::{FileSystem, is_absent};
 use crate::platform::os_disk::OsFileSystem;
 use crate::sink::folder::Workspace;
 
@@ -49,11 +48,12 @@ impl Records {
         let state = state.unwrap_or_else(|| folder.join(STATE_FOLDER));
         let options = StateOptions { syncs: true, is_kept: true };
         let state = StateFolder::open(&state, workspace, Arc::new(OsFileSystem), options)?;
+        let is_missing = |name: &str| disk.metadata(name).is_err_and(|error| is_absent(&error));
         edit(state, |ledger| {
             let items = match selection {
                 Forget::Names(names) => return forget_names(ledger, names),
                 Forget::Failed => ledger.delete_failed()?,
-                Forget::Missing => ledger.delete_missing(|name| is_missing(&*disk, name))?,
+                Forget::Missing => ledger.delete_missing(is_missing)?,
             };
             Ok(Forgotten { items, unknown: Vec::new() })
         })
@@ -73,9 +73,4 @@ fn forget_names(ledger: &LedgerEditor<'_>, names: &[String]) -> rusqlite::Result
         }
     }
     Ok(forgotten)
-}
-
-/// A file that cannot be looked at may well be there.
-fn is_missing(disk: &dyn Disk, name: &str) -> bool {
-    disk.metadata(name).is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
 }

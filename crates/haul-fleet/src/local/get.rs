@@ -6,9 +6,10 @@ use haul_datasets::{Error, Result};
 use haul_engine::{Downloader, Item, Progress};
 use tokio::sync::mpsc;
 
+use super::failure_watch::FailureWatch;
 use super::monitor::LocalMonitor;
 use super::options::LocalOptions;
-use super::prune::{FailureWatch, prune};
+use super::prune::prune;
 use super::scheduler::ChunkScheduler;
 use super::{check, listing};
 use crate::options::Layout;

@@ -5,6 +5,7 @@
 //! threads of their own to ask it about many objects at once.
 
 mod check;
+mod failure_watch;
 mod get;
 mod listing;
 mod monitor;

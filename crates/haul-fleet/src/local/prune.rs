@@ -4,16 +4,12 @@
 //! and only then is it forgotten. After a kill at any point, the next run fetches it if it is listed again, and else
 //! prunes it.
 
-use std::io;
-use std::sync::Arc;
-
-use haul_core::text::printable;
 use haul_datasets::{Error, Result, Store, StoredItem, StoredObject};
-use haul_engine::internals::{FailedRow, FailedRows, PlannedItem};
-use haul_engine::{Cause, CauseKind, Item, Place, PruneLimit, PruneRefusal, SavedFile};
-use parking_lot::Mutex;
+use haul_engine::internals::{COMMAND_IS_DUE, ROW_HAS_FAILED, unpruned_warning};
+use haul_engine::{Cause, CauseKind, PruneLimit, PruneRefusal};
 use tracing::debug;
 
+use super::failure_watch::FailureWatch;
 use super::listing::Listing;
 use super::monitor::LocalMonitor;
 use super::options::LocalOptions;
@@ -22,54 +18,7 @@ use crate::parallel::map_in_parallel;
 use crate::records::{ChunkFiles, ChunkId, ReportCounts};
 
 const BEING_PRUNED: &str = "a run ended while it was pruning this item";
-
-/// Stands before a run's observer, and keeps the rows that fail, since their old objects must stay.
-pub(super) struct FailureWatch {
-    observer: Arc<dyn Observer>,
-    rows: Mutex<FailedRows>,
-    /// Why a row could not be kept.
-    error: Mutex<Option<io::Error>>,
-}
-
-impl FailureWatch {
-    pub(super) fn new(options: &LocalOptions) -> Self {
-        let rows = Mutex::new(FailedRows::new(options.list.derived_name()));
-        Self { observer: options.run.observer.clone(), rows, error: Mutex::default() }
-    }
-
-    pub(super) fn handle_row(&self, item: &Item) {
-        if let Some(place) = &item.place {
-            self.rows.lock().handle_row(place);
-        }
-    }
-}
-
-impl Observer for FailureWatch {
-    fn warn(&self, warning: String) {
-        self.observer.warn(warning);
-    }
-
-    fn failed(&self, item: &StoredItem) {
-        let place = item.row.as_ref().map(|(list, line)| Place::new(list.as_str(), *line));
-        let name = Some(item.name.as_str()).filter(|name| !name.is_empty());
-        if let Err(error) = self.rows.lock().add(FailedRow { place: place.as_ref(), name, url: &item.url }) {
-            *self.error.lock() = Some(error);
-        }
-        self.observer.failed(item);
-    }
-
-    fn saved(&self, file: &SavedFile) {
-        self.observer.saved(file);
-    }
-
-    fn pruned(&self, item: &StoredItem) {
-        self.observer.pruned(item);
-    }
-
-    fn checked(&self, item: PlannedItem) {
-        self.observer.checked(item);
-    }
-}
+const NOT_OWN_OBJECT: &str = "haul did not write its object, or it was replaced since";
 
 /// What is under the name of an item that is to be forgotten.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,12 +57,8 @@ struct SortedChunk {
     warnings: Vec<String>,
 }
 
-fn unpruned_warning(item: &StoredItem, why: &str) -> String {
-    format!("{} has left the list, but is not pruned: {why}", printable(&item.name))
-}
-
-/// Makes an item one whose object nobody counts on, but by which the object is still known for haul's own.
-fn doomed(mut item: StoredItem) -> StoredItem {
+/// Fails an item, so that no run counts on its object. That object is still known for haul's own.
+fn as_being_pruned(mut item: StoredItem) -> StoredItem {
     if item.stored_size().is_some() {
         item.former_sources.extend(item.source_fingerprint());
         item.earlier_size = None;
@@ -143,8 +88,9 @@ pub(super) fn prune(
     failures: &FailureWatch,
     monitor: &LocalMonitor,
 ) -> Result<()> {
-    if let Some(error) = failures.error.lock().take() {
-        return Err(Error::temporary_file(error));
+    failures.check_complete()?;
+    if let Some(place) = listing.names.lock().shortened_url() {
+        failures.rows.lock().handle_shortened_url(place);
     }
     let pruner = Pruner { options, listing, failures, monitor };
     let chunks = Vec::from_iter(listing.names.lock().chunks_with_unlisted().into_iter().map(ChunkId::numbered));
@@ -178,9 +124,9 @@ impl Pruner<'_> {
         Ok(if !may_have_object {
             None
         } else if item.command.is_some() {
-            Some("its command has yet to succeed")
+            Some(COMMAND_IS_DUE)
         } else if is_spared {
-            Some("a row that may be its own has failed")
+            Some(ROW_HAS_FAILED)
         } else {
             None
         })
@@ -194,7 +140,7 @@ impl Pruner<'_> {
             if self.listing.names.lock().is_listed(&item.name)? {
                 chunk.staying.push(item);
             } else if let Some(why) = self.why_postponed(&item)? {
-                chunk.warnings.push(unpruned_warning(&item, why));
+                chunk.warnings.push(unpruned_warning(&item.name, why));
                 chunk.staying.push(item);
             } else {
                 chunk.leaving.push(item);
@@ -217,16 +163,16 @@ impl Pruner<'_> {
             return Ok(());
         }
         if self.options.check {
-            return map_in_parallel(&leaving, |item| self.let_go(item)).map(drop);
+            return map_in_parallel(&leaving, |item| self.prune_object(item)).map(drop);
         }
         if self.has_met_other_run()? {
             return Err(refusal(PruneRefusal::OtherRun));
         }
         if leaving.iter().any(|item| item.stored_size().is_some()) {
-            let items = Vec::from_iter(staying.iter().cloned().chain(leaving.iter().cloned().map(doomed)));
+            let items = Vec::from_iter(staying.iter().cloned().chain(leaving.iter().cloned().map(as_being_pruned)));
             records.store_items(id, &mut files, &items)?;
         }
-        map_in_parallel(&leaving, |item| self.let_go(item))?;
+        map_in_parallel(&leaving, |item| self.prune_object(item))?;
         records.store_items(id, &mut files, &staying)?;
         let was_finished = self.listing.earlier_chunks.get(id).is_some_and(|files| files.report.is_some());
         if was_finished && !self.options.update {
@@ -236,7 +182,7 @@ impl Pruner<'_> {
     }
 
     /// Removes an item's object if that is haul's own. It is looked at anew, just before.
-    fn let_go(&self, item: &StoredItem) -> Result<()> {
+    fn prune_object(&self, item: &StoredItem) -> Result<()> {
         let store = &self.listing.records.store;
         let found = Found::look_up(store, item)?;
         if found == Found::OwnObject && !self.options.check {
@@ -247,7 +193,7 @@ impl Pruner<'_> {
             self.monitor.count_pruned();
             self.failures.pruned(item);
         } else if found == Found::OtherObject {
-            self.failures.warn(unpruned_warning(item, "haul did not write its object, or it was replaced since"));
+            self.failures.warn(unpruned_warning(&item.name, NOT_OWN_OBJECT));
         }
         Ok(())
     }

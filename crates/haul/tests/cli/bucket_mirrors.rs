@@ -231,6 +231,17 @@ fn nothing_is_pruned_past_the_limit_or_after_a_broken_list() {
 }
 
 #[test]
+fn an_update_from_a_list_that_is_cut_off_in_a_url_prunes_nothing() {
+    for mirror in both() {
+        mirror.list(2..14).get(&[]).succeeds();
+        mirror.set_version(1, DEAD);
+        mirror.write_list(&(mirror.rows(2..12) + &format!("f12,{}", mirror.site.url("/1"))));
+        mirror.get(&["--update", "--prune"]).exits(1).says("cut off in the middle of list.csv:12");
+        assert_eq!(mirror.present(12..14), [12, 13]);
+    }
+}
+
+#[test]
 fn a_pruning_that_ends_between_the_objects_and_the_records_loses_nothing() {
     let has_deleted = Arc::new(AtomicBool::new(false));
     let refuses = has_deleted.clone();
@@ -293,6 +304,30 @@ fn a_failed_command_is_tried_again_without_a_fetch_and_holds_off_pruning() {
         assert_eq!((mirror.take_seen(), mirror.present(0..3)), (vec!["f0".into()], vec![1, 2]));
         assert_eq!((mirror.site.requests(), mirror.status(&["total", "commands_due"])), (3, vec![2, 0]));
     }
+}
+
+#[test]
+fn a_command_stays_due_if_a_run_ends_between_a_reports_counts_and_the_report() {
+    let is_refusing = Arc::new(AtomicBool::new(false));
+    let refuses = is_refusing.clone();
+    let mirror = Mirror::new(BUCKET, move |request| {
+        let is_report = request.method == "PUT" && request.path().contains("/report.");
+        (is_report && refuses.load(SeqCst)).then(|| FakeS3::error(403, "AccessDenied"))
+    });
+    mirror.folder.write("fail-f0", "");
+    mirror.folder.write("fail-f1", "");
+    mirror.list(0..3).get(&EXEC).exits(1);
+    mirror.remove_local("fail-f0");
+    is_refusing.store(true, SeqCst);
+    mirror.get(&EXEC).says("access is denied");
+    is_refusing.store(false, SeqCst);
+    mirror.take_seen();
+    assert_eq!(mirror.status(&["commands_due"]), [2]);
+
+    mirror.remove_local("fail-f1");
+    mirror.get(&EXEC).succeeds();
+    assert_eq!(mirror.take_seen(), ["f0", "f1"]);
+    assert_eq!(mirror.status(&["done", "failed", "commands_due"]), [3, 0, 0]);
 }
 
 #[test]

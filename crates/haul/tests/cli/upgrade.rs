@@ -23,10 +23,32 @@ fn file_at(path: &str) -> Vec<u8> {
     }
 }
 
-#[test]
-fn a_half_done_folder_of_the_first_release_goes_on_whole() {
+fn half_done_folder() -> Folder {
     let folder = Folder::new();
     tar::Archive::new(flate2::read::GzDecoder::new(HALF_DONE)).unpack(folder.path()).unwrap();
+    folder
+}
+
+/// The ledger's `user_version`, which is in its header (sqlite.org/fileformat.html).
+fn ledger_format(folder: &Folder) -> u32 {
+    const USER_VERSION: std::ops::Range<usize> = 60..64;
+    u32::from_be_bytes(folder.read("out/.haul/ledger.sqlite")[USER_VERSION].try_into().unwrap())
+}
+
+#[test]
+fn a_ledger_of_the_first_release_keeps_its_format_until_it_is_changed() {
+    let folder = half_done_folder();
+    assert!(folder.haul(&["report", "-d", "out", "--changed", "--format", "jsonl"]).succeeds().json_lines().is_empty());
+    folder.get_list(&["--dry-run"]).succeeds().says("3 items to download, 3 already done");
+    assert_eq!((folder.counts(), ledger_format(&folder)), ([6, 3, 1, 2], 1));
+
+    folder.haul(&["forget", "-d", "out", "--failed"]).succeeds();
+    assert_eq!((folder.counts(), ledger_format(&folder)), ([5, 3, 0, 2], 2));
+}
+
+#[test]
+fn a_half_done_folder_of_the_first_release_goes_on_whole() {
+    let folder = half_done_folder();
     assert_eq!(folder.counts(), [6, 3, 1, 2]);
     let finished = ["out/done.txt", "out/sub/checked.txt", "out/paper.pdf"];
     let inodes = || finished.map(|name| folder.join(name).metadata().unwrap().ino());
