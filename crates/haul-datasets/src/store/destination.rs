@@ -57,13 +57,16 @@ impl Store {
     /// Opens a folder or a bucket, with the process's `AWS_*` variables. A bucket is checked at once.
     pub fn connect(to: &str) -> Result<Self> {
         match to.split_once("://") {
-            Some((scheme, place)) if scheme.eq_ignore_ascii_case("s3") => {
-                Ok(Bucket::open(place, &haul_aws::process_variable)?.into())
-            }
+            Some((_, place)) if Self::is_bucket_url(to) => Ok(Bucket::open(place, &haul_aws::process_variable)?.into()),
             Some(("file", path)) => Self::folder(Path::new(path)),
             None if Self::is_path(to) => Self::folder(Path::new(to)),
             _ => Err(Error::Setting("write the output as a folder, or as s3://BUCKET/PREFIX".into())),
         }
+    }
+
+    /// Whether `to` is an `s3://` URL.
+    pub fn is_bucket_url(to: &str) -> bool {
+        to.split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"))
     }
 
     /// Whether `to` is a plain path, and not a URL or a mistyped one.

@@ -33,6 +33,11 @@ struct PlannedLine {
     mirrors: Vec<String>,
 }
 
+/// A dry run stays offline, so it does not read the records that a bucket holds.
+fn is_to_bucket(flags: &GetFlags) -> bool {
+    flags.to.as_deref().is_some_and(Store::is_bucket_url)
+}
+
 /// An output's records, which tell the finished items among a list's.
 enum FinishedSource {
     Ledger(Box<FinishedItems>),
@@ -43,6 +48,9 @@ impl FinishedSource {
     fn open(job: &JobBuilder, flags: &GetFlags) -> Result<Option<Self>> {
         if flags.to.is_none() && !flags.shards {
             return Ok(job.finished_items()?.map(|items| Self::Ledger(Box::new(items))));
+        }
+        if is_to_bucket(flags) {
+            return Ok(None);
         }
         let store = Store::open(&destination(flags))?;
         let rows = FinishedRows::read(&store, &list_options(flags), flags.cron.failure_rules())?;
@@ -109,6 +117,9 @@ impl FinishedCounter {
 
 /// Says how many of a list's good `items` are left to download.
 fn items_line(items: u64, finished: FinishedCounts, flags: &GetFlags) -> String {
+    if is_to_bucket(flags) {
+        return format!("{} listed (--check tells which the bucket has)", count(items, "item"));
+    }
     let accepted = if flags.update { 0 } else { finished.accepted };
     let mut line = format!("{} to download", count(items.saturating_sub(finished.done + accepted), "item"));
     if finished.done > 0 {

@@ -76,15 +76,18 @@ impl JsonLines {
     }
 
     pub(super) fn failure(&self, failure: &FailedItem, rules: &FailureRules) {
-        self.write(&json!({
+        let mut event = json!({
             "event": "failed",
             "row": failure.place.as_ref().map(ToString::to_string),
             "name": failure.name,
             "url": failure.url,
             "cause_code": failure.cause.kind().code(),
             "cause": failure.cause.to_string(),
-            "accepted": rules.accepts(&failure.cause),
-        }));
+        });
+        if rules.accepts(&failure.cause) {
+            event["accepted"] = true.into();
+        }
+        self.write(&event);
     }
 
     pub(super) fn pruned(&self, name: &str) {

@@ -399,6 +399,18 @@ fn forgetting_drops_records_and_leaves_files() {
 }
 
 #[test]
+fn a_dry_run_does_not_ask_the_bucket() {
+    let was_asked = Arc::new(AtomicBool::new(false));
+    let asked = was_asked.clone();
+    let mirror = Mirror::new(BUCKET, move |_| {
+        asked.store(true, SeqCst);
+        None
+    });
+    mirror.list(0..2).get(&["--dry-run"]).succeeds().says("2 items listed").never_says("warning");
+    assert!(!was_asked.load(SeqCst));
+}
+
+#[test]
 fn a_check_says_what_a_run_would_do_and_changes_nothing() {
     for mirror in both() {
         assert_eq!(actions(&mirror.list(0..2).get(&["--check"]).succeeds()), ["f0 fetch", "f1 fetch"]);
@@ -408,7 +420,8 @@ fn a_check_says_what_a_run_would_do_and_changes_nothing() {
         mirror.set_version(2, 2);
         mirror.set_version(4, DEAD);
 
-        mirror.list(1..5).get(&["--dry-run"]).succeeds().says("2 items to download, 2 already done");
+        let counted = if mirror.to == BUCKET { "4 items listed" } else { "2 items to download, 2 already done" };
+        mirror.list(1..5).get(&["--dry-run"]).succeeds().says(counted);
         assert_eq!(actions(&mirror.get(&["--check"]).exits(1)), ["f1 keep", "f2 keep", "f3 fetch", "f4 fail"]);
         let checked = mirror.get(&["--check", "--update", "--prune", EXEC[0], EXEC[1]]).exits(1).says("1 to prune");
         assert_eq!(actions(&checked), ["f0 prune", "f1 keep", "f2 replace", "f3 fetch", "f4 fail"]);
