@@ -14,6 +14,7 @@ pub mod headers;
 pub mod host;
 pub mod item;
 mod latency;
+pub mod listing;
 pub mod name;
 pub mod naming;
 pub mod ranges;

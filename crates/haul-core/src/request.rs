@@ -9,6 +9,7 @@ use crate::cause::{Cause, CauseKind};
 use crate::checksum::Checksum;
 use crate::content::{BodyLabel, MediaType};
 use crate::headers::Quota;
+use crate::listing::ListingRequest;
 use crate::version::Version;
 
 /// Identifies a request in flight among those of one [`Fetch`](crate::fetch::Fetch).
@@ -35,6 +36,8 @@ pub struct FetchRequest {
     pub wants_checksum: bool,
     /// Whether it may share a connection with other requests.
     pub connection: ConnectionUse,
+    /// Asks for the [listing](crate::listing) of the folder at the address. A web server sends its page instead.
+    pub listing: Option<ListingRequest>,
 }
 
 impl FetchRequest {
@@ -49,7 +52,13 @@ impl FetchRequest {
             saved_version: None,
             wants_checksum: false,
             connection: ConnectionUse::Shared,
+            listing: None,
         }
+    }
+
+    /// A request for the first page of the listing of a folder.
+    pub fn listing(address: Address) -> Self {
+        Self { listing: Some(ListingRequest::default()), ..Self::new(address) }
     }
 }
 

@@ -174,6 +174,7 @@ impl Fetch {
             saved_version: if is_conditional { self.saved_version.clone() } else { None },
             wants_checksum: self.options.wants_server_digest(),
             connection: if is_split { ConnectionUse::Exclusive } else { ConnectionUse::Shared },
+            listing: None,
         })
     }
 
