@@ -22,7 +22,7 @@ pub enum CauseKind {
     Broken,
     /// The server fell silent.
     Silent,
-    /// The reply breaks the rules of HTTP, or redirects without end.
+    /// The reply breaks the rules of its protocol, or redirects without end.
     BadReply,
     /// The file kept changing on the server.
     Changed,
@@ -42,6 +42,18 @@ pub enum CauseKind {
     TooSlow,
     /// The file was saved, but the command that was to be run for it has failed.
     Command,
+    /// An FTP or SFTP server does not have the file.
+    NotFound,
+    /// An FTP or SFTP server refuses the file for good.
+    Denied,
+    /// The server refuses the login, or there is none to give.
+    Login,
+    /// An FTP or SFTP server has too many connections.
+    Busy,
+    /// An FTP or SFTP server reports a fault that may pass.
+    ServerFault,
+    /// An SSH server's key is unknown, or has changed.
+    HostKey,
 }
 
 impl CauseKind {
@@ -97,6 +109,12 @@ const NAMES: &[KindNames] = &[
     KindNames { kind: CauseKind::WrongContent, code: "wrong_content", shown: "something else in place of the file" },
     KindNames { kind: CauseKind::TooSlow, code: "too_slow", shown: "too slow" },
     KindNames { kind: CauseKind::Command, code: "command", shown: "command failed" },
+    KindNames { kind: CauseKind::NotFound, code: "not_found", shown: "file not found" },
+    KindNames { kind: CauseKind::Denied, code: "denied", shown: "access denied" },
+    KindNames { kind: CauseKind::Login, code: "login", shown: "login refused" },
+    KindNames { kind: CauseKind::Busy, code: "busy", shown: "server too busy" },
+    KindNames { kind: CauseKind::ServerFault, code: "server_fault", shown: "fault on the server" },
+    KindNames { kind: CauseKind::HostKey, code: "host_key", shown: "host key not trusted" },
 ];
 
 impl fmt::Display for CauseKind {

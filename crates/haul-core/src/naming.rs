@@ -105,15 +105,22 @@ pub enum Placement<H> {
 }
 
 /// The usable URLs among `url` and its mirrors. One that haul cannot fetch is left out while there is one that it can.
+///
+/// Those of HTTP come first. The first gives the item its name and identity, and haul 0.1.0 knew no others.
 pub fn usable_sources(url: &str, mirrors: &[String]) -> Result<Vec<Address>, Cause> {
     let mirrors = mirrors.iter().filter_map(|mirror| Address::parse(mirror).ok());
-    match Address::parse(url) {
-        Ok(first) => Ok(std::iter::once(first).chain(mirrors).collect()),
+    let mut sources = match Address::parse(url) {
+        Ok(first) => Vec::from_iter(std::iter::once(first).chain(mirrors)),
         Err(cause) => {
             let sources = Vec::from_iter(mirrors);
-            if sources.is_empty() { Err(cause) } else { Ok(sources) }
+            if sources.is_empty() {
+                return Err(cause);
+            }
+            sources
         }
-    }
+    };
+    sources.sort_by_key(|source| !source.scheme().is_http());
+    Ok(sources)
 }
 
 /// Checks a row's URLs and name, and derives a name if it has none.

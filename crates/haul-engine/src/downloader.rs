@@ -190,7 +190,7 @@ impl Builder {
     }
 
     /// Sends every request through an `http://`, `https://`, `socks5://` or `socks5h://` proxy, or with `""` through
-    /// none. By default `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` decide, in either letter case.
+    /// none. By default `http_proxy`, `https_proxy`, `ftp_proxy`, `all_proxy` and `no_proxy` decide, in either letter case.
     pub fn proxy(mut self, url: impl Into<String>) -> Self {
         self.connect.proxy = Some(url.into());
         self
@@ -200,6 +200,8 @@ impl Builder {
     ///
     /// It is asked about each resolved address, after a redirect too. An item that has no allowed address fails with
     /// [`CauseKind::Barred`](crate::CauseKind::Barred). No proxy is used, since a proxy would resolve the name again.
+    /// Nor are this machine's SSH keys, SSH agent and AWS settings: `sftp://` needs a password, and `s3://` a public
+    /// bucket.
     pub fn guard(mut self, is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
         self.connect.guard = Some(Arc::new(is_allowed));
         self

@@ -3,14 +3,17 @@
 //! A [`Transport`] sends one request and yields its reply. It may take several exchanges to sign in, but it never
 //! retries a failure, follows a redirect or times out, since `haul-core` decides those things for every protocol alike.
 //! A protocol is one module, such as `http`, and one line in
-//! [`transport`]. [`ApiClient`] makes small calls to web APIs in the same way.
+//! `router`. [`ApiClient`] makes small calls to web APIs in the same way.
 //!
 //! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.
+
+#![allow(dead_code, unused_imports)]
 
 mod access;
 mod connect;
 mod error;
 mod http;
+mod router;
 pub mod site;
 mod transport;
 
@@ -25,6 +28,5 @@ pub use transport::{BoxFuture, ReplyBody, Transport, TransportReply};
 
 /// The transport for every URL that haul can fetch. Its requests must run on a tokio runtime.
 pub fn transport(options: &ConnectOptions, limits: ConnectionLimits) -> Result<Arc<dyn Transport>, SettingError> {
-    let dialer = connect::Dialer::new(options, limits.max_lookups)?;
-    Ok(Arc::new(http::HttpTransport::new(dialer, limits.max_idle)))
+    Ok(Arc::new(router::Router::new(options, limits)?))
 }

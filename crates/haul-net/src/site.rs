@@ -1,6 +1,6 @@
 //! Settings for the hosts that match a pattern.
 
-use haul_core::address::Host;
+use haul_core::address::{Host, Scheme};
 use haul_core::host::HostOptions;
 
 /// Limits and credentials for some hosts, wherever a request to them comes from: a list, a mirror or a redirect.
@@ -36,7 +36,7 @@ impl Site {
         self
     }
 
-    /// Signs in to these hosts with Basic or Digest authentication.
+    /// Signs in to these hosts with Basic or Digest authentication, or over FTP or SFTP.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { login: Some((user.into(), password.into())), ..self }
     }
@@ -44,8 +44,8 @@ impl Site {
     /// How closely the pattern fits `host`, if it does.
     fn fit(&self, host: &Host) -> Option<PatternFit> {
         let (name, port) = name_and_port(host);
-        let without_port = self.pattern.strip_suffix(port).and_then(|rest| rest.strip_suffix(':'));
-        let pattern = without_port.unwrap_or(&self.pattern);
+        let with_port = self.pattern.rsplit_once(':').filter(|(_, written)| written.parse() == Ok(port));
+        let pattern = with_port.map_or(self.pattern.as_str(), |(name, _)| name);
         let length = self.pattern.len();
         if let Some(domain) = pattern.strip_prefix("*.") {
             let subdomain = name.strip_suffix(domain)?;
@@ -63,13 +63,12 @@ enum PatternFit {
     Exact { length: usize },
 }
 
-fn name_and_port(host: &Host) -> (&str, &str) {
+fn name_and_port(host: &Host) -> (&str, u16) {
     let authority = host.authority();
-    match authority.rsplit_once(':') {
-        // The colons of an IPv6 address are inside brackets.
-        Some((name, port)) if !port.ends_with(']') => (name, port),
-        _ if host.as_str().starts_with("https") => (authority, "443"),
-        _ => (authority, "80"),
+    // The colons of an IPv6 address are inside brackets, so no number follows them.
+    match authority.rsplit_once(':').map(|(name, port)| (name, port.parse())) {
+        Some((name, Ok(port))) => (name, port),
+        _ => (authority, Scheme::of(host.as_str()).map_or(0, Scheme::default_port)),
     }
 }
 

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
-use haul_core::request::{FetchRequest, ReplyHead, RequestError};
+use haul_core::request::{FetchRequest, ReplyHead, ReplyKind, RequestError};
 
 use crate::access::{ItemAccess, JobAccess};
 
@@ -34,6 +34,21 @@ pub struct TransportReply {
     pub head: ReplyHead,
     /// The bytes that follow.
     pub body: Box<dyn ReplyBody>,
+}
+
+impl TransportReply {
+    /// A reply that is all head.
+    pub(crate) fn without_body(kind: ReplyKind) -> Self {
+        Self { head: kind.into(), body: Box::new(NoBody) }
+    }
+}
+
+struct NoBody;
+
+impl ReplyBody for NoBody {
+    fn poll_piece(&mut self, _: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
+        Poll::Ready(Ok(None))
+    }
 }
 
 /// The body of a reply. Dropping it closes its connection, as is right for one that was slow, silent or cut short.

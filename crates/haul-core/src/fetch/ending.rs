@@ -178,10 +178,12 @@ impl Fetch {
     /// Names the host that a source failed at, unless it is that of the item's own URL, which is shown with any cause.
     fn with_host(&self, index: usize, cause: Cause) -> Cause {
         use CauseKind::{BadReply, Broken, Certificate, Silent, Status, TooSlow, Unreachable};
+        use CauseKind::{Busy, Denied, HostKey, Login, NotFound, ServerFault};
         let source = &self.sources[index];
         let host = source.address().host();
-        let is_hosts_doing =
-            matches!(cause.kind(), Status(_) | Unreachable | Certificate | Broken | Silent | BadReply | TooSlow);
+        let is_refusal = matches!(cause.kind(), Status(_) | NotFound | Denied | Login | Busy | ServerFault);
+        let is_hosts_doing = is_refusal
+            || matches!(cause.kind(), Unreachable | Certificate | HostKey | Broken | Silent | BadReply | TooSlow);
         if !is_hosts_doing || host == self.url().host() {
             return cause;
         }

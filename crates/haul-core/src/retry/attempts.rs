@@ -333,7 +333,7 @@ impl Attempts {
 
 fn after_permanent(error: &RequestError) -> RetryDecision {
     let feedback = match error.cause.kind() {
-        CauseKind::Certificate => HostSignal::Unusable(error.cause.clone()).into(),
+        CauseKind::Certificate | CauseKind::HostKey => HostSignal::Unusable(error.cause.clone()).into(),
         kind if is_refusal(kind) => HostSignal::Served.into(),
         _ => HostFeedback::default(),
     };

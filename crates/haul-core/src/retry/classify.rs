@@ -29,7 +29,7 @@ pub(super) fn classify(error: &RequestError) -> ErrorClass {
         // Not Implemented, HTTP Version Not Supported, and a network that wants a login.
         CauseKind::Status(501 | 505 | 511) => ErrorClass::Permanent,
         // Request Timeout, Too Early, and the other server errors.
-        CauseKind::Status(408 | 425 | 500..600) => ErrorClass::Transient,
+        CauseKind::Status(408 | 425 | 500..600) | CauseKind::ServerFault => ErrorClass::Transient,
         CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply | CauseKind::Changed => ErrorClass::Transient,
         _ => ErrorClass::Permanent,
     }
@@ -51,22 +51,23 @@ pub(crate) fn meant_wait(error: &RequestError, host: HostView) -> Option<Duratio
 
 /// Whether this is how hosts turn away requests that they have no room for.
 pub(crate) fn is_overload(kind: CauseKind) -> bool {
-    matches!(kind, CauseKind::Status(429 | 503) | CauseKind::Unreachable)
+    matches!(kind, CauseKind::Status(429 | 503) | CauseKind::Busy | CauseKind::Unreachable)
 }
 
 /// Whether the server answered with a refusal, as opposed to not answering. A page in place of the file is one.
 pub(crate) fn is_refusal(kind: CauseKind) -> bool {
-    matches!(kind, CauseKind::Status(_) | CauseKind::WrongContent)
+    use CauseKind::{Busy, Denied, NotFound, ServerFault, Status, WrongContent};
+    matches!(kind, Status(_) | NotFound | Denied | Busy | ServerFault | WrongContent)
 }
 
 /// Whether the server reports a fault of its own and no more, which one broken file is enough to cause.
 pub(crate) fn is_internal_error(kind: CauseKind) -> bool {
-    kind == CauseKind::Status(500)
+    matches!(kind, CauseKind::Status(500) | CauseKind::ServerFault)
 }
 
 /// Whether a host that fails some items in this way may still serve others.
 pub(crate) fn may_be_item_specific(kind: CauseKind) -> bool {
-    matches!(kind, CauseKind::Status(500..) | CauseKind::Broken | CauseKind::BadReply)
+    matches!(kind, CauseKind::Status(500..) | CauseKind::ServerFault | CauseKind::Broken | CauseKind::BadReply)
 }
 
 /// Whether a request may have failed in this way for naming a range. The server must have seen it, and have given no
@@ -76,7 +77,8 @@ pub(crate) fn may_be_about_range(error: &RequestError) -> bool {
     let is_from_server =
         is_refusal(kind) || matches!(kind, CauseKind::Broken | CauseKind::Silent | CauseKind::BadReply);
     let is_stated_limit = is_rate_limit(kind) && error.wait.is_some();
-    is_from_server && !error.unprocessed && !is_stated_limit
+    // A server that has no room for a connection says so before it hears of a range.
+    is_from_server && !error.unprocessed && !is_stated_limit && kind != CauseKind::Busy
 }
 
 /// Whether the server has answered in a way that no overload or outage explains.
@@ -96,7 +98,7 @@ pub(super) fn is_forbidden(kind: CauseKind) -> bool {
 }
 
 pub(super) fn is_not_found(kind: CauseKind) -> bool {
-    kind == CauseKind::Status(404)
+    matches!(kind, CauseKind::Status(404) | CauseKind::NotFound)
 }
 
 pub(crate) fn is_rate_limit(kind: CauseKind) -> bool {

@@ -7,7 +7,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const SPARE_FILES: u64 = 32;
 /// A request holds a socket, and either its file or a second socket while it connects.
 const FILES_PER_REQUEST: u64 = 2;
-/// Each request leaves room for one idle connection at least, and for this many where the limit allows.
+/// Each request leaves room for one idle connection at least, and for this many where the limit allows. FTP's control
+/// connection takes the place of one.
 const MOST_IDLE_PER_REQUEST: u64 = 2;
 /// With few requests at once, a list of many hosts may still keep this many connections.
 const IDLE_FOR_MANY_HOSTS: u64 = 512;

@@ -12,6 +12,7 @@ use super::cookies::parse_cookies;
 use super::digest::DigestChallenge;
 use super::headers::{basic_auth, parse_header};
 use super::host_map::HostMap;
+use super::login_gate::LoginGates;
 use super::netrc::Netrc;
 use super::session::Session;
 use crate::error::SettingError;
@@ -40,6 +41,7 @@ pub struct JobAccess {
     /// The latest challenge of each host that wants Digest logins.
     pub(crate) challenges: HostMap<DigestChallenge>,
     pub(super) sessions: HostMap<Session>,
+    pub(crate) login_gates: LoginGates,
     sites: Vec<Site>,
     /// The headers of each of `sites`.
     site_headers: Vec<HeaderMap>,

@@ -7,6 +7,9 @@ mod headers;
 mod host_map;
 mod item;
 mod job;
+mod login;
+mod login_choice;
+mod login_gate;
 mod netrc;
 mod session;
 
@@ -16,4 +19,6 @@ pub use headers::check_header;
 pub(crate) use headers::{basic_auth, is_harmless, parse_header};
 pub use item::ItemAccess;
 pub use job::{AccessOptions, JobAccess};
+pub(crate) use login::Login;
+pub(crate) use login_choice::login_for;
 pub(crate) use session::Session;

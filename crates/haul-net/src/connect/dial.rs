@@ -2,23 +2,27 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryFutureExt};
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
+use rustls::ClientConfig;
+use rustls::client::ClientSessionStore;
 use tokio::net::TcpStream;
 use tokio_socks::TargetAddr;
 use url::Host;
 
+use super::budget::{SocketBudget, SocketClaim};
 use super::dns::Resolver;
 use super::fixed_hosts::FixedHosts;
 use super::interface::Interface;
-use super::options::{AddressGuard, ConnectOptions, IpVersion};
+use super::options::{AddressGuard, ConnectOptions, ConnectionLimits, IpVersion};
 use super::proxy::{Proxies, Proxy};
 use super::socket::{AlpnOffer, Dialed, ForwardProxy, Socket};
-use super::tls::Tls;
+use super::tls::{self, Tls};
 use crate::error::{SettingError, root_cause};
 
 /// How long one address has before the next is tried beside it (RFC 8305, section 5).
@@ -36,11 +40,42 @@ pub(crate) struct Dialer {
     tls: Tls,
     proxies: Proxies,
     guard: Option<AddressGuard>,
+    lends_credentials: bool,
+    budget: SocketBudget,
+}
+
+/// A new connection to an FTP or SSH server, on which nothing has been said.
+pub(crate) struct ServerConnection {
+    pub(crate) socket: Socket,
+    pub(crate) peer: Peer,
+    /// To be kept for as long as the socket.
+    pub(crate) claim: SocketClaim,
+}
+
+/// The machine that a connection has reached, of the several that its name may stand for, and the way there.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    /// A name only if the proxy looks it up.
+    host: Host,
+    proxy: Option<Proxy>,
+}
+
+impl Peer {
+    pub(crate) fn is_ipv6(&self) -> bool {
+        matches!(self.host, Host::Ipv6(_))
+    }
+}
+
+fn host_of(ip: IpAddr) -> Host {
+    match ip {
+        IpAddr::V4(ip) => Host::Ipv4(ip),
+        IpAddr::V6(ip) => Host::Ipv6(ip),
+    }
 }
 
 impl Dialer {
     /// Reads the certificate files and the proxy variables.
-    pub(crate) fn new(options: &ConnectOptions, max_lookups: usize) -> Result<Self, SettingError> {
+    pub(crate) fn new(options: &ConnectOptions, limits: ConnectionLimits) -> Result<Self, SettingError> {
         let proxies = if options.guard.is_some() {
             Proxies::default()
         } else {
@@ -53,29 +88,78 @@ impl Dialer {
             return Err(SettingError(format!("an {} address cannot connect over {}", local.name(), wanted.name())));
         }
         Ok(Self {
-            resolver: Resolver::new(max_lookups),
+            resolver: Resolver::new(limits.max_lookups),
             fixed_hosts: FixedHosts::new(&options.fixed_addresses)?,
             ip_version: options.ip_version,
             interface,
             tls: Tls::new(options)?,
             proxies,
             guard: options.guard.clone(),
+            lends_credentials: options.lends_credentials(),
+            budget: SocketBudget::new(limits.max_idle),
         })
     }
 
+    /// See [`ConnectOptions::lends_credentials`].
+    pub(crate) fn lends_credentials(&self) -> bool {
+        self.lends_credentials
+    }
+
+    pub(crate) fn budget(&self) -> &SocketBudget {
+        &self.budget
+    }
+
+    /// Connects to a URL's host and port, without TLS. An HTTP proxy is asked for a tunnel.
+    pub(crate) async fn connect_to_server(&self, address: &Address) -> Result<ServerConnection, Cause> {
+        let claim = self.budget.claim();
+        let port = address.port();
+        let Some(proxy) = self.proxies.of(address)? else {
+            let (socket, ip) = self.connect(&address.server(), port).await?;
+            return Ok(ServerConnection { socket, peer: Peer { host: host_of(ip), proxy: None }, claim });
+        };
+        let host = self.host_for_proxy(proxy, &address.server(), port).await?;
+        let socket = self.connect_through(proxy, &host, port).await?;
+        Ok(ServerConnection { socket, peer: Peer { host, proxy: Some(proxy.clone()) }, claim })
+    }
+
+    /// Connects to another port of a machine that has been reached before.
+    pub(crate) async fn connect_to_peer(&self, peer: &Peer, port: u16) -> Result<Socket, Cause> {
+        let ip = match (&peer.proxy, &peer.host) {
+            (Some(proxy), host) => return self.connect_through(proxy, host, port).await,
+            (None, &Host::Ipv4(ip)) => ip.into(),
+            (None, &Host::Ipv6(ip)) => ip.into(),
+            (None, Host::Domain(_)) => unreachable!("a peer without a proxy is an address"),
+        };
+        let (socket, _) = self.connect_to_any(&peer.host, vec![ip], port).await?;
+        Ok(socket)
+    }
+
+    /// The settings of TLS for a protocol other than HTTP, which resume only the sessions in `sessions`.
+    pub(crate) fn tls_config(&self, sessions: Arc<dyn ClientSessionStore>) -> Result<Arc<ClientConfig>, Cause> {
+        self.tls.config_with_sessions(sessions)
+    }
+
+    /// Starts TLS on a connection to the host of `address`.
+    pub(crate) async fn start_tls(
+        &self,
+        address: &Address,
+        socket: Socket,
+        config: Arc<ClientConfig>,
+    ) -> Result<Socket, Cause> {
+        let stream = tls::connect(&address.server(), socket, config, "ftp://, with --ftp-tls").await?;
+        Ok(Box::new(stream))
+    }
+
+    /// Opens a connection for HTTP.
     pub(crate) async fn dial(&self, address: &Address, offer: AlpnOffer) -> Result<Dialed, Cause> {
-        let no_host = || Cause::new(CauseKind::BadRow, "the URL has no host");
-        let host = address.url().host().ok_or_else(no_host)?;
-        let port = address.url().port_or_known_default().ok_or_else(no_host)?;
+        let host = address.server();
+        let port = address.port();
         let mut forward_proxy = None;
-        let socket = match self.proxies.of(address) {
-            None => self.connect(&host, port).await?,
-            Some(proxy) if proxy.is_socks() => {
-                let target = self.socks_target(proxy, &host, port).await?;
-                proxy.socks(self.connect_to_proxy(proxy).await?, target).await?
-            }
-            Some(proxy) if address.is_encrypted() => {
-                proxy.tunnel(self.connect_to_proxy(proxy).await?, &format!("{host}:{port}")).await?
+        let socket = match self.proxies.of(address)? {
+            None => self.connect(&host, port).await?.0,
+            Some(proxy) if proxy.is_socks() || address.is_encrypted() => {
+                let target = self.host_for_proxy(proxy, &host, port).await?;
+                self.connect_through(proxy, &target, port).await?
             }
             Some(proxy) => {
                 forward_proxy = Some(ForwardProxy { authorization: proxy.authorization() });
@@ -88,16 +172,28 @@ impl Dialer {
         Ok(Dialed { socket, version: None, forward_proxy })
     }
 
-    async fn socks_target<'a>(&self, proxy: &Proxy, host: &Host<&'a str>, port: u16) -> Result<TargetAddr<'a>, Cause> {
-        // With socks5h the proxy looks the name up.
-        if let Host::Domain(name) = *host
-            && proxy.url.scheme() == "socks5h"
-        {
-            return Ok(TargetAddr::Domain(name.into(), port));
+    async fn connect_through(&self, proxy: &Proxy, host: &Host, port: u16) -> Result<Socket, Cause> {
+        let socket = self.connect_to_proxy(proxy).await?;
+        if !proxy.is_socks() {
+            return proxy.tunnel(socket, &format!("{host}:{port}")).await;
+        }
+        let target = match host {
+            Host::Domain(name) => TargetAddr::Domain(name.as_str().into(), port),
+            &Host::Ipv4(ip) => TargetAddr::Ip((ip, port).into()),
+            &Host::Ipv6(ip) => TargetAddr::Ip((ip, port).into()),
+        };
+        proxy.socks(socket, target).await
+    }
+
+    /// The name or address to ask a proxy for.
+    async fn host_for_proxy(&self, proxy: &Proxy, host: &Host<&str>, port: u16) -> Result<Host, Cause> {
+        let is_looked_up_by_proxy = proxy.url.scheme() == "socks5h" && matches!(host, Host::Domain(_));
+        if is_looked_up_by_proxy || !proxy.is_socks() {
+            return Ok(host.to_owned());
         }
         // IPv4 comes first, since only one address can be tried.
         match self.addresses(host, port, self.ip_version).await?.into_iter().min_by_key(IpAddr::is_ipv6) {
-            Some(ip) => Ok(TargetAddr::Ip(SocketAddr::new(ip, port))),
+            Some(ip) => Ok(host_of(ip)),
             None => Err(Cause::new(CauseKind::Unreachable, "the name has no address")),
         }
     }
@@ -106,7 +202,7 @@ impl Dialer {
         let host = proxy.url.host().unwrap_or(Host::Domain(""));
         let port = proxy.url.port_or_known_default().unwrap_or(SOCKS_PORT);
         let name_the_proxy = |cause: Cause| Cause::new(cause.kind(), format!("the proxy {host}:{port}: {cause}"));
-        let socket = self.connect(&host, port).await.map_err(name_the_proxy)?;
+        let (socket, _) = self.connect(&host, port).await.map_err(name_the_proxy)?;
         if proxy.url.scheme() != "https" {
             return Ok(socket);
         }
@@ -142,8 +238,18 @@ impl Dialer {
         }
     }
 
-    async fn connect(&self, host: &Host<&str>, port: u16) -> Result<Socket, Cause> {
-        let mut addresses = self.addresses(host, port, self.ip_version.or(self.interface.ip_version())).await?;
+    async fn connect(&self, host: &Host<&str>, port: u16) -> Result<(Socket, IpAddr), Cause> {
+        let addresses = self.addresses(host, port, self.ip_version.or(self.interface.ip_version())).await?;
+        self.connect_to_any(&host.to_owned(), addresses, port).await
+    }
+
+    /// Every connection is opened here, so that none gets past the guard.
+    async fn connect_to_any(
+        &self,
+        host: &Host,
+        mut addresses: Vec<IpAddr>,
+        port: u16,
+    ) -> Result<(Socket, IpAddr), Cause> {
         if let Some(is_allowed) = &self.guard {
             addresses.retain(|&ip| is_allowed(SocketAddr::new(ip, port)));
             if addresses.is_empty() {
@@ -152,9 +258,9 @@ impl Dialer {
         }
         let unreachable =
             |error: io::Error| Cause::new(CauseKind::Unreachable, format!("cannot connect: {}", root_cause(&error)));
-        let stream = first_to_connect(&self.interface, addresses, port).await.map_err(unreachable)?;
+        let (stream, ip) = first_to_connect(&self.interface, addresses, port).await.map_err(unreachable)?;
         stream.set_nodelay(true).map_err(unreachable)?;
-        Ok(Box::new(stream))
+        Ok((Box::new(stream), ip))
     }
 }
 
@@ -173,13 +279,13 @@ fn interleave_families(addresses: &[IpAddr]) -> Vec<IpAddr> {
     ranked.into_iter().map(|(_, address)| address).collect()
 }
 
-async fn first_to_connect(interface: &Interface, addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
+async fn first_to_connect(interface: &Interface, addresses: Vec<IpAddr>, port: u16) -> io::Result<(TcpStream, IpAddr)> {
     let mut untried = addresses.into_iter().map(|ip| SocketAddr::new(ip, port));
     let mut attempts = FuturesUnordered::new();
     let mut last_error = io::Error::other("the name has no address");
     loop {
         if let Some(address) = untried.next() {
-            attempts.push(interface.connect(address));
+            attempts.push(interface.connect(address).map_ok(move |stream| (stream, address.ip())));
         }
         let can_add_attempt = untried.len() > 0 && attempts.len() < MAX_ATTEMPTS_AT_ONCE;
         let ended = if can_add_attempt {
@@ -189,7 +295,7 @@ async fn first_to_connect(interface: &Interface, addresses: Vec<IpAddr>, port: u
             attempts.next().await
         };
         match ended {
-            Some(Ok(stream)) => return Ok(stream),
+            Some(Ok(connected)) => return Ok(connected),
             Some(Err(error)) => last_error = error,
             None => return Err(last_error),
         }

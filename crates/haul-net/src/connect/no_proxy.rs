@@ -27,8 +27,9 @@ impl NoProxy {
     }
 
     pub(super) fn names(&self, address: &Address) -> bool {
-        let Ok(host) = address.host().as_str().parse() else { return false };
-        let port = address.url().port_or_known_default();
+        // The matcher knows no other scheme.
+        let Ok(host) = format!("http://{}", address.host().authority()).parse() else { return false };
+        let port = Some(address.port());
         self.0
             .iter()
             .any(|entry| (entry.port.is_none() || entry.port == port) && entry.others.intercept(&host).is_none())
@@ -62,6 +63,8 @@ mod tests {
             ("x.test .a.test", "http://b.a.test/", "http://a.test.example/"),
             ("127.0.0.1:81,", "http://127.0.0.1:81/", "http://127.0.0.1:82/"),
             ("127.0.0.0/30", "http://127.0.0.2:81/", "http://127.0.0.4/"),
+            ("a.test:22", "sftp://a.test/", "ftp://a.test/"),
+            ("a.test", "ftp://a.test/", "ftp://b.test/"),
             ("::1", "http://[::1]:81/", "http://[::2]:1/"),
             ("[::1]", "http://[::1]:81/", "http://[::2]/"),
             ("[::1]:81", "http://[::1]:81/", "http://[::1]/"),

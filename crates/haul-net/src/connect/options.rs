@@ -30,6 +30,14 @@ pub struct ConnectOptions {
     pub guard: Option<AddressGuard>,
 }
 
+impl ConnectOptions {
+    /// Whether a URL may be fetched with this machine's own SSH keys, agent and AWS settings. A guard means that the
+    /// URLs are other people's, so with one it may not.
+    pub fn lends_credentials(&self) -> bool {
+        self.guard.is_none()
+    }
+}
+
 /// Where a host is, whatever DNS says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FixedAddresses {

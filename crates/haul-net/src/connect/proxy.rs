@@ -1,10 +1,10 @@
 //! Which proxy a URL goes through, and the tunnel through it.
 
-use haul_core::address::{Address, redact};
+use haul_core::address::{Address, Scheme, redact};
 use haul_core::cause::{Cause, CauseKind};
 use http::HeaderValue;
 use percent_encoding::percent_decode_str;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_socks::TargetAddr;
 use tokio_socks::tcp::Socks5Stream;
 use url::Url;
@@ -15,7 +15,7 @@ use crate::access::basic_auth;
 use crate::error::root_cause;
 
 /// The most that is read of a proxy's answer to CONNECT. Chosen, not measured.
-const LONGEST_HEAD: usize = 32 << 10;
+const LONGEST_HEAD: u64 = 32 << 10;
 /// Room for the usual answer in one read.
 const USUAL_HEAD: usize = 1024;
 
@@ -26,12 +26,20 @@ pub(super) struct Proxy {
     login: Option<(String, String)>,
 }
 
-/// The proxies for `http` and `https` URLs, and the hosts that go around them.
-#[derive(Default)]
+/// The proxy for each scheme, and the hosts that go around them.
 pub(super) struct Proxies {
     for_http: Option<Proxy>,
     for_https: Option<Proxy>,
+    /// A variable that cannot be used fails only the URLs that need it, since other programs may read it otherwise.
+    for_ftp: Result<Option<Proxy>, String>,
+    for_sftp: Result<Option<Proxy>, String>,
     no_proxy: NoProxy,
+}
+
+impl Default for Proxies {
+    fn default() -> Self {
+        Self::for_all(None)
+    }
 }
 
 /// An environment variable that is set and not blank, in lower or else in upper case: its name and its value.
@@ -58,10 +66,17 @@ impl Proxies {
         match given {
             None => Self::from_environment(),
             Some("") => Ok(Self::default()),
-            Some(url) => {
-                let proxy = Proxy::parse(url)?;
-                Ok(Self { for_http: Some(proxy.clone()), for_https: Some(proxy), no_proxy: NoProxy::default() })
-            }
+            Some(url) => Ok(Self::for_all(Some(Proxy::parse(url)?))),
+        }
+    }
+
+    fn for_all(proxy: Option<Proxy>) -> Self {
+        Self {
+            for_http: proxy.clone(),
+            for_https: proxy.clone(),
+            for_ftp: Ok(proxy.clone()),
+            for_sftp: Ok(proxy),
+            no_proxy: NoProxy::default(),
         }
     }
 
@@ -73,16 +88,26 @@ impl Proxies {
         Ok(Self {
             for_http: proxy_from_variable("http_proxy")?,
             for_https: proxy_from_variable("https_proxy")?,
+            for_ftp: proxy_from_variable("ftp_proxy"),
+            for_sftp: proxy_from_variable("all_proxy"),
             no_proxy: NoProxy::parse(&no_proxy),
         })
     }
 
-    pub(super) fn of(&self, address: &Address) -> Option<&Proxy> {
-        let proxy = if address.is_encrypted() { self.for_https.as_ref()? } else { self.for_http.as_ref()? };
+    pub(super) fn of(&self, address: &Address) -> Result<Option<&Proxy>, Cause> {
         if self.no_proxy.names(address) {
-            return None;
+            return Ok(None);
         }
-        Some(proxy)
+        let proxy = match address.scheme() {
+            Scheme::Http => return Ok(self.for_http.as_ref()),
+            Scheme::Https | Scheme::S3 => return Ok(self.for_https.as_ref()),
+            Scheme::Ftp | Scheme::Ftps => &self.for_ftp,
+            Scheme::Sftp => &self.for_sftp,
+        };
+        match proxy {
+            Ok(proxy) => Ok(proxy.as_ref()),
+            Err(why) => Err(Cause::new(CauseKind::Unreachable, why.as_str())),
+        }
     }
 }
 
@@ -147,17 +172,19 @@ impl Proxy {
         let broke = |error: std::io::Error| unreachable(root_cause(&error));
         socket.write_all(&request).await.map_err(broke)?;
         socket.flush().await.map_err(broke)?;
-        // In TLS the client speaks first, so nothing follows the head.
-        let mut head = Vec::with_capacity(USUAL_HEAD);
-        while !has_blank_line(&head) {
-            if socket.read_buf(&mut head).await.map_err(broke)? == 0 || head.len() > LONGEST_HEAD {
+        // FTP and SSH servers speak first, so their greeting may come in one piece with the head.
+        let mut socket = BufReader::with_capacity(USUAL_HEAD, socket);
+        let mut answer = (&mut socket).take(LONGEST_HEAD);
+        let mut head = Vec::new();
+        while !head.ends_with(b"\n\n") && !head.ends_with(b"\n\r\n") {
+            if answer.read_until(b'\n', &mut head).await.map_err(broke)? == 0 {
                 return Err(unreachable("it gave no answer"));
             }
         }
         let status = String::from_utf8_lossy(&head).split_whitespace().nth(1).and_then(|status| status.parse().ok());
         tracing::trace!(%authority, status, "asked the proxy for a tunnel");
         match status {
-            Some(200..300) => Ok(socket),
+            Some(200..300) => Ok(Box::new(socket)),
             Some(407) => Err(login_refused()),
             Some(status @ 400..500) => {
                 Err(Cause::new(CauseKind::Status(status), format!("the proxy answers {}", CauseKind::Status(status))))
@@ -166,8 +193,4 @@ impl Proxy {
             None => Err(unreachable("its answer is not HTTP")),
         }
     }
-}
-
-fn has_blank_line(head: &[u8]) -> bool {
-    head.windows(2).any(|bytes| bytes == b"\n\n") || head.windows(3).any(|bytes| bytes == b"\n\r\n")
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use haul_core::cause::{Cause, CauseKind};
+use rustls::client::{ClientSessionStore, Resumption};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -12,6 +13,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{AlertDescription, CertificateError, ClientConfig, InconsistentKeys, RootCertStore};
 use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use url::Host;
 
 use super::options::{ClientCert, ConnectOptions};
@@ -21,6 +23,7 @@ use crate::error::{SettingError, client_certificate_refusal, root_cause};
 
 /// rustls asks its socket for only 4 KiB at a time, so a buffer saves system calls. Its size is chosen, not measured.
 const READ_AHEAD: usize = 64 << 10;
+const PLAIN_HTTP: &str = "http://";
 
 /// The settings of TLS. They are built on first use, which a run without `https` is spared.
 pub(super) struct Tls {
@@ -113,24 +116,28 @@ impl Tls {
         Ok(TlsConfigs { http1: Arc::new(config), http2_or_http1: Arc::new(with_http2) })
     }
 
+    fn configs(&self) -> Result<&TlsConfigs, Cause> {
+        let configs = self.configs.get_or_init(|| self.build()).as_ref();
+        configs.map_err(|error| handshake_failure(&io::Error::other(error.clone()), PLAIN_HTTP))
+    }
+
+    pub(super) fn config_with_sessions(
+        &self,
+        sessions: Arc<dyn ClientSessionStore>,
+    ) -> Result<Arc<ClientConfig>, Cause> {
+        let mut config = ClientConfig::clone(&self.configs()?.http1);
+        config.alpn_protocols.clear();
+        config.resumption = Resumption::store(sessions);
+        Ok(Arc::new(config))
+    }
+
     pub(super) async fn handshake(&self, host: &Host<&str>, socket: Socket, offer: AlpnOffer) -> Result<Dialed, Cause> {
-        let configs = self
-            .configs
-            .get_or_init(|| self.build())
-            .as_ref()
-            .map_err(|error| handshake_failure(&io::Error::other(error.clone())))?;
+        let configs = self.configs()?;
         let config = match offer {
             AlpnOffer::Http2OrHttp1 if !self.http1_only => configs.http2_or_http1.clone(),
             _ => configs.http1.clone(),
         };
-        let name = match *host {
-            Host::Ipv4(ip) => ServerName::from(ip),
-            Host::Ipv6(ip) => ServerName::from(ip),
-            Host::Domain(name) => ServerName::try_from(name.to_owned())
-                .map_err(|_| Cause::new(CauseKind::BadRow, "the host's name is not valid for TLS"))?,
-        };
-        let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, socket));
-        let stream = handshake.await.map_err(|error| handshake_failure(&error))?;
+        let stream = connect(host, socket, config, PLAIN_HTTP).await?;
         let version = stream
             .get_ref()
             .1
@@ -140,8 +147,25 @@ impl Tls {
     }
 }
 
+/// `plain_scheme` is what to try if the server turns out not to speak TLS.
+pub(super) async fn connect(
+    host: &Host<&str>,
+    socket: Socket,
+    config: Arc<ClientConfig>,
+    plain_scheme: &str,
+) -> Result<TlsStream<BufReader<Socket>>, Cause> {
+    let name = match *host {
+        Host::Ipv4(ip) => ServerName::from(ip),
+        Host::Ipv6(ip) => ServerName::from(ip),
+        Host::Domain(name) => ServerName::try_from(name.to_owned())
+            .map_err(|_| Cause::new(CauseKind::BadRow, "the host's name is not valid for TLS"))?,
+    };
+    let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_AHEAD, socket));
+    handshake.await.map_err(|error| handshake_failure(&error, plain_scheme))
+}
+
 /// Words a failed handshake so that the user knows what to do.
-fn handshake_failure(error: &io::Error) -> Cause {
+fn handshake_failure(error: &io::Error, plain_scheme: &str) -> Cause {
     if let Some(cause) = client_certificate_refusal(error) {
         return cause;
     }
@@ -152,9 +176,10 @@ fn handshake_failure(error: &io::Error) -> Cause {
         Some(rustls::Error::General(why)) => {
             certificate(&format!("cannot be checked ({why}); pass roots with --cacert"))
         }
-        Some(rustls::Error::InvalidMessage(_)) => {
-            Cause::new(CauseKind::Certificate, "the server does not speak TLS on this port; try http://")
-        }
+        Some(rustls::Error::InvalidMessage(_)) => Cause::new(
+            CauseKind::Certificate,
+            format!("the server does not speak TLS on this port; try {plain_scheme}"),
+        ),
         // TLS 1.2 has no alert of its own for a missing client certificate.
         Some(rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) => {
             failed("the server wants a client certificate, or has only ciphers that are too old")

@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use super::client::{HttpBody, HttpClient};
 use super::request::{HttpRequest, login_in_url};
 use crate::access::parse_header;
-use crate::connect::{ConnectOptions, Dialer};
+use crate::connect::{ConnectOptions, ConnectionLimits, Dialer};
 use crate::error::SettingError;
 
 /// Enough for a few threads that each call a few hosts. Chosen, not measured.
@@ -74,7 +74,8 @@ pub enum ApiError {
 impl ApiClient {
     /// Starts a client, which has one thread of its own.
     pub fn new(options: &ConnectOptions) -> Result<Self, SettingError> {
-        let client = HttpClient::new(Dialer::new(options, MAX_LOOKUPS)?, MAX_IDLE);
+        let limits = ConnectionLimits { max_idle: MAX_IDLE, max_lookups: MAX_LOOKUPS };
+        let client = HttpClient::new(Arc::new(Dialer::new(options, limits)?));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder.worker_threads(1).thread_name("haul-api").enable_all();
         let runtime = builder.build().map_err(|error| SettingError(format!("cannot start a thread: {error}")))?;
@@ -93,6 +94,9 @@ impl ApiClient {
     async fn exchange(&self, request: ApiRequest) -> Result<ApiReply, ApiError> {
         let client = &self.0.client;
         let address = Address::parse(&request.url).map_err(ApiError::NoReply)?;
+        if !address.scheme().is_http() {
+            return Err(ApiError::NoReply(Cause::new(CauseKind::BadRow, "an API's URL must be http:// or https://")));
+        }
         let http_request = HttpRequest {
             method: if request.body.is_some() { Method::POST } else { Method::GET },
             address: &address,

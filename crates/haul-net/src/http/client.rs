@@ -20,7 +20,7 @@ use super::request::HttpRequest;
 use crate::connect::{AlpnOffer, Dialed, Dialer, HttpVersion, proxy_login_refused};
 
 pub(super) struct HttpClient {
-    dialer: Dialer,
+    dialer: Arc<Dialer>,
     pool: Mutex<ConnectionPool>,
 }
 
@@ -31,9 +31,8 @@ pub(super) enum HttpBody {
 }
 
 impl HttpClient {
-    /// A client that keeps at most `max_idle` unused connections.
-    pub(super) fn new(dialer: Dialer, max_idle: usize) -> Self {
-        Self { dialer, pool: Mutex::new(ConnectionPool::new(max_idle)) }
+    pub(super) fn new(dialer: Arc<Dialer>) -> Self {
+        Self { pool: Mutex::new(ConnectionPool::new(dialer.budget().clone())), dialer }
     }
 
     pub(super) async fn send(&self, request: HttpRequest<'_>) -> Result<(Parts, HttpBody), RequestError> {

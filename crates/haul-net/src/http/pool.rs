@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use haul_core::address::Host;
 use haul_core::request::ConnectionUse;
 
 use super::http1::Http1Connection;
 use super::http2::{Http2Connection, StreamSlot};
+use crate::connect::{IDLE_TIMEOUT, SocketBudget};
 
 /// Pinned versions are forgotten once there are this many, which bounds memory. Chosen, not measured.
 const MAX_PINNED_HOSTS: usize = 4096;
-/// How long an unused connection is kept. Chosen, not measured.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A connection that is ready for one request.
 pub(super) enum ReadyConnection {
@@ -50,12 +49,12 @@ pub(super) struct ConnectionPool {
     /// The hosts that are asked in one version of HTTP only.
     pinned: HashMap<Host, VersionPin>,
     count: usize,
-    capacity: usize,
+    budget: SocketBudget,
 }
 
 impl ConnectionPool {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self { hosts: HashMap::new(), pinned: HashMap::new(), count: 0, capacity }
+    pub(super) fn new(budget: SocketBudget) -> Self {
+        Self { hosts: HashMap::new(), pinned: HashMap::new(), count: 0, budget }
     }
 
     pub(super) fn take(&mut self, host: &Host, usage: ConnectionUse) -> Option<ReadyConnection> {
@@ -114,7 +113,7 @@ impl ConnectionPool {
 
     /// Counts one more connection for `host`.
     fn make_room(&mut self, host: &Host, now: Instant) -> &mut HostConnections {
-        if self.count >= self.capacity {
+        if self.count >= self.budget.unclaimed() {
             self.close_oldest_quarter(now);
         }
         self.count += 1;
@@ -140,6 +139,10 @@ impl ConnectionPool {
         self.note_use(now);
         if let Some(limit) = now.checked_sub(IDLE_TIMEOUT) {
             self.close_unused_since(limit);
+        }
+        // Other protocols may have claimed sockets since a connection was last kept.
+        if self.count > self.budget.unclaimed() {
+            self.close_oldest_quarter(now);
         }
     }
 

@@ -32,8 +32,8 @@ pub(crate) struct HttpTransport {
 }
 
 impl HttpTransport {
-    pub(crate) fn new(dialer: Dialer, max_idle: usize) -> Self {
-        Self { client: Arc::new(HttpClient::new(dialer, max_idle)) }
+    pub(crate) fn new(dialer: Arc<Dialer>) -> Self {
+        Self { client: Arc::new(HttpClient::new(dialer)) }
     }
 
     /// Sends a request, and sends it again if the server wants its login in another scheme or for another nonce.
@@ -98,8 +98,7 @@ impl Transport for HttpTransport {
     ) -> BoxFuture<'a, Result<TransportReply, RequestError>> {
         Box::pin(async move {
             if let Some(target) = item.way_back(request, job) {
-                let head = ReplyKind::Redirect { target: Ok(target), wait: None }.into();
-                return Ok(TransportReply { head, body: Box::new(NoBody) });
+                return Ok(TransportReply::without_body(ReplyKind::Redirect { target: Ok(target), wait: None }));
             }
             let mut session = item.session(request, job);
             let (mut reply, mut body) = self.send_with_login(request, job, item, session.as_deref()).await?;
@@ -117,15 +116,6 @@ impl Transport for HttpTransport {
 
     fn close_idle(&self, now: Instant) {
         self.client.close_idle(now);
-    }
-}
-
-/// The body of a reply that no server sent.
-struct NoBody;
-
-impl ReplyBody for NoBody {
-    fn poll_piece(&mut self, _: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
-        Poll::Ready(Ok(None))
     }
 }
 

@@ -1,0 +1,69 @@
+//! Hands each request to the transport of its scheme.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use haul_core::address::Scheme;
+use haul_core::cause::{Cause, CauseKind};
+use haul_core::request::{FetchRequest, RequestError};
+
+use crate::access::{ItemAccess, JobAccess, login_for};
+use crate::connect::{ConnectOptions, ConnectionLimits, Dialer};
+use crate::error::SettingError;
+use crate::http::HttpTransport;
+use crate::transport::{BoxFuture, Transport, TransportReply};
+
+/// All transports, on one dialer.
+pub(crate) struct Router {
+    http: Arc<HttpTransport>,
+}
+
+impl Router {
+    pub(crate) fn new(options: &ConnectOptions, limits: ConnectionLimits) -> Result<Self, SettingError> {
+        let dialer = Arc::new(Dialer::new(options, limits)?);
+        let http = Arc::new(HttpTransport::new(dialer.clone()));
+        Ok(Self { http })
+    }
+
+    fn of(&self, scheme: Scheme) -> Option<&dyn Transport> {
+        match scheme {
+            Scheme::Http | Scheme::Https => Some(&*self.http),
+
+            Scheme::Ftp | Scheme::Ftps => None,
+
+            Scheme::Sftp => None,
+
+            Scheme::S3 => None,
+        }
+    }
+}
+
+impl Transport for Router {
+    fn open<'a>(
+        &'a self,
+        request: &'a FetchRequest,
+        job: &'a JobAccess,
+        item: &'a ItemAccess,
+    ) -> BoxFuture<'a, Result<TransportReply, RequestError>> {
+        let scheme = request.address.scheme();
+        let Some(transport) = self.of(scheme) else {
+            let cause = Cause::new(CauseKind::BadRow, format!("haul cannot fetch {}:// URLs", scheme.name()));
+            return Box::pin(std::future::ready(Err(cause.into())));
+        };
+        // These protocols sign each request, and have no login that holds for a connection.
+        if scheme.is_http() || scheme == Scheme::S3 {
+            return transport.open(request, job, item);
+        }
+        Box::pin(async move {
+            let gate = job.login_gates.of(request.address.host(), login_for(request, job, item));
+            let pass = gate.enter().await?;
+            let mut result = transport.open(request, job, item).await;
+            pass.handle_result(result.as_mut().map(|reply| &mut reply.head.kind));
+            result
+        })
+    }
+
+    fn close_idle(&self, now: Instant) {
+        self.http.close_idle(now);
+    }
+}
