@@ -18,6 +18,7 @@ mod reply;
 mod request;
 mod self_signed;
 mod services;
+mod socks;
 
 pub use certificate::Authority;
 pub use cloud::{Moto, S3, aws_variables};
@@ -33,6 +34,7 @@ pub use reply::{Body, Reply};
 pub use request::Request;
 pub use self_signed::SelfSigned;
 pub use services::{Nginx, ServerProcess, UnusedPort, free_port};
+pub use socks::Socks;
 
 /// A kibibyte.
 pub const KIB: usize = 1 << 10;

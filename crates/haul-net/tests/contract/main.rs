@@ -1,0 +1,7 @@
+//! What every transport must do, tried on each of them against its servers.
+
+#![allow(clippy::unwrap_used)]
+
+mod client;
+mod http;
+mod suite;
