@@ -1,5 +1,6 @@
 //! What the text of one cell looks like: a URL, a file's name, a checksum, a sentence, or nothing.
 
+use haul_core::address::Scheme;
 use haul_core::checksum::Checksum;
 
 /// The longest extension that counts as one. `.parquet` and `.geojson` have seven letters.
@@ -24,15 +25,27 @@ pub(crate) fn bare_url(cell: &str) -> &str {
 }
 
 pub(crate) fn is_url(cell: &str) -> bool {
-    let cell = bare_url(cell);
-    ["http://", "https://"]
-        .iter()
-        .any(|scheme| cell.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+    Scheme::of(bare_url(cell)).is_some()
+}
+
+pub(crate) fn is_http_url(cell: &str) -> bool {
+    scheme_of_cell(cell).is_some_and(Scheme::is_http)
+}
+
+/// Whether text is the URL of an object, in whose key no character is special.
+pub(crate) fn is_literal_url(text: &str) -> bool {
+    Scheme::of(bare_url(text)) == Some(Scheme::S3)
+}
+
+/// The scheme of a URL, or of the first in a JSON array.
+fn scheme_of_cell(cell: &str) -> Option<Scheme> {
+    let first = cell.strip_prefix('[').map_or(cell, |array| array.trim_start().trim_start_matches('"'));
+    Scheme::of(bare_url(first))
 }
 
 /// Whether a cell is a URL, or a JSON array that starts with one.
 pub(crate) fn is_url_or_url_array(cell: &str) -> bool {
-    is_url(cell) || cell.strip_prefix('[').is_some_and(|array| is_url(array.trim_start().trim_start_matches('"')))
+    scheme_of_cell(cell).is_some()
 }
 
 /// Whether text ends in an extension, as `a.jpg` does and `3.14` does not.

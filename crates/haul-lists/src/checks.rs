@@ -6,7 +6,7 @@ use haul_core::item::Item;
 use haul_core::name::SafeName;
 use haul_core::text::NUL_SYMBOL;
 
-use crate::cells::{has_extension, is_several_urls};
+use crate::cells::{has_extension, is_literal_url, is_several_urls};
 use crate::error::{TOO_LONG, undecodable};
 
 /// The characters of MD5 in base64.
@@ -41,7 +41,7 @@ fn may_be_digest(text: &str) -> bool {
 /// Takes the checksum from a URL's fragment, where pip has `#sha256=HEX` and conda has `#HEX`.
 pub fn take_fragment_checksum(item: &mut Item) {
     let Some(at) = memchr::memchr(b'#', item.url.as_bytes()) else { return };
-    if item.checksum.is_some() || item.problem.is_some() {
+    if item.checksum.is_some() || item.problem.is_some() || is_literal_url(&item.url) {
         return;
     }
     let url = &item.url[..at];

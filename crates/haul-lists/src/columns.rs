@@ -6,7 +6,8 @@ use haul_core::checksum::Algorithm;
 use haul_core::text::excerpt;
 
 use crate::cells::{
-    has_extension, is_blank, is_checksum, is_file_name, is_sentence, is_url, is_url_or_url_array, is_url_without_scheme,
+    has_extension, is_blank, is_checksum, is_file_name, is_http_url, is_sentence, is_url, is_url_or_url_array,
+    is_url_without_scheme,
 };
 use crate::checksum_cell::{is_checksum_heading, nested_checksum};
 use crate::key_column::{LOWEST_URL_RANK, is_ftp_heading, url_rank};
@@ -167,16 +168,21 @@ impl ColumnRoles {
     fn infer_name(&mut self, sample: &ColumnSample<'_>) {
         let mut unused: Vec<usize> = (0..sample.width)
             .filter(|&column| {
-                !self.has_role(column) && !sample.is_in_template(column) && !sample.mostly(column, is_url)
+                !self.has_role(column) && !sample.is_in_template(column) && !sample.mostly(column, is_http_url)
             })
             .filter(|&column| Some(column) != self.size)
             .collect();
+        // Beside HTTP's URLs, haul 0.1.0 takes even `s3://bucket/key` for a name if its heading says so.
+        if !self.lacks_scheme && self.url.is_some_and(|url| !sample.mostly(url, is_http_url)) {
+            unused.retain(|&column| !sample.mostly(column, is_url));
+        }
         self.name =
             NAME_HEADINGS.iter().find_map(|known| unused.iter().copied().find(|&column| sample.key(column) == *known));
         if self.name.is_some() {
             return;
         }
 
+        unused.retain(|&column| !sample.mostly(column, is_url));
         unused.retain(|&column| sample.rows.iter().any(|row| !row.cell(column).is_empty()));
         if self.lacks_scheme {
             // The same files by other protocols.
@@ -354,10 +360,7 @@ impl<'a> ColumnSample<'a> {
     }
 
     fn url_column(&self, mirrors: Option<usize>) -> Result<usize, String> {
-        let mut counts: Vec<usize> = (0..self.width).map(|column| self.count_urls(column)).collect();
-        if counts.iter().all(|&count| count == 0) {
-            counts = (0..self.width).map(|column| self.count_urls_without_scheme(column)).collect();
-        }
+        let counts = self.url_counts(mirrors);
         let most = counts.iter().copied().max().unwrap_or_default();
         let is_candidate = |&column: &usize| {
             let has_heading = self.url_rank(column).is_some();
@@ -379,6 +382,29 @@ impl<'a> ColumnSample<'a> {
                 Err(format!("several columns hold URLs ({}); pick one with --url-column", names.join(", ")))
             }
         }
+    }
+
+    /// How many URLs each column has. Archives list the same files by several protocols, so where a column has them by
+    /// HTTP, no other protocol counts.
+    fn url_counts(&self, mirrors: Option<usize>) -> Vec<usize> {
+        let by_any: Vec<usize> = (0..self.width).map(|column| self.count_urls(column)).collect();
+        let count_http = |column| self.rows.iter().filter(|row| is_http_url(row.cell(column))).count();
+        let mut by_http: Vec<usize> = (0..self.width).map(count_http).collect();
+        if by_http.iter().all(|&count| count == 0) {
+            by_http = (0..self.width).map(|column| self.count_urls_without_scheme(column)).collect();
+        }
+        let most = by_any.iter().copied().max().unwrap_or_default();
+        let has_files = |column: usize| self.mostly(column, |cell| is_url(cell) && has_extension(cell));
+        let has_plain_heading = |column: usize| self.url_rank(column).is_some_and(|rank| rank < LOWEST_URL_RANK);
+        let is_plainly_listed = (0..self.width).any(|column| has_plain_heading(column) && has_files(column));
+        // A licence or a home page beside a column `url` of files is not another way to them.
+        let has_pages = |column: usize| {
+            let is_named_for_files = has_plain_heading(column) || self.key(column).contains("http");
+            is_plainly_listed && !is_named_for_files && !has_files(column) && by_any[column] > 0
+        };
+        let serves = |column: usize| Some(column) != mirrors && by_http[column] * 2 > most && !has_pages(column);
+        let has_other_protocol = (0..self.width).any(|column| by_any[column] > by_http[column]);
+        if !has_other_protocol || (0..self.width).any(serves) { by_http } else { by_any }
     }
 
     fn heading_or_number(&self, column: usize) -> String {

@@ -1,5 +1,7 @@
 //! The column that a list is read for, such as its URLs or its ISBNs.
 
+use haul_core::address::SCHEMES_IN_WORDS;
+
 use crate::cells::{is_file_name, is_url_or_url_array, is_url_without_scheme};
 use crate::numbered_columns::NumberedColumns;
 use crate::row::{TableRow, heading_key};
@@ -123,7 +125,7 @@ impl KeyColumn for UrlColumn {
     }
 
     fn fault(&self, _cell: &str) -> Option<String> {
-        Some("does not start with http:// or https://".into())
+        Some(format!("does not start with {SCHEMES_IN_WORDS}"))
     }
 
     fn is_bad_value(&self, cell: &str) -> bool {

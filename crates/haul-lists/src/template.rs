@@ -5,6 +5,7 @@ use std::str::FromStr;
 use haul_core::text::NUL_SYMBOL;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::cells::is_literal_url;
 use crate::error::undecodable;
 use crate::key_column::KeyColumn;
 use crate::row::{Header, TableRow, find_column, heading_key};
@@ -99,6 +100,8 @@ impl Template {
                 }
                 // A cell that a URL starts with brings the scheme and the host, so it is not encoded.
                 cell if usage == TemplateUse::Name || filled.is_empty() => filled.push_str(cell),
+                // A key has no escapes, and `..` in it leads nowhere else.
+                cell if is_literal_url(&filled) => filled.push_str(cell),
                 cell if filled.contains(['?', '#']) => filled.extend(utf8_percent_encode(cell, IN_QUERY)),
                 cell if cell.split('/').any(|part| part == "..") => {
                     return Err(format!("the column `{name}` leaves the URL's path"));

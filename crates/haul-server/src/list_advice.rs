@@ -19,7 +19,7 @@ pub(crate) const OPTIONS: [UploadOption; 4] = [ENCODING, FORMAT, URL_COLUMN, NAM
 /// The form has no templates.
 const TEMPLATE_ADVICE: [&str; 2] =
     ["to make URLs from IDs or names, use --template", "to make URLs from IDs, use --template"];
-const IN_PLACE_OF_TEMPLATE: &str = "each row needs a whole URL, which starts with http:// or https://";
+const IN_PLACE_OF_TEMPLATE: &str = "each row needs a whole URL, such as https://example.org/file.zip";
 
 impl UploadOption {
     /// What messages call it.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Result, anyhow, bail};
-use haul_core::address::{Address, redact};
+use haul_core::address::{Address, SCHEMES_IN_WORDS, Scheme, redact};
 use haul_core::text::excerpt;
 use haul_engine::{CauseKind, Event, Item, Job};
 use haul_lists::pattern::Pattern;
@@ -85,8 +85,8 @@ pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSourc
 fn options(listing: &ListFlags) -> Result<Options> {
     let mut template = None;
     if let Some(url) = &listing.template {
-        if !url.starts_with('{') && !url.to_ascii_lowercase().starts_with("http") {
-            bail!("--template must start with http:// or https://");
+        if !url.starts_with('{') && !url.to_ascii_lowercase().starts_with("http") && Scheme::of(url).is_none() {
+            bail!("--template must start with {SCHEMES_IN_WORDS}");
         }
         template = Some(url.parse().map_err(|why| anyhow!("--template: {why}"))?);
     }

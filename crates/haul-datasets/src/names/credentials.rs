@@ -39,6 +39,13 @@ fn strip_login(url: &mut String) -> bool {
     }
     match Address::parse(url) {
         Ok(address) if !address.url().authority().contains('@') => return false,
+        // On FTP and SFTP the user says whose files are meant, and which of a worker's logins to use.
+        Ok(address) if !address.scheme().is_http() => {
+            if address.url().password().is_none() {
+                return false;
+            }
+            *url = address.identity().into_owned();
+        }
         Ok(address) => *url = format!("{}{}", address.host().as_str(), address.target()),
         Err(_) => *url = redact(url),
     }

@@ -3,6 +3,7 @@
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
 
 use super::words;
+use crate::cells::is_url;
 use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::row::{RowStream, TableRow};
 use crate::spreadsheet::unescape;
@@ -53,7 +54,10 @@ pub(super) fn is_fence(line: &str) -> bool {
 /// A `#` line is a comment, unless it is a row or a header that happens to start so.
 pub(super) fn is_comment(line: &str) -> bool {
     let Some(rest) = line.trim_start().strip_prefix('#') else { return is_fence(line) };
-    rest.starts_with([' ', '#', '!']) || rest.starts_with("http") || !rest.contains([',', ';', '\t', '|'])
+    rest.starts_with([' ', '#', '!'])
+        || rest.starts_with("http")
+        || is_url(rest)
+        || !rest.contains([',', ';', '\t', '|'])
 }
 
 /// The text inside quotes that enclose all of `line` and nothing else.
@@ -100,7 +104,8 @@ impl Splitter {
             Dialect::Spaced => {
                 let line = line.text.trim();
                 // The name may have spaces in it, so the cut is at the space next to the URL.
-                let cut = if line.starts_with("http") { line.split_once(' ') } else { line.rsplit_once(' ') };
+                let starts_with_url = line.starts_with("http") || is_url(line);
+                let cut = if starts_with_url { line.split_once(' ') } else { line.rsplit_once(' ') };
                 row.cells = match cut {
                     Some((first, second)) => vec![cell(first), cell(second)],
                     None => vec![cell(line)],

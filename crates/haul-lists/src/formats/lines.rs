@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use haul_core::address::redact;
+use haul_core::address::{SCHEMES_IN_WORDS, redact};
 use haul_core::item::{Item, Place};
 use haul_core::text::excerpt;
 
 use super::delimited::{is_comment, is_fence};
-use crate::cells::{bare_url, is_url};
+use crate::cells::{bare_url, has_extension, is_literal_url, is_url};
 use crate::checks::{check_text, move_into_folder, set_checksum, take_fragment_checksum};
 use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, Result, TOO_LONG};
 use crate::key_column::KeyColumn;
@@ -84,7 +84,7 @@ fn no_url_found(items: &[Item], key: &dyn KeyColumn) -> ListProblem {
     let advice = if example.is_some_and(is_overlong) {
         TOO_LONG
     } else if key.is_bad_value(url) {
-        "a URL starts with http:// or https://"
+        &format!("a URL starts with {SCHEMES_IN_WORDS}")
     } else if url.contains("://") {
         "a line must start with its URL, or with a name and a separator"
     } else {
@@ -97,6 +97,13 @@ fn is_blank_or_comment(line: &TextLine) -> bool {
     line.text.trim_matches([' ', '\t', '"', ',', ';', '\u{a0}']).is_empty()
         || line.text.trim_start().starts_with('#')
         || is_fence(&line.text)
+}
+
+fn without_comment(line: &str) -> &str {
+    let Some((before, after)) = line.split_once(" #") else { return line };
+    // As in `s3://bucket/track #1.mp3`.
+    let is_in_key = is_literal_url(before) && !has_extension(before.trim_end()) && !after.starts_with(' ');
+    if is_in_key { line } else { before }
 }
 
 struct UrlLineReader {
@@ -117,8 +124,8 @@ impl UrlLineReader {
                 }
             }
         };
-        let without_comment = line.text.split(" #").next().unwrap_or_default();
-        let mut urls = without_comment.split('\t').map(bare_url).filter(|url| !url.is_empty()).map(str::to_owned);
+        let mut urls =
+            without_comment(&line.text).split('\t').map(bare_url).filter(|url| !url.is_empty()).map(str::to_owned);
         let mut item = Item::new(urls.next().unwrap_or_default());
         item.mirrors = urls.collect();
         item.place = Some(Place::new(self.source.label.clone(), line.number));

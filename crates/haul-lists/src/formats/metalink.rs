@@ -7,7 +7,7 @@ use haul_core::item::{Item, Place};
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::cells::is_url;
+use crate::cells::{is_http_url, is_url};
 use crate::checks::{check_text, set_checksum};
 use crate::error::{LONGEST_ROW, LONGEST_SKIPPED_ROW, ListProblem, Result, TOO_LONG, kept_start};
 use crate::source::ListSource;
@@ -222,7 +222,7 @@ impl MetalinkFile {
         if self.urls.is_empty() && self.has_torrent {
             self.item.problem = Some("the file is offered only as a torrent, which haul does not fetch".into());
         }
-        self.urls.sort_by_key(|(priority, url)| (!is_url(url), *priority));
+        self.urls.sort_by_key(|(priority, url)| (!is_http_url(url), !is_url(url), *priority));
         let mut urls = self.urls.into_iter().map(|(_, url)| url).take(MOST_MIRRORS);
         self.item.url = urls.next().unwrap_or_default();
         self.item.mirrors = urls.filter(|url| is_url(url)).collect();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::delimited::{Dialect, Splitter, is_comment};
 use super::words;
-use crate::cells::{has_extension, is_checksum, is_file_name, is_url};
+use crate::cells::{has_extension, is_checksum, is_file_name, is_http_url, is_url};
 use crate::error::{ListProblem, Result};
 use crate::key_column::{KeyColumn, has_value};
 use crate::row::TableRow;
@@ -296,6 +296,8 @@ fn is_surely_cells(row: &TableRow, dialect: Dialect) -> bool {
         Dialect::Spaced => !first.ends_with([':', '-', '*', '.', ')']),
         Dialect::Separated(b'\t') => true,
         _ if !is_url(first) => true,
+        // Only HTTP has queries, in which one URL may hold another.
+        _ if !is_http_url(first) && row.cells[1..].iter().any(|cell| is_http_url(cell)) => true,
         // A cell in quotes, or one that is empty at the end, comes from a table.
         Dialect::Separated(_) if row.separator.is_none() => true,
         _ if row.width() < row.cells.len() => true,

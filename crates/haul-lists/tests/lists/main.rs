@@ -9,6 +9,7 @@ mod overlong;
 mod properties;
 mod published;
 mod refusals;
+mod schemes;
 mod sizes;
 mod spellings;
 mod sums;

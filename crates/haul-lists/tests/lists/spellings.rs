@@ -129,7 +129,8 @@ fn metalink_gives_its_urls_by_priority_and_its_best_whole_hash() {
         "3".repeat(64)
     );
     let item = &read("l", text).items[0];
-    assert_eq!((item.url.as_str(), &item.mirrors[..]), (A, &["http://h.test/?a&b".to_owned()][..]));
+    assert_eq!(item.url, A);
+    assert_eq!(item.mirrors, ["http://h.test/?a&b", "ftp://h.test/f"]);
     assert_eq!(item.checksum.as_ref().unwrap().hex(), sha);
 }
 

@@ -73,7 +73,7 @@ fn fetch_next(app: &App, downloader: &Downloader, admission: &Mutex<()>) -> Resu
 
     let bytes = match fetch(downloader, &url)? {
         Ok(bytes) => bytes,
-        Err(CauseKind::Status(404 | 410) | CauseKind::TooLarge | CauseKind::BadRow) => Vec::new(),
+        Err(CauseKind::Status(404 | 410) | CauseKind::NotFound | CauseKind::TooLarge | CauseKind::BadRow) => Vec::new(),
         Err(cause) => {
             debug!(%isbn, %cause, "cannot fetch a cover; will retry later");
             return Ok(RunAgain::Now);

@@ -40,7 +40,7 @@ pub(crate) struct NetworkFlags {
     /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN', or @FILE with one on each line. May be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'|@FILE", help_heading = "Access")]
     pub(crate) headers: Vec<String>,
-    /// Sign in to the listed hosts with Basic or Digest authentication
+    /// Sign in to the listed hosts, over FTP or SFTP or with Basic or Digest authentication
     #[arg(short = 'u', long, value_name = "USER:PASSWORD", help_heading = "Access")]
     pub(crate) user: Option<String>,
     /// Take logins from ~/.netrc, or from the file that $NETRC names
@@ -52,7 +52,7 @@ pub(crate) struct NetworkFlags {
     /// Send the cookies of a cookies.txt file
     #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
     pub(crate) cookies: Option<PathBuf>,
-    /// An http://, https://, socks5:// or socks5h:// proxy, or '' for none [default: $https_proxy, $http_proxy, $all_proxy]
+    /// An http://, https://, socks5:// or socks5h:// proxy, or '' for none [default: $https_proxy, $http_proxy, $ftp_proxy, $all_proxy]
     #[arg(long, value_name = "URL", help_heading = "Access")]
     pub(crate) proxy: Option<String>,
     /// Trust the certificates in this PEM file too

@@ -42,6 +42,9 @@ pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
         CauseKind::Status(503) => {
             "503 may mean too many requests. Try again later, or with a lower --per-host or --rate"
         }
+        CauseKind::Login => "--user, --netrc or the URL gives a login, and for SFTP --ssh-key or an agent gives a key",
+        CauseKind::Busy => "the server has too many connections. Try again later, or with a lower --per-host",
+        CauseKind::HostKey => "--known-hosts names another file of host keys",
         CauseKind::Silent => "--timeout sets how long a server may be silent, as in --timeout 5m",
         CauseKind::Broken => "for connections that keep breaking, raise --retries, or try --per-host 1 or --http1.1",
         CauseKind::TooLarge => "--max-size sets the limit on a file's size, up to what the destination allows",

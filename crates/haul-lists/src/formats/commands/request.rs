@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use haul_core::address::SCHEMES_IN_WORDS;
 use haul_core::item::{Item, Place};
 use haul_core::text::excerpt;
 
@@ -258,7 +259,7 @@ pub(super) fn starting_well(mut items: impl Iterator<Item = Result<Item>> + Send
     let Some(Item { problem, place: Some(place), .. }) = first.first() else {
         return Err(ListProblem::new("it has no wget or curl command with a URL"));
     };
-    let why = problem.as_deref().unwrap_or("a URL starts with http:// or https://");
+    let why = problem.clone().unwrap_or_else(|| format!("a URL starts with {SCHEMES_IN_WORDS}"));
     Err(ListProblem::new(format!("no command has a usable URL (line {}: {why})", place.line)))
 }
 
