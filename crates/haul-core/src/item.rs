@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::address::redact;
+use crate::cause::Cause;
 use crate::checksum::Checksum;
 
 /// One file to download.
@@ -30,6 +31,9 @@ pub struct Item {
     pub place: Option<Place>,
     /// Why the row could not be read. Such an item is counted as failed and never requested.
     pub problem: Option<String>,
+    /// The same for a cause of any kind, such as that of a folder which could not be listed.
+    #[doc(hidden)]
+    pub failure: Option<Cause>,
 }
 
 impl Item {
@@ -71,7 +75,7 @@ impl fmt::Debug for Item {
 pub struct Place {
     /// What the list is called.
     pub list: Arc<str>,
-    /// The line or row, counted from 1.
+    /// The line or row, counted from 1. It is 0 for a file that was found in a folder, whose URL is then the list.
     pub line: u64,
 }
 
@@ -80,11 +84,23 @@ impl Place {
     pub fn new(list: impl Into<Arc<str>>, line: u64) -> Self {
         Self { list: list.into(), line }
     }
+
+    /// The place of an item in a list that has no lines, such as a tree of folders.
+    #[doc(hidden)]
+    pub fn without_line(list: Arc<str>) -> Self {
+        Self { list, line: 0 }
+    }
+
+    /// Whether it names a line, and not only a list.
+    #[doc(hidden)]
+    pub fn has_line(&self) -> bool {
+        self.line > 0
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.list, self.line)
+        if self.has_line() { write!(f, "{}:{}", self.list, self.line) } else { f.write_str(&self.list) }
     }
 }
 

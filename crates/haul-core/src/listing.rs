@@ -6,16 +6,10 @@ use std::io::{self, BufRead};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
+pub use crate::request::ListingRequest;
 use crate::request::{ContentHead, ReplyHead, ReplyKind};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-
-/// Asks for the entries of a folder, in place of a file's bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ListingRequest {
-    /// The token of the last page's [`EntryKind::Continuation`], or none for the first page.
-    pub continuation: Option<Box<str>>,
-}
 
 /// What an entry of a listing is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

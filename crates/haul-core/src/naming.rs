@@ -125,6 +125,9 @@ pub fn usable_sources(url: &str, mirrors: &[String]) -> Result<Vec<Address>, Cau
 
 /// Checks a row's URLs and name, and derives a name if it has none.
 pub fn check_row(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
+    if let Some(cause) = &item.failure {
+        return Err(cause.clone());
+    }
     if let Some(problem) = &item.problem {
         return Err(Cause::new(CauseKind::BadRow, problem.as_str()));
     }

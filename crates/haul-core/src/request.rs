@@ -9,7 +9,6 @@ use crate::cause::{Cause, CauseKind};
 use crate::checksum::Checksum;
 use crate::content::{BodyLabel, MediaType};
 use crate::headers::Quota;
-use crate::listing::ListingRequest;
 use crate::version::Version;
 
 /// Identifies a request in flight among those of one [`Fetch`](crate::fetch::Fetch).
@@ -60,6 +59,13 @@ impl FetchRequest {
     pub fn listing(address: Address) -> Self {
         Self { listing: Some(ListingRequest::default()), ..Self::new(address) }
     }
+}
+
+/// Asks for the entries of a folder, in place of a file's bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListingRequest {
+    /// The token of the last page's [continuation](crate::listing::EntryKind::Continuation), or none for the first page.
+    pub continuation: Option<Box<str>>,
 }
 
 /// The bytes that a request asks for.

@@ -62,6 +62,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a temporary file that cannot be written or read.
+    #[doc(hidden)]
+    pub fn temporary_file(cause: io::Error) -> Self {
+        Self::disk("write to", std::env::temp_dir())(cause)
+    }
+
     pub(crate) fn disk(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Disk { action, path: path.into(), cause }
     }

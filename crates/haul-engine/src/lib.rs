@@ -145,9 +145,11 @@ pub mod internals {
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;
     pub use crate::prune::failed_rows::{FailedRow, FailedRows};
+    pub use crate::prune::guard::PruneGuard;
     pub use crate::prune::warning::{COMMAND_IS_DUE, ROW_HAS_FAILED, unpruned_warning};
     pub use crate::records::finished::{FinishedCounts, FinishedItems};
     pub use crate::spill::SpillMap;
+    pub use crate::transfer::request_hook::RequestHook;
 }
 
 /// Downloads one file to `path`, and returns its size.

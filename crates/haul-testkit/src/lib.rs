@@ -6,6 +6,7 @@
 pub mod books;
 mod certificate;
 mod cloud;
+mod directory_pages;
 mod fake_s3;
 mod fake_sqs;
 mod folder;
@@ -22,6 +23,7 @@ mod socks;
 
 pub use certificate::Authority;
 pub use cloud::{Moto, S3, aws_variables};
+pub use directory_pages::DirectoryPages;
 pub use fake_s3::{Conditions, FakeS3};
 pub use fake_sqs::{FakeSqs, SqsQuirks};
 pub use folder::Folder;

@@ -11,12 +11,13 @@ use haul_core::text::excerpt;
 use haul_engine::{CauseKind, Event, Item, Job};
 use haul_lists::pattern::Pattern;
 use haul_lists::{Input, Items, ListSource, Options, SheetChoice, Sums};
+use haul_walk::Unseen;
 
 use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
-use crate::header_file;
 use crate::show::hint;
+use crate::{header_file, tree};
 
 pub(crate) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
@@ -127,10 +128,20 @@ fn fill_name(name: &str, values: &[String]) -> String {
     name
 }
 
-/// The items of a `get`, under `name` if `-o` gave one.
-pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadClient, warn: &Warn) -> Result<Items> {
+/// The items of a `get`, under `name` if `-o` gave one. A walk notes in `unseen` what pruning must leave alone.
+pub(crate) fn items(
+    flags: &GetFlags,
+    name: Option<String>,
+    client: &DownloadClient,
+    unseen: &Unseen,
+    warn: &Warn,
+) -> Result<Items> {
+    if flags.tree.recursive {
+        tree::check_flags(flags)?;
+    }
     let patterns: Vec<Pattern> = flags.urls.iter().map(|url| pattern(url, flags)).collect::<Result<_>>()?;
-    let is_one = flags.lists.is_empty() && patterns.iter().map(Pattern::count).sum::<u64>() == 1;
+    let has_only_files = flags.lists.is_empty() && !flags.tree.recursive;
+    let is_one = has_only_files && patterns.iter().map(Pattern::count).sum::<u64>() == 1;
     let options = options(&flags.listing)?;
     if patterns.is_empty() && flags.lists.is_empty() {
         bail!("there is nothing to download; give a URL, or a list with -i");
@@ -154,12 +165,16 @@ pub(crate) fn items(flags: &GetFlags, name: Option<String>, client: &DownloadCli
     }
 
     let checksum = flags.checksum.clone();
-    let mut items: Items = Box::new(patterns.into_iter().flat_map(Pattern::expand).map(move |(url, values)| {
-        let mut item = Item::new(url);
-        item.name = name.as_deref().map(|name| fill_name(name, &values));
-        item.checksum = checksum.clone();
-        Ok(item)
-    }));
+    let mut items: Items = if flags.tree.recursive {
+        tree::items(patterns, flags, client, unseen, warn)?
+    } else {
+        Box::new(patterns.into_iter().flat_map(Pattern::expand).map(move |(url, values)| {
+            let mut item = Item::new(url);
+            item.name = name.as_deref().map(|name| fill_name(name, &values));
+            item.checksum = checksum.clone();
+            Ok(item)
+        }))
+    };
     // The checksums are read first, since a list that is being fetched may hold the only connection.
     let mut checksums = None;
     if let Some(path) = &flags.checksums {

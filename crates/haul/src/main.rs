@@ -13,6 +13,7 @@ mod records;
 mod services;
 mod show;
 mod signals;
+mod tree;
 mod variables;
 
 use std::process::ExitCode;

@@ -147,6 +147,7 @@ impl Coordinator {
                     self.ledger.delete(item.row)?;
                 }
                 Verdict::Postpone(why) => self.warn_of_unpruned(&item.name, why),
+                Verdict::Guarded(why) => self.warn_of_unpruned(&item.name, &why),
                 Verdict::Failed(error) => {
                     self.warn_of_unpruned(&item.name, &error.kind().to_string());
                     self.prune_error.get_or_insert(files.error("remove", &item.name, error));

@@ -52,9 +52,12 @@ impl Dispatcher {
     pub(super) async fn run_request(self: &Arc<Self>, transfer: &Arc<Transfer>, queued: QueuedRequest, permit: Permit) {
         let (abort_handle, abort_registration) = AbortHandle::new_pair();
         let now = self.executor.now();
-        let Some(request) = self.start_request(transfer, queued, abort_handle, now) else {
+        let Some(mut request) = self.start_request(transfer, queued, abort_handle, now) else {
             return self.queues.lock().scheduler.release(permit, 0);
         };
+        if let Some(hook) = &transfer.job.request_hook {
+            hook.prepare(transfer.key.id, &mut request);
+        }
         // A file that is being split may want yet another connection.
         if request.connection == ConnectionUse::Exclusive {
             self.start_all();

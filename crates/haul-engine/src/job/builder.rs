@@ -17,12 +17,14 @@ use crate::failure_rules::FailureRules;
 use crate::hook::Hook;
 use crate::intake::inbox::InboxEnd;
 use crate::mailbox::{Mailbox, ToCoordinator};
+use crate::prune::guard::PruneGuard;
 use crate::prune::limit::PruneLimit;
 use crate::records::dry_run::DryRun;
 use crate::records::finished::FinishedItems;
 use crate::records::status::Record;
 use crate::shared::Shared;
 use crate::sink::read_only::EmptySink;
+use crate::transfer::request_hook::RequestHook;
 
 /// The settings of a [`Job`].
 #[must_use]
@@ -150,6 +152,18 @@ impl JobBuilder {
     #[doc(hidden)]
     pub fn hook(self, hook: Arc<dyn Hook>) -> Self {
         self.with(|settings| settings.hook = Some(hook))
+    }
+
+    /// Keeps the [pruning](Self::prune) from the files that `guard` speaks for.
+    #[doc(hidden)]
+    pub fn prune_guard(self, guard: Arc<dyn PruneGuard>) -> Self {
+        self.with(|settings| settings.prune_guard = Some(guard))
+    }
+
+    /// Shows `hook` each request before it is sent.
+    #[doc(hidden)]
+    pub fn request_hook(self, hook: Arc<dyn RequestHook>) -> Self {
+        self.with(|settings| settings.request_hook = Some(hook))
     }
 
     /// Makes the job one chunk of a longer list, with which it shares its names.

@@ -10,8 +10,10 @@ use crate::coordinator::SharedNames;
 use crate::existing::Purpose;
 use crate::failure_rules::FailureRules;
 use crate::hook::Hook;
+use crate::prune::guard::PruneGuard;
 use crate::prune::limit::PruneLimit;
 use crate::sink::interface::Sink;
+use crate::transfer::request_hook::RequestHook;
 
 pub(crate) enum Destination {
     /// A folder with its own ledger.
@@ -36,6 +38,8 @@ pub(super) struct JobSettings {
     pub(super) names_from_redirects: bool,
     pub(super) max_size: Option<u64>,
     pub(super) prune: Option<PruneLimit>,
+    pub(super) prune_guard: Option<Arc<dyn PruneGuard>>,
+    pub(super) request_hook: Option<Arc<dyn RequestHook>>,
     pub(super) failure_rules: FailureRules,
     pub(super) is_check: bool,
     pub(super) sync: bool,
@@ -60,6 +64,8 @@ impl Default for JobSettings {
             names_from_redirects: false,
             max_size: None,
             prune: None,
+            prune_guard: None,
+            request_hook: None,
             failure_rules: FailureRules::default(),
             is_check: false,
             sync: true,

@@ -167,7 +167,13 @@ impl JobSetup {
         };
         Ok(Some(Pruning {
             limit,
-            files: Files { disk, path: path.clone(), sink: sink.clone(), syncs: self.settings.sync },
+            files: Files {
+                disk,
+                path: path.clone(),
+                sink: sink.clone(),
+                syncs: self.settings.sync,
+                guard: self.settings.prune_guard.clone(),
+            },
             saved_before: 0,
             failed: FailedRows::new(self.settings.derived_name),
             obstructed: Vec::new(),
@@ -244,6 +250,7 @@ impl JobSetup {
             failures: self.failure_counter(),
             names_from_redirects: settings.names_from_redirects,
             access,
+            request_hook: settings.request_hook.clone(),
             sink,
             sink_options,
             writer: Writer::start(writer_mode, &commits, executor, mailbox)?,

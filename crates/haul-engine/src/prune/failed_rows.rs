@@ -129,7 +129,7 @@ impl FailedRows {
         if row.url.contains(NUL_SYMBOL) || row.name.is_some_and(|name| name.contains(NUL_SYMBOL)) {
             self.damaged_at = row.place.cloned();
         }
-        if let Some(place) = row.place
+        if let Some(place) = row.place.filter(|place| place.has_line())
             && let Some(end) = self.list_ends.get_mut(&place.list).filter(|end| end.last_line == place.line)
         {
             // A row without a name is among the unknown ones already.

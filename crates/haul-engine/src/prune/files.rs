@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 
 use haul_core::name::SafeName;
 
+use super::guard::PruneGuard;
 use super::warning::COMMAND_IS_DUE;
 use crate::error::Error;
 use crate::hash::read_checksums;
@@ -35,6 +36,8 @@ pub(crate) enum Verdict {
     Leave(&'static str),
     /// Its record and its file both stay for this reason, until a later run.
     Postpone(&'static str),
+    /// The same, for the reason that the job's guard gives.
+    Guarded(String),
     /// Its file could not be looked at or removed, and so its record stays too.
     Failed(io::Error),
 }
@@ -47,6 +50,7 @@ pub(crate) struct Files {
     /// It knows the files that a run has saved without living to record them.
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) syncs: bool,
+    pub(crate) guard: Option<Arc<dyn PruneGuard>>,
 }
 
 impl Files {

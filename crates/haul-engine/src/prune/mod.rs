@@ -2,6 +2,7 @@
 
 pub(crate) mod failed_rows;
 mod files;
+pub(crate) mod guard;
 pub(crate) mod limit;
 mod state;
 mod survey;

@@ -114,8 +114,14 @@ impl Survey {
     }
 
     fn judge(&self, item: &LedgerItem, files: &Files) -> Verdict {
-        match files.judge(item) {
-            Verdict::NoFile if item.checkpoint.is_none() => Verdict::NoFile,
+        let verdict = files.judge(item);
+        if matches!(verdict, Verdict::NoFile) && item.checkpoint.is_none() {
+            return verdict;
+        }
+        if let Some(reason) = files.guard.as_ref().and_then(|guard| guard.reason_to_keep(&item.name).transpose()) {
+            return reason.map_or_else(Verdict::Failed, Verdict::Guarded);
+        }
+        match verdict {
             _ if self.spared.contains(item.row) => Verdict::Postpone(ROW_HAS_FAILED),
             Verdict::Remove(_) | Verdict::Leave(_) if item.hook_due.is_some() => Verdict::Postpone(COMMAND_IS_DUE),
             Verdict::Remove(_) if self.shared.contains(item.row) => Verdict::Leave(IS_LISTED_TOO),

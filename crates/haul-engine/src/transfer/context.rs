@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use haul_core::fetch::FetchOptions;
 use haul_net::JobAccess;
 
+use super::request_hook::RequestHook;
 use crate::existing::ExistingPolicy;
 use crate::failure_rules::FailureCounter;
 use crate::mailbox::{DrainGuard, Mailbox};
@@ -23,6 +24,7 @@ pub(crate) struct JobContext {
     /// Whether the target of a redirect may name a file that the list does not.
     pub(crate) names_from_redirects: bool,
     pub(crate) access: JobAccess,
+    pub(crate) request_hook: Option<Arc<dyn RequestHook>>,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) sink_options: SinkOptions,
     pub(crate) writer: Writer,

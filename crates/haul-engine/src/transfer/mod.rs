@@ -2,5 +2,6 @@
 
 pub(crate) mod context;
 mod prepare;
+pub(crate) mod request_hook;
 pub(crate) mod state;
 pub(crate) mod window;

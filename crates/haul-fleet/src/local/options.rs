@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use haul_datasets::{ReplaceDone, Store};
-use haul_engine::internals::{FailureRules, Hook};
+use haul_engine::internals::{FailureRules, Hook, PruneGuard};
 use haul_engine::{JobBuilder, PruneLimit};
 
 use crate::observer::Observer;
@@ -65,6 +65,8 @@ pub struct LocalOptions {
     pub trust_server_names: bool,
     /// Has the objects that have left the list removed, within this limit. It needs a bucket without shards.
     pub prune: Option<PruneLimit>,
+    /// Knows which of those objects must stay all the same.
+    pub prune_guard: Option<Arc<dyn PruneGuard>>,
     /// Whether the run only finds out what it would do, and changes nothing.
     pub check: bool,
 }
@@ -79,6 +81,7 @@ impl LocalOptions {
             update: false,
             trust_server_names: false,
             prune: None,
+            prune_guard: None,
             check: false,
         }
     }

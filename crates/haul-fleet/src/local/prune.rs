@@ -117,16 +117,18 @@ impl Pruner<'_> {
     }
 
     /// Why an unlisted item must stay with its object, if it must.
-    fn why_postponed(&self, item: &StoredItem) -> Result<Option<&'static str>> {
+    fn why_postponed(&self, item: &StoredItem) -> Result<Option<String>> {
         let is_spared = self.failures.rows.lock().spares(&item.name, &item.url).map_err(Error::temporary_file)?;
         // A run that was killed may have saved a pending item.
         let may_have_object = item.has_recorded_file() || item.result.is_none();
         Ok(if !may_have_object {
             None
         } else if item.command.is_some() {
-            Some(COMMAND_IS_DUE)
+            Some(COMMAND_IS_DUE.into())
         } else if is_spared {
-            Some(ROW_HAS_FAILED)
+            Some(ROW_HAS_FAILED.into())
+        } else if let Some(guard) = &self.options.prune_guard {
+            guard.reason_to_keep(&item.name).map_err(Error::temporary_file)?
         } else {
             None
         })
@@ -140,7 +142,7 @@ impl Pruner<'_> {
             if self.listing.names.lock().is_listed(&item.name)? {
                 chunk.staying.push(item);
             } else if let Some(why) = self.why_postponed(&item)? {
-                chunk.warnings.push(unpruned_warning(&item.name, why));
+                chunk.warnings.push(unpruned_warning(&item.name, &why));
                 chunk.staying.push(item);
             } else {
                 chunk.leaving.push(item);

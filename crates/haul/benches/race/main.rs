@@ -15,6 +15,7 @@ mod scale;
 mod server_load;
 mod shards;
 mod table;
+mod trees;
 mod trial;
 
 // The tests' ways to run the command and its server, of which the benchmark needs a few.
@@ -73,10 +74,11 @@ fn main() {
         }
         races.push(race);
     }
-    let alone = [shards::ALL, nightly::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
-        .concat()
-        .into_iter()
-        .filter(|case| is_chosen(case.0));
+    let alone =
+        [shards::ALL, nightly::ALL, trees::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
+            .concat()
+            .into_iter()
+            .filter(|case| is_chosen(case.0));
     let alone = alone.inspect(|case| eprintln!("{}", case.0)).flat_map(|case| case.1());
     let results = table::render(&races, &alone.collect(), trials);
     println!("{results}");

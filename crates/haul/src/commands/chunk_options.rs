@@ -46,6 +46,9 @@ pub(super) fn destination(flags: &GetFlags) -> String {
 
 /// What the lists are called together.
 fn label(flags: &GetFlags) -> String {
+    if flags.tree.recursive {
+        return crate::tree::label(flags);
+    }
     // However its path is typed, a file is the same list.
     let lists = flags.lists.iter().map(|list| match list.canonicalize() {
         Ok(path) if path.is_file() => path.to_string_lossy().into(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use haul_core::text::{excerpt, grouped};
 use haul_engine::internals::{FinishedCounts, FinishedItems};
-use haul_engine::{Item, JobBuilder, Prediction};
+use haul_engine::{Item, JobBuilder, Place, Prediction};
 use haul_fleet::{FinishedRows, Store};
 use haul_lists::Items;
 use parking_lot::Mutex;
@@ -155,7 +155,7 @@ pub(super) fn run(job: JobBuilder, items: Items, flags: &GetFlags, reporter: &Ar
                 }
             }
             Prediction::Failed(failure) => {
-                let place = failure.place.map(|place| format!("{place}  ")).unwrap_or_default();
+                let place = failure.place.filter(Place::has_line).map(|place| format!("{place}  ")).unwrap_or_default();
                 let line = format!("{place}{}  {}", excerpt(&failure.url), failure.cause);
                 if failure_rules.accepts(&failure.cause) {
                     reporter.note(&format!("warning: {line}"));
@@ -172,7 +172,7 @@ pub(super) fn run(job: JobBuilder, items: Items, flags: &GetFlags, reporter: &Ar
     reporter.close();
     let mut line = items_line(good_items, finished.counts(), flags);
     if failed > 0 {
-        line += &format!(", {}", count(failed, "bad row"));
+        line += &format!(", {}", count(failed, if flags.tree.recursive { "failure" } else { "bad row" }));
     }
     if repeated > 0 {
         line += &format!(", {}", count(repeated, "repeated row"));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use haul_core::text::grouped;
 use haul_engine::{Error, Progress};
+use haul_walk::Unseen;
 
 use crate::config::DownloadClient;
 use crate::exec::Runner;
@@ -16,6 +17,7 @@ use crate::exit::ExitStatus;
 use crate::flags::{FolderFlags, GetFlags};
 use crate::inputs::{self, Warn};
 use crate::show::{self, Reporter, StdoutUse, count, say, size};
+use crate::tree;
 
 /// Where `-o` and `-d` send the bytes.
 enum OutputChoice {
@@ -93,20 +95,22 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     };
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
-    let items = inputs::items(&flags, name, &client, &warn)?;
+    let unseen = Unseen::default();
+    let items = inputs::items(&flags, name, &client, &unseen, &warn)?;
 
     job = client.authorize(job).overwrite(flags.overwrite).update(flags.update).keep_paths(flags.keep_paths);
     job = job.assume_unchanged(flags.assume_unchanged).sync(!flags.no_sync);
     job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
     job = job.names_from_redirects(flags.trust_server_names).failure_rules(failure_rules);
     let archive = flags.arrival.archive;
-    job = job.keep_ledger(!flags.lists.is_empty() || flags.update || archive || flags.folder.state.is_some());
+    let has_list = !flags.lists.is_empty() || flags.tree.recursive;
+    job = job.keep_ledger(has_list || flags.update || archive || flags.folder.state.is_some());
     job = job.archive(archive).saved_events(reporter.is_json() && !is_stream);
     if let Some(command) = flags.arrival.exec.clone() {
         job = job.hook(Runner::new(command, flags.folder.path().into(), &reporter));
     }
     if let Some(limit) = flags.prune.limit() {
-        job = job.prune(limit).keep_ledger(true);
+        job = job.prune(limit).prune_guard(Arc::new(unseen)).keep_ledger(true);
     }
     if let Some(state) = &flags.folder.state {
         job = job.state(state);
@@ -124,12 +128,16 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     let (progress, result) = reporter.follow(job.on_event(reporter.listener()).try_start(items)?);
     let summary = reporter.close();
     if !is_stream && show::has_reached_end(&result) && progress.done > 0 {
-        reporter.note(&saved_line(&progress, &flags, summary.first_name, reporter.elapsed()));
+        reporter.note(&saved_line(&progress, &flags, summary.first_name.clone(), reporter.elapsed()));
     }
     if flags.prune.limit().is_some() {
         show::note_pruning(&reporter, &progress, &result);
     }
     summary.failures.print(progress.total);
+    let first_file = summary.first_name.map(|name| flags.folder.path().join(name));
+    if tree::was_likely_meant(&flags, first_file.as_deref()) {
+        reporter.note(&format!("hint: {}", show::FOLDER_HINT));
+    }
     let failed = reporter.unaccepted(&progress);
     if is_stream {
         if progress.failed > 0 && progress.received > 0 {

@@ -9,6 +9,7 @@ use haul_core::address::redact;
 use haul_engine::Progress;
 use haul_engine::internals::{Action, Hook, PlannedItem};
 use haul_fleet::{LocalMonitor, LocalOptions, Observer, RunSettings, Store, StoredItem, run_local};
+use haul_walk::Unseen;
 use parking_lot::Mutex;
 
 use super::check::end_check;
@@ -72,6 +73,7 @@ pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
         failure_rules,
         ..run_settings(&client, &reporter)
     };
+    let unseen = Unseen::default();
     let mut options = LocalOptions {
         store,
         list: list_options(flags),
@@ -79,11 +81,12 @@ pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
         update: flags.update,
         trust_server_names: flags.trust_server_names,
         prune: flags.prune.limit(),
+        prune_guard: Some(Arc::new(unseen.clone())),
         check: flags.check,
     };
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
-    let items = inputs::items(flags, flags.output.clone(), &client, &warn)?;
+    let items = inputs::items(flags, flags.output.clone(), &client, &unseen, &warn)?;
 
     let monitor = LocalMonitor::default();
     let check = flags.check.then(|| {

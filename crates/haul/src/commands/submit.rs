@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use haul_engine::Progress;
 use haul_fleet::{ListOptions, Observer, PlanSummary, Store, StoredItem, Submission};
 use haul_queue::SqsQueue;
+use haul_walk::Unseen;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -107,7 +108,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     };
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
-    let plan = submission.run(inputs::items(&flags, flags.output.clone(), &client, &warn)?)?;
+    let plan = submission.run(inputs::items(&flags, flags.output.clone(), &client, &Unseen::default(), &warn)?)?;
 
     let sent = plan.items();
     let known = plan.known + plan.repeated;

@@ -89,25 +89,31 @@ pub(crate) fn parse() -> Cli {
     if first.is_some_and(|first| !is_for_top_level(first)) {
         arguments.insert(1, "get".into());
     }
-    Cli::try_parse_from(&arguments).unwrap_or_else(|error| with_foreign_flags_answered(error, &arguments).exit())
+    let words = Vec::from_iter(arguments.iter().skip(1).map(|argument| argument.to_string_lossy().into_owned()));
+    let parsed = Cli::try_parse_from(&arguments);
+    let has_unknown_flag = parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownArgument);
+    if (has_unknown_flag || foreign::may_be_misread(&words))
+        && let Some(command) = download_command(&words)
+    {
+        if let Some(answer) = foreign::answer(&command, &words) {
+            clap::Error::raw(ErrorKind::UnknownArgument, answer).exit();
+        }
+        if let Err(mut error) = parsed {
+            // The tip is to pass the flag after `--`, where it would be taken for a URL.
+            error.remove(ContextKind::Suggested);
+            error.exit();
+        }
+    }
+    parsed.unwrap_or_else(|error| error.exit())
 }
 
-/// Where a download was given flags of curl, wget or aria2, an error that says what haul does in their place.
-fn with_foreign_flags_answered(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
-    let words = Vec::from_iter(arguments.iter().skip(1).map(|argument| argument.to_string_lossy().into_owned()));
+/// The command that `words` call, if it is one that people give the flags of curl, wget or aria2.
+fn download_command(words: &[String]) -> Option<clap::Command> {
     let name = words.iter().find(|word| !is_verbose_flag(word.as_ref()));
-    let Some(name) = name.filter(|name| ["get", "submit"].contains(&name.as_str())) else { return error };
-    if error.kind() != ErrorKind::UnknownArgument {
-        return error;
-    }
+    let name = name.filter(|name| ["get", "submit"].contains(&name.as_str()))?;
     let mut cli = Cli::command();
     cli.build();
-    if let Some(answer) = cli.find_subcommand(name).and_then(|command| foreign::answer(command, &words)) {
-        return clap::Error::raw(ErrorKind::UnknownArgument, answer);
-    }
-    // The tip is to pass the flag after `--`, where it would be taken for a URL.
-    error.remove(ContextKind::Suggested);
-    error
+    cli.find_subcommand(name).cloned()
 }
 
 fn is_verbose_flag(argument: &OsStr) -> bool {

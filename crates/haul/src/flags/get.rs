@@ -7,6 +7,7 @@ use haul_engine::Checksum;
 use haul_lists::{Encoding, Format, Template};
 
 use super::arrival::ArrivalFlags;
+use super::tree::TreeFlags;
 use super::{CronFlags, DisplayFlags, FolderFlags, NetworkFlags, PruneFlags, values};
 
 const EXAMPLES: &str = "\
@@ -18,6 +19,7 @@ Examples:
   haul -i ids.csv --template 'https://example.org/b/{isbn}.jpg' --name '{isbn}.jpg' -d covers
   haul https://example.org/src.tar -o - | tar x
   haul -i list.csv -d mirror --update
+  haul -r https://example.org/pub/ -d mirror --include '*.nc'
   haul -i links.txt --check
   haul -i images.parquet --to s3://bucket/images --shards
 
@@ -110,6 +112,8 @@ pub(crate) struct GetFlags {
     pub(crate) no_glob: bool,
     #[command(flatten)]
     pub(crate) listing: ListFlags,
+    #[command(flatten)]
+    pub(crate) tree: TreeFlags,
     #[command(flatten)]
     pub(crate) cron: CronFlags,
     #[command(flatten)]

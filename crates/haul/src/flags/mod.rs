@@ -14,6 +14,7 @@ mod prune;
 mod records;
 mod route;
 mod server;
+mod tree;
 pub(crate) mod values;
 
 pub(crate) use command::{Cli, Command, parse};

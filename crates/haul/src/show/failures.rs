@@ -32,6 +32,11 @@ impl From<haul_engine::Failure> for FailedItem {
 }
 
 impl FailedItem {
+    /// Its place, if that says more than its URL does.
+    fn row(&self) -> Option<&Place> {
+        self.place.as_ref().filter(|place| place.has_line())
+    }
+
     pub(crate) fn of_stored(stored: &haul_fleet::StoredItem) -> Option<Self> {
         let cause = stored.cause()?;
         let item = stored.to_item();
@@ -83,7 +88,7 @@ impl FailureList {
     fn print_failures(&self, total: u64) {
         match &self.first[..] {
             [] => {}
-            [only] if total == 1 && only.place.is_none() => {
+            [only] if total == 1 && only.row().is_none() => {
                 say(&format!("error: {}: {}", excerpt(&only.url), only.cause));
             }
             _ => {
@@ -94,7 +99,7 @@ impl FailureList {
     }
 
     fn print_rows(&self) {
-        let place = |failure: &FailedItem| failure.place.as_ref().map(|place| format!("{place}  ")).unwrap_or_default();
+        let place = |failure: &FailedItem| failure.row().map(|place| format!("{place}  ")).unwrap_or_default();
         let width = |text: &dyn Fn(&FailedItem) -> String| {
             self.first.iter().map(|failure| text(failure).chars().count()).max().unwrap_or_default()
         };

@@ -2,6 +2,7 @@
 
 use haul_engine::{Cause, CauseKind};
 
+pub(crate) const FOLDER_HINT: &str = "to download the files in a folder, add -r";
 const KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip', a compressed reply is saved as it comes";
 
 /// Hints for causes that their kind does not tell apart, each after the words by which its cause is known.
@@ -13,12 +14,18 @@ const BY_WORDS: &[(&str, &str)] = &[
     ("HTTP/2 error", "--http1.1 avoids HTTP/2"),
     ("close_notify", "--checksum or a list's column gives a file's checksum"),
     (", the server says ", "if a CDN has changed the file and not its digest, --no-server-digest saves it"),
+    ("is a folder", FOLDER_HINT),
+    ("robots.txt cannot be read", "--no-robots goes on without robots.txt"),
     ("cannot be unpacked", KEEP_PACKED),
     ("the reply unpacks to", KEEP_PACKED),
 ];
 
 pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
     match cause.kind() {
+        // The flags for these are about files.
+        CauseKind::WrongContent | CauseKind::TooLarge if cause.to_string().starts_with(haul_walk::CANNOT_LIST) => {
+            return None;
+        }
         // These causes quote a page, a row or a program, which may have any words.
         CauseKind::WrongContent => return Some("--allow-html saves whatever comes in place of a file"),
         CauseKind::Command => {

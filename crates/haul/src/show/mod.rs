@@ -15,7 +15,7 @@ mod text;
 
 pub(crate) use failures::{FailedItem, LISTED};
 pub(crate) use haul_core::text::{count, size};
-pub(crate) use hints::hint;
+pub(crate) use hints::{FOLDER_HINT, hint};
 pub(crate) use plan::Plan;
 pub(crate) use prune::{has_reached_end, note_pruning};
 pub(crate) use reporter::{Reporter, StdoutUse, Watched};

@@ -7,7 +7,7 @@ use crate::run::*;
 #[test]
 fn every_foreign_flag_in_a_command_is_answered_and_nothing_is_fetched() {
     let origin = Origin::answering(small).start();
-    let cases: [(&str, &[&str]); 16] = [
+    let cases: [(&str, &[&str]); 24] = [
         ("-L", &["-L Follow redirects (curl): haul always does"]),
         ("-O", &["-O Name the file (wget): use -o NAME", "-O Save under the URL's name (curl)"]),
         ("-c", &["-c Resume (aria2, wget)", "-c Save cookies (curl)"]),
@@ -18,7 +18,15 @@ fn every_foreign_flag_in_a_command_is_answered_and_nothing_is_fetched() {
         ("-fsSLO", &["-f Fail", "-s Keep quiet", "-S Show errors", "-L Follow", "-O Save under"]),
         ("-kLo Sf", &["-L Follow"]),
         ("-qO-", &["-O Name the file", "-O Save under"]),
-        ("-nc -np -Pfiles", &["-nc Keep a file", "-np Follow links", "-P Choose the folder (wget)"]),
+        ("-nc -np -Pfiles", &["-nc Keep a file", "-np Stay below", "-P Choose the folder (wget)"]),
+        ("-nv", &["-nv Keep quiet (wget): use -q"]),
+        ("-nd", &["-nd Leave the URL's folders out"]),
+        ("-nH -r", &["-nH Leave out the host"]),
+        ("-r -np -nH --cut-dirs=2 -l 3", &["-np Stay", "-nH Leave", "--cut-dirs Leave", "-l Limit the depth (wget)"]),
+        ("-r -A '*.nc'", &["-A Take only some files (wget): use --include"]),
+        ("-r -Apdf,zip -R 'index.html*'", &["-A Take only", "-R Leave some files out (wget): use --exclude"]),
+        ("--mirror", &["--mirror Keep a mirror (wget): use -r --update"]),
+        ("-r -l inf -e robots=off", &["-l Limit the depth", "-e Change the settings"]),
         ("--tries=3 -d out", &["--tries Retry (wget)"]),
         ("-C - --retires 3", &["-C Resume (curl)", "--retires There is no such flag"]),
         ("--http-password=s3cret", &["--http-password Sign in"]),
@@ -33,6 +41,16 @@ fn every_foreign_flag_in_a_command_is_answered_and_nothing_is_fetched() {
         assert!(is_answered && lines.len() == answers.len(), "{flags}: {}", ended.stderr);
     }
     assert_eq!(origin.requests(), 0);
+}
+
+#[test]
+fn hauls_own_flags_still_bundle_where_wget_has_the_same_letters() {
+    let origin = Origin::answering(small).start();
+    let folder = Folder::new();
+    folder.write(".netrc", "");
+    folder.haul(&["-nd", "out", "-A", "bot", &origin.url("/f")]).succeeds();
+    folder.haul(&["-nH", "X-Home: http://a.test", &origin.url("/f")]).succeeds();
+    assert_eq!(folder.names("out"), ["f"]);
 }
 
 #[test]

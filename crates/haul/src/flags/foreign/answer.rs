@@ -4,6 +4,9 @@ use clap::Command;
 
 use super::table::{ForeignFlag, TOOLS, foreign_flags, own_flag};
 
+/// The flags by which haul or wget walks a tree.
+const RECURSIVE_FLAGS: [&str; 3] = ["-r", "--recursive", "--mirror"];
+
 /// A flag that haul does not take.
 struct TypedFlag {
     name: String,
@@ -14,6 +17,7 @@ struct TypedFlag {
 struct Scan<'a> {
     command: &'a Command,
     table: Vec<ForeignFlag>,
+    is_recursive: bool,
     found: Vec<TypedFlag>,
 }
 
@@ -26,7 +30,8 @@ enum NextWord {
 
 /// The message for a command line, if it has any flag of the table that `command` lacks.
 pub(in crate::flags) fn answer(command: &Command, words: &[String]) -> Option<String> {
-    let mut scan = Scan { command, table: foreign_flags(), found: Vec::new() };
+    let is_recursive = is_recursive(words);
+    let mut scan = Scan { command, table: foreign_flags(), is_recursive, found: Vec::new() };
     let mut words = words.iter().map(String::as_str).take_while(|&word| word != "--").peekable();
     while let Some(word) = words.next() {
         if scan.read_word(word, words.peek().copied().unwrap_or_default()) == NextWord::OwnFlagsValue {
@@ -41,9 +46,34 @@ pub(in crate::flags) fn answer(command: &Command, words: &[String]) -> Option<St
     Some(message(&found))
 }
 
+fn is_recursive(words: &[String]) -> bool {
+    words.iter().any(|word| RECURSIVE_FLAGS.contains(&word.as_str()))
+}
+
 /// Whether text is a count or a size, such as `16` or `1M`.
 fn is_number(text: &str) -> bool {
     text.trim_start_matches('=').trim_end_matches(['k', 'K', 'm', 'M']).parse::<u64>().is_ok()
+}
+
+/// Whether the value of `-A` is wget's list of endings or patterns, such as `pdf,zip` or `*.nc`. A user agent has a
+/// version or several words.
+fn is_accept_list(value: &str) -> bool {
+    !value.contains(['/', ' '])
+}
+
+/// Whether a command line may have a flag of wget's that also reads as flags of haul's own. `-nd DIR` and `-nH HEADER`
+/// are haul's, unless the rest shows otherwise.
+pub(in crate::flags) fn may_be_misread(words: &[String]) -> bool {
+    let is_recursive = is_recursive(words);
+    let next_words = words.iter().skip(1).map(String::as_str).chain([""]);
+    words.iter().zip(next_words).any(|(word, next)| match word.as_str() {
+        "-nv" => true,
+        "-nd" | "-nH" => {
+            let is_url = next.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+            is_recursive || is_url || next.is_empty() || next.starts_with('-')
+        }
+        _ => is_recursive && word.starts_with("-A"),
+    })
 }
 
 impl Scan<'_> {
@@ -71,6 +101,9 @@ impl Scan<'_> {
             let name = format!("-{letter}");
             let rest = &letters[at + letter.len_utf8()..];
             let own = own_flag(self.command, &name);
+            if letter == 'A' && self.is_recursive && is_accept_list(if rest.is_empty() { next } else { rest }) {
+                self.add(&name, self.meanings(&name));
+            }
             if own.is_some_and(|own| own.get_action().takes_values()) {
                 return if rest.is_empty() { NextWord::OwnFlagsValue } else { NextWord::Anything };
             }
@@ -111,7 +144,13 @@ impl Scan<'_> {
     }
 
     fn meanings(&self, name: &str) -> Vec<ForeignFlag> {
-        self.table.iter().filter(|flag| flag.name == name).copied().collect()
+        let mut meanings = Vec::from_iter(self.table.iter().filter(|flag| flag.name == name).copied());
+        // Of the three, only wget walks a tree.
+        let is_wgets = |meaning: &ForeignFlag| meaning.tool == "wget";
+        if self.is_recursive && meanings.iter().any(is_wgets) {
+            meanings.retain(is_wgets);
+        }
+        meanings
     }
 
     fn add(&mut self, name: &str, meanings: Vec<ForeignFlag>) {

@@ -3,6 +3,6 @@
 mod answer;
 mod table;
 
-pub(super) use answer::answer;
+pub(super) use answer::{answer, may_be_misread};
 #[cfg(test)]
 pub(super) use table::disagreements;
