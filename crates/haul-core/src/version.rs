@@ -78,6 +78,18 @@ impl Version {
         }
     }
 
+    /// The version of a file of which only a length and a date are known, the latter in seconds since 1970.
+    pub fn of_file(length: Option<u64>, modified: Option<u64>, now: SystemTime) -> Self {
+        let now = seconds(now);
+        Self {
+            length,
+            modified,
+            just_modified: modified.is_some() && modified == now,
+            is_postdated: modified > now,
+            ..Self::default()
+        }
+    }
+
     /// When the server says the file last changed, unless that was still to come.
     pub fn modified_at(&self) -> Option<SystemTime> {
         let seconds = self.modified.filter(|&seconds| seconds < END_OF_YEAR_9999 && !self.is_postdated)?;

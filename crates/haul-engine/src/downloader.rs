@@ -265,6 +265,12 @@ impl Builder {
         self
     }
 
+    /// Encrypts `ftp://` with `AUTH TLS`. A server that does not offer that gets no login and no request.
+    pub fn ftp_tls(mut self, ftp_tls: bool) -> Self {
+        self.connect.ftp_tls = ftp_tls;
+        self
+    }
+
     /// Starts the downloader. This raises the process's soft limit on open files as far as it needs and may.
     pub fn build(mut self) -> Result<Downloader, Error> {
         self.check_limits()?;

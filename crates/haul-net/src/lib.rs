@@ -12,6 +12,7 @@
 mod access;
 mod connect;
 mod error;
+mod ftp;
 mod http;
 mod router;
 pub mod site;

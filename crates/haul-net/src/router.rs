@@ -10,26 +10,29 @@ use haul_core::request::{FetchRequest, RequestError};
 use crate::access::{ItemAccess, JobAccess, login_for};
 use crate::connect::{ConnectOptions, ConnectionLimits, Dialer};
 use crate::error::SettingError;
+use crate::ftp::FtpTransport;
 use crate::http::HttpTransport;
 use crate::transport::{BoxFuture, Transport, TransportReply};
 
 /// All transports, on one dialer.
 pub(crate) struct Router {
     http: Arc<HttpTransport>,
+    ftp: FtpTransport,
 }
 
 impl Router {
     pub(crate) fn new(options: &ConnectOptions, limits: ConnectionLimits) -> Result<Self, SettingError> {
         let dialer = Arc::new(Dialer::new(options, limits)?);
         let http = Arc::new(HttpTransport::new(dialer.clone()));
-        Ok(Self { http })
+        let ftp = FtpTransport::new(dialer.clone(), options);
+        Ok(Self { http, ftp })
     }
 
     fn of(&self, scheme: Scheme) -> Option<&dyn Transport> {
         match scheme {
             Scheme::Http | Scheme::Https => Some(&*self.http),
 
-            Scheme::Ftp | Scheme::Ftps => None,
+            Scheme::Ftp | Scheme::Ftps => Some(&self.ftp),
 
             Scheme::Sftp => None,
 
@@ -65,5 +68,6 @@ impl Transport for Router {
 
     fn close_idle(&self, now: Instant) {
         self.http.close_idle(now);
+        self.ftp.close_idle(now);
     }
 }

@@ -56,6 +56,12 @@ pub trait ReplyBody: Send {
     /// The next piece, which may be empty, or none at the body's proper end.
     fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>>;
 
+    /// Says that the last piece is the last that is wanted, though more would come. That piece counts only if this
+    /// succeeds, so a transport may check here that the file has not changed. It may give no more pieces afterwards.
+    fn cut_short(&mut self) -> BoxFuture<'static, Result<(), RequestError>> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
     /// Ends a reply that has served its purpose, and keeps its connection for another request if that is possible.
     fn finish(self: Box<Self>) {}
 

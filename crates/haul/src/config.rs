@@ -222,6 +222,7 @@ impl DownloadClient {
         let limit_rate = flags.limit_rate.or(parse_setting(&path, "limit-rate", &file.limit_rate, values::speed)?);
 
         let mut builder = flags.route.apply(builder).insecure(flags.insecure).http1_only(flags.http1_only);
+        builder = builder.ftp_tls(flags.ftp_tls);
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }

@@ -90,6 +90,11 @@ impl Fetch {
         }
     }
 
+    /// Whether the next `count` bytes of a reply's body are the last that are wanted, though it holds more.
+    pub fn would_cut_short(&self, id: RequestId, count: usize) -> bool {
+        self.content().is_some_and(|content| content.plan.would_cut_short(id, count))
+    }
+
     /// Says what to do with the next `count` bytes of a reply's body.
     pub fn handle_data(&mut self, now: Instant, id: RequestId, count: usize) -> PiecePlacement {
         let Some(request) = self.index_of_active(id) else { return PiecePlacement::default() };

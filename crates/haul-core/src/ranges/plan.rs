@@ -317,6 +317,15 @@ impl RangePlan {
         reply.is_some_and(|reply| count as u64 > reply.end - reply.start)
     }
 
+    /// Whether the next `count` bytes of a reply are the last that are wanted of it, though it holds more.
+    pub(crate) fn would_cut_short(&self, id: RequestId, count: usize) -> bool {
+        let Some(request) = self.index_of(id).map(|index| &self.requests[index]) else { return false };
+        let Some(reply) = &request.reply else { return false };
+        let reached = reply.start.saturating_add(count as u64);
+        let runs_into_gap = || self.gaps.iter().any(|gap| gap.contains(&reached) && self.allowed(gap).is_some());
+        (request.todo.end..reply.end).contains(&reached) && !runs_into_gap()
+    }
+
     /// Says what to do with the next `count` bytes of a reply.
     pub(crate) fn handle_bytes(&mut self, id: RequestId, count: usize) -> PiecePlacement {
         let Some(index) = self.index_of(id) else { return PiecePlacement::default() };

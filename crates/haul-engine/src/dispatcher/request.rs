@@ -261,6 +261,9 @@ impl Exchange<'_> {
             if self.buffer.len() + piece.len() > CAPACITY {
                 self.flush().await;
             }
+            if is_large && transfer.state.lock().fetch.would_cut_short(self.request.id, piece.len()) {
+                body.source.cut_short().await?;
+            }
             let now = self.dispatcher.executor.now();
             let resume_at = self.throttled_until(now, sent);
             let wants_more = self.take_piece(piece, now);

@@ -41,6 +41,13 @@ impl<K: Eq, C> IdlePool<K, C> {
         idle.remove(index).map(|idle| idle.connection)
     }
 
+    /// The longest unused connection whose key is chosen.
+    pub(crate) fn take_any(&self, is_chosen: impl Fn(&K) -> bool) -> Option<C> {
+        let mut idle = self.idle.lock();
+        let index = idle.iter().position(|idle| is_chosen(&idle.key))?;
+        idle.remove(index).map(|idle| idle.connection)
+    }
+
     pub(crate) fn keep(&self, key: K, connection: C) {
         let mut idle = self.idle.lock();
         // The other half is left to the other protocols.

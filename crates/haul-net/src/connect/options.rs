@@ -20,6 +20,8 @@ pub struct ConnectOptions {
     pub client_cert: Option<ClientCert>,
     /// Whether HTTP/2 is never offered.
     pub http1_only: bool,
+    /// Whether `ftp://` must be encrypted, with `AUTH TLS`.
+    pub ftp_tls: bool,
     /// Addresses that take the place of look-ups. Of several for one host and port, the last counts.
     pub fixed_addresses: Vec<FixedAddresses>,
     /// The only version of IP to connect with.

@@ -9,6 +9,7 @@ mod cases;
 mod chart;
 mod fleet;
 mod floor;
+mod ftp;
 mod nightly;
 mod pipeline;
 mod scale;
@@ -74,11 +75,20 @@ fn main() {
         }
         races.push(race);
     }
-    let alone =
-        [shards::ALL, nightly::ALL, trees::ALL, floor::ALL, pipeline::ALL, scale::ALL, server_load::ALL, fleet::ALL]
-            .concat()
-            .into_iter()
-            .filter(|case| is_chosen(case.0));
+    let alone = [
+        shards::ALL,
+        nightly::ALL,
+        ftp::ALL,
+        trees::ALL,
+        floor::ALL,
+        pipeline::ALL,
+        scale::ALL,
+        server_load::ALL,
+        fleet::ALL,
+    ]
+    .concat()
+    .into_iter()
+    .filter(|case| is_chosen(case.0));
     let alone = alone.inspect(|case| eprintln!("{}", case.0)).flat_map(|case| case.1());
     let results = table::render(&races, &alone.collect(), trials);
     println!("{results}");

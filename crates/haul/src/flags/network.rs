@@ -72,6 +72,9 @@ pub(crate) struct NetworkFlags {
     /// Never use HTTP/2
     #[arg(long = "http1.1", help_heading = "Access")]
     pub(crate) http1_only: bool,
+    /// Encrypt ftp:// with AUTH TLS, and fail where a server cannot
+    #[arg(long, help_heading = "Access")]
+    pub(crate) ftp_tls: bool,
     /// What haul calls itself [default: haul/VERSION]
     #[arg(short = 'A', long, value_name = "TEXT", help_heading = "Access")]
     pub(crate) user_agent: Option<String>,

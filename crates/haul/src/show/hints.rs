@@ -4,6 +4,7 @@ use haul_engine::{Cause, CauseKind};
 
 pub(crate) const FOLDER_HINT: &str = "to download the files in a folder, add -r";
 const KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip', a compressed reply is saved as it comes";
+const USE_FTP_TLS: &str = "the server wants TLS, which --ftp-tls turns on";
 
 /// Hints for causes that their kind does not tell apart, each after the words by which its cause is known.
 const BY_WORDS: &[(&str, &str)] = &[
@@ -12,6 +13,9 @@ const BY_WORDS: &[(&str, &str)] = &[
     ("wants a client certificate", "--cert and --key give a client certificate"),
     ("the server's certificate", "--insecure skips the check, but then anyone on the way can read and change all"),
     ("HTTP/2 error", "--http1.1 avoids HTTP/2"),
+    ("must use encryption", USE_FTP_TLS),
+    ("TLS required", USE_FTP_TLS),
+    ("Policy requires SSL", USE_FTP_TLS),
     ("close_notify", "--checksum or a list's column gives a file's checksum"),
     (", the server says ", "if a CDN has changed the file and not its digest, --no-server-digest saves it"),
     ("is a folder", FOLDER_HINT),

@@ -24,6 +24,7 @@ mod fleet;
 mod folder;
 mod foreign_flags;
 mod forms;
+mod ftp;
 mod hosts;
 mod imports;
 mod installed;
