@@ -63,6 +63,11 @@ impl Scheme {
         matches!(self, Self::Http | Self::Https)
     }
 
+    /// Whether aborting a request closes a connection that has had to log in.
+    pub(crate) fn loses_login_with_request(self) -> bool {
+        matches!(self, Self::Ftp | Self::Ftps)
+    }
+
     /// Whether it is `ftp` or `ftps`.
     pub fn is_ftp(self) -> bool {
         matches!(self, Self::Ftp | Self::Ftps)

@@ -1,6 +1,6 @@
 //! Carries out [`Split`](crate::split::Split)'s decisions on a file's connections, and replaces those that are slow.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::options::WriteOrder;
 use super::state::{Content, Fetch, RequestEnd};
@@ -8,6 +8,10 @@ use crate::address::Host;
 use crate::feedback::HostView;
 use crate::request::RequestId;
 use crate::split::{SplitChange, SplitSample};
+
+/// Where replacing a request takes a new login, it must have been slow for this long. Servers that limit speed send in
+/// bursts a second or two apart, and ban clients that log in again at each pause. Chosen, not measured.
+const SLOW_BEFORE_NEW_LOGIN: Duration = Duration::from_secs(5);
 
 impl Content {
     fn sample(&self, is_blocked: bool) -> SplitSample {
@@ -57,12 +61,13 @@ impl Fetch {
         if self.is_over() || !self.can_join() {
             return;
         }
+        let needs_login = self.sources().any(|source| source.scheme().loses_login_with_request());
         let Some(content) = &mut self.content else { return };
         let slow = if is_blocked {
             content.plan.restart_measurements(now);
             Vec::new()
         } else {
-            content.plan.poll_slow(now)
+            content.plan.poll_slow(now, if needs_login { SLOW_BEFORE_NEW_LOGIN } else { Duration::ZERO })
         };
         let change = content.split.handle_tick(now, content.sample(is_blocked));
         let mut unwanted = slow.clone();

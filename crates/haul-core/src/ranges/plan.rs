@@ -412,14 +412,14 @@ impl RangePlan {
         }
     }
 
-    /// Measures the requests, and returns those that are slow.
-    pub(crate) fn poll_slow(&mut self, now: Instant) -> Vec<RequestId> {
+    /// Measures the requests, each over `least_span` or longer, and returns those that are slow.
+    pub(crate) fn poll_slow(&mut self, now: Instant, least_span: Duration) -> Vec<RequestId> {
         // With few requests left they may all be slow, and then those that have finished are the better measure.
         let median = self.median_rate().unwrap_or_default();
         let typical = if median < self.finished_rate * SLOW_SHARE { self.finished_rate } else { median };
         let for_enough_bytes =
             Duration::from_secs_f64(MEASURED_BYTES / typical.max(MEASURED_BYTES / LONGEST_FOR_BYTES));
-        let span = MEASURED_TIME.at(self.latency).max(for_enough_bytes);
+        let span = MEASURED_TIME.at(self.latency).max(for_enough_bytes).max(least_span);
 
         let mut slow = Vec::new();
         for request in self.requests.iter_mut().filter(|request| request.left() > 0) {

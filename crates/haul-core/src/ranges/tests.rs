@@ -22,7 +22,7 @@ fn a_new_request_takes_so_much_of_what_will_finish_last_that_both_end_together()
     plan.handle_reply(now, RequestId(1), 50 * MIB..100 * MIB);
     plan.handle_bytes(RequestId(0), 5 << 20);
     plan.handle_bytes(RequestId(1), 10 << 20);
-    assert_eq!(plan.poll_slow(now + Duration::from_secs(1)), []);
+    assert_eq!(plan.poll_slow(now + Duration::from_secs(1), Duration::ZERO), []);
     assert_eq!(plan.assign(now, RequestId(2), empty()), Some(20 * MIB..50 * MIB));
 }
 
@@ -51,8 +51,8 @@ fn a_slow_request_is_found_out() {
         plan.handle_reply(now, id, range);
         plan.handle_bytes(id, if id == slow { 100 << 10 } else { 1 << 20 });
     }
-    assert_eq!(plan.poll_slow(now + Duration::from_millis(200)), []);
-    assert_eq!(plan.poll_slow(now + Duration::from_millis(450)), [slow]);
+    assert_eq!(plan.poll_slow(now + Duration::from_millis(200), Duration::ZERO), []);
+    assert_eq!(plan.poll_slow(now + Duration::from_millis(450), Duration::ZERO), [slow]);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn download_at_random(length: u64, layout: PlanLayout, seed: u64) -> Vec<Range<u
     let mut next_id = 0;
     while plan.left() > 0 {
         now += Duration::from_millis(random.u64(1..50));
-        plan.poll_slow(now);
+        plan.poll_slow(now, Duration::ZERO);
         match layout {
             PlanLayout::Free => {}
             PlanLayout::InOrder => plan.keep_in_order(8),
