@@ -143,7 +143,7 @@ impl Transfer {
         port_command.into_iter().chain(version_commands(&self.path)).collect()
     }
 
-    /// The closing commands, if they may be sent with `RETR`. That saves one of a small file's three round trips.
+    /// The closing commands, if they may be sent with `RETR`. That saves a small file one round trip.
     fn take_early_commands(&mut self) -> Vec<Command> {
         let is_small = self.length.is_some_and(|length| length <= SMALL_FILE);
         self.has_asked_early = is_small && self.session.connection.pipelining == Pipelining::BehindTransfers;
