@@ -73,6 +73,12 @@ impl ExistingPolicy {
         self.archive && item.hook_due.is_none() && (item.state == ItemState::Done || item.is_archived)
     }
 
+    /// Whether a done item may be taken before its file is looked at. With `archive` it may not: taking it sets the mark
+    /// by which a file that a dead run has renamed is told from one that was taken away.
+    pub(crate) fn takes_items_unseen(self) -> bool {
+        self.purpose == Purpose::Update && !self.archive
+    }
+
     pub(crate) fn decide(self, existing: &Existing, evidence: &Evidence<'_>) -> ExistingAction {
         match existing {
             Existing::Nothing | Existing::Replaceable(_) => ExistingAction::Fetch,

@@ -7,6 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::change::Change;
 use crate::ledger::ItemKey;
+use crate::platform::disk::Stamp;
 use crate::sink::file::{Committed, Existing, Receipt};
 
 pub(crate) enum Outcome {
@@ -24,6 +25,11 @@ pub(crate) enum Outcome {
         crc32: Option<u32>,
         version: Option<Version>,
     },
+    /// The file that was there stays, and is just what the ledger has on record.
+    UpToDate {
+        name: SafeName,
+        file: RecordedFile,
+    },
     /// In a check: a run would save this version of the file.
     WouldSave {
         version: Version,
@@ -32,6 +38,13 @@ pub(crate) enum Outcome {
     Failed(Cause),
     /// It has failed, and the file that haul saved for it before stays.
     UpdateFailed(Cause, Box<Receipt>),
+}
+
+/// What the ledger says of the file of a done item.
+#[derive(Clone, Copy)]
+pub(crate) struct RecordedFile {
+    pub(crate) stamp: Stamp,
+    pub(crate) crc32: Option<u32>,
 }
 
 pub(crate) struct EndedItem {

@@ -31,6 +31,19 @@ fn change_of(event: &Event) -> Option<Change> {
 }
 
 impl Coordinator {
+    /// Records what the transfers have ended with. Most items of an update are up to date, and neighbours among those
+    /// share one statement.
+    pub(super) fn record_all(&mut self, ended: Vec<EndedItem>) -> Result<()> {
+        let up_to_date = ended.iter().filter(|item| matches!(item.outcome, Outcome::UpToDate { .. }));
+        let mut rows = Vec::from_iter(up_to_date.map(|item| item.key.row));
+        rows.sort_unstable();
+        for neighbours in rows.chunk_by(|row, next| row + 1 == *next) {
+            self.ledger.record_up_to_date(neighbours[0]..=neighbours[neighbours.len() - 1])?;
+        }
+        ended.into_iter().try_for_each(|item| self.record(item))
+    }
+
+    /// An item that is [up to date](Outcome::UpToDate) must come through [`record_all`](Self::record_all).
     pub(super) fn record(&mut self, ended: EndedItem) -> Result<()> {
         let EndedItem { key, outcome, memory } = ended;
         self.transfers.remove(key.id);
@@ -80,6 +93,12 @@ impl Coordinator {
                 let item = self.ledger.item(key.row)?;
                 self.update_archive_mark(&item)?;
                 kept_event(key.id, item)
+            }
+            Outcome::UpToDate { name, file } => {
+                debug!(%name, "keeping the file that is there");
+                let name = name.as_str().into();
+                let bytes = file.stamp.size;
+                Event::Done { id: key.id, name, bytes, kept: true, change: None, crc32: file.crc32, data: None }
             }
             Outcome::WouldSave { version, change } => {
                 self.record_would_save(key.row, version)?;

@@ -110,16 +110,14 @@ impl Coordinator {
             None => self.take_survey(pruning)?,
         };
         let survey = pruning.survey.insert(survey);
-        let pages = |after| self.ledger.page_after(after);
-        survey.next_batch(&pages, &pruning.files, &self.mailbox.is_stopping)
+        survey.next_batch(&self.ledger, &pruning.files, &self.mailbox.is_stopping)
     }
 
     fn take_survey(&self, pruning: &mut Pruning) -> Result<Survey, Error> {
         if let Some(place) = &self.intake.shortened_url {
             pruning.failed.handle_shortened_url(place);
         }
-        let pages = |after| self.ledger.page_after(after);
-        let survey = Survey::take(&pages, &|row| self.intake.has_met(row), &mut pruning.failed, &pruning.files)?;
+        let survey = Survey::take(&self.ledger, &|row| self.intake.has_met(row), &mut pruning.failed, &pruning.files)?;
         if !survey.is_empty() && self.ledger.has_met_other_run() {
             return Err(Error::NotPruned(PruneRefusal::OtherRun));
         }

@@ -13,8 +13,8 @@ use crate::event::Event;
 use crate::existing::{ExistingPolicy, Purpose, inspect};
 use crate::intake::admit::Admission;
 use crate::intake::row::{Download, IncomingRow, Start};
-use crate::ledger::{ItemKey, LedgerItem};
-use crate::outcome::{EndedItem, Outcome};
+use crate::ledger::{ItemKey, ItemState, LedgerItem};
+use crate::outcome::{EndedItem, Outcome, RecordedFile};
 use crate::sink::file::{Existing, Source};
 use crate::sink::interface::SinkError;
 use crate::sink::options::WriteOrder;
@@ -36,6 +36,11 @@ fn saved_version(item: &LedgerItem, existing: &Inspection, policy: ExistingPolic
     };
     // A checksum says more than the server's word that nothing has changed.
     if is_recorded_file && item.listed.checksum.is_none() { item.version() } else { None }
+}
+
+/// Whether the file under an item's name is the very one that the ledger says haul saved.
+fn has_saved_file(item: &LedgerItem, existing: &Inspection) -> bool {
+    matches!(existing.get(), Some(Existing::Replaceable(stamp)) if item.saved_stamp() == Some(*stamp))
 }
 
 impl Coordinator {
@@ -60,10 +65,13 @@ impl Coordinator {
         if self.rows.taken.is_empty() && self.rows.inbox_due.is_some_and(|due| due <= self.now()) {
             self.empty_inbox();
         }
-        while self.can_admit()
-            && let Some(row) = self.rows.taken.pop_front()
-        {
-            self.admit(row)?;
+        while self.can_admit() {
+            for item in self.intake.take_relisted(&self.ledger, &self.rows.taken)? {
+                self.admit_relisted(item)?;
+            }
+            if let Some(row) = self.next_row() {
+                self.admit(row)?;
+            }
         }
         self.feed.store(&self.ledger)?;
         self.complete_list_if_ended()
@@ -84,12 +92,26 @@ impl Coordinator {
         if self.pruning.is_some() { Ok(()) } else { self.intake.forget_unfinished(&self.ledger) }
     }
 
-    fn admit(&mut self, row: IncomingRow) -> Result<()> {
-        let id = row.origin.id;
-        let start = row.start;
+    fn next_row(&mut self) -> Option<IncomingRow> {
+        let row = self.rows.taken.pop_front()?;
         if let (Some(pruning), Some(place)) = (&mut self.pruning, &row.origin.place) {
             pruning.failed.handle_row(place);
         }
+        Some(row)
+    }
+
+    /// Admits the next row, for which the intake has taken `item` already.
+    fn admit_relisted(&mut self, item: LedgerItem) -> Result<()> {
+        let Some(IncomingRow { origin, download: Ok(download), start }) = self.next_row() else {
+            unreachable!("an item is taken only for a good row")
+        };
+        self.counts.total += 1;
+        self.enqueue(ItemKey { row: item.row, id: origin.id }, item, download, start)
+    }
+
+    fn admit(&mut self, row: IncomingRow) -> Result<()> {
+        let id = row.origin.id;
+        let start = row.start;
         let admission = if self.sink_options.has_names {
             self.intake.admit(&self.ledger, row)?
         } else {
@@ -192,6 +214,24 @@ impl Coordinator {
         }
     }
 
+    /// Makes an item pending if an update has taken it as done without a look at its file, and it is not.
+    fn confirm_done(&self, item: &mut LedgerItem, existing: &Inspection) -> Result<()> {
+        let is_unconfirmed = self.policy.takes_items_unseen() && item.state == ItemState::Done && item.cause.is_none();
+        if !is_unconfirmed || has_saved_file(item, existing) || self.intake.is_done(item) {
+            return Ok(());
+        }
+        item.state = ItemState::Pending;
+        self.ledger.record_pending(item.row)
+    }
+
+    /// What the ledger says of an item's file, if nothing would need to be added to that when the file is kept.
+    fn complete_record(&self, item: &LedgerItem, existing: &Inspection) -> Option<RecordedFile> {
+        let is_complete =
+            item.state == ItemState::Done && item.is_archived == self.policy.archive && has_saved_file(item, existing);
+        let stamp = item.saved_stamp().filter(|_| is_complete)?;
+        Some(RecordedFile { stamp, crc32: item.crc32 })
+    }
+
     fn start_transfer(
         &mut self,
         key: ItemKey,
@@ -209,6 +249,7 @@ impl Coordinator {
                 return self.record(EndedItem::new(key, Outcome::Failed(cause)));
             }
         };
+        self.confirm_done(&mut item, &existing)?;
         if let Some(existing) = existing.get() {
             self.recover_before_fetch(&mut item, existing)?;
             if self.queue_hook_before_fetch(key, &item, existing)? || self.keep_archived(key, &item, existing)? {
@@ -220,6 +261,7 @@ impl Coordinator {
             download,
             source,
             saved_version: saved_version(&item, &existing, job.policy),
+            recorded: self.complete_record(&item, &existing),
             existing,
             checkpoint: item.checkpoint(),
             window,

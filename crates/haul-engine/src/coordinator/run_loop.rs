@@ -78,9 +78,7 @@ impl Coordinator {
             ToCoordinator::Stop(error) => self.stop(Some(JobEnd::Returned(Err(error)))),
             ToCoordinator::Panicked(panic) => self.stop(Some(JobEnd::Panicked(panic))),
             ToCoordinator::ClaimName(claim) => self.in_transaction(|this| this.claim_name(*claim)).await,
-            ToCoordinator::Ended(items) => {
-                self.in_transaction(|this| items.into_iter().try_for_each(|item| this.record(item))).await;
-            }
+            ToCoordinator::Ended(items) => self.in_transaction(|this| this.record_all(items)).await,
             ToCoordinator::HookEnded(hook, result) => {
                 self.in_transaction(|this| this.handle_hook_end(hook, result)).await;
             }

@@ -43,6 +43,20 @@ impl Transfer {
         CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
     }
 
+    /// The outcome of a fetch that has ended with the file under the item's name still good.
+    fn keep(&self, state: &TransferState) -> Outcome {
+        let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
+        if let Some(Err(cause)) = existing.stamp().map(|stamp| self.compare_size(stamp.size)) {
+            return Outcome::Failed(cause);
+        }
+        let name = state.name.clone();
+        if let Some(file) = self.recorded.filter(|file| existing == Existing::Replaceable(file.stamp)) {
+            return Outcome::UpToDate { name, file };
+        }
+        let version = state.fetch.content().map(|content| content.version.clone());
+        Outcome::Kept { name, existing, crc32: None, version }
+    }
+
     /// What the checks and the commit would make of the file whose start a check has seen. It blocks.
     fn foresee(&self) -> Result<Outcome, Cause> {
         let state = self.state.lock();
@@ -139,16 +153,7 @@ impl Dispatcher {
             FetchEnd::Complete => return self.check_on_writer(transfer),
             FetchEnd::Kept => {
                 transfer.discard_part(state);
-                let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
-                match existing.stamp().map(|stamp| transfer.compare_size(stamp.size)) {
-                    Some(Err(cause)) => Outcome::Failed(cause),
-                    Some(Ok(())) | None => Outcome::Kept {
-                        name: state.name.clone(),
-                        existing,
-                        crc32: None,
-                        version: state.fetch.content().map(|content| content.version.clone()),
-                    },
-                }
+                transfer.keep(state)
             }
             FetchEnd::Failed(cause) => {
                 // Counted here, a failure stops further requests before it is recorded. A file that is in the way may

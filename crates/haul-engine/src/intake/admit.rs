@@ -1,12 +1,14 @@
 //! Matches each row of a list with the ledger. [`place_row`] says which item a row is; this says whether that is done.
 
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::item::Place;
 use haul_core::name::SafeName;
-use haul_core::naming::{Candidate, ListedBy, NameIndex, Placement, place_row};
+use haul_core::naming::{Candidate, CheckedRow, ListedBy, NameIndex, Placement, place_row};
 use rusqlite::Result;
 
 use super::lists::Lists;
@@ -22,6 +24,9 @@ use crate::sink::interface::Sink;
 
 /// A file above this size is worth a conditional request when its URL may only have been signed anew.
 const WORTH_ASKING_ABOUT: u64 = 1 << 20;
+
+/// Up to this many items are taken with one statement, past which its own cost no longer shows.
+const MOST_TAKEN_TOGETHER: usize = 128;
 
 /// What became of a row.
 pub(crate) enum Admission {
@@ -105,6 +110,22 @@ fn is_same_request(before: &ListRow, now: &ListRow) -> bool {
         && earlier.headers == later.headers
 }
 
+/// Whether an earlier run made `item` from a row with this URL and this name.
+fn is_made_from(item: &LedgerItem, listed: &ListRow, checked: &CheckedRow) -> bool {
+    item.name == checked.name.as_str() && item.is_derived == checked.is_derived && item.listed.url == listed.url
+}
+
+/// Whether `item` is on record as done, and a row of `list` says just what was said of it before.
+fn is_relisted(item: &LedgerItem, list: ListId, listed: &ListRow, download: &Download) -> bool {
+    item.state == ItemState::Done
+        && item.cause.is_none()
+        && is_made_from(item, listed, &download.checked)
+        && item.listed.list == list
+        && item.listed.checksum == listed.checksum
+        && item.listed.details == listed.details
+        && (download.size.is_none() || download.size == item.size)
+}
+
 fn reject(ledger: &Ledger, origin: RowOrigin, cause: Cause) -> Result<Admission> {
     ledger.reject(origin.given_name.as_deref(), &origin.listed, &cause)?;
     Ok(Admission::Rejected(origin.into_failure(cause)))
@@ -176,6 +197,39 @@ impl Intake {
         }
     }
 
+    /// Takes the items of the first `rows` together, as far as an update meets them done, unchanged and in their
+    /// order. Those rows need no [`admit`](Self::admit). Their files are not looked at before their transfers start.
+    pub(crate) fn take_relisted(&mut self, ledger: &Ledger, rows: &VecDeque<IncomingRow>) -> Result<Vec<LedgerItem>> {
+        let mut items = Vec::new();
+        if !self.policy.takes_items_unseen() {
+            return Ok(items);
+        }
+        // The rows that are taken so far, and how far they have all moved in their list.
+        let mut taken: Option<(RangeInclusive<RowId>, i64)> = None;
+        for IncomingRow { origin, download, .. } in rows.iter().take(MOST_TAKEN_TOGETHER) {
+            let Ok(download) = download else { break };
+            let list = self.lists.id_of(ledger, origin)?;
+            let lines_moved = |item: &LedgerItem| origin.listed.line.wrapping_sub(item.listed.line).cast_signed();
+            let fits = |item: &LedgerItem| {
+                let is_free = !self.seen.contains(item.row) && !ledger.is_taken(item);
+                let follows = taken
+                    .as_ref()
+                    .is_none_or(|(rows, moved)| item.row == rows.end() + 1 && lines_moved(item) == *moved);
+                is_free && follows && is_relisted(item, list, &origin.listed, download)
+            };
+            let Some(mut item) = self.read_ahead.next_if(ledger, fits) else { break };
+            self.handle_match(ledger, origin, &item)?;
+            let first = taken.map_or(item.row, |(rows, _)| *rows.start());
+            taken = Some((first..=item.row, lines_moved(&item)));
+            item.listed.line = origin.listed.line;
+            items.push(item);
+        }
+        if let Some((rows, lines_moved)) = taken {
+            ledger.take_for_update(rows, lines_moved)?;
+        }
+        Ok(items)
+    }
+
     /// Admits a row for a sink without names, where every row is an item of its own.
     pub(crate) fn admit_as_new(&mut self, ledger: &Ledger, row: IncomingRow) -> Result<Admission> {
         let mut origin = row.origin;
@@ -191,8 +245,7 @@ impl Intake {
         let listed = &origin.listed;
         // An item that an earlier run made from this very row needs no search.
         let is_this_row = |item: &LedgerItem| {
-            let has_same_name = item.name == checked.name.as_str() && item.is_derived == checked.is_derived;
-            has_same_name && item.listed.url == listed.url && !self.seen.contains(item.row) && !ledger.is_taken(item)
+            is_made_from(item, listed, checked) && !self.seen.contains(item.row) && !ledger.is_taken(item)
         };
         if let Some(item) = self.read_ahead.next_if(ledger, is_this_row) {
             return Ok(Placement::Known(item));

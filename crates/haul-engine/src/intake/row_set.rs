@@ -39,6 +39,10 @@ impl RowSet {
         let (index, word) = self.0.first_key_value()?;
         Some(index * ROWS_PER_WORD + RowId::from(word.trailing_zeros()))
     }
+
+    pub(crate) fn pop_first(&mut self) -> Option<RowId> {
+        self.first().inspect(|&row| self.remove(row))
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Finding the ledger's items, and every change to one. In the SQL, state 0 is pending, 1 done and 2 failed.
 
+use std::ops::RangeInclusive;
+
 use haul_core::cause::Cause;
 use haul_core::name::SafeName;
 use haul_core::version::Version;
@@ -101,6 +103,25 @@ impl Ledger {
                    is_derived = ?3, modified = ?4, version = ?5 WHERE id = ?6";
         let is_done = state == ItemState::Done;
         self.execute(sql, params![self.run(), is_done, item.is_derived, item.modified, item.version, item.row])
+    }
+
+    /// Makes neighbouring done items this run's own, to ask whether their files have changed. Their list now has
+    /// them `lines_moved` lines further down.
+    pub(crate) fn take_for_update(&self, rows: RangeInclusive<RowId>, lines_moved: i64) -> Result<()> {
+        // `OR FAIL` spares SQLite a copy of each page to undo the statement with. An error undoes the whole transaction.
+        let sql = "UPDATE OR FAIL item SET run = ?, is_updating = 1, line = line + ? WHERE id BETWEEN ? AND ?";
+        self.execute(sql, params![self.run(), lines_moved, rows.start(), rows.end()])
+    }
+
+    /// Ends the update of neighbouring done items whose records still hold.
+    pub(crate) fn record_up_to_date(&self, rows: RangeInclusive<RowId>) -> Result<()> {
+        let sql = "UPDATE OR FAIL item SET checkpoint = NULL, is_updating = NULL WHERE id BETWEEN ? AND ?";
+        self.execute(sql, [rows.start(), rows.end()])
+    }
+
+    /// Records that an item which this run has taken as done is not.
+    pub(crate) fn record_pending(&self, row: RowId) -> Result<()> {
+        self.execute("UPDATE item SET state = 0, is_updating = 0 WHERE id = ?", [row])
     }
 
     /// Lets other runs have a done item.

@@ -1,18 +1,30 @@
 //! What pruning asks of the ledger.
 
-use rusqlite::Result;
+use rusqlite::{OptionalExtension, Result};
 
 use super::connection::Ledger;
 use super::item::{LedgerItem, RowId};
 use crate::error::Error;
 
-/// A page takes about a millisecond to read.
-const ITEMS_PER_PAGE: usize = 1024;
-
 impl Ledger {
-    /// The next items after `row`. It needs no transaction.
-    pub(crate) fn page_after(&self, row: RowId) -> std::result::Result<Vec<LedgerItem>, Error> {
-        self.items_from(row + 1, ITEMS_PER_PAGE).map_err(|error| self.explain(&error))
+    /// Visits the row and the lower-case name of every item, in no order. It needs no transaction. SQLite answers from
+    /// the index of names, which is a small part of the ledger.
+    pub(crate) fn each_folded_name(
+        &self,
+        mut visit: impl FnMut(RowId, &str) -> std::result::Result<(), Error>,
+    ) -> std::result::Result<(), Error> {
+        let explain = |error| self.explain(&error);
+        let mut statement = self.connection.prepare("SELECT id, fold FROM item").map_err(explain)?;
+        let mut rows = statement.query([]).map_err(explain)?;
+        while let Some(row) = rows.next().map_err(explain)? {
+            visit(row.get(0).map_err(explain)?, row.get_ref_unwrap(1).as_str().unwrap_or_default())?;
+        }
+        Ok(())
+    }
+
+    /// The item in `row`, unless another run has deleted it. It needs no transaction.
+    pub(crate) fn find_item(&self, row: RowId) -> std::result::Result<Option<LedgerItem>, Error> {
+        self.item(row).optional().map_err(|error| self.explain(&error))
     }
 
     /// How many items have been given a file, whether or not that is still there.

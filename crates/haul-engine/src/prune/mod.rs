@@ -2,6 +2,7 @@
 
 pub(crate) mod failed_rows;
 mod files;
+mod going_files;
 pub(crate) mod guard;
 pub(crate) mod limit;
 mod state;

@@ -5,20 +5,17 @@ use std::sync::atomic::AtomicBool;
 
 use super::failed_rows::FailedRows;
 use super::files::{Files, Verdict};
+use super::going_files::GoingFiles;
 use super::limit::{PruneLimit, PruneRefusal};
 use super::warning::{COMMAND_IS_DUE, ROW_HAS_FAILED};
 use crate::error::Error;
 use crate::intake::row_set::RowSet;
-use crate::ledger::{LedgerItem, RowId};
-use crate::spill::SpillMap;
+use crate::ledger::{Ledger, LedgerItem, RowId};
 
 const IS_LISTED_TOO: &str = "a listed name leads to the same file";
 
-/// Each batch costs a sync of its folders and one of the ledger, so it has at least this many items if there are so many.
-const SMALLEST_BATCH: usize = 1024;
-
-/// Reads a page of the ledger's items after a row. The page is empty at the end.
-pub(crate) type Pages<'a> = &'a dyn Fn(RowId) -> Result<Vec<LedgerItem>, Error>;
+/// Each batch costs a sync of its folders and one of the ledger, so it has this many items if there are so many.
+const BATCH_SIZE: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -38,60 +35,57 @@ pub(crate) struct Judged {
     pub(crate) verdict: Verdict,
 }
 
-fn each_item(pages: Pages<'_>, mut visit: impl FnMut(&LedgerItem) -> io::Result<()>) -> Result<(), Error> {
-    let mut after = 0;
-    loop {
-        let page = pages(after)?;
-        let Some(last) = page.last() else { return Ok(()) };
-        after = last.row;
-        page.iter().try_for_each(&mut visit).map_err(Error::disk("write to", std::env::temp_dir()))?;
-    }
+fn spill_error(error: io::Error) -> Error {
+    Error::disk("write to", std::env::temp_dir())(error)
 }
 
 impl Survey {
     pub(crate) fn take(
-        pages: Pages<'_>,
+        ledger: &Ledger,
         is_listed: &dyn Fn(RowId) -> bool,
         failed: &mut FailedRows,
         files: &Files,
     ) -> Result<Self, Error> {
-        let mut survey = Self::default();
-        let mut rows_by_file = SpillMap::<1>::default();
-        each_item(pages, |item| {
-            if is_listed(item.row) {
-                return Ok(());
+        let mut unlisted = RowSet::default();
+        ledger.each_folded_name(|row, _| {
+            if !is_listed(row) {
+                unlisted.insert(row);
             }
-            survey.unlisted.insert(item.row);
-            if failed.spares(&item.name, &item.listed.url)? {
-                survey.spared.insert(item.row);
-            }
-            let verdict = survey.judge(item, files);
-            survey.going += u64::from(matches!(verdict, Verdict::Remove(_) | Verdict::Gone));
-            match (verdict, files.id(&item.name)) {
-                (Verdict::Remove(_), Some(id)) => rows_by_file.insert(&id.to_string(), [&item.row.to_string()]),
-                _ => Ok(()),
-            }
+            Ok(())
         })?;
+        let mut survey = Self::default();
+        let mut going = GoingFiles::default();
+        while let Some(row) = unlisted.pop_first() {
+            let Some(item) = ledger.find_item(row)? else { continue };
+            survey.unlisted.insert(row);
+            if failed.spares(&item.name, &item.listed.url).map_err(spill_error)? {
+                survey.spared.insert(row);
+            }
+            let verdict = survey.judge(&item, files);
+            survey.going += u64::from(matches!(verdict, Verdict::Remove(_) | Verdict::Gone));
+            if let (Verdict::Remove(_), Some(id)) = (verdict, files.id(&item.name)) {
+                going.insert(&item, id).map_err(spill_error)?;
+            }
+        }
         if survey.going > 0 {
-            survey.find_shared_files(pages, is_listed, &rows_by_file, files)?;
+            survey.find_shared_files(ledger, is_listed, &going, files)?;
         }
         Ok(survey)
     }
 
-    /// Two names lead to one file where the file system ignores case, or where a folder is a link to another.
     fn find_shared_files(
         &mut self,
-        pages: Pages<'_>,
+        ledger: &Ledger,
         is_listed: &dyn Fn(RowId) -> bool,
-        rows_by_file: &SpillMap<1>,
+        going: &GoingFiles,
         files: &Files,
     ) -> Result<(), Error> {
-        each_item(pages, |item| {
-            if !is_listed(item.row) {
+        ledger.each_folded_name(|listed, folded_name| {
+            if !is_listed(listed) || !going.may_include(folded_name).map_err(spill_error)? {
                 return Ok(());
             }
-            let Some(id) = files.id(&item.name) else { return Ok(()) };
-            for row in rows_by_file.get(&id.to_string())?.iter().filter_map(|[row]| row.parse().ok()) {
+            let Some(id) = ledger.find_item(listed)?.and_then(|item| files.id(&item.name)) else { return Ok(()) };
+            for row in going.rows_of(id).map_err(spill_error)? {
                 self.going -= u64::from(!self.shared.contains(row));
                 self.shared.insert(row);
             }
@@ -132,27 +126,20 @@ impl Survey {
     /// Hands out the next unlisted items. It reads the files that are to go, and gives that up once `stop` is set.
     pub(crate) fn next_batch(
         &mut self,
-        pages: Pages<'_>,
+        ledger: &Ledger,
         files: &Files,
         stop: &AtomicBool,
     ) -> Result<Vec<Judged>, Error> {
         let mut batch = Vec::new();
-        while batch.len() < SMALLEST_BATCH
-            && let Some(first) = self.unlisted.first()
+        while batch.len() < BATCH_SIZE
+            && let Some(row) = self.unlisted.pop_first()
         {
-            for item in pages(first - 1)? {
-                if !self.unlisted.contains(item.row) {
-                    continue;
-                }
-                self.unlisted.remove(item.row);
-                let verdict = match self.judge(&item, files) {
-                    Verdict::Remove(receipt) => files.judge_bytes(&item.name, receipt, stop),
-                    verdict => verdict,
-                };
-                batch.push(Judged { item, verdict });
-            }
-            // Another run may have deleted it since the survey.
-            self.unlisted.remove(first);
+            let Some(item) = ledger.find_item(row)? else { continue };
+            let verdict = match self.judge(&item, files) {
+                Verdict::Remove(receipt) => files.judge_bytes(&item.name, receipt, stop),
+                verdict => verdict,
+            };
+            batch.push(Judged { item, verdict });
         }
         Ok(batch)
     }

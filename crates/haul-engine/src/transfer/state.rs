@@ -20,6 +20,7 @@ use super::context::JobContext;
 use super::window::WindowPermit;
 use crate::intake::row::Download;
 use crate::ledger::{Checkpoint, ItemKey};
+use crate::outcome::RecordedFile;
 use crate::progress::Running;
 use crate::sink::file::{Existing, FileInfo, Source, Validators};
 use crate::write::commit::CommitRequest;
@@ -40,6 +41,7 @@ pub(crate) struct NewTransfer {
     pub(crate) existing: Inspection,
     /// The version of the file that is under its name, if the ledger knows that.
     pub(crate) saved_version: Option<Version>,
+    pub(crate) recorded: Option<RecordedFile>,
     pub(crate) checkpoint: Option<Box<Checkpoint>>,
     pub(crate) window: Option<WindowPermit>,
 }
@@ -77,6 +79,8 @@ pub(crate) struct Transfer {
     /// How many bytes the list says that the file has.
     pub(crate) listed_size: Option<u64>,
     pub(super) knows_version: bool,
+    /// The file that was under its name at the start, if the ledger needs no more than a release when that is kept.
+    pub(crate) recorded: Option<RecordedFile>,
     /// Set once the end of the fetch has been acted on.
     pub(crate) is_finished: AtomicBool,
     pub(crate) state: Mutex<TransferState>,
@@ -162,6 +166,7 @@ impl Transfer {
             access: ItemAccess::new(&new.download.headers),
             listed_size: new.download.size,
             knows_version,
+            recorded: new.recorded,
             is_finished: false.into(),
             state: state.into(),
         })

@@ -1,4 +1,6 @@
-//! Which dates `--update` goes by.
+//! Which dates `--update` goes by, and what it makes of a list whose rows have moved.
+
+use std::fs;
 
 use haul_testkit::{Origin, Reply};
 
@@ -40,4 +42,24 @@ fn a_true_date_is_trusted_unless_it_goes_back() {
     let date = "Thu, 02 Jan 2025 00:00:00 GMT";
     assert_eq!(after_update([date; 2], None), b"old");
     assert_eq!(after_update([date, "Wed, 01 Jan 2025 00:00:00 GMT"], None), b"new");
+}
+
+#[test]
+fn rows_that_have_moved_keep_their_files_and_are_reported_by_their_new_lines() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 60);
+    folder.get_list(&[]).succeeds();
+    let list = String::from_utf8(folder.read("list.csv")).unwrap();
+    let stays = |row: &&str| !row.starts_with("f10,") && !row.starts_with("f30,");
+    folder.write("list.csv", String::from_iter(list.split_inclusive('\n').filter(stays)));
+    fs::remove_file(folder.join("out/f20")).unwrap();
+    folder.write("out/f25", "edited");
+    folder.write("out/f50", "edited");
+
+    // The header is line 1.
+    folder.get_list(&["--update", "--prune"]).exits(1).says("list.csv:26 ").says("list.csv:50 ");
+    assert_eq!(folder.counts(), [58, 56, 2, 0]);
+    assert_eq!(folder.read("out/f20"), small_file("/20"));
+    assert_eq!(folder.read("out/f25"), b"edited");
+    assert_eq!(folder.names("out").len(), 58);
 }
