@@ -44,7 +44,8 @@ pub(super) fn parse_unix(line: &[u8]) -> Option<Entry<'_>> {
         (b'l', _) => EntryKind::Link,
         _ => EntryKind::Special,
     };
-    let mut rest = &line[(0..fields.len()).find_map(|size| start_of_name(&fields[size..]))?..];
+    // The first field is never the size, though `1 ftp 50 4096` looks like a size and a date.
+    let mut rest = &line[(1..fields.len()).find_map(|size| start_of_name(&fields[size..]))?..];
     if kind == EntryKind::Link {
         rest = &rest[..find(rest, b" -> ").unwrap_or(rest.len())];
     }
@@ -154,6 +155,8 @@ mod tests {
             ("-rw-r--r--   1 ann  staff  3 Jan  5 2020  padded", File, "padded"),
             ("-rw-r--r-- 1 ann staff 3 2020-01-05 12:00 iso", File, "iso"),
             ("drwxrwsr-t 2 10 20 4096 Jan 05 12:00 2025", Folder, "2025"),
+            ("drwxr-xr-x 2 ftp 50 4096 Jan 05 12:00 numeric group", Folder, "numeric group"),
+            ("drwxr-xr-x 2 14 ftp 4096 Jan 05 12:00 numeric owner", Folder, "numeric owner"),
             ("lrwxrwxrwx 1 ann staff 3 Jan  5 12:00 latest -> v2/", Link, "latest"),
             ("crw-rw-rw- 1 root root 1,   3 Jan  5 12:00 null", Special, "null"),
         ];
