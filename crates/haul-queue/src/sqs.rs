@@ -1,12 +1,13 @@
 //! An Amazon SQS FIFO queue, over its JSON protocol. Requests are signed with the same credentials as those to S3.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use haul_aws::{NoCredentials, Provider, RUNTIME, Variables};
+use haul_aws::{Credentials, DEFAULT_REGION, Provider, RUNTIME, Settings, Variables};
 use haul_core::retry::backoff;
 use haul_core::text::excerpt;
 use object_store::ClientOptions;
-use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
+use object_store::aws::AwsAuthorizer;
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use serde_json::{Value, json};
 use tracing::{debug, trace};
@@ -36,7 +37,7 @@ pub struct SqsQueue {
     endpoint: String,
     provider: Provider,
     region: String,
-    credentials: AwsCredentialProvider,
+    credentials: Arc<Credentials>,
     client: HttpClient,
 }
 
@@ -68,8 +69,12 @@ impl SqsFailure {
     }
 }
 
+fn credentials_error(error: haul_aws::Error) -> Error {
+    Error::Setting(error.to_string())
+}
+
 impl SqsQueue {
-    /// Opens the queue at `url` with the process's `AWS_*` variables, and checks that it can be used.
+    /// Opens the queue at `url` with the process's AWS settings, and checks that it can be used.
     pub fn open(url: &str) -> Result<Self> {
         Self::open_with(url, &haul_aws::process_variable)
     }
@@ -82,26 +87,21 @@ impl SqsQueue {
         if !parsed.path().ends_with(".fifo") {
             return Err(wrong("it must be a FIFO queue, whose name ends in .fifo"));
         }
-        let endpoint = haul_aws::endpoint(variables, "SQS").unwrap_or_else(|| parsed.origin().ascii_serialization());
+        let settings = Settings::load(variables).map_err(credentials_error)?;
+        let endpoint = settings.endpoint("sqs").unwrap_or_else(|| parsed.origin().ascii_serialization());
         let region_in_host =
             parsed.host_str().and_then(|host| Some(host.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0));
-        let region = region_in_host
-            .map(String::from)
-            .or_else(|| variables("AWS_REGION"))
-            .or_else(|| variables("AWS_DEFAULT_REGION"));
+        let region = region_in_host.map(String::from).or_else(|| settings.region());
 
         let unusable = |error: object_store::Error| wrong(&haul_aws::root_cause(&error));
         let provider = Provider::at(&endpoint);
-        let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()))?;
-        // object_store finds credentials only on behalf of a bucket.
-        let store = builder.with_bucket_name("unused").build();
         let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
         let queue = Self {
             url: url.into(),
             endpoint: format!("{}/", endpoint.trim_end_matches('/')),
             provider,
-            region: region.unwrap_or_else(|| "us-east-1".into()),
-            credentials: store.map_err(unusable)?.credentials().clone(),
+            region: region.unwrap_or_else(|| DEFAULT_REGION.into()),
+            credentials: Credentials::find(&settings, provider).map_err(credentials_error)?,
             client: ReqwestConnector::default().connect(&options).map_err(unusable)?,
         };
         queue.is_empty().map_err(|error| Error::Setting(error.to_string()))?;
@@ -120,8 +120,7 @@ impl SqsQueue {
         let mut request =
             request.map_err(|error| Error::Setting(about_queue(format!("its endpoint is wrong: {error}"))))?;
         let (status, reply) = RUNTIME.block_on(async {
-            let credential = self.credentials.get_credential().await;
-            let credential = credential.map_err(|_| Error::Unavailable(NoCredentials.to_string()))?;
+            let credential = self.credentials.keys().await.map_err(|error| Error::Unavailable(error.to_string()))?;
             let signed = AwsAuthorizer::new(&credential, "sqs", &self.region).try_authorize(&mut request, None);
             signed.map_err(|error| Error::Setting(about_queue(error.to_string())))?;
             let reply = self.client.execute(request).await.map_err(|error| unavailable(&error))?;

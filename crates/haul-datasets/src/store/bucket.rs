@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, Bytes};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use haul_aws::{Provider, RUNTIME, Variables};
+use haul_aws::{DEFAULT_REGION, Provider, RUNTIME, StoreSettings, Variables};
 use haul_core::retry::backoff;
 use http::header::{HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -21,7 +21,7 @@ use object_store::{
 use tracing::{debug, trace};
 
 use super::content_type::content_type;
-use super::fault::{BucketFault, classify};
+use super::fault::{BucketFault, WRONG_REGION, classify};
 use super::file::StoredFile;
 use super::outage::{OutageWatch, SILENCE, WarningHandler};
 use crate::error::{Error, Result};
@@ -168,17 +168,21 @@ impl Bucket {
         if name.is_empty() || !name.bytes().all(is_name_byte) || Path::parse(&prefix).is_err() {
             return Err(Error::Setting("write the output as s3://BUCKET/PREFIX".into()));
         }
-        let endpoint = haul_aws::endpoint(variables, "S3");
-        let provider = endpoint.as_deref().map_or(Provider::Amazon, Provider::at);
-        let builder = haul_aws::builder(variables, provider).map_err(|error| Error::Setting(error.to_string()));
-        let builder = match endpoint {
-            Some(endpoint) if !url::Url::parse(&endpoint).is_ok_and(|url| url.has_host()) => {
-                return Err(Error::Setting("AWS_ENDPOINT_URL must be a URL, such as https://s3.example.org".into()));
+        let mut store = StoreSettings::load(name, variables).map_err(|error| Error::Setting(error.to_string()))?;
+        match Self::connect(name, &prefix, &store) {
+            // A profile's region is a default for all of a user's work, and need not be this bucket's.
+            Err(Error::Setting(why)) if why.ends_with(WRONG_REGION) => {
+                store.region = store.ask_for_region().unwrap_or_else(|| DEFAULT_REGION.into());
+                debug!(region = store.region, "trying the bucket in another region");
+                Self::connect(name, &prefix, &store)
             }
-            Some(endpoint) => builder?.with_endpoint(endpoint),
-            None => builder?,
-        };
-        let builder = builder.with_bucket_name(name).with_retry(RetryConfig { max_retries: 0, ..Default::default() });
+            opened => opened,
+        }
+    }
+
+    fn connect(name: &str, prefix: &str, store: &StoreSettings) -> Result<Self> {
+        let provider = store.provider();
+        let builder = store.builder().with_retry(RetryConfig { max_retries: 0, ..Default::default() });
         let bucket = Self {
             client: new_client(&builder, HeaderMap::new())?,
             if_absent_client: new_client(
@@ -188,7 +192,7 @@ impl Bucket {
             builder: Arc::new(builder),
             storage_class: None,
             url: format!("s3://{name}/{prefix}").trim_end_matches('/').into(),
-            probe: key(&prefix, PROBE_NAME)?,
+            probe: key(prefix, PROBE_NAME)?,
             prefix: prefix.into(),
             provider,
             honours_conditions: Arc::new(if provider == Provider::Amazon { true.into() } else { OnceLock::new() }),
@@ -464,7 +468,6 @@ impl Read for ObjectReader {
 #[cfg(test)]
 mod tests {
     use haul_testkit::{Conditions, FakeS3, Origin, Reply};
-    use object_store::aws::AmazonS3ConfigKey;
 
     use super::*;
 
@@ -485,10 +488,6 @@ mod tests {
             "AWS_EC2_METADATA_SERVICE_ENDPOINT" => Some(metadata_service.url("/")),
             _ => None,
         };
-        // Checked before any client exists, so that not even a failing test asks the real metadata service.
-        let builder = haul_aws::builder(&variables, Provider::Compatible).unwrap();
-        assert_eq!(builder.get_config_value(&AmazonS3ConfigKey::MetadataEndpoint), Some(metadata_service.url("")));
-
         Bucket::open("bucket/run", &variables).unwrap();
         let request = &s3.origin.log()[0];
         assert!(request.header("authorization").unwrap().contains("Credential=role-key/"));

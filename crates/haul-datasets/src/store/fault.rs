@@ -7,6 +7,7 @@ use http::StatusCode;
 use crate::error::Error;
 
 pub(super) const UNKNOWN_STORAGE_CLASS: &str = "the store has no such storage class";
+pub(super) const WRONG_REGION: &str = "the bucket is not in AWS_REGION";
 
 /// A failed request.
 pub(super) enum BucketFault {
@@ -40,6 +41,11 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
     let message = format!("{bucket}: {}", excerpt(code.unwrap_or(&cause)));
     let wrong_setting = |why: &str| BucketFault::Permanent(Error::Setting(format!("{bucket}: {why}")));
     let refused = |kind, why: &str| BucketFault::Permanent(Error::Refused(Cause::new(kind, why)));
+    match credentials_error(error) {
+        Some(haul_aws::Error::Unavailable(why)) => return BucketFault::Transient(format!("{bucket}: {why}")),
+        Some(other) => return wrong_setting(&other.to_string()),
+        None => {}
+    }
     match (code, error) {
         (Some("NoSuchBucket"), _) => wrong_setting("there is no such bucket"),
         (Some("InvalidAccessKeyId"), _) => wrong_setting("the access key is not known there"),
@@ -50,10 +56,10 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
         (Some("RequestTimeTooSkewed"), _) => wrong_setting("this machine's clock is too far from the store's"),
         // A full bucket may still take an empty object, so it would pass for a refusal of each key.
         (Some(code), _) if code.contains("QuotaExceeded") => wrong_setting("the bucket's quota is used up"),
-        (Some("PermanentRedirect" | "AuthorizationHeaderMalformed"), _) => {
-            wrong_setting("the bucket is not in AWS_REGION")
+        (Some("PermanentRedirect" | "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException"), _) => {
+            wrong_setting(WRONG_REGION)
         }
-        _ if cause.contains("incorrectly configured region") => wrong_setting("the bucket is not in AWS_REGION"),
+        _ if cause.contains("incorrectly configured region") => wrong_setting(WRONG_REGION),
         (Some("AccessDenied"), _) | (_, PermissionDenied { .. }) => wrong_setting("access is denied"),
         (Some("KeyTooLongError" | "InvalidObjectName" | "XMinioInvalidObjectName"), _) => {
             refused(CauseKind::BadName, "the bucket does not take an object of this name")
@@ -67,15 +73,14 @@ pub(super) fn classify(bucket: &str, error: &object_store::Error) -> BucketFault
         _ if status == Some(StatusCode::NOT_IMPLEMENTED) => BucketFault::NotImplemented(message),
         (_, NotFound { .. }) => BucketFault::Missing,
         (_, AlreadyExists { .. } | Precondition { .. }) => BucketFault::ConditionFailed,
-        _ if is_from_metadata_service(error) => wrong_setting(&haul_aws::NoCredentials.to_string()),
         _ if status.is_some_and(is_final) => BucketFault::Permanent(Error::Service(message)),
         _ => BucketFault::Transient(message),
     }
 }
 
-fn is_from_metadata_service(error: &object_store::Error) -> bool {
-    let text = error.to_string();
-    text.contains("/latest/api/token") || text.contains("/latest/meta-data/iam/")
+fn credentials_error(error: &object_store::Error) -> Option<&haul_aws::Error> {
+    let error: &(dyn std::error::Error + 'static) = error;
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
 }
 
 fn is_final(status: StatusCode) -> bool {
