@@ -259,6 +259,12 @@ impl Builder {
         self
     }
 
+    /// Reads `s3://` URLs without AWS credentials, even if there are some.
+    pub fn no_sign_request(mut self, no_sign_request: bool) -> Self {
+        self.connect.s3.no_sign_request = no_sign_request;
+        self
+    }
+
     /// Never uses HTTP/2.
     pub fn http1_only(mut self, http1_only: bool) -> Self {
         self.connect.http1_only = http1_only;

@@ -15,6 +15,7 @@ mod error;
 mod ftp;
 mod http;
 mod router;
+mod s3;
 pub mod site;
 mod transport;
 
@@ -22,7 +23,7 @@ use std::sync::Arc;
 
 pub use self::http::{ApiClient, ApiError, ApiReply, ApiRequest};
 pub use access::{AccessOptions, ItemAccess, JobAccess, check_header};
-pub use connect::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion};
+pub use connect::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion, S3Options};
 pub use error::SettingError;
 pub use site::Site;
 pub use transport::{BoxFuture, ReplyBody, Transport, TransportReply};

@@ -12,12 +12,14 @@ use crate::connect::{ConnectOptions, ConnectionLimits, Dialer};
 use crate::error::SettingError;
 use crate::ftp::FtpTransport;
 use crate::http::HttpTransport;
+use crate::s3::S3Transport;
 use crate::transport::{BoxFuture, Transport, TransportReply};
 
 /// All transports, on one dialer.
 pub(crate) struct Router {
     http: Arc<HttpTransport>,
     ftp: FtpTransport,
+    s3: S3Transport,
 }
 
 impl Router {
@@ -25,7 +27,8 @@ impl Router {
         let dialer = Arc::new(Dialer::new(options, limits)?);
         let http = Arc::new(HttpTransport::new(dialer.clone()));
         let ftp = FtpTransport::new(dialer.clone(), options);
-        Ok(Self { http, ftp })
+        let s3 = S3Transport::new(http.clone(), options);
+        Ok(Self { http, ftp, s3 })
     }
 
     fn of(&self, scheme: Scheme) -> Option<&dyn Transport> {
@@ -36,7 +39,7 @@ impl Router {
 
             Scheme::Sftp => None,
 
-            Scheme::S3 => None,
+            Scheme::S3 => Some(&self.s3),
         }
     }
 }

@@ -223,6 +223,7 @@ impl DownloadClient {
 
         let mut builder = flags.route.apply(builder).insecure(flags.insecure).http1_only(flags.http1_only);
         builder = builder.ftp_tls(flags.ftp_tls);
+        builder = builder.no_sign_request(flags.no_sign_request);
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }

@@ -1,5 +1,6 @@
 //! The settings of connections.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,6 +23,8 @@ pub struct ConnectOptions {
     pub http1_only: bool,
     /// Whether `ftp://` must be encrypted, with `AUTH TLS`.
     pub ftp_tls: bool,
+    /// How buckets are read.
+    pub s3: S3Options,
     /// Addresses that take the place of look-ups. Of several for one host and port, the last counts.
     pub fixed_addresses: Vec<FixedAddresses>,
     /// The only version of IP to connect with.
@@ -49,6 +52,15 @@ pub struct FixedAddresses {
     pub port: u16,
     /// The addresses, best first.
     pub addresses: Vec<IpAddr>,
+}
+
+/// How `s3://` URLs are fetched.
+#[derive(Clone, Default)]
+pub struct S3Options {
+    /// Whether requests go unsigned even if there are credentials.
+    pub no_sign_request: bool,
+    /// The variables to read in place of the process's.
+    pub variables: Option<HashMap<String, String>>,
 }
 
 /// A version of IP.

@@ -11,4 +11,6 @@ mod request;
 mod transport;
 
 pub use api::{ApiClient, ApiError, ApiReply, ApiRequest};
+pub(crate) use reply::interpret;
+pub(crate) use request::headers_without_logins;
 pub(crate) use transport::HttpTransport;

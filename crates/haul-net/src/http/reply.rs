@@ -13,7 +13,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_RANGE, LOCATION, RETRY_AFTER, TRANSFE
 use http::{HeaderMap, StatusCode};
 
 /// `now` is the time of day, for dates in the headers.
-pub(super) fn interpret(request: &FetchRequest, status: StatusCode, headers: &HeaderMap, now: SystemTime) -> ReplyHead {
+pub(crate) fn interpret(request: &FetchRequest, status: StatusCode, headers: &HeaderMap, now: SystemTime) -> ReplyHead {
     let status = status.as_u16();
     let kind = match status {
         200 | 203 | 206 => content(request, status, headers, now),

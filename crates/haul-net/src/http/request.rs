@@ -39,20 +39,7 @@ impl<'a> HttpRequest<'a> {
         add_missing(&mut headers, &job.headers, may_send);
         add_credentials(&mut headers, request, job);
         add_cookies(&mut headers, &request.address, job, item, session);
-
-        add_default(&mut headers, header::USER_AGENT, USER_AGENT);
-        add_default(&mut headers, header::ACCEPT, "*/*");
-        // Offsets count encoded bytes, and a file is saved as it was published.
-        add_default(&mut headers, header::ACCEPT_ENCODING, "identity");
-        if request.wants_checksum && request.range.is_none_or(|range| range.start == 0) {
-            ask_for_checksum(&mut headers, &request.address);
-        }
-        if let Some(range) = request.range {
-            add_range(&mut headers, range);
-        }
-        if let Some(saved) = &request.saved_version {
-            add_condition(&mut headers, saved);
-        }
+        add_own_headers(&mut headers, request);
         Self {
             method: Method::GET,
             address: &request.address,
@@ -60,6 +47,41 @@ impl<'a> HttpRequest<'a> {
             body: Bytes::new(),
             connection: request.connection,
         }
+    }
+}
+
+/// The headers of a GET for a protocol on top of HTTP that has its own way to sign in. Of the user's headers, it has
+/// those that it `may_send`.
+pub(crate) fn headers_without_logins(
+    request: &FetchRequest,
+    job: &JobAccess,
+    item: &ItemAccess,
+    may_send: impl Fn(&HeaderName) -> bool,
+) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
+    headers.extend(item.headers().iter().filter(|(name, _)| may_send(name)).cloned());
+    add_missing(&mut headers, &job.headers, &may_send);
+    if let Some(site_headers) = job.site_headers(request.address.host()) {
+        add_missing(&mut headers, site_headers, &may_send);
+    }
+    add_own_headers(&mut headers, request);
+    headers
+}
+
+/// Adds haul's defaults, and the headers that say which bytes `request` wants.
+fn add_own_headers(headers: &mut HeaderMap, request: &FetchRequest) {
+    add_default(headers, header::USER_AGENT, USER_AGENT);
+    add_default(headers, header::ACCEPT, "*/*");
+    // Offsets count encoded bytes, and a file is saved as it was published.
+    add_default(headers, header::ACCEPT_ENCODING, "identity");
+    if request.wants_checksum && request.range.is_none_or(|range| range.start == 0) {
+        ask_for_checksum(headers, &request.address);
+    }
+    if let Some(range) = request.range {
+        add_range(headers, range);
+    }
+    if let Some(saved) = &request.saved_version {
+        add_condition(headers, saved);
     }
 }
 

@@ -5,11 +5,11 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use haul_core::address::Host;
-use haul_core::request::{FetchRequest, ReplyKind, RequestError};
-use http::StatusCode;
+use haul_core::address::{Address, Host};
+use haul_core::request::{ConnectionUse, FetchRequest, ReplyKind, RequestError};
 use http::header::ACCEPT_RANGES;
 use http::response::Parts;
+use http::{HeaderMap, Method, StatusCode};
 
 use super::client::{HttpBody, HttpClient};
 use super::reply::interpret;
@@ -34,6 +34,18 @@ pub(crate) struct HttpTransport {
 impl HttpTransport {
     pub(crate) fn new(dialer: Arc<Dialer>) -> Self {
         Self { client: Arc::new(HttpClient::new(dialer)) }
+    }
+
+    /// Sends a GET with these headers and no others, for a protocol on top of HTTP.
+    pub(crate) async fn get(
+        &self,
+        address: &Address,
+        headers: HeaderMap,
+        connection: ConnectionUse,
+    ) -> Result<(Parts, Box<dyn ReplyBody>), RequestError> {
+        let request = HttpRequest { method: Method::GET, address, headers, body: Bytes::new(), connection };
+        let (head, body) = self.send(request).await?;
+        Ok((head, body))
     }
 
     /// Sends a request, and sends it again if the server wants its login in another scheme or for another nonce.

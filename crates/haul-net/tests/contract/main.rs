@@ -5,4 +5,5 @@
 mod client;
 mod ftp;
 mod http;
+mod s3;
 mod suite;

@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
 
+mod bucket;
 mod cases;
 mod chart;
 mod fleet;
@@ -80,6 +81,7 @@ fn main() {
         nightly::ALL,
         ftp::ALL,
         trees::ALL,
+        bucket::ALL,
         floor::ALL,
         pipeline::ALL,
         scale::ALL,

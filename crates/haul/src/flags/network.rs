@@ -75,6 +75,9 @@ pub(crate) struct NetworkFlags {
     /// Encrypt ftp:// with AUTH TLS, and fail where a server cannot
     #[arg(long, help_heading = "Access")]
     pub(crate) ftp_tls: bool,
+    /// Read s3:// URLs without AWS credentials, as a public bucket allows
+    #[arg(long, help_heading = "Access")]
+    pub(crate) no_sign_request: bool,
     /// What haul calls itself [default: haul/VERSION]
     #[arg(short = 'A', long, value_name = "TEXT", help_heading = "Access")]
     pub(crate) user_agent: Option<String>,

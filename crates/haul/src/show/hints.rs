@@ -5,6 +5,8 @@ use haul_engine::{Cause, CauseKind};
 pub(crate) const FOLDER_HINT: &str = "to download the files in a folder, add -r";
 const KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip', a compressed reply is saved as it comes";
 const USE_FTP_TLS: &str = "the server wants TLS, which --ftp-tls turns on";
+const NO_SIGNATURE: &str =
+    "AWS_PROFILE chooses other credentials, and --no-sign-request reads a public bucket without any";
 
 /// Hints for causes that their kind does not tell apart, each after the words by which its cause is known.
 const BY_WORDS: &[(&str, &str)] = &[
@@ -12,6 +14,14 @@ const BY_WORDS: &[(&str, &str)] = &[
     ("the proxy", "--proxy sets the proxy, and --proxy '' uses none"),
     ("wants a client certificate", "--cert and --key give a client certificate"),
     ("the server's certificate", "--insecure skips the check, but then anyone on the way can read and change all"),
+    ("no object with this key", "if the URL is a prefix, -r fetches the objects below it"),
+    ("must be restored", "`aws s3api restore-object` restores an archived object, which can take hours"),
+    ("the request was not signed", "a private bucket needs AWS credentials: set AWS_PROFILE, or run `aws configure`"),
+    ("the AWS credentials may not", NO_SIGNATURE),
+    ("the access key is not known", NO_SIGNATURE),
+    ("the secret key is wrong", NO_SIGNATURE),
+    ("the credentials have expired", NO_SIGNATURE),
+    ("AWS profile", NO_SIGNATURE),
     ("HTTP/2 error", "--http1.1 avoids HTTP/2"),
     ("must use encryption", USE_FTP_TLS),
     ("TLS required", USE_FTP_TLS),
