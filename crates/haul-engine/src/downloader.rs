@@ -265,6 +265,18 @@ impl Builder {
         self
     }
 
+    /// Logs in to SFTP servers with this private key, in place of the usual ones in `~/.ssh`. May be repeated.
+    pub fn ssh_key(mut self, file: impl Into<PathBuf>) -> Self {
+        self.connect.ssh.keys.push(file.into());
+        self
+    }
+
+    /// Takes the host keys of SFTP servers from this file, in place of `~/.ssh/known_hosts`.
+    pub fn known_hosts(mut self, file: impl Into<PathBuf>) -> Self {
+        self.connect.ssh.known_hosts = Some(file.into());
+        self
+    }
+
     /// Never uses HTTP/2.
     pub fn http1_only(mut self, http1_only: bool) -> Self {
         self.connect.http1_only = http1_only;

@@ -16,6 +16,7 @@ mod ftp;
 mod http;
 mod router;
 mod s3;
+mod sftp;
 pub mod site;
 mod transport;
 
@@ -23,7 +24,9 @@ use std::sync::Arc;
 
 pub use self::http::{ApiClient, ApiError, ApiReply, ApiRequest};
 pub use access::{AccessOptions, ItemAccess, JobAccess, check_header};
-pub use connect::{AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion, S3Options};
+pub use connect::{
+    AddressGuard, ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion, S3Options, SshOptions,
+};
 pub use error::SettingError;
 pub use site::Site;
 pub use transport::{BoxFuture, ReplyBody, Transport, TransportReply};

@@ -13,6 +13,7 @@ use crate::error::SettingError;
 use crate::ftp::FtpTransport;
 use crate::http::HttpTransport;
 use crate::s3::S3Transport;
+use crate::sftp::SftpTransport;
 use crate::transport::{BoxFuture, Transport, TransportReply};
 
 /// All transports, on one dialer.
@@ -20,6 +21,7 @@ pub(crate) struct Router {
     http: Arc<HttpTransport>,
     ftp: FtpTransport,
     s3: S3Transport,
+    sftp: SftpTransport,
 }
 
 impl Router {
@@ -28,7 +30,8 @@ impl Router {
         let http = Arc::new(HttpTransport::new(dialer.clone()));
         let ftp = FtpTransport::new(dialer.clone(), options);
         let s3 = S3Transport::new(http.clone(), options);
-        Ok(Self { http, ftp, s3 })
+        let sftp = SftpTransport::new(dialer.clone(), options);
+        Ok(Self { http, ftp, s3, sftp })
     }
 
     fn of(&self, scheme: Scheme) -> Option<&dyn Transport> {
@@ -37,7 +40,7 @@ impl Router {
 
             Scheme::Ftp | Scheme::Ftps => Some(&self.ftp),
 
-            Scheme::Sftp => None,
+            Scheme::Sftp => Some(&self.sftp),
 
             Scheme::S3 => Some(&self.s3),
         }
@@ -72,5 +75,6 @@ impl Transport for Router {
     fn close_idle(&self, now: Instant) {
         self.http.close_idle(now);
         self.ftp.close_idle(now);
+        self.sftp.close_idle(now);
     }
 }

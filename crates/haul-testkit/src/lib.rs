@@ -8,6 +8,7 @@ mod certificate;
 mod cloud;
 mod directory_pages;
 mod fake_s3;
+mod fake_sftp;
 mod fake_sqs;
 mod folder;
 mod ftp;
@@ -21,11 +22,13 @@ mod request;
 mod self_signed;
 mod services;
 mod socks;
+mod sshd;
 
 pub use certificate::Authority;
 pub use cloud::{Moto, S3, aws_variables};
 pub use directory_pages::DirectoryPages;
 pub use fake_s3::{Conditions, FakeS3};
+pub use fake_sftp::{FakeSftp, SftpLog, SftpQuirks};
 pub use fake_sqs::{FakeSqs, SqsQuirks};
 pub use folder::Folder;
 pub use ftp::{FakeFtp, FakeFtpBuilder, FtpAnswer, FtpCommand, FtpRelay, FtpServer, FtpTls};
@@ -39,6 +42,7 @@ pub use request::Request;
 pub use self_signed::SelfSigned;
 pub use services::{Nginx, ServerProcess, UnusedPort, free_port};
 pub use socks::Socks;
+pub use sshd::{SshAgent, Sshd, ssh_keygen};
 
 /// A kibibyte.
 pub const KIB: usize = 1 << 10;

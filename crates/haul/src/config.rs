@@ -43,6 +43,8 @@ struct ConfigFile {
     cacert: Option<PathBuf>,
     cert: Option<PathBuf>,
     key: Option<PathBuf>,
+    ssh_key: Option<PathBuf>,
+    known_hosts: Option<PathBuf>,
     host: BTreeMap<String, HostSection>,
 }
 
@@ -264,6 +266,16 @@ impl DownloadClient {
             builder = builder.client_cert(path_in_settings(&path, cert), path_in_settings(&path, key));
         } else if file.key.is_some() {
             bail!("{}: key needs cert", path.display());
+        }
+        for key in &flags.ssh_key {
+            builder = builder.ssh_key(key);
+        }
+        if let Some(key) = file.ssh_key.clone().filter(|_| flags.ssh_key.is_empty()) {
+            builder = builder.ssh_key(path_in_settings(&path, key));
+        }
+        let known_hosts = file.known_hosts.clone().map(|known_hosts| path_in_settings(&path, known_hosts));
+        if let Some(known_hosts) = flags.known_hosts.clone().or(known_hosts) {
+            builder = builder.known_hosts(known_hosts);
         }
         for (pattern, host) in &file.host {
             builder = builder.site(site(pattern, host, flags, &file, &path)?);

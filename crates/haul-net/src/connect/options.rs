@@ -19,6 +19,8 @@ pub struct ConnectOptions {
     pub insecure: bool,
     /// What to show to servers that ask for a client certificate.
     pub client_cert: Option<ClientCert>,
+    /// The files for SFTP's logins and host keys.
+    pub ssh: SshOptions,
     /// Whether HTTP/2 is never offered.
     pub http1_only: bool,
     /// Whether `ftp://` must be encrypted, with `AUTH TLS`.
@@ -92,6 +94,15 @@ pub struct ClientCert {
     pub cert: PathBuf,
     /// Its private key.
     pub key: PathBuf,
+}
+
+/// Files that take the place of those in `~/.ssh`.
+#[derive(Clone, Default)]
+pub struct SshOptions {
+    /// Private keys, which are tried before an agent's.
+    pub keys: Vec<PathBuf>,
+    /// The user's `known_hosts`. The system's counts beside it.
+    pub known_hosts: Option<PathBuf>,
 }
 
 /// What a transport may hold beside its requests in flight.

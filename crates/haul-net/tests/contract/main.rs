@@ -6,4 +6,5 @@ mod client;
 mod ftp;
 mod http;
 mod s3;
+mod sftp;
 mod suite;

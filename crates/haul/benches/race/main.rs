@@ -15,6 +15,7 @@ mod nightly;
 mod pipeline;
 mod scale;
 mod server_load;
+mod sftp;
 mod shards;
 mod table;
 mod trees;
@@ -80,6 +81,7 @@ fn main() {
         shards::ALL,
         nightly::ALL,
         ftp::ALL,
+        sftp::ALL,
         trees::ALL,
         bucket::ALL,
         floor::ALL,

@@ -55,6 +55,9 @@ fn warn_of_local_flags(network: &NetworkFlags, reporter: &Reporter) {
         reporter
             .warn("logins, headers, cookies, proxies and certificates are not sent to the workers; give them to each");
     }
+    if !network.ssh_key.is_empty() || network.known_hosts.is_some() {
+        reporter.warn("--ssh-key and --known-hosts are not sent to the workers; give them to each");
+    }
     if network.route.is_given() {
         reporter.warn("--resolve, -4, -6 and --interface are not sent to the workers; give them to each");
     }

@@ -67,6 +67,12 @@ pub(crate) struct NetworkFlags {
     /// The client certificate's private key, a PEM file [default: the key in --cert]
     #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath, requires = "cert")]
     pub(crate) key: Option<PathBuf>,
+    /// Log in to SFTP servers with this private key. May be repeated [default: ssh-agent and the keys in ~/.ssh]
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) ssh_key: Vec<PathBuf>,
+    /// Take the host keys of SFTP servers from this file [default: ~/.ssh/known_hosts]
+    #[arg(long, value_name = "FILE", help_heading = "Access", value_hint = ValueHint::FilePath)]
+    pub(crate) known_hosts: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) route: RouteFlags,
     /// Never use HTTP/2
