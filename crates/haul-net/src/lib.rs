@@ -7,8 +7,6 @@
 //!
 //! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.
 
-#![allow(dead_code, unused_imports)]
-
 mod access;
 mod connect;
 mod error;

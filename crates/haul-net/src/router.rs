@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use haul_core::address::Scheme;
-use haul_core::cause::{Cause, CauseKind};
 use haul_core::request::{FetchRequest, RequestError};
 
 use crate::access::{ItemAccess, JobAccess, login_for};
@@ -34,15 +33,12 @@ impl Router {
         Ok(Self { http, ftp, s3, sftp })
     }
 
-    fn of(&self, scheme: Scheme) -> Option<&dyn Transport> {
+    fn of(&self, scheme: Scheme) -> &dyn Transport {
         match scheme {
-            Scheme::Http | Scheme::Https => Some(&*self.http),
-
-            Scheme::Ftp | Scheme::Ftps => Some(&self.ftp),
-
-            Scheme::Sftp => Some(&self.sftp),
-
-            Scheme::S3 => Some(&self.s3),
+            Scheme::Http | Scheme::Https => &*self.http,
+            Scheme::Ftp | Scheme::Ftps => &self.ftp,
+            Scheme::Sftp => &self.sftp,
+            Scheme::S3 => &self.s3,
         }
     }
 }
@@ -55,10 +51,7 @@ impl Transport for Router {
         item: &'a ItemAccess,
     ) -> BoxFuture<'a, Result<TransportReply, RequestError>> {
         let scheme = request.address.scheme();
-        let Some(transport) = self.of(scheme) else {
-            let cause = Cause::new(CauseKind::BadRow, format!("haul cannot fetch {}:// URLs", scheme.name()));
-            return Box::pin(std::future::ready(Err(cause.into())));
-        };
+        let transport = self.of(scheme);
         // These protocols sign each request, and have no login that holds for a connection.
         if scheme.is_http() || scheme == Scheme::S3 {
             return transport.open(request, job, item);

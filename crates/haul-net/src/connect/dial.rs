@@ -60,12 +60,6 @@ pub(crate) struct Peer {
     proxy: Option<Proxy>,
 }
 
-impl Peer {
-    pub(crate) fn is_ipv6(&self) -> bool {
-        matches!(self.host, Host::Ipv6(_))
-    }
-}
-
 fn host_of(ip: IpAddr) -> Host {
     match ip {
         IpAddr::V4(ip) => Host::Ipv4(ip),

@@ -58,6 +58,11 @@ fn warn_of_local_flags(network: &NetworkFlags, reporter: &Reporter) {
     if !network.ssh_key.is_empty() || network.known_hosts.is_some() {
         reporter.warn("--ssh-key and --known-hosts are not sent to the workers; give them to each");
     }
+    for (flag, is_given) in [("--ftp-tls", network.ftp_tls), ("--no-sign-request", network.no_sign_request)] {
+        if is_given {
+            reporter.warn(&format!("{flag} is not sent to the workers; give it to each"));
+        }
+    }
     if network.route.is_given() {
         reporter.warn("--resolve, -4, -6 and --interface are not sent to the workers; give them to each");
     }

@@ -53,6 +53,7 @@ mod servers;
 mod sftp;
 mod shards;
 mod sizes;
+mod sources;
 mod sshd;
 mod stores;
 mod time_limits;
