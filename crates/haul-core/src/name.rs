@@ -63,7 +63,7 @@ impl SafeName {
 
     /// The whole of a URL's path, decoded once.
     pub fn from_url_path(address: &Address) -> Self {
-        let (folders, _) = address.url().path().rsplit_once('/').unwrap_or_default();
+        let (folders, _) = address.path_below_home().rsplit_once('/').unwrap_or_default();
         let file = Self::from_url(address);
         let mut path = String::new();
         for folder in folders.split('/').filter_map(|part| Self::derived(&decoded(part))) {

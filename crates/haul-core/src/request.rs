@@ -66,6 +66,8 @@ impl FetchRequest {
 pub struct ListingRequest {
     /// The token of the last page's [continuation](crate::listing::EntryKind::Continuation), or none for the first page.
     pub continuation: Option<Box<str>>,
+    /// Whether only the folder's own entries are wanted. Otherwise a bucket lists all that is below the folder.
+    pub is_shallow: bool,
 }
 
 /// The bytes that a request asks for.

@@ -274,8 +274,9 @@ impl<'a> ColumnSample<'a> {
     fn other_url_columns(&self, url: usize, mirrors: Option<usize>) -> Option<String> {
         let is_file_url = |cell: &str| is_url(cell) && has_extension(cell);
         let test = if self.mostly(url, is_file_url) { is_file_url } else { is_url };
-        let others =
-            (0..self.width).filter(|&column| column != url && Some(column) != mirrors && self.mostly(column, test));
+        // In haul's own report of a tree, `row` has the URL of the folder that was walked.
+        let is_candidate = |column: usize| column != url && Some(column) != mirrors && self.key(column) != "row";
+        let others = (0..self.width).filter(|&column| is_candidate(column) && self.mostly(column, test));
         let names: Vec<String> = others.map(|column| self.heading_or_number(column)).collect();
         if names.is_empty() {
             return None;

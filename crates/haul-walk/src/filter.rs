@@ -15,6 +15,8 @@ pub struct Glob {
     whole_folders: Option<GlobMatcher>,
     /// What every path that it matches starts with.
     fixed_start: String,
+    /// What comes before its slash, if that is its last character and it has no other.
+    bare_folder_name: Option<String>,
 }
 
 fn matcher(pattern: &str) -> Result<GlobMatcher, String> {
@@ -40,6 +42,7 @@ impl FromStr for Glob {
             is_for_path,
             whole_folders: pattern.strip_suffix(EVERYTHING_BELOW).map(matcher).transpose()?,
             fixed_start: pattern[..fixed_length.unwrap_or(pattern.len())].into(),
+            bare_folder_name: text.strip_suffix('/').filter(|name| !name.contains('/')).map(String::from),
         })
     }
 }
@@ -95,6 +98,15 @@ impl Filter {
     pub(crate) fn takes_for_file(&self, folder: &str) -> bool {
         let mut patterns = self.include.iter().chain(&self.exclude).map(|glob| glob.files.glob().glob());
         patterns.any(|pattern| pattern == folder || pattern == name_in(folder))
+    }
+
+    /// The name of this folder, if a glob spells it out as in `old/`, and the folder is too deep to match. rsync and
+    /// lftp would match it.
+    pub(crate) fn name_matched_only_at_top<'a>(&self, folder: &'a str) -> Option<&'a str> {
+        let (_, name) = folder.rsplit_once('/')?;
+        let globs = || self.include.iter().chain(&self.exclude);
+        let is_spelled_out = globs().any(|glob| glob.bare_folder_name.as_deref() == Some(name));
+        (is_spelled_out && !globs().any(|glob| glob.matches_all_in(folder))).then_some(name)
     }
 }
 

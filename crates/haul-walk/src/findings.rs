@@ -5,6 +5,7 @@ use std::io;
 
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::item::Item;
+use haul_core::name::STATE_FOLDER;
 use haul_core::text::{count, excerpt, grouped};
 use haul_engine::Error;
 
@@ -13,6 +14,7 @@ use crate::options::WalkOptions;
 
 /// How the cause of a folder's failure begins.
 pub const CANNOT_LIST: &str = "cannot list the folder";
+pub(crate) const HOLDS_RECORDS: &str = "holds haul's own records";
 
 pub(crate) struct Findings {
     pub(crate) options: WalkOptions,
@@ -22,6 +24,7 @@ pub(crate) struct Findings {
     hidden_by_robots: u64,
     first_hidden: Option<String>,
     has_warned_of_glob: bool,
+    has_warned_of_records: bool,
 }
 
 impl Findings {
@@ -34,6 +37,7 @@ impl Findings {
             hidden_by_robots: 0,
             first_hidden: None,
             has_warned_of_glob: false,
+            has_warned_of_records: false,
         }
     }
 
@@ -86,6 +90,17 @@ impl Findings {
         self.mark_unseen(entry, &format!("{} {what}", entry.shown()))
     }
 
+    /// Skips one of the records in a bucket that haul has filled, with one warning for them all.
+    pub(crate) fn add_state_file(&mut self, file: &Location) {
+        if !self.has_warned_of_records {
+            self.has_warned_of_records = true;
+            (self.options.warn)(format!(
+                "skipping {} and the rest of {STATE_FOLDER}, which {HOLDS_RECORDS}",
+                file.shown()
+            ));
+        }
+    }
+
     pub(crate) fn add_filtered(&mut self, entry: &Location) -> io::Result<()> {
         self.filtered += 1;
         self.mark_unseen(entry, "--include, --exclude or --depth leaves it out")
@@ -97,13 +112,22 @@ impl Findings {
         self.mark_unseen(entry, "robots.txt hides it")
     }
 
-    /// Warns once of a glob that was meant for a folder and cannot match one.
-    pub(crate) fn check_globs(&mut self, folder: &Location) {
-        if !self.has_warned_of_glob && self.options.filter.takes_for_file(&folder.path) {
-            self.has_warned_of_glob = true;
-            let path = excerpt(&folder.path);
-            (self.options.warn)(format!("{path} is a folder, and globs match files; '{path}/**' matches all in it"));
+    /// Warns once of a glob that seems meant for the folder at `path` and does not match it.
+    pub(crate) fn check_globs(&mut self, path: &str) {
+        if self.has_warned_of_glob {
+            return;
         }
+        let warning = if self.options.filter.takes_for_file(path) {
+            let path = excerpt(path);
+            format!("{path} is a folder, and globs match files; '{path}/**' matches all in it")
+        } else if let Some(name) = self.options.filter.name_matched_only_at_top(path) {
+            let (name, path) = (excerpt(name), excerpt(path));
+            format!("'{name}/' matches only right below the URL, and not {path}; '**/{name}/' matches at any depth")
+        } else {
+            return;
+        };
+        self.has_warned_of_glob = true;
+        (self.options.warn)(warning);
     }
 
     /// Sums up what was left out, once the walk has ended.

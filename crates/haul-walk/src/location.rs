@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use haul_core::address::{Address, Scheme, redact};
 use haul_core::item::{Item, Place};
+use haul_core::name::STATE_FOLDER;
 use haul_core::naming::DerivedName;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
@@ -50,7 +51,10 @@ fn prefixes(addresses: &[Address], derived_name: DerivedName) -> Vec<String> {
     let has_several_hosts = addresses.iter().any(|address| address.host() != addresses[0].host());
     let parts_in_name = |address: &Address| {
         let host = has_several_hosts.then(|| address.host().authority().to_owned());
-        Vec::from_iter(host.into_iter().chain(parts_of(&address.path_bytes()).map(Cow::into_owned)))
+        let starts_at_home = address.path_below_home() != address.url().path();
+        let path = address.path_bytes();
+        let folders = parts_of(&path).skip(usize::from(starts_at_home));
+        Vec::from_iter(host.into_iter().chain(folders.map(Cow::into_owned)))
     };
     let paths = Vec::from_iter(addresses.iter().map(parts_in_name));
     let shared_with_first = |path: &Vec<String>| path.iter().zip(&paths[0]).take_while(|(a, b)| a == b).count();
@@ -117,6 +121,11 @@ impl Location {
         joined(&self.start.prefix, &self.path).replace(['\\', ':'], "_")
     }
 
+    /// Whether its name is in the folder where haul keeps its records.
+    pub(crate) fn is_in_state_folder(&self) -> bool {
+        self.start.prefix.is_empty() && self.path.split_once('/').is_some_and(|(top, _)| top == STATE_FOLDER)
+    }
+
     /// Its URL, for a message.
     pub(crate) fn shown(&self) -> String {
         haul_core::text::excerpt(&redact(&self.url))
@@ -144,6 +153,8 @@ mod tests {
         assert_eq!(names(&["http://a/pub/x%20y/"], DerivedName::WholePath), ["pub/x y"]);
         assert_eq!(names(&["http://a/pub/x/1/", "http://a/pub/y"], DerivedName::FileName), ["x/1", "y"]);
         assert_eq!(names(&["http://a/pub/", "ftp://b:99/pub/"], DerivedName::FileName), ["a/pub", "b_99/pub"]);
+        let homes = ["sftp://a/~/x", "sftp://a/~y/", "ftp://a/~/z"];
+        assert_eq!(names(&homes, DerivedName::WholePath), ["x", "~y", "~/z"]);
     }
 
     #[test]

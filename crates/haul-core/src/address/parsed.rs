@@ -194,6 +194,16 @@ impl Address {
         }
     }
 
+    /// The URL's path, without the `/~` by which SFTP means the login's folder. A saved folder called `~` would invite
+    /// `rm -r ~`.
+    pub fn path_below_home(&self) -> &str {
+        let path = self.url.path();
+        match path.strip_prefix("/~") {
+            Some(below) if self.scheme == Scheme::Sftp && (below.is_empty() || below.starts_with('/')) => below,
+            _ => path,
+        }
+    }
+
     /// The bucket and the key of an `s3://` URL.
     pub fn bucket_and_key(&self) -> Option<(&str, &str)> {
         if self.scheme != Scheme::S3 {

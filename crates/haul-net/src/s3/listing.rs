@@ -17,6 +17,8 @@ struct Object {
 struct Page {
     is_listing: bool,
     objects: Vec<Object>,
+    /// In a shallow listing these stand for the keys in subfolders. Each ends in a slash.
+    common_prefixes: Vec<String>,
     /// Some stores ignore the request to escape keys.
     has_escaped_keys: bool,
     is_truncated: bool,
@@ -33,6 +35,7 @@ fn parse(reply: &[u8]) -> Result<Page, Cause> {
     let visited = xml::visit(reply, |element| match (element.parent, element.name) {
         ("Contents", "Key") => object.key = element.text.into(),
         ("Contents", "Size") => object.has_bytes = element.text.trim() != "0",
+        ("CommonPrefixes", "Prefix") => page.common_prefixes.push(element.text.into()),
         (ROOT, "Contents") => page.objects.push(std::mem::take(&mut object)),
         (ROOT, "EncodingType") => page.has_escaped_keys = element.text.trim() == "url",
         (ROOT, "IsTruncated") => page.is_truncated = element.text.trim() == "true",
@@ -48,12 +51,20 @@ fn parse(reply: &[u8]) -> Result<Page, Cause> {
 pub(super) fn entries(reply: &[u8], prefix: &str, request: &ListingRequest) -> Result<Vec<u8>, Cause> {
     let page = parse(reply)?;
     // A prefix exists only through its keys. An empty listing for a mistyped one would let a mirror be pruned.
-    if page.objects.is_empty() && !page.is_truncated && request.continuation.is_none() && !prefix.is_empty() {
+    let is_empty = page.objects.is_empty() && page.common_prefixes.is_empty();
+    if is_empty && !page.is_truncated && request.continuation.is_none() && !prefix.is_empty() {
         return Err(Cause::new(CauseKind::Status(404), "the bucket has no object below this prefix"));
     }
     let mut body = Vec::new();
+    let bytes_of = |key: String| if page.has_escaped_keys { unescape(&key) } else { key.into_bytes() };
+    for folder in page.common_prefixes.into_iter().map(bytes_of) {
+        match folder.strip_prefix(prefix.as_bytes()).and_then(|name| name.strip_suffix(b"/")) {
+            Some(name) => encode(EntryKind::Folder, name, &mut body),
+            None => encode(EntryKind::Unreadable, &folder, &mut body),
+        }
+    }
     for object in page.objects {
-        let key = if page.has_escaped_keys { unescape(&object.key) } else { object.key.into_bytes() };
+        let key = bytes_of(object.key);
         match key.strip_prefix(prefix.as_bytes()) {
             None => encode(EntryKind::Unreadable, &key, &mut body),
             Some(name) if !key.ends_with(b"/") => encode(EntryKind::File, name, &mut body),
@@ -104,6 +115,12 @@ mod tests {
         let expected = [(EntryKind::Special, "b/"), (EntryKind::File, "c//d"), (EntryKind::Unreadable, "q")];
         assert_eq!(listed(&objects.concat()).unwrap(), expected.map(|(kind, name)| (kind, name.into())));
         assert_eq!(listed(&object("p/", 0)).unwrap(), []);
+    }
+
+    #[test]
+    fn a_page_of_nothing_but_common_prefixes_lists_folders() {
+        let page = "<CommonPrefixes><Prefix>p/a+b/</Prefix></CommonPrefixes><EncodingType>url</EncodingType>";
+        assert_eq!(listed(page).unwrap(), [(EntryKind::Folder, "a b".into())]);
     }
 
     #[test]

@@ -23,10 +23,13 @@ pub(super) fn object(key: &str) -> Result<String, Cause> {
     Ok(format!("/{}", utf8_percent_encode(key, ESCAPED_IN_PATH)))
 }
 
-/// The same for a page of all keys below `prefix`. Without a delimiter, a page has 1,000 keys however they are spread
+/// The same for a page of the keys below `prefix`. Without a delimiter, a page has 1,000 keys however they are spread
 /// over folders. They come escaped, since XML cannot hold every character of a key.
 pub(super) fn page(prefix: &str, listing: &ListingRequest) -> String {
     let mut query = format!("?list-type=2&encoding-type=url&prefix={}", utf8_percent_encode(prefix, ESCAPED_IN_QUERY));
+    if listing.is_shallow {
+        query.push_str("&delimiter=%2F");
+    }
     if let Some(token) = &listing.continuation {
         query.push_str("&continuation-token=");
         query.extend(utf8_percent_encode(token, ESCAPED_IN_QUERY));

@@ -219,8 +219,8 @@ async fn a_folder_is_listed(subject: &Subject, client: &Client) {
             match (entry.kind, &entry.name[..]) {
                 (_, b"." | b"..") => {}
                 (EntryKind::Continuation, token) => {
-                    request.listing =
-                        Some(ListingRequest { continuation: Some(str::from_utf8(token).unwrap().into()) });
+                    let continuation = Some(str::from_utf8(token).unwrap().into());
+                    request.listing = Some(ListingRequest { continuation, is_shallow: false });
                 }
                 // A bucket may list all that is below.
                 (EntryKind::Folder, b"inner") | (EntryKind::File, b"inner/file") => {

@@ -9,6 +9,7 @@ use haul_core::text::excerpt;
 use haul_engine::{Cause, CauseKind};
 
 use super::{FolderRequest, LINKED_FOLDER, OpenListing, RobotsState, Stop, Walk, is_on_web};
+use crate::findings::HOLDS_RECORDS;
 use crate::listing::ListedFolder;
 use crate::location::Location;
 
@@ -28,7 +29,7 @@ impl Walk {
             EntryKind::Continuation => {
                 self.last_tokens.insert(folder.location.url.clone(), text.into());
                 let request = FolderRequest { location: folder.location.clone(), parent: folder.parent.clone() };
-                self.list(request, ListingRequest { continuation: Some(text.into()) })?;
+                self.list(request, ListingRequest { continuation: Some(text.into()), ..ListingRequest::default() })?;
             }
             EntryKind::Unreadable if open.has_failed => {}
             EntryKind::Unreadable => {
@@ -50,7 +51,10 @@ impl Walk {
             _ => filter.wants_file(&entry.path),
         };
         if kind == EntryKind::Folder {
-            self.findings.check_globs(&entry);
+            self.findings.check_globs(&entry.path);
+        } else if spelling.contains('/') {
+            // A bucket lists no folders, so they show only in its keys.
+            entry.path.match_indices('/').for_each(|(slash, _)| self.findings.check_globs(&entry.path[..slash]));
         }
         if entry.path == folder.location.path {
             // A name of nothing but slashes and dots is the folder itself.
@@ -67,6 +71,10 @@ impl Walk {
             return self.findings.add_hidden(&entry);
         }
         match kind {
+            EntryKind::File if entry.is_in_state_folder() => {
+                self.findings.add_state_file(&entry);
+                Ok(())
+            }
             EntryKind::File => {
                 self.findings.add_file(entry);
                 Ok(())
@@ -74,7 +82,7 @@ impl Walk {
             EntryKind::LinkedFolder => self.findings.add_skipped(&entry, LINKED_FOLDER),
             EntryKind::Special => self.findings.add_skipped(&entry, "is neither a file nor a folder"),
             _ if self.is_disallowed(&entry.to_folder()) => self.findings.add_hidden(&entry.to_folder()),
-            _ if entry.name() == STATE_FOLDER => self.findings.add_skipped(&entry, "holds haul's own records"),
+            _ if entry.name() == STATE_FOLDER => self.findings.add_skipped(&entry, HOLDS_RECORDS),
             _ if is_on_web(&entry) && !self.is_first_link_to(&entry)? => Ok(()),
             _ => self.pending.push(folder, kind, spelling),
         }

@@ -150,7 +150,9 @@ impl Walk {
         Ok(())
     }
 
-    fn list(&mut self, folder: FolderRequest, page: ListingRequest) -> Result<(), Stop> {
+    fn list(&mut self, folder: FolderRequest, mut page: ListingRequest) -> Result<(), Stop> {
+        // Pruning must see all keys, since `a//b` is saved in the same folder as `a/b`.
+        page.is_shallow = self.findings.options.filter.depth == Some(1) && self.findings.options.unseen.is_none();
         debug!(url = %redact_for_log(&folder.location.url), "listing a folder");
         Ok(self.lister.list(&folder.location.url.clone(), page, Task::Folder(folder))?)
     }

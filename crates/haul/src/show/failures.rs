@@ -6,7 +6,7 @@ use std::sync::Arc;
 use haul_core::text::{count, excerpt, grouped};
 use haul_engine::{Cause, CauseKind, Place};
 
-use super::hints::hint;
+use super::hints::{hint, hint_for_typed_url};
 use super::terminal::say;
 
 /// How many failures or warnings are printed one by one: about a screenful.
@@ -37,6 +37,17 @@ impl FailedItem {
         self.place.as_ref().filter(|place| place.has_line())
     }
 
+    fn hint(&self) -> Option<&'static str> {
+        // A walk's place is the URL that it starts from.
+        let is_found_by_walk = self.place.as_ref().is_some_and(|place| {
+            place.list.contains("://") && place.list.trim_end_matches('/') != self.url.trim_end_matches('/')
+        });
+        if self.row().is_some() || is_found_by_walk {
+            return hint(&self.cause);
+        }
+        hint_for_typed_url(&self.url, &self.cause).or_else(|| hint(&self.cause))
+    }
+
     pub(crate) fn of_stored(stored: &haul_fleet::StoredItem) -> Option<Self> {
         let cause = stored.cause()?;
         let item = stored.to_item();
@@ -57,7 +68,7 @@ fn row_order(failure: &FailedItem) -> Option<(Arc<str>, u64)> {
 
 impl FailureList {
     pub(crate) fn add(&mut self, failure: FailedItem) {
-        self.hints.extend(hint(&failure.cause));
+        self.hints.extend(failure.hint());
         let at = self.first.partition_point(|other| row_order(other) <= row_order(&failure));
         self.first.insert(at, failure);
         for failure in self.first.drain(LISTED.min(self.first.len())..) {

@@ -1,8 +1,12 @@
 //! The flags that may help with a failure. They are no part of its cause, which programs and web pages show too.
 
+use haul_core::address::{Address, Scheme};
 use haul_engine::{Cause, CauseKind};
 
 pub(crate) const FOLDER_HINT: &str = "to download the files in a folder, add -r";
+const NO_PATTERNS: &str = "a * in a URL is no pattern; give the folder's URL, with -r and --include '*.txt'";
+const NOT_FOR_FILES: &str = "-r takes the URL of a folder; for a file, leave it out";
+const SFTP_HOME: &str = "an SFTP path starts at the server's root, and sftp://HOST/~/PATH at the login's folder";
 const KEEP_PACKED: &str = "with -H 'Accept-Encoding: gzip', a compressed reply is saved as it comes";
 const USE_FTP_TLS: &str = "the server wants TLS, which --ftp-tls turns on";
 const NO_SIGNATURE: &str =
@@ -71,4 +75,51 @@ pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
         CauseKind::TooLarge => "--max-size sets the limit on a file's size, up to what the destination allows",
         _ => return None,
     })
+}
+
+/// A hint for a URL from the command line that names nothing on its server, going by how it is written.
+pub(super) fn hint_for_typed_url(url: &str, cause: &Cause) -> Option<&'static str> {
+    let text = cause.to_string();
+    let is_listing = text.starts_with(haul_walk::CANNOT_LIST);
+    if is_listing && text.contains("the server sends a file") {
+        return Some(NOT_FOR_FILES);
+    }
+    if !matches!(cause.kind(), CauseKind::NotFound | CauseKind::Status(404)) || text.contains("is a folder") {
+        return None;
+    }
+    let address = Address::parse(url.trim_end_matches('/')).ok()?;
+    let path = address.url().path();
+    if path.contains('*') {
+        Some(NO_PATTERNS)
+    } else if is_listing && address.file_name().is_some() && !address.scheme().is_http() {
+        Some(NOT_FOR_FILES)
+    } else if address.scheme() == Scheme::Sftp && address.path_below_home() == path {
+        Some(SFTP_HOME)
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_that_names_nothing_gets_a_hint_by_how_it_is_written() {
+        let no_file = Cause::new(CauseKind::NotFound, "No such file");
+        let no_folder = Cause::new(CauseKind::NotFound, format!("{}: No such file", haul_walk::CANNOT_LIST));
+        let cases = [
+            ("ftp://a/pub/*.nc", &no_file, Some(NO_PATTERNS)),
+            ("s3://a/pub/*.nc/", &no_folder, Some(NO_PATTERNS)),
+            ("ftp://a/pub/b.nc/", &no_folder, Some(NOT_FOR_FILES)),
+            ("sftp://***@a/data/b.nc", &no_file, Some(SFTP_HOME)),
+            ("sftp://***@a/~/b.nc", &no_file, None),
+            ("ftp://a/pub/b.nc", &no_file, None),
+            ("ftp://a/pub/", &no_folder, None),
+            ("ftp://a/*.nc", &Cause::new(CauseKind::Login, "refused"), None),
+        ];
+        for (url, cause, expected) in cases {
+            assert_eq!(hint_for_typed_url(url, cause), expected, "{url}");
+        }
+    }
 }

@@ -156,6 +156,56 @@ fn a_prefix_is_fetched_without_its_neighbours_and_markers() {
 }
 
 #[test]
+fn a_bucket_that_haul_has_filled_is_fetched_without_its_records() {
+    let s3 = FakeS3::start(Conditions::Honoured, |_| None);
+    s3.put("pub/sub/a.txt", b"text");
+    let folder = Folder::new();
+    let haul = |arguments: &[&str]| haul_signed(s3.origin.port(), &folder, arguments);
+    haul(&["-r", "s3://bucket/pub/", "--to", "s3://bucket/copy"]).succeeds();
+    haul(&["-r", "s3://bucket/copy/", "-d", "out"]).succeeds().says("holds haul's own records");
+    assert_eq!(folder.read("out/sub/a.txt"), b"text");
+}
+
+#[test]
+fn a_glob_or_a_url_that_misses_what_it_was_meant_for_is_pointed_out() {
+    let s3 = FakeS3::start(Conditions::Honoured, |_| None);
+    s3.put("pub/2025/old/a.txt", b"text");
+    let folder = Folder::new();
+    let haul = |arguments: &[&str]| haul_signed(s3.origin.port(), &folder, arguments);
+    let exclude = |glob| haul(&["-r", "s3://bucket/pub/", "--dry-run", "--exclude", glob]).succeeds();
+    exclude("old").says("2025/old is a folder, and globs match files");
+    exclude("old/").says("'**/old/' matches at any depth");
+    exclude("/old/").never_says("warning");
+    haul(&["s3://bucket/pub/*.txt"]).exits(1).says("is no pattern");
+    haul(&["-r", "s3://bucket/pub/2025/old/a.txt"]).exits(1).says("for a file, leave it out");
+}
+
+#[test]
+fn the_report_of_a_tree_is_read_back_without_a_warning() {
+    let listing = "<ListBucketResult><Contents><Key>p/gone</Key><Size>1</Size></Contents></ListBucketResult>";
+    let s3 = store(move |request| match request.path() {
+        "/bucket/p/gone" => FakeS3::error(404, "NoSuchKey"),
+        _ => Reply::new(200, listing),
+    });
+    let folder = Folder::new();
+    let haul = |arguments: &[&str]| haul_signed(s3.port(), &folder, arguments);
+    haul(&["-r", "s3://bucket/p/", "-d", "out"]).exits(1);
+    folder.write("failed.csv", haul(&["report", "--failed", "-d", "out"]).text());
+    haul(&["-i", "failed.csv", "--dry-run"]).succeeds().says("1 item").never_says("warning");
+}
+
+#[test]
+fn a_depth_of_one_lists_no_keys_of_subfolders() {
+    let listing = "<ListBucketResult><Contents><Key>p/a</Key><Size>1</Size></Contents>\
+                   <CommonPrefixes><Prefix>p/sub/</Prefix></CommonPrefixes></ListBucketResult>";
+    let s3 = store(move |_| Reply::new(200, listing));
+    let dry_run = haul_signed(s3.port(), &Folder::new(), &["-r", "s3://bucket/p/", "--depth", "1", "--dry-run"]);
+    assert_eq!(dry_run.succeeds().json_lines().len(), 1);
+    assert_eq!(s3.log().len(), 1);
+    assert!(s3.log()[0].target.contains("delimiter=%2F"));
+}
+
+#[test]
 fn keys_that_no_folder_can_hold_fail_alone() {
     let s3 = FakeS3::start(Conditions::Honoured, |_| None);
     for key in ["pub/a.txt", "pub/both", "pub/both/b.txt", "pub/../up.txt"] {

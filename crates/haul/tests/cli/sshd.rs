@@ -188,6 +188,17 @@ fn a_big_file_far_away_is_split_where_the_server_takes_few_logins_at_once() {
 
 #[test]
 #[ignore = "needs OpenSSH"]
+fn the_login_s_folder_is_no_part_of_a_kept_path() {
+    let (sshd, home) = with_key();
+    sshd.files.write("tree/g", "more");
+    home.haul(&[&sshd.url("f"), "--keep-paths", "-d", "out"]).succeeds();
+    home.haul(&["-r", &sshd.url("tree/"), "--keep-paths", "-d", "out"]).succeeds();
+    assert_eq!(home.names("out"), ["f", "tree/g"]);
+    home.haul(&[&sshd.url("tree/g").replace("/~/", "/")]).exits(1).says("starts at the server's root");
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
 fn a_tree_with_links_and_odd_names_is_walked() {
     let (sshd, home) = with_key();
     let tree = sshd.files.join("tree");
