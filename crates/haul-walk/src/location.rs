@@ -121,9 +121,9 @@ impl Location {
         joined(&self.start.prefix, &self.path).replace(['\\', ':'], "_")
     }
 
-    /// Whether its name is in the folder where haul keeps its records.
-    pub(crate) fn is_in_state_folder(&self) -> bool {
-        self.start.prefix.is_empty() && self.path.split_once('/').is_some_and(|(top, _)| top == STATE_FOLDER)
+    /// Whether it is a bucket's key that would be saved among haul's records. Other servers list that folder itself.
+    pub(crate) fn is_key_in_state_folder(&self) -> bool {
+        self.has_literal_urls() && self.name().split_once('/').is_some_and(|(top, _)| top == STATE_FOLDER)
     }
 
     /// Its URL, for a message.
@@ -153,8 +153,8 @@ mod tests {
         assert_eq!(names(&["http://a/pub/x%20y/"], DerivedName::WholePath), ["pub/x y"]);
         assert_eq!(names(&["http://a/pub/x/1/", "http://a/pub/y"], DerivedName::FileName), ["x/1", "y"]);
         assert_eq!(names(&["http://a/pub/", "ftp://b:99/pub/"], DerivedName::FileName), ["a/pub", "b_99/pub"]);
-        let homes = ["sftp://a/~/x", "sftp://a/~y/", "ftp://a/~/z"];
-        assert_eq!(names(&homes, DerivedName::WholePath), ["x", "~y", "~/z"]);
+        assert_eq!(names(&["sftp://a/~/x", "sftp://a/~y/"], DerivedName::WholePath), ["x", "~y"]);
+        assert_eq!(names(&["ftp://a/~/z"], DerivedName::WholePath), ["~/z"]);
     }
 
     #[test]

@@ -71,7 +71,7 @@ impl Walk {
             return self.findings.add_hidden(&entry);
         }
         match kind {
-            EntryKind::File if entry.is_in_state_folder() => {
+            EntryKind::File if entry.is_key_in_state_folder() => {
                 self.findings.add_state_file(&entry);
                 Ok(())
             }
