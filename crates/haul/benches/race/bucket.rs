@@ -5,11 +5,10 @@ use std::fs;
 use haul_testkit::{Folder, KIB, S3, aws_variables, content};
 
 use crate::scale::{ResultRows, ScaleCase};
-use crate::trial::{Trial, median, ram_disk, timed};
+use crate::trial::{Trial, describe_leads, file_count_or, median, ram_disk, timed, turns};
 
 pub(crate) const ALL: &[ScaleCase] = &[("bucket", against_s5cmd_and_rclone)];
 
-/// `HAUL_BENCH_FILES` gives another number, for a quick try.
 const OBJECTS: usize = 10_000;
 const OBJECTS_PER_FOLDER: usize = 100;
 const UPLOADERS: usize = 8;
@@ -49,7 +48,7 @@ fn fetch(s3: &S3, command: &str, objects: usize) -> Trial {
 }
 
 fn against_s5cmd_and_rclone() -> ResultRows {
-    let objects = std::env::var("HAUL_BENCH_FILES").map_or(OBJECTS, |objects| objects.parse().unwrap());
+    let objects = file_count_or(OBJECTS);
     let s3 = S3::start();
     fill(&s3, objects);
     let commands = [
@@ -59,23 +58,12 @@ fn against_s5cmd_and_rclone() -> ResultRows {
          --s3-endpoint $AWS_ENDPOINT_URL --transfers 64 --fast-list --use-server-modtime",
     ];
     let mut trials = commands.map(|_| Vec::new());
-    for round in 0..ROUNDS {
-        for turn in 0..commands.len() {
-            let index = (turn + round) % commands.len();
-            trials[index].push(fetch(&s3, commands[index], objects));
-        }
+    for index in turns(commands.len(), ROUNDS) {
+        trials[index].push(fetch(&s3, commands[index], objects));
     }
 
     let [haul, s5cmd, rclone] = trials.map(median);
-    let lead = |name, peer: Trial| {
-        format!("**{:.2}x** {name}, which takes {:.2} s", peer.seconds / haul.seconds, peer.seconds)
-    };
-    let Trial { seconds, cpu, peak_mib } = haul;
-    let result = format!(
-        "{seconds:.2} s, {cpu:.1} CPU s, {peak_mib:.0} MiB; {}; {}",
-        lead("s5cmd", s5cmd),
-        lead("rclone", rclone)
-    );
+    let result = describe_leads(haul, &[("s5cmd", s5cmd), ("rclone", rclone)]);
     let title = format!("`-r` of {} objects of 8 KiB in a bucket", haul_core::text::grouped(objects as u64));
     vec![(title.leak(), result)]
 }

@@ -7,11 +7,10 @@ use haul_core::text::grouped;
 use haul_testkit::{Folder, FtpRelay, FtpServer, FtpTls, KIB, content};
 
 use crate::scale::{ResultRows, ScaleCase};
-use crate::trial::{Trial, Workload, median, ram_disk, run_script};
+use crate::trial::{Workload, describe_leads, file_count_or, median, ram_disk, run_script, turns};
 
 pub(crate) const ALL: &[ScaleCase] = &[("ftp", against_lftp_aria2_and_wget)];
 
-/// `HAUL_BENCH_FILES` gives another number, for a quick try.
 const FILES: usize = 2000;
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 /// As many as haul opens to one host at the most. The peers are told so, and haul has to find out.
@@ -19,7 +18,7 @@ const CONNECTIONS: u32 = 32;
 const TRIALS: usize = 3;
 
 fn against_lftp_aria2_and_wget() -> ResultRows {
-    let count = std::env::var("HAUL_BENCH_FILES").map_or(FILES, |files| files.parse().unwrap());
+    let count = file_count_or(FILES);
     let file = Bytes::from(content("ftp", 8 * KIB));
     let root = Folder::inside(&ram_disk());
     (0..count).for_each(|number| root.write(&format!("pub/{number}"), &file));
@@ -48,17 +47,12 @@ fn against_lftp_aria2_and_wget() -> ResultRows {
         servers: Vec::new(),
     };
     let mut trials = tools.each_ref().map(|_| Vec::new());
-    for round in 0..TRIALS {
-        for index in (0..tools.len()).map(|turn| (turn + round) % tools.len()) {
-            let (name, script) = &tools[index];
-            trials[index].push(run_script(&list, script, &work).unwrap_or_else(|why| panic!("{name}: {why}")));
-        }
+    for index in turns(tools.len(), TRIALS) {
+        let (name, script) = &tools[index];
+        trials[index].push(run_script(&list, script, &work).unwrap_or_else(|why| panic!("{name}: {why}")));
     }
 
-    let [Trial { seconds, cpu, peak_mib }, peers @ ..] = trials.map(median);
-    let mut result = format!("{seconds:.2} s, {cpu:.1} CPU s, {peak_mib:.0} MiB");
-    for ((name, _), peer) in tools[1..].iter().zip(peers) {
-        result += &format!("; **{:.2}x** {name}, which takes {:.2} s", peer.seconds / seconds, peer.seconds);
-    }
+    let [haul, lftp, aria2, wget] = trials.map(median);
+    let result = describe_leads(haul, &[("lftp", lftp), ("aria2", aria2), ("wget", wget)]);
     vec![(format!("{} files of 8 KiB over FTP, 50 ms away", grouped(count as u64)).leak(), result)]
 }

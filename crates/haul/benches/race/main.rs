@@ -67,12 +67,9 @@ fn main() {
         eprintln!("{key}");
         let work = prepare();
         let mut race = Race { title, trials: Default::default() };
-        // The tools take turns, and take turns to go first, so that a noisy minute hits them alike.
-        for round in 0..trials {
-            for index in (0..Tool::ALL.len()).map(|turn| (turn + round) % Tool::ALL.len()) {
-                if race.trials[index].iter().all(Result::is_ok) {
-                    race.trials[index].push(trial::run(Tool::ALL[index], &work));
-                }
+        for index in trial::turns(Tool::ALL.len(), trials) {
+            if race.trials[index].iter().all(Result::is_ok) {
+                race.trials[index].push(trial::run(Tool::ALL[index], &work));
             }
         }
         races.push(race);

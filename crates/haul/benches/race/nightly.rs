@@ -7,11 +7,10 @@ use std::time::{Duration, SystemTime};
 use haul_testkit::{Folder, KIB, Nginx, content};
 
 use crate::scale::{ResultRows, ScaleCase};
-use crate::trial::{Trial, median, ram_disk, timed};
+use crate::trial::{Trial, describe_leads, file_count_or, median, ram_disk, timed};
 
 pub(crate) const ALL: &[ScaleCase] = &[("nightly", against_rclone_and_wget2)];
 
-/// `HAUL_BENCH_FILES` gives another number, for a quick try.
 const FILES: usize = 100_000;
 const FILES_PER_FOLDER: usize = 1000;
 /// Each night one file in this many changes, and one in each folder leaves the list.
@@ -108,7 +107,7 @@ impl Site {
 }
 
 fn against_rclone_and_wget2() -> ResultRows {
-    let files = std::env::var("HAUL_BENCH_FILES").map_or(FILES, |files| files.parse().unwrap());
+    let files = file_count_or(FILES);
     assert!(files >= FILES_PER_FOLDER, "with fewer files, nginx would serve old ones from its cache of open files");
     let mut site = Site::new(files);
     let mirror = |name, prunes, script: String| Mirror { name, script, prunes, trials: Vec::new() };
@@ -138,15 +137,7 @@ fn against_rclone_and_wget2() -> ResultRows {
     }
 
     let [haul, rclone, wget2] = mirrors.map(|mirror| median(mirror.trials));
-    let lead = |name, peer: Trial| {
-        format!("**{:.2}x** {name}, which takes {:.2} s", peer.seconds / haul.seconds, peer.seconds)
-    };
-    let Trial { seconds, cpu, peak_mib } = haul;
-    let result = format!(
-        "{seconds:.2} s, {cpu:.1} CPU s, {peak_mib:.0} MiB; {}; {}",
-        lead("rclone", rclone),
-        lead("wget2", wget2)
-    );
+    let result = describe_leads(haul, &[("rclone", rclone), ("wget2", wget2)]);
     let title =
         format!("`--update --prune` of {} files, of which 1% have changed", haul_core::text::grouped(files as u64));
     vec![(title.leak(), result)]

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use haul_testkit::{Folder, MIB, Sshd, content};
 
 use crate::scale::{ResultRows, ScaleCase};
-use crate::trial::{Trial, Workload, median, ram_disk, run_script};
+use crate::trial::{Trial, Workload, describe_leads, median, ram_disk, run_script, turns};
 
 pub(crate) const ALL: &[ScaleCase] = &[("sftp", against_openssh)];
 
@@ -47,22 +47,12 @@ fn against_openssh() -> ResultRows {
         servers: Vec::new(),
     };
     let mut trials: [Vec<Trial>; 3] = Default::default();
-    for round in 0..TRIALS {
-        for index in (0..scripts.len()).map(|turn| (turn + round) % scripts.len()) {
-            let script = &scripts[index];
-            trials[index].push(run_script("", script, &work).unwrap_or_else(|why| panic!("{script}: {why}")));
-        }
+    for index in turns(scripts.len(), TRIALS) {
+        let script = &scripts[index];
+        trials[index].push(run_script("", script, &work).unwrap_or_else(|why| panic!("{script}: {why}")));
     }
 
     let [haul, usual, tuned] = trials.map(median);
-    let lead = |name, peer: Trial| {
-        format!("**{:.2}x** {name}, which takes {:.2} s", peer.seconds / haul.seconds, peer.seconds)
-    };
-    let Trial { seconds, cpu, peak_mib } = haul;
-    let result = format!(
-        "{seconds:.2} s, {cpu:.1} CPU s, {peak_mib:.0} MiB; {}; {}",
-        lead("`sftp`", usual),
-        lead("`sftp` with haul's cipher", tuned)
-    );
+    let result = describe_leads(haul, &[("`sftp`", usual), ("`sftp` with haul's cipher", tuned)]);
     vec![(format!("{} over SFTP", haul_core::text::size((size * MIB) as u64)).leak(), result)]
 }

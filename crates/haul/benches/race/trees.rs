@@ -6,7 +6,7 @@ use bytes::Bytes;
 use haul_testkit::{DirectoryPages, Folder, KIB, Origin, Relay, Reply, content};
 
 use crate::scale::{ResultRows, ScaleCase, describe};
-use crate::trial::{Trial, median, ram_disk, timed};
+use crate::trial::{Trial, file_count_or, median, ram_disk, timed, turns};
 
 pub(crate) const ALL: &[ScaleCase] = &[("tree-near", near), ("tree-far", far), ("tree-million", million)];
 
@@ -18,11 +18,6 @@ const ENTRIES: usize = 1_000_000;
 const TRIALS: usize = 5;
 const MOST_SECONDS: u32 = 120;
 const MOST_SECONDS_FOR_MILLION: u32 = 900;
-
-/// `HAUL_BENCH_FILES` gives another number, for a quick try.
-fn count_or(usual: usize) -> usize {
-    std::env::var("HAUL_BENCH_FILES").map_or(usual, |files| files.parse().unwrap())
-}
 
 fn name_of(number: usize) -> String {
     let folder = number / FILES_PER_FOLDER;
@@ -51,7 +46,7 @@ fn trial(script: &str, url: &str, files: usize) -> Result<Trial, String> {
 }
 
 fn race(round_trip: Option<Duration>) -> String {
-    let files = count_or(FILES);
+    let files = file_count_or(FILES);
     let site = Folder::inside(&ram_disk());
     (0..files).map(name_of).for_each(|name| site.write(&name, content(&name, FILE_SIZE)));
     let nginx = DirectoryPages::nginx(site.path());
@@ -60,11 +55,9 @@ fn race(round_trip: Option<Duration>) -> String {
 
     let scripts = scripts(&url);
     let mut trials = scripts.each_ref().map(|_| Vec::new());
-    for round in 0..TRIALS {
-        for tool in (0..scripts.len()).map(|turn| (turn + round) % scripts.len()) {
-            if trials[tool].iter().all(Result::is_ok) {
-                trials[tool].push(trial(&scripts[tool].1, &url, files));
-            }
+    for tool in turns(scripts.len(), TRIALS) {
+        if trials[tool].iter().all(Result::is_ok) {
+            trials[tool].push(trial(&scripts[tool].1, &url, files));
         }
     }
     let medians = trials.map(|trials| trials.into_iter().collect::<Result<_, String>>().map(median));
@@ -108,7 +101,7 @@ fn download(links: Bytes, files: usize) -> String {
 }
 
 fn million() -> ResultRows {
-    let entries = count_or(ENTRIES);
+    let entries = file_count_or(ENTRIES);
     let folders = entries / 2;
     vec![
         ("`-r` on one folder of 1,000,000 files", download(page((0..entries).map(|n| n.to_string())), entries)),

@@ -63,6 +63,27 @@ pub(crate) fn median(mut trials: Vec<Trial>) -> Trial {
     trials[trials.len() / 2]
 }
 
+/// The tools' numbers, in the order of their trials. The tools take turns, and take turns to go first, so that a noisy
+/// minute hits them alike.
+pub(crate) fn turns(tools: usize, rounds: usize) -> impl Iterator<Item = usize> {
+    (0..rounds).flat_map(move |round| (0..tools).map(move |turn| (turn + round) % tools))
+}
+
+/// What haul has used, and its lead over each peer.
+pub(crate) fn describe_leads(haul: Trial, peers: &[(&str, Trial)]) -> String {
+    let Trial { seconds, cpu, peak_mib } = haul;
+    let mut result = format!("{seconds:.2} s, {cpu:.1} CPU s, {peak_mib:.0} MiB");
+    for (name, peer) in peers {
+        result += &format!("; **{:.2}x** {name}, which takes {:.2} s", peer.seconds / seconds, peer.seconds);
+    }
+    result
+}
+
+/// `HAUL_BENCH_FILES` gives another number of files, for a quick try.
+pub(crate) fn file_count_or(usual: usize) -> usize {
+    std::env::var("HAUL_BENCH_FILES").map_or(usual, |files| files.parse().unwrap())
+}
+
 pub(crate) fn ram_disk() -> PathBuf {
     "/dev/shm".into()
 }
