@@ -78,6 +78,8 @@ pub struct Walk {
     ready: VecDeque<Listing>,
     open: Option<OpenListing>,
     robots: HashMap<Host, RobotsState>,
+    /// How many listings wait in `robots`.
+    awaiting_robots: usize,
     /// The folders that pages have linked to, since several pages may link to one.
     linked: SpillMap<0>,
     /// By the number of the start.
@@ -115,11 +117,16 @@ impl Walk {
             ready: VecDeque::new(),
             open: None,
             robots: HashMap::new(),
+            awaiting_robots: 0,
             linked: SpillMap::default(),
             too_deep: HashMap::new(),
             last_tokens: HashMap::new(),
             has_ended: false,
         })
+    }
+
+    fn has_room_for_listing(&self) -> bool {
+        self.lister.in_flight() + self.awaiting_robots < MOST_LISTINGS
     }
 
     /// Does the next thing that there is to do.
@@ -132,11 +139,11 @@ impl Walk {
         } else if let Some(listing) = self.ready.pop_front() {
             let folder = listing.folder.clone();
             self.open = Some(OpenListing { folder, entries: Box::new(listing.into_entries()), has_failed: false });
-        } else if self.lister.in_flight() < MOST_LISTINGS
+        } else if self.has_room_for_listing()
             && let Some(subfolder) = self.pending.pop()?
         {
             self.list_subfolder(subfolder)?;
-        } else if self.lister.in_flight() < MOST_LISTINGS
+        } else if self.has_room_for_listing()
             && let Some(location) = self.starts.next()
         {
             self.list(FolderRequest { location, parent: None }, ListingRequest::default())?;
@@ -171,7 +178,7 @@ impl Walk {
         }
         let links = self.link_counts[folder.start.number];
         if is_on_web(&folder) && links.folders == 0 && links.files >= LINKS_TO_TRUST_SITE {
-            return Ok(self.findings.add_linked_file(subfolder.location)?);
+            return Ok(self.handle_linked_file(subfolder.location)?);
         }
         Ok(self.lister.list(&folder.url, ListingRequest::default(), Task::Link(subfolder))?)
     }

@@ -49,6 +49,7 @@ impl Walk {
             Task::Robots(host) => {
                 let known = RobotsState::Known(Robots::of_reply(reply.map(|reply| reply.body)));
                 if let Some(RobotsState::Awaited(listings)) = self.robots.insert(host, known) {
+                    self.awaiting_robots -= listings.len();
                     listings.into_iter().try_for_each(|listing| self.handle_start_page(listing))?;
                 }
             }
@@ -56,9 +57,9 @@ impl Walk {
         Ok(())
     }
 
-    fn handle_linked_file(&mut self, file: Location) -> io::Result<()> {
+    pub(super) fn handle_linked_file(&mut self, file: Location) -> io::Result<()> {
         self.link_counts[file.start.number].files += 1;
-        // It may be a folder after all, whose listing has failed.
+        // It may be a folder after all, whose listing has failed or was never asked for.
         self.findings.mark_unseen(&file, "its folder could not be listed")?;
         self.findings.add_linked_file(file)
     }
@@ -102,10 +103,14 @@ impl Walk {
         match self.robots.get_mut(host) {
             Some(RobotsState::Known(Ok(_))) => self.ready.push_back(listing),
             Some(RobotsState::Known(Err(cause))) => self.findings.add_failed_folder(location, cause)?,
-            Some(RobotsState::Awaited(listings)) => listings.push(listing),
+            Some(RobotsState::Awaited(listings)) => {
+                listings.push(listing);
+                self.awaiting_robots += 1;
+            }
             None => match Address::parse(&location.url).and_then(|page| page.follow(ROBOTS_PATH.as_bytes())) {
                 Ok(robots) => {
                     self.robots.insert(host.clone(), RobotsState::Awaited(vec![listing]));
+                    self.awaiting_robots += 1;
                     self.lister.fetch(&robots.as_sent(), Task::Robots(host.clone()))?;
                 }
                 Err(cause) => self.findings.add_failed_folder(location, &cause)?,

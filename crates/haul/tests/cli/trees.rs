@@ -214,6 +214,20 @@ fn what_a_walk_does_not_look_at_is_not_pruned() {
 }
 
 #[test]
+fn a_folder_that_is_taken_for_a_file_is_not_pruned() {
+    /// Enough links without an extension that the last are no longer looked into.
+    fn numbers() -> impl Iterator<Item = String> {
+        (0..300).map(|number| number.to_string())
+    }
+    let site = Site::new(numbers().chain(["x/b.nc".into()]));
+    site.get(&[]).succeeds();
+    site.answer("/pub/", || page(numbers().chain(["x".into()])));
+    site.answer("/pub/x", || page(["x/b.nc"]));
+    site.get(&["--prune"]).says("x/b.nc has left the list, but is not pruned");
+    assert!(site.folder.join("out/x/b.nc").exists());
+}
+
+#[test]
 fn robots_txt_governs_what_is_found_but_not_the_url_that_was_given() {
     let site = Site::new(FILES);
     site.answer("/robots.txt", || Reply::status(500));
