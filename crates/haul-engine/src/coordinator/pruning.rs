@@ -38,7 +38,7 @@ impl Coordinator {
             && failure.cause.kind() != CauseKind::Command
             && let Err(error) = pruning.failed.add(failure.into())
         {
-            self.mailbox.stop(Error::disk("write to", std::env::temp_dir())(error));
+            self.mailbox.stop(Error::temporary_file(error));
         }
     }
 

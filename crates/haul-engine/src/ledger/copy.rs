@@ -17,7 +17,7 @@ impl Ledger {
             return Ok(None);
         }
         // The folder goes when this returns. From then on the copy has no name, so that a kill leaves no secrets.
-        let folder = tempfile::tempdir().map_err(Error::disk("write to", std::env::temp_dir()))?;
+        let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
         let copy = folder.path().join(schema::FILE);
         copy_database(&original, &copy)?;
         if schema::is_damaged(&copy) {

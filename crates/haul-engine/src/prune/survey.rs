@@ -1,6 +1,5 @@
 //! Finds the items that have left the lists, and says what becomes of each. It changes nothing.
 
-use std::io;
 use std::sync::atomic::AtomicBool;
 
 use super::failed_rows::FailedRows;
@@ -35,10 +34,6 @@ pub(crate) struct Judged {
     pub(crate) verdict: Verdict,
 }
 
-fn spill_error(error: io::Error) -> Error {
-    Error::disk("write to", std::env::temp_dir())(error)
-}
-
 impl Survey {
     pub(crate) fn take(
         ledger: &Ledger,
@@ -58,13 +53,13 @@ impl Survey {
         while let Some(row) = unlisted.pop_first() {
             let Some(item) = ledger.find_item(row)? else { continue };
             survey.unlisted.insert(row);
-            if failed.spares(&item.name, &item.listed.url).map_err(spill_error)? {
+            if failed.spares(&item.name, &item.listed.url).map_err(Error::temporary_file)? {
                 survey.spared.insert(row);
             }
             let verdict = survey.judge(&item, files);
             survey.going += u64::from(matches!(verdict, Verdict::Remove(_) | Verdict::Gone));
             if let (Verdict::Remove(_), Some(id)) = (verdict, files.id(&item.name)) {
-                going.insert(&item, id).map_err(spill_error)?;
+                going.insert(&item, id).map_err(Error::temporary_file)?;
             }
         }
         if survey.going > 0 {
@@ -81,11 +76,11 @@ impl Survey {
         files: &Files,
     ) -> Result<(), Error> {
         ledger.each_folded_name(|listed, folded_name| {
-            if !is_listed(listed) || !going.may_include(folded_name).map_err(spill_error)? {
+            if !is_listed(listed) || !going.may_include(folded_name).map_err(Error::temporary_file)? {
                 return Ok(());
             }
             let Some(id) = ledger.find_item(listed)?.and_then(|item| files.id(&item.name)) else { return Ok(()) };
-            for row in going.rows_of(id).map_err(spill_error)? {
+            for row in going.rows_of(id).map_err(Error::temporary_file)? {
                 self.going -= u64::from(!self.shared.contains(row));
                 self.shared.insert(row);
             }

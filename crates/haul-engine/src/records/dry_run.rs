@@ -130,9 +130,7 @@ impl DryRun {
         let id = ItemId::new(self.items);
         self.items += 1;
         match checked {
-            Ok(checked) => {
-                self.place(id, item, &checked).map_err(|error| Error::disk("write to", std::env::temp_dir())(error))
-            }
+            Ok(checked) => self.place(id, item, &checked).map_err(Error::temporary_file),
             Err(cause) => Ok(failed(id, item, cause)),
         }
     }
