@@ -2,8 +2,8 @@
 //!
 //! A [`Transport`] sends one request and yields its reply. It may take several exchanges to sign in, but it never
 //! retries a failure, follows a redirect or times out, since `haul-core` decides those things for every protocol alike.
-//! A protocol is one module, such as `http`, and one line in
-//! `router`. [`ApiClient`] makes small calls to web APIs in the same way.
+//! A protocol is one module, such as `http`, and one line in `router`. [`ApiClient`] makes small calls to web APIs in
+//! the same way.
 //!
 //! This crate is an inner part of haul. Depend on `haul-engine`, which re-exports the types that are stable.
 
@@ -12,6 +12,7 @@ mod connect;
 mod error;
 mod ftp;
 mod http;
+mod remote_file;
 mod router;
 mod s3;
 mod sftp;

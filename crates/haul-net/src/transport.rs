@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
+use futures_util::stream::{BoxStream, Stream, StreamExt};
 use haul_core::request::{FetchRequest, ReplyHead, ReplyKind, RequestError};
 
 use crate::access::{ItemAccess, JobAccess};
@@ -40,6 +41,22 @@ impl TransportReply {
     /// A reply that is all head.
     pub(crate) fn without_body(kind: ReplyKind) -> Self {
         Self { head: kind.into(), body: Box::new(NoBody) }
+    }
+
+    /// A reply whose body needs no more than to be dropped, however much of it was read.
+    pub(crate) fn streaming(
+        head: ReplyHead,
+        pieces: impl Stream<Item = Result<Bytes, RequestError>> + Send + 'static,
+    ) -> Self {
+        Self { head, body: Box::new(StreamBody(pieces.fuse().boxed())) }
+    }
+}
+
+struct StreamBody(BoxStream<'static, Result<Bytes, RequestError>>);
+
+impl ReplyBody for StreamBody {
+    fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
+        self.0.poll_next_unpin(context).map(Option::transpose)
     }
 }
 

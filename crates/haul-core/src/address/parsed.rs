@@ -132,26 +132,6 @@ impl Address {
         folder
     }
 
-    /// The URL of what is called `name` in this folder. In a bucket, `name` may be any rest of a key.
-    pub fn child(&self, name: &[u8]) -> Result<Self, Cause> {
-        let bad = |why: &str| Cause::new(CauseKind::BadName, why);
-        let folder = self.as_folder();
-        if let Some((_, prefix)) = folder.bucket_and_key() {
-            let name = str::from_utf8(name).map_err(|_| bad("a key must be UTF-8"))?;
-            return self.with_key(&format!("{prefix}{name}"));
-        }
-        if matches!(name, b"" | b"." | b"..") || name.contains(&b'/') || name.contains(&0) {
-            return Err(bad("no file in a folder can have this name"));
-        }
-        let text = format!("{}{}", &folder.url[..Position::AfterPath], path::escaped(name));
-        Self::parse(&text).map_err(|cause| bad(cause.message()))
-    }
-
-    /// The URL of another key in this URL's bucket.
-    pub fn with_key(&self, key: &str) -> Result<Self, Cause> {
-        Self::of_object(self.host.authority(), key).map_err(|why| Cause::new(CauseKind::BadName, why))
-    }
-
     /// The URL as it is requested, secrets included. [`parse`](Self::parse) reads it back.
     pub fn as_sent(&self) -> String {
         format!("{}{}", &self.url[..Position::BeforePath], self.target())

@@ -27,7 +27,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
 const FTP_TYPES: [&str; 3] = [";type=i", ";type=a", ";type=d"];
 
 /// A raw name as one part of a URL's path.
-pub(super) fn escaped(name: &[u8]) -> PercentEncode<'_> {
+fn escaped(name: &[u8]) -> PercentEncode<'_> {
     percent_encode(name, ESCAPED)
 }
 

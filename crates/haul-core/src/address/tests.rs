@@ -1,5 +1,6 @@
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+
 use super::*;
-use crate::cause::CauseKind;
 
 fn address(text: &str) -> Address {
     Address::parse(text).unwrap()
@@ -124,24 +125,20 @@ fn a_key_is_literal() {
         assert!(identities.insert(address(&text).identity().into_owned()), "{key}");
     }
     assert_eq!(address("s3://b/a?/..").as_folder(), address("s3://b/a?/../"));
-    assert_eq!(address("s3://b/a?").child(b"../c").unwrap().as_sent(), "s3://b/a?/../c");
 }
 
 #[test]
-fn a_child_has_its_raw_name_and_reads_back() {
-    for folder in ["http://u:p@a/d?x='", "ftp://u:p@a/d/", "ftps://u:p@a/d", "sftp://u:p@a/d"].map(address) {
+fn an_escaped_name_keeps_its_bytes_and_reads_back() {
+    for folder in ["http://u:p@a/d", "ftp://u:p@a/d", "ftps://u:p@a/d", "sftp://u:p@a/d"] {
         for byte in (1..=u8::MAX).filter(|byte| !b"/\r\n".contains(byte)) {
             let name = [&[byte][..], b"%2e;type=i", &[byte]].concat();
-            let child = folder.child(&name).unwrap();
+            let child = address(&format!("{folder}/{}", percent_encode(&name, NON_ALPHANUMERIC)));
             assert_eq!(*child.path_bytes(), [b"/d/", &name[..]].concat());
             assert_eq!(address(&child.as_sent()), child);
             assert!(child.has_login());
         }
-        for name in ["", ".", "..", "a/b", "a\0"] {
-            assert_eq!(folder.child(name.as_bytes()).unwrap_err().kind(), CauseKind::BadName);
-        }
     }
-    assert!(address("ftp://a/").child(b"a\nb").is_err() && address("sftp://a/").child(b"a\nb").is_ok());
+    assert!(Address::parse("ftp://a/a%0Ab").is_err() && Address::parse("sftp://a/a%0Ab").is_ok());
 }
 
 #[test]

@@ -40,7 +40,6 @@ pub(crate) struct Dialer {
     tls: Tls,
     proxies: Proxies,
     guard: Option<AddressGuard>,
-    lends_credentials: bool,
     budget: SocketBudget,
 }
 
@@ -89,14 +88,8 @@ impl Dialer {
             tls: Tls::new(options)?,
             proxies,
             guard: options.guard.clone(),
-            lends_credentials: options.lends_credentials(),
             budget: SocketBudget::new(limits.max_idle),
         })
-    }
-
-    /// See [`ConnectOptions::lends_credentials`].
-    pub(crate) fn lends_credentials(&self) -> bool {
-        self.lends_credentials
     }
 
     pub(crate) fn budget(&self) -> &SocketBudget {

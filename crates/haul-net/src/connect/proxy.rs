@@ -95,19 +95,16 @@ impl Proxies {
     }
 
     pub(super) fn of(&self, address: &Address) -> Result<Option<&Proxy>, Cause> {
-        if self.no_proxy.names(address) {
+        let proxy = match address.scheme() {
+            Scheme::Http => Ok(&self.for_http),
+            Scheme::Https | Scheme::S3 => Ok(&self.for_https),
+            Scheme::Ftp | Scheme::Ftps => self.for_ftp.as_ref(),
+            Scheme::Sftp => self.for_sftp.as_ref(),
+        };
+        if matches!(proxy, Ok(None)) || self.no_proxy.names(address) {
             return Ok(None);
         }
-        let proxy = match address.scheme() {
-            Scheme::Http => return Ok(self.for_http.as_ref()),
-            Scheme::Https | Scheme::S3 => return Ok(self.for_https.as_ref()),
-            Scheme::Ftp | Scheme::Ftps => &self.for_ftp,
-            Scheme::Sftp => &self.for_sftp,
-        };
-        match proxy {
-            Ok(proxy) => Ok(proxy.as_ref()),
-            Err(why) => Err(Cause::new(CauseKind::Unreachable, why.as_str())),
-        }
+        proxy.map(Option::as_ref).map_err(|why| Cause::new(CauseKind::Unreachable, why.as_str()))
     }
 }
 

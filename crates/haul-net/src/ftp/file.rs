@@ -19,6 +19,7 @@ use super::login::Pipelining;
 use super::reply::Reply;
 use super::session::{Session, TransferStart};
 use crate::error::broken;
+use crate::remote_file::{check_unchanged, has_become_shorter, is_a_folder};
 use crate::transport::{BoxFuture, ReplyBody, TransportReply};
 
 /// Up to this size, the commands that follow a transfer may be sent with it. A server answers them once it has written
@@ -32,7 +33,7 @@ pub(super) async fn open(
     path: &[u8],
 ) -> Result<TransportReply, RequestError> {
     if request.address.is_folder() {
-        return Ok(session.release_with(ReplyKind::Refused(is_a_folder())));
+        return Ok(session.release_with(ReplyKind::Refused(is_a_folder().into())));
     }
     let (socket, version) = if let Some(saved) = &request.saved_version {
         let replies = session.connection.ask_all(version_commands(path)).await;
@@ -50,7 +51,7 @@ pub(super) async fn open(
     let mut span = BodySpan::Whole;
     if let (Some(range), Some(length)) = (request.range, version.length) {
         if range.start > 0 && range.start >= length {
-            let cause = Cause::new(CauseKind::BadReply, "the file has become shorter on the server");
+            let cause = has_become_shorter();
             return Ok(session.release_with(ReplyKind::RangeUnsatisfiable { cause, empty_file: None }));
         }
         if length > 0 && (range.start == 0 || restart_at(&mut session, range.start).await?) {
@@ -94,17 +95,12 @@ async fn restart_at(session: &mut Session, offset: u64) -> Result<bool, RequestE
     Ok(reply.is_intermediate())
 }
 
-fn is_a_folder() -> RequestError {
-    Cause::new(CauseKind::NotFound, "this is a folder, not a file").into()
-}
-
 /// One `RETR`, and what it is to bring.
 struct Transfer {
     session: Box<Session>,
     path: Vec<u8>,
-    /// The file's length and date before the transfer.
-    length: Option<u64>,
-    modified: Option<u64>,
+    /// The file's version before the transfer.
+    version: Version,
     /// How many bytes are wanted, if the length is known.
     wanted: Option<u64>,
     /// Whether those are the file's last.
@@ -118,7 +114,7 @@ struct Transfer {
 
 impl Transfer {
     fn new(session: Box<Session>, request: &FetchRequest, path: &[u8], head: &ContentHead) -> Self {
-        let Version { length, modified, .. } = head.version;
+        let length = head.version.length;
         let (wanted, is_to_the_end) = match &head.span {
             BodySpan::Range(range) => (Some(range.end - range.start), Some(range.end) == length),
             _ => (length, true),
@@ -126,8 +122,7 @@ impl Transfer {
         Self {
             session,
             path: path.to_vec(),
-            length,
-            modified,
+            version: head.version.clone(),
             wanted,
             is_to_the_end,
             received: 0,
@@ -145,7 +140,7 @@ impl Transfer {
 
     /// The closing commands, if they may be sent with `RETR`. That saves a small file one round trip.
     fn take_early_commands(&mut self) -> Vec<Command> {
-        let is_small = self.length.is_some_and(|length| length <= SMALL_FILE);
+        let is_small = self.version.length.is_some_and(|length| length <= SMALL_FILE);
         self.has_asked_early = is_small && self.session.connection.pipelining == Pipelining::BehindTransfers;
         if self.has_asked_early { self.closing_commands() } else { Vec::new() }
     }
@@ -178,10 +173,14 @@ impl Transfer {
         };
         if entered.is_success() {
             self.session.release_at_home().await;
-            return is_a_folder();
+            return is_a_folder().into();
         }
         self.session.release();
-        if self.length.is_some() { Cause::new(CauseKind::Denied, reply.to_string()).into() } else { cause.into() }
+        if self.version.length.is_some() {
+            Cause::new(CauseKind::Denied, reply.to_string()).into()
+        } else {
+            cause.into()
+        }
     }
 
     /// Keeps the session, and fails if the file is no longer the version that it was before the transfer.
@@ -189,11 +188,7 @@ impl Transfer {
         // Some servers hang up after a file, or remove it. Neither shows a change.
         let Ok(after) = self.version_after().await else { return Ok(()) };
         self.session.release();
-        let differ = |before: Option<u64>, after: Option<u64>| before.zip(after).is_some_and(|(a, b)| a != b);
-        if differ(self.length, after.length) || differ(self.modified, after.modified) {
-            return Err(Cause::new(CauseKind::Changed, "the file changed on the server while it was sent").into());
-        }
-        Ok(())
+        Ok(check_unchanged(&self.version, &after)?)
     }
 
     /// Ends a transfer of which no more is wanted.

@@ -1,9 +1,7 @@
 //! A request for a folder's listing.
 
-use std::task::{Context, Poll};
-
 use bytes::{Bytes, BytesMut};
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, StreamExt};
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::listing::{self, EntryKind};
 use haul_core::request::RequestError;
@@ -16,7 +14,7 @@ use super::reply::Reply;
 use super::session::{Session, TransferStart};
 use crate::connect::Socket;
 use crate::error::broken;
-use crate::transport::{ReplyBody, TransportReply};
+use crate::transport::TransportReply;
 
 /// In bytes. A line holds a name and perhaps a link's target, and systems allow a path 4 KiB.
 const LONGEST_LINE: usize = 16 << 10;
@@ -53,7 +51,7 @@ pub(super) async fn open(mut session: Box<Session>, path: &[u8]) -> Result<Trans
             return Err(cause.into());
         }
     };
-    Ok(TransportReply { head: listing::head(), body: Box::new(ListingBody(pieces)) })
+    Ok(TransportReply::streaming(listing::head(), pieces))
 }
 
 /// What came of a command that asks for a listing.
@@ -185,12 +183,4 @@ async fn next_piece((mut session, mut lines): RunningListing) -> Result<Option<(
     let reply = session.end_transfer(lines.data).await?;
     session.release_at_home().await;
     failure_in(&reply).map_or(Ok(None), |cause| Err(cause.into()))
-}
-
-struct ListingBody(BoxStream<'static, Result<Bytes, RequestError>>);
-
-impl ReplyBody for ListingBody {
-    fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
-        self.0.poll_next_unpin(context).map(Option::transpose)
-    }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use futures_util::stream;
 use haul_aws::{Credentials, Keys};
 use haul_core::address::Address;
 use haul_core::cause::{Cause, CauseKind};
@@ -190,7 +190,7 @@ impl Transport for S3Transport {
                 (Answer::Served(head, body), None) => Ok(object_reply(fetch, &head, body)),
                 (Answer::Served(_, body), Some(listing)) => {
                     let entries = listing::entries(&read_whole(body, LONGEST_PAGE).await?, key, listing)?;
-                    Ok(TransportReply { head: haul_core::listing::head(), body: Box::new(Page(Some(entries.into()))) })
+                    Ok(TransportReply::streaming(haul_core::listing::head(), stream::iter([Ok(Bytes::from(entries))])))
                 }
             }
         })
@@ -256,13 +256,4 @@ async fn read_whole(mut body: Box<dyn ReplyBody>, limit: usize) -> Result<Vec<u8
     }
     body.finish();
     Ok(whole)
-}
-
-/// The entries of one page of a listing.
-struct Page(Option<Bytes>);
-
-impl ReplyBody for Page {
-    fn poll_piece(&mut self, _: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
-        Poll::Ready(Ok(self.0.take()))
-    }
 }

@@ -22,11 +22,16 @@ pub(super) struct Channel {
 
 struct State {
     next_id: u32,
-    waiting: HashMap<u32, oneshot::Sender<Result<Reply, Cause>>>,
+    waiting: HashMap<u32, Waiter>,
     /// When the server last sent anything, or else when the wait for it began.
     heard_at: Instant,
     /// Why the channel has ended.
     end: Option<Cause>,
+}
+
+struct Waiter {
+    sender: oneshot::Sender<Result<Reply, Cause>>,
+    longest_reply: usize,
 }
 
 /// The reply to a request that has been sent. It is an error if the channel ends first.
@@ -62,7 +67,7 @@ impl Channel {
             state.heard_at = Instant::now();
         }
         let id = self.enqueue(&mut state, request);
-        state.waiting.insert(id, sender);
+        state.waiting.insert(id, Waiter { sender, longest_reply: request.longest_reply() });
         PendingReply(receiver)
     }
 
@@ -78,13 +83,14 @@ impl Channel {
     pub(super) fn receive(self: &Arc<Self>, framer: &mut Framer, mut data: &[u8]) -> Result<(), Cause> {
         self.state.lock().heard_at = Instant::now();
         while let Some(packet) = framer.next(&mut data)? {
+            let length = packet.len();
             let (id, reply) = packet::decode(packet, |bytes| Handle { bytes, channel: self.clone() })
                 .ok_or_else(|| Cause::new(CauseKind::BadReply, "the server sends a malformed SFTP packet"))?;
             // The lock must be free again before a handle is dropped.
             let waiter = self.state.lock().waiting.remove(&id);
-            if let Some(waiter) = waiter {
-                let _ = waiter.send(Ok(reply));
-            }
+            let Some(waiter) = waiter else { continue };
+            let too_long = || Cause::new(CauseKind::BadReply, "the server sends more bytes than it was asked for");
+            let _ = waiter.sender.send(if length > waiter.longest_reply { Err(too_long()) } else { Ok(reply) });
         }
         Ok(())
     }
@@ -94,7 +100,7 @@ impl Channel {
         let mut state = self.state.lock();
         let cause = state.end.get_or_insert(cause).clone();
         for (_, waiter) in state.waiting.drain() {
-            let _ = waiter.send(Err(cause.clone()));
+            let _ = waiter.sender.send(Err(cause.clone()));
         }
     }
 
@@ -135,5 +141,16 @@ mod tests {
         channel.receive(&mut Framer::default(), b"\0\0\0\x0a\x66\0\0\0\0\0\0\0\x01h").unwrap();
         assert_eq!(packets.try_recv().unwrap(), Request::Close { handle: b"h" }.encode(1));
         assert_eq!(channel.silence(), None);
+    }
+
+    #[tokio::test]
+    async fn a_reply_far_longer_than_its_read_is_not_kept() {
+        let (channel, _packets) = Channel::new();
+        let pending = channel.send(Request::Read { handle: b"h", offset: 0, length: 1 });
+        // A packet of 64 KiB, with one byte of data and then padding.
+        let mut packet = b"\0\x01\0\0\x67\0\0\0\0\0\0\0\x01d".to_vec();
+        packet.resize(size_of::<u32>() + (64 << 10), 0);
+        channel.receive(&mut Framer::default(), &packet).unwrap();
+        assert!(pending.await.is_err_and(|cause| cause.kind() == CauseKind::BadReply));
     }
 }

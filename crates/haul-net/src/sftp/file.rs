@@ -19,6 +19,7 @@ use super::channel::{Handle, PendingReply, Reply};
 use super::connection::SMALL_READ;
 use super::packet::{Attributes, FileType, Request};
 use super::pool::Lease;
+use crate::remote_file::{check_unchanged, has_become_shorter, is_a_folder};
 
 /// A file's read-ahead is cut into this many batches, so that most of it is in flight while one batch is passed on.
 const BATCHES_AHEAD: u64 = 4;
@@ -52,10 +53,6 @@ struct Batch {
     _memory: Option<OwnedSemaphorePermit>,
 }
 
-fn changed() -> Cause {
-    Cause::new(CauseKind::Changed, "the file changes on the server while it is read")
-}
-
 fn version_of(attributes: Attributes) -> Version {
     Version::of_file(attributes.size, attributes.modified, SystemTime::now())
 }
@@ -79,7 +76,7 @@ pub(super) async fn open(
     };
     lease.connection.read_ahead.lock().handle_round_trip(sent.elapsed());
     match attributes.file_type {
-        Some(FileType::Folder) => return Err(Cause::new(CauseKind::NotFound, "this is a folder")),
+        Some(FileType::Folder) => return Err(is_a_folder()),
         Some(FileType::Special) => {
             // Opening a pipe blocks the server until somebody writes to it, and with that all other files.
             if early_open.is_some() {
@@ -113,7 +110,7 @@ pub(super) async fn open(
             (BodySpan::Range(range.clone()), range)
         }
         (Some(size), Some(_)) => {
-            let cause = Cause::new(CauseKind::Changed, "the file has become shorter on the server");
+            let cause = has_become_shorter();
             let empty_file = (size == 0).then(|| ContentHead { version: version_of(attributes), ..Default::default() });
             return Ok((ReplyKind::RangeUnsatisfiable { cause, empty_file }, None));
         }
@@ -210,12 +207,7 @@ impl FileReader {
         let Some(check) = batch.check.take() else { return Ok(()) };
         // A server that gives no attributes for a handle leaves nothing to compare.
         let Reply::Attributes(now) = check.await? else { return Ok(()) };
-        let differs =
-            |before: Option<u64>, now: Option<u64>| before.zip(now).is_some_and(|(before, now)| before != now);
-        if differs(self.attributes.size, now.size) || differs(self.attributes.modified, now.modified) {
-            return Err(changed());
-        }
-        Ok(())
+        check_unchanged(&version_of(self.attributes), &version_of(now))
     }
 
     fn handle_end(&mut self, batch: &mut Batch) -> Result<(), Cause> {

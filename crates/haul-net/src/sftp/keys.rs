@@ -10,7 +10,7 @@ use russh::keys::agent::client::{AgentClient, AgentStream};
 use russh::keys::{PrivateKey, decode_secret_key};
 
 use super::known_hosts::KnownHost;
-use crate::connect::SshOptions;
+use crate::connect::{ConnectOptions, SshOptions};
 
 /// In the order in which OpenSSH tries them.
 const USUAL_KEY_FILES: [&str; 3] = ["id_rsa", "id_ecdsa", "id_ed25519"];
@@ -39,8 +39,13 @@ fn in_ssh_folder(name: &str) -> Option<PathBuf> {
 }
 
 impl LocalSetup {
-    pub(super) fn new(options: SshOptions, lends_credentials: bool) -> Self {
-        Self { options, lends_credentials, key_files: OnceLock::new(), user: OnceLock::new() }
+    pub(super) fn new(options: &ConnectOptions) -> Self {
+        Self {
+            options: options.ssh.clone(),
+            lends_credentials: options.lends_credentials(),
+            key_files: OnceLock::new(),
+            user: OnceLock::new(),
+        }
     }
 
     pub(super) fn lends_credentials(&self) -> bool {

@@ -9,6 +9,8 @@ const VERSION: u32 = 3;
 pub(super) const VERSION_ID: u32 = 0;
 /// OpenSSH sends no more than 256 KiB, and some servers put a whole folder in one packet.
 const LONGEST_PACKET: usize = 4 << 20;
+/// What the reply to a read may have beside its data: room for a refusal that quotes a path.
+const READ_REPLY_SLACK: usize = 4 << 10;
 const LIMITS_EXTENSION: &[u8] = b"limits@openssh.com";
 const OPEN_FOR_READING: u32 = 1;
 
@@ -74,6 +76,14 @@ pub(super) enum Request<'a> {
 }
 
 impl Request<'_> {
+    /// How long its reply may be. Thousands of reads are in flight, and their replies wait in memory for their turn.
+    pub(super) fn longest_reply(self) -> usize {
+        match self {
+            Self::Read { length, .. } => length as usize + READ_REPLY_SLACK,
+            _ => LONGEST_PACKET,
+        }
+    }
+
     pub(super) fn encode(self, id: u32) -> Vec<u8> {
         let (kind, first_field) = match self {
             Self::Init => (kind::INIT, None),

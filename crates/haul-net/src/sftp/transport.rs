@@ -1,12 +1,9 @@
 //! Turns a request for an `sftp://` URL into a file's bytes or a folder's listing.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Instant;
 
-use bytes::Bytes;
-use futures_util::StreamExt;
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::listing;
 use haul_core::request::{FetchRequest, RequestError};
@@ -20,7 +17,7 @@ use super::login;
 use super::pool::{Lease, Pool};
 use crate::access::{ItemAccess, JobAccess, login_for};
 use crate::connect::{ConnectOptions, Dialer};
-use crate::transport::{BoxFuture, ReplyBody, Transport, TransportReply};
+use crate::transport::{BoxFuture, Transport, TransportReply};
 
 /// The bytes that all transfers together may read ahead, beside one small read each.
 const READ_AHEAD_MEMORY: usize = 64 << 20;
@@ -35,7 +32,7 @@ pub(crate) struct SftpTransport {
 impl SftpTransport {
     pub(crate) fn new(dialer: Arc<Dialer>, options: &ConnectOptions) -> Self {
         Self {
-            setup: Arc::new(LocalSetup::new(options.ssh.clone(), dialer.lends_credentials())),
+            setup: Arc::new(LocalSetup::new(options)),
             pool: Pool::new(&dialer),
             memory: Arc::new(Semaphore::new(READ_AHEAD_MEMORY)),
             dialer,
@@ -61,12 +58,12 @@ impl SftpTransport {
             let pages = stream::try_unfold(FolderReader::open(lease, path).await?, |mut folder| async {
                 Ok(folder.next().await?.map(|page| (page, folder)))
             });
-            return Ok(TransportReply { head: listing::head(), body: Box::new(Pieces(pages.fuse().boxed())) });
+            return Ok(TransportReply::streaming(listing::head(), pages));
         }
         let (kind, reader) = file::open(lease, &self.memory, request, path).await?;
         let Some(reader) = reader else { return Ok(TransportReply::without_body(kind)) };
         let pieces = stream::try_unfold(reader, |mut file| async { Ok(file.next().await?.map(|piece| (piece, file))) });
-        Ok(TransportReply { head: kind.into(), body: Box::new(Pieces(pieces.fuse().boxed())) })
+        Ok(TransportReply::streaming(kind.into(), pieces))
     }
 }
 
@@ -100,13 +97,5 @@ fn path_on_server(path: &[u8]) -> &[u8] {
         b"/~" | b"/~/" => b".",
         [b'/', b'~', b'/', relative @ ..] => relative,
         absolute => absolute,
-    }
-}
-
-struct Pieces(BoxStream<'static, Result<Bytes, Cause>>);
-
-impl ReplyBody for Pieces {
-    fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, RequestError>> {
-        self.0.poll_next_unpin(context).map(|piece| piece.transpose().map_err(RequestError::from))
     }
 }

@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
-use haul_core::address::Address;
+use haul_core::address::{Address, Scheme};
 use haul_core::cause::CauseKind;
 use haul_core::listing::{self, EntryKind, ListingRequest};
 use haul_core::request::{BodySpan, FetchRequest, ReplyKind, RequestedRange};
 use haul_core::version::VersionMatch;
 use haul_net::ConnectOptions;
 use haul_testkit::{KIB, MIB, Socks, content};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use crate::client::{Client, in_time};
 
@@ -74,7 +75,12 @@ impl Subject {
     }
 
     fn address(&self, path: &[u8]) -> Address {
-        path.split(|&byte| byte == b'/').fold(self.base.clone(), |folder, name| folder.child(name).unwrap())
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+        let spelling = match self.base.scheme() {
+            Scheme::S3 => String::from_utf8(path.to_vec()).unwrap(),
+            _ => percent_encode(path, ESCAPED).to_string(),
+        };
+        Address::parse(&format!("{}{spelling}", self.base.as_sent())).unwrap()
     }
 
     fn request(&self, path: &str) -> FetchRequest {

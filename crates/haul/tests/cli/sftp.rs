@@ -1,8 +1,9 @@
 //! `sftp://` against a server in this process: passwords, and servers that misbehave.
 
-use haul_testkit::{FakeSftp, Folder, KIB, MIB, SftpQuirks, content};
+use haul_testkit::{FakeSftp, Folder, KIB, MIB, SftpQuirks, content, wait_until};
+use rustix::process::Signal;
 
-use crate::run::{Haul, assert_has_small_files, small_file, with_rows};
+use crate::run::{Haul, assert_has_small_files, finish, signal, small_file, with_rows};
 
 const LOGIN: &[&str] = &["--user", "ann:sesame"];
 
@@ -117,6 +118,17 @@ fn a_session_that_breaks_is_resumed() {
     let log = server.log();
     assert_eq!(log.logins, 2);
     assert!(log.sent < 15 * MIB, "{}", log.sent);
+}
+
+#[test]
+fn a_file_that_is_now_shorter_than_its_part_is_fetched_again_whole() {
+    let (server, home) = serving(&vec![1; 32 * MIB], SftpQuirks::default());
+    let child = home.spawn(&[&[server.url("f").as_str(), "--per-host", "1", "--limit-rate", "1M"], LOGIN].concat());
+    wait_until("more has been sent than is read ahead", || server.log().sent > 4 * MIB);
+    signal(&child, Signal::INT);
+    finish(child).exits(130);
+    server.put("f", "short");
+    assert_fetches(&server, &home, &[], b"short");
 }
 
 #[test]
