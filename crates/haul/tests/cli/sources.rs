@@ -244,5 +244,9 @@ fn the_server_lends_no_key_of_its_own() {
     sshd.give_key(&server.folder, ".ssh/id_ed25519");
     let url = sshd.url("f");
     assert_eq!(server.folder.haul(&[&url, "-o", "-"]).succeeds().text(), "private");
-    assert_server_answers(&server, &[url.replacen('@', ":guess@", 1), url], &["login", "needs a user and a password"]);
+    assert_server_answers(
+        &server,
+        &[url.replacen('@', ":guess@", 1), url],
+        &["cannot log in", "needs a user and a password"],
+    );
 }
