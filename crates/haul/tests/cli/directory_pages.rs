@@ -4,10 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
 
 use haul_testkit::{DirectoryPages, Folder};
 
 use crate::run::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// Each name on the server, and the name that it is saved under. `latin1` is how the server's links spell `caf\xe9`.
 fn names(latin1: &str) -> Vec<(Vec<u8>, String)> {
@@ -26,7 +29,9 @@ fn mirrors_the_tree(latin1: &str, start: impl FnOnce(&Folder) -> DirectoryPages)
     for (served, saved) in names(latin1) {
         let path = site.join("pub").join(OsStr::from_bytes(&served));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, saved).unwrap();
+        fs::write(&path, saved).unwrap();
+        // Python gives no ETag, and a date within the second of the reply does not prove a version.
+        fs::File::open(path).unwrap().set_modified(SystemTime::now() - HOUR).unwrap();
     }
     fs::create_dir(site.join("pub/empty")).unwrap();
     symlink(".", site.join("pub/here")).unwrap();

@@ -1,6 +1,7 @@
 //! Runs `haul serve` in a scratch folder, and calls its API.
 
 use std::process::Child;
+use std::time::Duration;
 
 use haul_testkit::{Folder, Origin, free_port, wait_until};
 use reqwest::Method;
@@ -8,6 +9,9 @@ use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 
 use crate::run::*;
+
+/// On a loaded machine, a debug build takes longer over the largest list than reqwest's 30 s.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub(crate) struct Server {
     pub(crate) folder: Folder,
@@ -125,7 +129,8 @@ impl Api {
 
     pub(crate) fn try_upload(&self, path: &str, list: &[u8]) -> (u16, Value) {
         let (media_type, body) = multipart("list.csv", list);
-        let reply = self.request(Method::POST, path).header("content-type", media_type).body(body).send().unwrap();
+        let request = self.request(Method::POST, path).header("content-type", media_type).timeout(UPLOAD_TIMEOUT);
+        let reply = request.body(body).send().unwrap();
         (reply.status().as_u16(), reply.json().unwrap())
     }
 
@@ -140,7 +145,7 @@ impl Api {
     pub(crate) fn until(&self, job: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let mut status = Value::Null;
         wait_until("the job has come so far", || {
-            std::thread::sleep(std::time::Duration::from_millis(40));
+            std::thread::sleep(Duration::from_millis(40));
             status = self.request(Method::GET, job).send().unwrap().json().unwrap();
             status["state"].is_string() && holds(&status)
         });
