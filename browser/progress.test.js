@@ -186,7 +186,10 @@ test("a link stays under the pointer while the page changes, and gets its click"
   release("/held/p1");
   await saved(page, 2);
   await page.locator("#reason").waitFor({ state: "attached" });
-  assert.deepEqual(await link.boundingBox(), box);
+  const { y, ...rest } = await link.boundingBox();
+  assert.deepEqual({ ...rest, y: box.y }, box);
+  // Chromium rounds each held height to 1/64 of a pixel.
+  assert.ok(Math.abs(y - box.y) < 0.1, `it has moved from ${box.y} to ${y}`);
   const [file] = await Promise.all([page.waitForEvent("download"), page.mouse.up()]);
   assert.equal(file.suggestedFilename(), "first.txt");
   await page.getByRole("link", { name: "p1" }).waitFor();
