@@ -59,6 +59,6 @@ pub(crate) fn render(races: &[Race], scale: &ResultRows, trials: usize) -> Strin
         let lead = race.median(0).zip(best).map_or("–".into(), |(haul, best)| format!("**{:.2}x**", best / haul));
         text += &format!("| {} | {lead} | {} |\n", race.title, [0, 1, 2].map(|tool| race.cell(tool)).join(" | "));
     }
-    text += "\n| haul alone, once | Time and peak memory |\n|---|---|\n";
+    text += "\n| Other work | Time and peak memory |\n|---|---|\n";
     text + &scale.iter().map(|(title, result)| format!("| {title} | {result} |\n")).collect::<String>()
 }
