@@ -121,6 +121,8 @@ impl Extension {
             | "m3u8" | "fasta" | "fa" | "fna" | "faa" | "fastq" | "fq" | "vcf" | "sam" | "bed" | "gff" | "gff3"
             | "gtf" | "pdb" | "cif" | "sdf" | "arff" | "obj" | "stl" | "ply" | "pem" | "crt" | "asc" | "sig" | "md5"
             | "sha1" | "sha256" | "sha512" | "bin" | "raw" | "img" | "ps" | "eps" | "warc" | "model" => FileKind::Data,
+            // Text databases have this name too, and DocBook's begin with a `<div>`.
+            "db" => FileKind::Data,
 
             // Archives and packages. Brotli's `br` is left out, since it also ends the names of hosts.
             "zip" | "tar" | "gz" | "gzip" | "tgz" | "taz" | "bz2" | "tbz" | "tbz2" | "xz" | "txz" | "zst" | "zstd"
@@ -138,7 +140,7 @@ impl Extension {
             | "m4a" | "m4b" | "aac" | "wma" | "aiff" | "mp4" | "m4v" | "m4s" | "mkv" | "webm" | "avi" | "mov"
             | "wmv" | "flv" | "mpg" | "mpeg" | "ogv"
             // Data sets and models.
-            | "parquet" | "arrow" | "feather" | "avro" | "orc" | "sqlite" | "sqlite3" | "db" | "duckdb" | "npy"
+            | "parquet" | "arrow" | "feather" | "avro" | "orc" | "sqlite" | "sqlite3" | "duckdb" | "npy"
             | "npz" | "pkl" | "pickle" | "joblib" | "pth" | "ckpt" | "safetensors" | "gguf" | "onnx" | "pb"
             | "tflite" | "tfrecord" | "h5" | "hdf" | "hdf5" | "he5" | "h5ad" | "nc" | "nc4" | "grib" | "grib2"
             | "grb" | "grb2" | "fits" | "mat" | "rds" | "rda" | "rdata" | "dta" | "sav" | "sas7bdat" | "bam" | "bai"

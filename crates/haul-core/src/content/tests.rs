@@ -93,6 +93,12 @@ fn a_page_is_known_however_it_begins_and_wherever_its_first_piece_ends() {
 }
 
 #[test]
+fn a_database_may_be_text_that_begins_with_a_tag() {
+    assert_eq!(asked("book.html.db").gets("<div element=\"book\"><ttl>A book</ttl></div>"), None);
+    assert_eq!(asked("book.html.db").gets(PAGE), CERTAIN);
+}
+
+#[test]
 fn a_page_is_refused_under_the_name_of_another_kind_of_file() {
     for path in ["a.tar.gz", "A.PDF", "a.zip.001", "a.csv", "a.json", "a.xml", "a.bin", "wiki/File:Cat.jpg"] {
         assert_eq!(asked(path).gets(PAGE), CERTAIN, "{path}");
