@@ -25,6 +25,7 @@ pub(crate) struct Findings {
     first_hidden: Option<String>,
     has_warned_of_glob: bool,
     has_warned_of_records: bool,
+    has_warned_of_unchecked_links: bool,
 }
 
 impl Findings {
@@ -38,6 +39,7 @@ impl Findings {
             first_hidden: None,
             has_warned_of_glob: false,
             has_warned_of_records: false,
+            has_warned_of_unchecked_links: false,
         }
     }
 
@@ -97,6 +99,17 @@ impl Findings {
             (self.options.warn)(format!(
                 "skipping {} and the rest of {STATE_FOLDER}, which {HOLDS_RECORDS}",
                 file.shown()
+            ));
+        }
+    }
+
+    /// Warns once that links without a slash are now taken for files, since a folder among them is not walked.
+    pub(crate) fn warn_of_unchecked_link(&mut self, link: &Location) {
+        if !self.has_warned_of_unchecked_links {
+            self.has_warned_of_unchecked_links = true;
+            (self.options.warn)(format!(
+                "taking {} and further links without a slash for files, as all before it were",
+                link.shown()
             ));
         }
     }

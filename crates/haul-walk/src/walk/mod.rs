@@ -178,6 +178,7 @@ impl Walk {
         }
         let links = self.link_counts[folder.start.number];
         if is_on_web(&folder) && links.folders == 0 && links.files >= LINKS_TO_TRUST_SITE {
+            self.findings.warn_of_unchecked_link(&subfolder.location);
             return Ok(self.handle_linked_file(subfolder.location)?);
         }
         Ok(self.lister.list(&folder.url, ListingRequest::default(), Task::Link(subfolder))?)

@@ -223,7 +223,7 @@ fn a_folder_that_is_taken_for_a_file_is_not_pruned() {
     site.get(&[]).succeeds();
     site.answer("/pub/", || page(numbers().chain(["x".into()])));
     site.answer("/pub/x", || page(["x/b.nc"]));
-    site.get(&["--prune"]).says("x/b.nc has left the list, but is not pruned");
+    site.get(&["--prune"]).says("links without a slash for files").says("x/b.nc has left the list, but is not pruned");
     assert!(site.folder.join("out/x/b.nc").exists());
 }
 
