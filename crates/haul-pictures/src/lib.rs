@@ -1,0 +1,1 @@
+//! Checks, resizes and encodes pictures for haul.
