@@ -82,8 +82,7 @@ impl Command {
 }
 
 /// Reads the command line, and exits with help or a usage error where that is the answer.
-pub(crate) fn parse() -> Cli {
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+pub(crate) fn parse(mut arguments: Vec<OsString>) -> Cli {
     // `haul URL` means `haul get URL`. Only -v may come before a command.
     let first = arguments.iter().skip(1).find(|argument| !is_verbose_flag(argument));
     if first.is_some_and(|first| !is_for_top_level(first)) {

@@ -1,37 +1,20 @@
-//! The `haul` command: flags in, progress and messages out.
+//! The `haul` command as a whole process: flags in, progress and messages out.
 
-mod checksums;
-mod commands;
-mod config;
-mod exec;
-mod exit;
-mod flags;
-mod header_file;
-mod inputs;
-mod log;
-mod records;
-mod services;
-mod show;
-mod signals;
-mod tree;
-mod variables;
+use std::ffi::OsString;
 
-use std::process::ExitCode;
+use crate::exit::{self, ExitStatus};
+use crate::flags::{self, Cli, Command};
+use crate::{commands, log};
 
-use exit::ExitStatus;
-use flags::{Cli, Command};
-
-/// Threads hand each other many small allocations, which the system's allocator serves under a lock.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-fn main() -> ExitCode {
+/// Runs the command that `arguments` give, with the program's name first, and returns its exit status.
+///
+/// It takes over the process's signals and panic hook, and exits by itself after help or a usage error.
+pub fn run_command(arguments: Vec<OsString>) -> u8 {
     hide_list_parser_panics();
     // With a handler, a write past `ulimit -f` is an error like that of a full disk, and not the end of the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
 
-    let status = run(flags::parse()).unwrap_or_else(|error| exit::explain(&error));
-    ExitCode::from(status as u8)
+    run(flags::parse(arguments)).unwrap_or_else(|error| exit::explain(&error)) as u8
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitStatus> {

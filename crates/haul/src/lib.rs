@@ -1,0 +1,22 @@
+//! The inside of the `haul` command, which the binary and the Python package share. None of it is promised to stay:
+//! the library for Rust programs is `haul-engine`.
+
+mod checksums;
+mod commands;
+mod config;
+mod exec;
+mod exit;
+mod flags;
+mod header_file;
+mod inputs;
+mod log;
+mod process;
+mod records;
+mod services;
+mod show;
+mod signals;
+mod tree;
+mod variables;
+
+#[doc(hidden)]
+pub use process::run_command;
