@@ -54,6 +54,12 @@ pub enum CauseKind {
     ServerFault,
     /// An SSH server's key is unknown, or has changed.
     HostKey,
+    /// A picture was wanted, and the file is none, or is cut short or damaged.
+    NotImage,
+    /// The picture is too small, or too odd in shape.
+    Filtered,
+    /// The site asks that the picture be kept out of training sets or indexes.
+    OptedOut,
 }
 
 impl CauseKind {
@@ -115,6 +121,9 @@ const NAMES: &[KindNames] = &[
     KindNames { kind: CauseKind::Busy, code: "busy", shown: "server too busy" },
     KindNames { kind: CauseKind::ServerFault, code: "server_fault", shown: "fault on the server" },
     KindNames { kind: CauseKind::HostKey, code: "host_key", shown: "host key not trusted" },
+    KindNames { kind: CauseKind::NotImage, code: "not_image", shown: "not a whole picture" },
+    KindNames { kind: CauseKind::Filtered, code: "filtered", shown: "picture filtered out" },
+    KindNames { kind: CauseKind::OptedOut, code: "opted_out", shown: "opted out" },
 ];
 
 impl fmt::Display for CauseKind {

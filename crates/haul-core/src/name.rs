@@ -23,6 +23,12 @@ const SHORT_HASH: usize = 8;
 /// The same, for when the short hashes of two URLs collide.
 const LONG_HASH: usize = 32;
 const UNNAMED: &str = "index.html";
+/// The extensions that give way to a picture's true one: those of pictures, of the scripts that serve them, and `bin`.
+/// After any other dot may come a part of the name, as in `2301.00001`. File names depend on it.
+const REPLACED_EXTENSIONS: &[&str] = &[
+    "jpg", "jpeg", "jpe", "jfif", "png", "gif", "webp", "avif", "heic", "bmp", "tif", "tiff", "svg", "bin", "html",
+    "htm", "php", "asp", "aspx", "ashx", "jsp", "cgi",
+];
 
 /// A relative path with `/` between its parts, none of which is special to any common file system.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -99,6 +105,21 @@ impl SafeName {
             let file = with_suffix(file, &hash_suffix(identity, digits));
             Self(format!("{folder}{file}"))
         })
+    }
+
+    /// What follows the last dot of the file's name, unless that is its first character.
+    pub fn extension(&self) -> Option<&str> {
+        let (stem, extension) = self.0.rsplit('/').next()?.rsplit_once('.')?;
+        if stem.is_empty() { None } else { Some(extension) }
+    }
+
+    /// The name of a picture with this `extension`, which takes the place of a false one or is added.
+    #[must_use]
+    pub fn with_extension(&self, extension: &str) -> Self {
+        let (folder, file) = self.0.split_at(self.0.rfind('/').map_or(0, |at| at + 1));
+        let is_replaced = |old: &&str| REPLACED_EXTENSIONS.iter().any(|known| old.eq_ignore_ascii_case(known));
+        let stem = self.extension().filter(is_replaced).map_or(file, |old| &file[..file.len() - old.len() - 1]);
+        Self(format!("{folder}{}", safe_part(&format!("{stem}.{extension}"))))
     }
 
     /// The form in which two names are equal on a file system that ignores case.
@@ -237,6 +258,15 @@ mod tests {
         }
         let [suffixed, _] = SafeName::from_list("a.b/data.csv").unwrap().alternatives("http://a/1/data.csv");
         assert!(suffixed.0.starts_with("a.b/data-") && suffixed.0.len() == 21, "{suffixed}");
+    }
+
+    #[test]
+    fn a_true_extension_replaces_a_false_one_and_follows_any_other() {
+        let as_png = |name: &str| SafeName::from_list(name).unwrap().with_extension("png").0;
+        let names = ["a.b/c.JPEG", "a.b/c", "c.php", "2301.00001", ".jpg", "c.png"];
+        assert_eq!(names.map(as_png), ["a.b/c.png", "a.b/c.png", "c.png", "2301.00001.png", ".jpg.png", "c.png"]);
+        let long = as_png(&"c".repeat(255));
+        assert!(long.len() == 255 && long.ends_with(".png") && as_png(&long) == long, "{long}");
     }
 
     proptest! {

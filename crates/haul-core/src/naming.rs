@@ -18,6 +18,25 @@ pub enum DerivedName {
     WholePath,
 }
 
+/// How a destination names its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Naming {
+    /// How a row without a name gets one.
+    pub derived: DerivedName,
+    /// If files are named for their content: the extensions that they can have, the likeliest first. A row then holds
+    /// its name under all of them, since only its file will show which is right.
+    pub extensions: &'static [&'static str],
+}
+
+impl Naming {
+    /// The name that a row has until its content is known.
+    fn provisional(self, name: SafeName) -> SafeName {
+        let Some(likeliest) = self.extensions.first() else { return name };
+        let is_own = |known: &&&str| name.extension().is_some_and(|own| own.eq_ignore_ascii_case(known));
+        name.with_extension(self.extensions.iter().find(is_own).unwrap_or(likeliest))
+    }
+}
+
 /// A row whose URL and name are valid.
 #[derive(Clone, Debug)]
 pub struct CheckedRow {
@@ -27,6 +46,28 @@ pub struct CheckedRow {
     pub name: SafeName,
     /// Whether that name comes from the URL, since the list gave none.
     pub is_derived: bool,
+    /// See [`Naming::extensions`].
+    pub extensions: &'static [&'static str],
+}
+
+impl CheckedRow {
+    /// Whether `name` is the row's, under any of its extensions.
+    fn may_be_called(&self, name: &str) -> bool {
+        name == self.name.as_str()
+            || self.extensions.iter().any(|extension| self.name.with_extension(extension).as_str() == name)
+    }
+
+    /// The items that have `name`, under any of the row's extensions.
+    fn holders<I: NameIndex>(&self, index: &I, name: &SafeName) -> Result<Vec<I::Holder>, I::Error> {
+        if self.extensions.is_empty() {
+            return index.holders(name);
+        }
+        let mut holders = Vec::new();
+        for extension in self.extensions {
+            holders.extend(index.holders(&name.with_extension(extension))?);
+        }
+        Ok(holders)
+    }
 }
 
 /// A row that is looking for its place.
@@ -124,7 +165,7 @@ pub fn usable_sources(url: &str, mirrors: &[String]) -> Result<Vec<Address>, Cau
 }
 
 /// Checks a row's URLs and name, and derives a name if it has none.
-pub fn check_row(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
+pub fn check_row(item: &Item, naming: Naming) -> Result<CheckedRow, Cause> {
     if let Some(cause) = &item.failure {
         return Err(cause.clone());
     }
@@ -133,12 +174,17 @@ pub fn check_row(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause>
     }
     let sources = usable_sources(&item.url, &item.mirrors)?;
     let given = item.name.as_deref().filter(|name| !name.is_empty());
-    let name = match (given, derived) {
+    let name = match (given, naming.derived) {
         (Some(name), _) => SafeName::from_list(name)?,
         (None, DerivedName::FileName) => SafeName::from_url(&sources[0]),
         (None, DerivedName::WholePath) => SafeName::from_url_path(&sources[0]),
     };
-    Ok(CheckedRow { sources, name, is_derived: given.is_none() })
+    Ok(CheckedRow {
+        sources,
+        name: naming.provisional(name),
+        is_derived: given.is_none(),
+        extensions: naming.extensions,
+    })
 }
 
 /// Decides whether a row is a new item or one that `index` has, and what a new one is called.
@@ -201,7 +247,8 @@ fn same_item<I: NameIndex>(index: &I, holder: I::Holder, row: Candidate<'_>) -> 
 fn place_named<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placement<I::Holder>, I::Error> {
     let name = &row.checked.name;
     let clash = |why| Ok(Placement::Rejected(Cause::new(CauseKind::BadName, why)));
-    let Some(holder) = index.holders(name)?.into_iter().find(|holder| holder.name() == name.as_str()) else {
+    let holders = row.checked.holders(index, name)?;
+    let Some(holder) = holders.into_iter().find(|holder| row.checked.may_be_called(holder.name())) else {
         return Ok(Placement::New { name: name.clone(), source_key: None });
     };
     if has_exact_url(&holder, row) {
@@ -209,6 +256,9 @@ fn place_named<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placement<
     }
     let listed_by = index.listed_by(&holder);
     if listed_by == ListedBy::ThisRun || index.was_rejected(row)? {
+        if !row.checked.extensions.is_empty() {
+            return clash("an earlier row gives this name, but for any extension, to another URL");
+        }
         return clash("an earlier row gives this name to another URL");
     }
     let is_resigned =
@@ -227,7 +277,7 @@ fn place_unnamed<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placemen
     let name = &row.checked.name;
     let exact_url = row.checked.sources[0].url().as_str();
     let identity = row.checked.sources[0].identity_unnamed();
-    let mut holders = index.holders(name)?;
+    let mut holders = row.checked.holders(index, name)?;
 
     let mut found = if identity == exact_url { None } else { index.holder_of_source(exact_url)? };
     if found.is_none() {
@@ -240,7 +290,7 @@ fn place_unnamed<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placemen
     let key = match found {
         // Two rows of one run that differ in a token are not shown to be one file, so this is a new item.
         Some(holder) if index.listed_by(&holder) == ListedBy::ThisRun && !has_exact_url(&holder, row) => {
-            holders = index.holders(name)?;
+            holders = row.checked.holders(index, name)?;
             exact_url
         }
         Some(holder) => return Ok(same_item(index, holder, row)),
@@ -253,7 +303,7 @@ fn place_unnamed<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placemen
     }
     // A mistyped URL that failed must not push its corrected form off the name.
     if let [holder] = &holders[..]
-        && holder.name() == name.as_str()
+        && row.checked.may_be_called(holder.name())
         && index.listed_by(holder) == ListedBy::EarlierRun
         && !index.has_file(holder)
         && index.holder_of_source(&source_key(holder.url()))?.is_none()
@@ -261,7 +311,7 @@ fn place_unnamed<I: NameIndex>(index: &I, row: Candidate<'_>) -> Result<Placemen
         return Ok(Placement::NewUrl(holders.swap_remove(0)));
     }
     for name in name.alternatives(key) {
-        if index.holders(&name)?.is_empty() {
+        if row.checked.holders(index, &name)?.is_empty() {
             return Ok(Placement::New { name, source_key: Some(key.into()) });
         }
     }
@@ -328,7 +378,7 @@ mod tests {
     impl Index {
         /// Places a row, and says what became of it.
         fn add(&mut self, item: Item) -> String {
-            let checked = check_row(&item, DerivedName::FileName).unwrap();
+            let checked = check_row(&item, Naming::default()).unwrap();
             let checksum = item.checksum.map(|checksum| checksum.to_string());
             let Ok(placement) =
                 place_row(self, Candidate { checked: &checked, url: &item.url, checksum: checksum.as_deref() });

@@ -15,6 +15,7 @@ use crate::change::Change;
 use crate::item_id::ItemId;
 use crate::planned::PlannedItem;
 use crate::sink::file::Receipt;
+use crate::step::Processed;
 
 /// A job starts no more items while the unread events of its stream hold this many bytes.
 const MOST_UNREAD_BYTES: usize = 8 << 20;
@@ -46,6 +47,9 @@ pub enum Event {
         crc32: Option<u32>,
         /// Its bytes, in a job that [fetches into memory](crate::Downloader::fetch).
         data: Option<Bytes>,
+        /// What the job's step has made of it, if it was saved now and no hook or server's name has held it up.
+        #[doc(hidden)]
+        processed: Option<Arc<Processed>>,
     },
     /// An item failed.
     Failed(Failure),

@@ -33,6 +33,8 @@ pub(crate) struct ExistingPolicy {
     pub(crate) archive: bool,
     /// See [`SinkOptions::trusts_length`](crate::sink::SinkOptions::trusts_length).
     pub(crate) trusts_length: bool,
+    /// Whether files go through a step, so that neither a length nor a checksum tells what a saved one is like.
+    pub(crate) has_step: bool,
 }
 
 /// What is known about an item when its name is looked at. Any checksum has been compared with the file already.
@@ -79,12 +81,23 @@ impl ExistingPolicy {
         self.purpose == Purpose::Update && !self.archive
     }
 
+    /// Whether a saved file is as large as its list says, as far as that can be told.
+    pub(crate) fn has_listed_size(self, item: &LedgerItem, listed_size: Option<u64>) -> bool {
+        let Some(listed) = listed_size else { return true };
+        if self.has_step {
+            return item.version().and_then(|version| version.length).is_none_or(|length| length == listed);
+        }
+        item.size == Some(listed)
+    }
+
     pub(crate) fn decide(self, existing: &Existing, evidence: &Evidence<'_>) -> ExistingAction {
         match existing {
             Existing::Nothing | Existing::Replaceable(_) => ExistingAction::Fetch,
             Existing::NotAFile if self.overwrite => ExistingAction::Fetch,
             Existing::NotAFile => ExistingAction::Fail(Cause::new(CauseKind::Exists, "a folder or link has this name")),
             Existing::Own(receipt) => self.decide_own(receipt.validators.as_ref().map(|known| &known.0), evidence),
+            // The commit compares the two.
+            Existing::Foreign(_) | Existing::OtherSource(_) if self.has_step => ExistingAction::Fetch,
             Existing::Foreign(stamp) if self.trusts_length => self.decide_by_length(*stamp, evidence),
             Existing::Foreign(stamp) | Existing::OtherSource(stamp) => self.decide_by_bytes(*stamp, evidence),
         }

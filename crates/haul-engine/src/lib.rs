@@ -100,6 +100,7 @@ mod records;
 mod shared;
 pub mod sink;
 mod spill;
+mod step;
 mod transfer;
 mod write;
 
@@ -149,6 +150,7 @@ pub mod internals {
     pub use crate::prune::warning::{COMMAND_IS_DUE, ROW_HAS_FAILED, unpruned_warning};
     pub use crate::records::finished::{FinishedCounts, FinishedItems};
     pub use crate::spill::SpillMap;
+    pub use crate::step::{Processed, Step, StepMemory, StepRecord, StepReservation};
     pub use crate::transfer::request_hook::RequestHook;
 }
 

@@ -1,5 +1,7 @@
 //! How an item ends.
 
+use std::sync::Arc;
+
 use haul_core::cause::Cause;
 use haul_core::name::SafeName;
 use haul_core::version::Version;
@@ -9,6 +11,7 @@ use crate::change::Change;
 use crate::ledger::ItemKey;
 use crate::platform::disk::Stamp;
 use crate::sink::file::{Committed, Existing, Receipt};
+use crate::step::Processed;
 
 pub(crate) enum Outcome {
     /// haul has written the file.
@@ -17,6 +20,7 @@ pub(crate) enum Outcome {
         receipt: Receipt,
         committed: Committed,
         change: Change,
+        processed: Option<Arc<Processed>>,
     },
     /// The file that was there stays. What has been learned about it comes along.
     Kept {

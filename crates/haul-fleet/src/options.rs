@@ -1,6 +1,7 @@
 //! How a list is cut into chunks, and how their items are fetched.
 
-use haul_core::naming::DerivedName;
+use haul_core::naming::{DerivedName, Naming};
+use haul_datasets::{PictureNames, PictureOptions};
 use serde::{Deserialize, Serialize};
 
 /// What an output holds.
@@ -21,6 +22,13 @@ impl Layout {
             Self::Shards => 10_000,
         }
     }
+
+    pub(crate) fn picture_names(self) -> PictureNames {
+        match self {
+            Self::Files => PictureNames::WithExtension,
+            Self::Shards => PictureNames::Kept,
+        }
+    }
 }
 
 /// How a list becomes chunks.
@@ -33,6 +41,8 @@ pub struct ListOptions {
     /// Makes the shards uniform: every file has this extension, every sample has the same fields, and no shard is
     /// empty. The output's records keep it for later runs.
     pub uniform_extension: Option<String>,
+    /// What is made of pictures, if the list is one of pictures. The output's records keep it for later runs.
+    pub pictures: Option<PictureOptions>,
     /// The most items in a chunk.
     pub chunk_size: u64,
     /// Whether a row without a name gets its URL's whole path.
@@ -45,11 +55,21 @@ impl ListOptions {
     /// The options that `haul get` has by default.
     pub fn new(label: impl Into<String>, layout: Layout) -> Self {
         let chunk_size = layout.default_chunk_size();
-        Self { label: label.into(), layout, uniform_extension: None, chunk_size, keep_paths: false, retry_failed: true }
+        Self {
+            label: label.into(),
+            layout,
+            uniform_extension: None,
+            pictures: None,
+            chunk_size,
+            keep_paths: false,
+            retry_failed: true,
+        }
     }
 
-    pub(crate) fn derived_name(&self) -> DerivedName {
-        if self.keep_paths { DerivedName::WholePath } else { DerivedName::FileName }
+    pub(crate) fn naming(&self) -> Naming {
+        let derived = if self.keep_paths { DerivedName::WholePath } else { DerivedName::FileName };
+        let named_pictures = self.pictures.filter(|_| self.layout.picture_names() == PictureNames::WithExtension);
+        Naming { derived, extensions: named_pictures.map_or(&[], |pictures| pictures.extensions()) }
     }
 }
 
@@ -86,6 +106,9 @@ pub struct ChunkOptions {
     /// The storage class of the objects and shards in a bucket.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class: Option<String>,
+    /// What is made of pictures, if only pictures are saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pictures: Option<PictureOptions>,
 }
 
 /// The engine's default.
@@ -108,6 +131,7 @@ impl Default for ChunkOptions {
             no_server_digest: false,
             no_sync: false,
             storage_class: None,
+            pictures: None,
         }
     }
 }

@@ -115,6 +115,14 @@ fn has_files(files: &ChunkFiles) -> bool {
 
 /// Checks the `items` of a chunk's report.
 pub(crate) fn check_chunk(records: &ChunkRecords, number: u64, items: &[StoredItem]) -> Result<ChunkCheck> {
+    let without_checksums;
+    // A list's checksum is that of a picture as it came, so only the CRC-32 speaks for what was saved.
+    let items = if records.pictures.is_some() {
+        without_checksums = Vec::from_iter(items.iter().map(|item| StoredItem { checksum: None, ..item.clone() }));
+        &without_checksums
+    } else {
+        items
+    };
     match records.layout {
         Layout::Files => check_files(&records.store, items),
         Layout::Shards => check_shard(records, number, items),

@@ -50,6 +50,8 @@ pub struct BodyLabel {
     pub content_codings: Vec<Coding>,
     /// Codings that were applied after those, for this one message.
     pub transfer_codings: Vec<Coding>,
+    /// The directive by which the site asks that the file be kept out of training sets or indexes.
+    pub opt_out: Option<&'static str>,
 }
 
 impl BodyLabel {

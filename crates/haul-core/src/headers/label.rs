@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, TRANSFER_ENCODING};
 
+use super::robots::opt_out;
 use super::value::{members, text};
 use crate::content::{BodyLabel, Coding, MediaType};
 
@@ -35,6 +36,7 @@ pub fn body_label(headers: &HeaderMap) -> BodyLabel {
         content_type: content_type.map(Into::into),
         content_codings: codings(CONTENT_ENCODING),
         transfer_codings: codings(TRANSFER_ENCODING),
+        opt_out: opt_out(headers),
     }
 }
 

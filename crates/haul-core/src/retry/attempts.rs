@@ -226,7 +226,9 @@ impl Attempts {
         let age = context.target_age?;
         let allowed = if context.has_delivered || age > TARGET_FRESH_FOR {
             MAX_RENEWALS
-        } else if is_not_found(kind) || kind == CauseKind::WrongContent {
+        } else if is_not_found(kind)
+            || matches!(kind, CauseKind::WrongContent | CauseKind::NotImage | CauseKind::OptedOut)
+        {
             // A fresh target that is not found is a dead link, and one that is a web page is a sign-in.
             0
         } else {

@@ -56,8 +56,8 @@ pub(crate) fn is_overload(kind: CauseKind) -> bool {
 
 /// Whether the server answered with a refusal, as opposed to not answering. A page in place of the file is one.
 pub(crate) fn is_refusal(kind: CauseKind) -> bool {
-    use CauseKind::{Busy, Denied, NotFound, ServerFault, Status, WrongContent};
-    matches!(kind, Status(_) | NotFound | Denied | Busy | ServerFault | WrongContent)
+    use CauseKind::{Busy, Denied, NotFound, NotImage, OptedOut, ServerFault, Status, WrongContent};
+    matches!(kind, Status(_) | NotFound | Denied | Busy | ServerFault | WrongContent | NotImage | OptedOut)
 }
 
 /// Whether the server reports a fault of its own and no more, which one broken file is enough to cause.

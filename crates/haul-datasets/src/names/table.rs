@@ -5,7 +5,7 @@ use std::io;
 
 use haul_core::address::Address;
 use haul_core::name::SafeName;
-use haul_core::naming::{self, Candidate, CheckedRow, DerivedName, NameIndex, Placement};
+use haul_core::naming::{self, Candidate, CheckedRow, DerivedName, NameIndex, Naming, Placement};
 use haul_engine::internals::{CheckedItem, FailureRules};
 use haul_engine::{Cause, CauseKind, Item, Place};
 use tracing::debug;
@@ -34,8 +34,8 @@ pub enum ReplaceDone {
 /// How a destination treats rows.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NamingPolicy {
-    /// How a row without a name gets one.
-    pub derived_name: DerivedName,
+    /// How rows are named.
+    pub naming: Naming,
     /// Whether logins and private headers are stored.
     pub credentials: Credentials,
     /// Whether a row that repeats a failed item is fetched again.
@@ -163,20 +163,20 @@ impl NameTable {
 
     /// Names the next row of the list.
     pub fn add(&mut self, item: Item) -> Result<NamedRow> {
-        self.add_checked(CheckedItem::new(item, self.policy.derived_name))
+        self.add_checked(CheckedItem::new(item, self.policy.naming))
     }
 
-    /// How a row without a name gets one.
-    pub fn derived_name(&self) -> DerivedName {
-        self.policy.derived_name
+    /// How rows are named.
+    pub fn naming(&self) -> Naming {
+        self.policy.naming
     }
 
-    /// Names the next row, which has been checked with the table's [`derived_name`](Self::derived_name).
+    /// Names the next row, which has been checked with the table's [`naming`](Self::naming).
     pub fn add_checked(&mut self, CheckedItem { mut item, mut checked }: CheckedItem) -> Result<NamedRow> {
         if self.policy.credentials == Credentials::Strip && credentials::strip(&mut item) {
             self.has_stripped = true;
             // Stored URLs have no logins, so the row is compared with them without its own.
-            checked = checked.and_then(|_| naming::check_row(&item, self.policy.derived_name));
+            checked = checked.and_then(|_| naming::check_row(&item, self.policy.naming));
         }
         let given_name = item.name.take().unwrap_or_default();
         let row = StoredItem::new(item, given_name);
@@ -247,7 +247,7 @@ impl NameTable {
 
     fn insert_new(&mut self, name: &SafeName, mut row: StoredItem, mut checked: CheckedRow) -> io::Result<NamedRow> {
         row.name = name.as_str().into();
-        row.is_derived = checked.is_derived && self.policy.derived_name == DerivedName::FileName;
+        row.is_derived = checked.is_derived && self.policy.naming.derived == DerivedName::FileName;
         self.index.insert(name, &row, None)?;
         Ok(NamedRow::New(row, checked.sources.swap_remove(0)))
     }
@@ -327,7 +327,7 @@ mod tests {
     use super::*;
 
     const POLICY: NamingPolicy = NamingPolicy {
-        derived_name: DerivedName::FileName,
+        naming: Naming { derived: DerivedName::FileName, extensions: &[] },
         credentials: Credentials::Strip,
         retries_failed: true,
         replace_done: ReplaceDone::Never,

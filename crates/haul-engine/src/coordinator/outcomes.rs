@@ -18,7 +18,16 @@ use crate::sink::file::{Existing, Receipt};
 pub(super) fn done_event(item: LedgerItem, held: HeldEvent) -> Event {
     let bytes = item.size.unwrap_or_default();
     let HeldEvent { key, change } = held;
-    Event::Done { id: key.id, name: item.name, bytes, kept: change.is_none(), change, crc32: item.crc32, data: None }
+    Event::Done {
+        id: key.id,
+        name: item.name,
+        bytes,
+        kept: change.is_none(),
+        change,
+        crc32: item.crc32,
+        data: None,
+        processed: None,
+    }
 }
 
 fn kept_event(id: ItemId, item: LedgerItem) -> Event {
@@ -48,8 +57,13 @@ impl Coordinator {
         let EndedItem { key, outcome, memory } = ended;
         self.transfers.remove(key.id);
         self.names.handle_end(key.row);
+        if self.policy.has_step
+            && let Outcome::Saved { name, .. } | Outcome::Kept { name, .. } = &outcome
+        {
+            self.ledger.record_final_name(key.row, name)?;
+        }
         let event = match self.keep_marked_file(key.row, outcome)? {
-            Outcome::Saved { name, receipt, committed, change } => {
+            Outcome::Saved { name, receipt, committed, change, processed } => {
                 // In a ledger that ends with the run, only a file that may yet be moved or has a hook is looked up again.
                 let hook_due = self.hook_key();
                 if !self.ledger.is_temporary() || self.names.movable.contains(key.row) || hook_due.is_some() {
@@ -73,6 +87,7 @@ impl Coordinator {
                     change: Some(change),
                     crc32: receipt.crc32,
                     data: committed.data,
+                    processed,
                 }
             }
             Outcome::Kept { name, existing, crc32, version } => {
@@ -98,7 +113,16 @@ impl Coordinator {
                 debug!(%name, "keeping the file that is there");
                 let name = name.as_str().into();
                 let bytes = file.stamp.size;
-                Event::Done { id: key.id, name, bytes, kept: true, change: None, crc32: file.crc32, data: None }
+                Event::Done {
+                    id: key.id,
+                    name,
+                    bytes,
+                    kept: true,
+                    change: None,
+                    crc32: file.crc32,
+                    data: None,
+                    processed: None,
+                }
             }
             Outcome::WouldSave { version, change } => {
                 self.record_would_save(key.row, version)?;

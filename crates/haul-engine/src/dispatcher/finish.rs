@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use bytes::Bytes;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
 use haul_core::content::CodingGuess;
@@ -18,6 +19,7 @@ use crate::mailbox::ToCoordinator;
 use crate::outcome::{EndedItem, Outcome};
 use crate::sink::file::{Commit, Existing, FileInfo, Replace};
 use crate::sink::interface::{SinkError, abandon};
+use crate::sink::memory::MemorySink;
 use crate::transfer::state::{Transfer, TransferState};
 use crate::write::commit::{CommitRequest, WholeFile};
 use crate::write::digest::WrittenBytes;
@@ -26,6 +28,12 @@ use crate::write::open_part::OpenPart;
 /// What it means to save a file under a name that has this.
 fn change_from(existing: Option<&Existing>) -> Change {
     if existing.and_then(Existing::stamp).is_some() { Change::Replaced } else { Change::New }
+}
+
+/// The bytes of a whole part that was received into memory, unless it is closed.
+fn take_from_memory(part: &OpenPart, size: u64, crc32: u32) -> Result<Option<Bytes>, SinkError> {
+    let Some(whole) = part.take_whole(&MemorySink)? else { return Ok(None) };
+    Ok(whole.commit(&Commit { file: part.file.clone(), size, crc32, replace: Replace::Never })?.data)
 }
 
 impl Transfer {
@@ -43,10 +51,19 @@ impl Transfer {
         CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
     }
 
+    /// Ends an item whose file cannot be stored. If the sink itself is at fault, this stops the job instead.
+    pub(super) fn end_for_sink(&self, error: SinkError) -> Option<CommitRequest> {
+        let cause = self.job.mailbox.item_cause(error)?;
+        self.discard_part(&mut self.state.lock());
+        Some(self.end_with(Outcome::Failed(cause)))
+    }
+
     /// The outcome of a fetch that has ended with the file under the item's name still good.
     fn keep(&self, state: &TransferState) -> Outcome {
         let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
-        if let Some(Err(cause)) = existing.stamp().map(|stamp| self.compare_size(stamp.size)) {
+        // The list's size is not that of a step's result.
+        let stamp = existing.stamp().filter(|_| self.job.step.is_none());
+        if let Some(Err(cause)) = stamp.map(|stamp| self.compare_size(stamp.size)) {
             return Outcome::Failed(cause);
         }
         let name = state.name.clone();
@@ -117,7 +134,7 @@ impl Transfer {
     }
 
     /// Seals a part that has passed its checks, and makes room for the next item.
-    fn seal(&self, part: &OpenPart, size: u64, crc32: u32) -> Result<Option<CommitRequest>, SinkError> {
+    pub(super) fn seal(&self, part: &OpenPart, size: u64, crc32: u32) -> Result<Option<CommitRequest>, SinkError> {
         let Some(mut sink_part) = part.take_whole(&*self.job.sink)? else { return Ok(None) };
         let mut state = self.state.lock();
         let file = FileInfo { name: state.name.clone(), ..part.file.clone() };
@@ -194,14 +211,7 @@ impl Dispatcher {
     fn check_on_writer(self: &Arc<Self>, transfer: &Arc<Transfer>) {
         let dispatcher = self.clone();
         let checked = transfer.clone();
-        transfer.on_writer(move || match dispatcher.check(&checked) {
-            Ok(request) => request,
-            Err(error) => {
-                let cause = checked.job.mailbox.item_cause(error)?;
-                checked.discard_part(&mut checked.state.lock());
-                Some(checked.end_with(Outcome::Failed(cause)))
-            }
-        });
+        transfer.on_writer(move || dispatcher.check(&checked).unwrap_or_else(|error| checked.end_for_sink(error)));
     }
 
     /// Checks a complete part. It returns no request if the item goes on elsewhere, or the job is stopping.
@@ -236,7 +246,11 @@ impl Dispatcher {
         }
         let compared = transfer.compare_checksum(&part, server_checksum.as_ref());
         let Err(cause) = transfer.compare_size(size).and(compared) else {
-            return transfer.seal(&part, size, crc32);
+            let Some(step) = job.step.clone() else { return transfer.seal(&part, size, crc32) };
+            if let Some(bytes) = take_from_memory(&part, size, crc32)? {
+                self.queue_for_step(transfer, step, part.file.clone(), bytes);
+            }
+            return Ok(None);
         };
         self.change(transfer, |state| {
             debug!(name = %state.name, %cause, "the file has the wrong checksum");

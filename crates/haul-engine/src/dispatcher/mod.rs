@@ -6,6 +6,7 @@ mod accept;
 mod clock;
 mod control;
 mod finish;
+mod process;
 mod request;
 mod schedule;
 mod screen;

@@ -245,6 +245,10 @@ impl Exchange<'_> {
         let transfer = self.transfer;
         let length = self.part.as_ref().and_then(|part| part.file.length());
         let mut unreserved_budget = transfer.job.sink_options.memory.as_ref();
+        let step_pool = &self.dispatcher.step_pool;
+        if transfer.job.step.is_some() && !step_pool.has_room() {
+            self.blocked_on(Box::pin(step_pool.wait_for_room())).await;
+        }
         while let Some(Piece { bytes: piece, sent }) = body.piece().await? {
             if piece.is_empty() {
                 self.handle_packed_bytes(sent).await;
@@ -358,7 +362,7 @@ impl Exchange<'_> {
             if job.is_stopping() && job.sink_options.order != WriteOrder::ByPosition {
                 return None;
             }
-            let result = part.write(&*job.sink, offset, &bytes, crc);
+            let result = part.write(job.receiving_sink(), offset, &bytes, crc);
             let written = WrittenBytes { offset, bytes, _permit: permit };
             if let Err(error) = result.and_then(|()| dispatcher.hash_beside_writing(&transfer, &part, written)) {
                 transfer.fail_for_sink(error);

@@ -16,8 +16,10 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 
 use super::throttle::Throttle;
 use crate::platform::executor::Executor;
+use crate::platform::os_executor::step_threads;
 use crate::transfer::context::JobContext;
 use crate::transfer::state::{MemoryShare, Transfer, TransferState};
+use crate::write::step_pool::StepPool;
 
 /// A transfer whose retry is further off than this leaves its host's window, so that others can run meanwhile.
 const LONG_WAIT: Duration = Duration::from_millis(500);
@@ -36,6 +38,7 @@ pub(crate) struct Dispatcher {
     pub(crate) executor: Arc<dyn Executor>,
     pub(super) transport: Arc<dyn Transport>,
     pub(crate) throttle: Option<Arc<Throttle>>,
+    pub(crate) step_pool: Arc<StepPool>,
     disk_turns: Semaphore,
     remote_turns: Semaphore,
     /// It is locked after a transfer's state, and never before.
@@ -101,6 +104,7 @@ impl Dispatcher {
             executor,
             transport,
             throttle: options.throttle,
+            step_pool: StepPool::new(step_threads()),
             disk_turns: Semaphore::new(options.disk_threads),
             remote_turns: Semaphore::new(REMOTE_INSPECTIONS_AT_ONCE),
             queues: Queues { scheduler, in_flight: Slab::new(), alarm_at: now, tick_at: None }.into(),

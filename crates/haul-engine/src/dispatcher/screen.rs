@@ -16,6 +16,7 @@ use crate::body::{Body, MOST_CODINGS, Trial};
 use crate::existing::Purpose;
 use crate::sink::file::Existing;
 use crate::sink::options::WriteOrder;
+use crate::step::OPENING_FOR_STEP;
 use crate::transfer::state::Transfer;
 
 /// With less of a compressed body than this, a false label may not show.
@@ -41,7 +42,7 @@ impl<'a> Screen<'a> {
     pub(super) async fn run(&self, kind: &mut ReplyKind, body: &mut Body) -> Option<Impostor> {
         let screened = match kind {
             ReplyKind::Content(head) => self.screen_content(head, body).await,
-            ReplyKind::RangeUnsatisfiable { empty_file: Some(head), .. } => {
+            ReplyKind::RangeUnsatisfiable { empty_file: Some(head), .. } if self.transfer.job.step.is_none() => {
                 let expected = self.expected(head);
                 self.weigh(Opening { bytes: &[], length: Some(0) }.judge(&expected), &expected).await
             }
@@ -73,6 +74,10 @@ impl<'a> Screen<'a> {
             let why = format!("the server says that it has compressed the file more than {MOST_CODINGS} times over");
             return Err(refusal(Cause::new(CauseKind::BadReply, why)));
         }
+        let step = self.transfer.job.step.as_deref();
+        if let Some(step) = step {
+            step.screen_label(label).map_err(refusal)?;
+        }
         let has_codings = label.has_codings();
         if !head.is_from_start() {
             return if label.transfer_codings.is_empty() { Ok(None) } else { Err(ReplyKind::InvalidRange.into()) };
@@ -83,6 +88,14 @@ impl<'a> Screen<'a> {
             // A later range would be joined to these bytes without a look at it.
             body.drop_held();
             return Ok(None);
+        }
+        if let Some(step) = step {
+            let trial = try_unpacking(head, body);
+            if trial.is_whole || trial.start.len() >= OPENING_FOR_STEP {
+                step.screen_opening(&trial.start).map_err(refusal)?;
+            }
+            // The step says what the file must be, whatever its name promises.
+            verdict.impostor = None;
         }
         let is_probed_range = self.transfer.job.is_check() && self.request.range.is_some() && !head.is_whole();
         let needs_checksum = verdict.impostor.is_some() && self.transfer.source.checksum.is_some();
@@ -117,6 +130,7 @@ impl<'a> Screen<'a> {
             };
             let mut verdict = Opening { bytes: &trial.start, length }.judge(expected);
             verdict.wants_more |= head.label.has_codings() && trial.start.len() < LEAST_UNPACKED_OPENING;
+            verdict.wants_more |= self.transfer.job.step.is_some() && trial.start.len() < OPENING_FOR_STEP;
             let held = body.held().len();
             if !verdict.wants_more || body.has_ended() || is_all_held(head, body) || held >= LONGEST_OPENING {
                 return verdict;

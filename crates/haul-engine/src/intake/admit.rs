@@ -281,7 +281,7 @@ impl Intake {
             return Ok(Admission::StillFailed(item.row, cause.clone()));
         }
         let has_same_checksum = listed.checksum.is_none() || listed.checksum == item.listed.checksum;
-        let has_listed_size = download.size.is_none() || download.size == item.size;
+        let has_listed_size = self.policy.has_listed_size(&item, download.size);
         if !has_same_checksum || !has_listed_size || !self.is_done(&item) {
             return take_over(ledger, item, listed, download, ItemState::Pending);
         }

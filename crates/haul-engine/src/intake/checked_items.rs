@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use haul_core::cause::Cause;
 use haul_core::item::Item;
-use haul_core::naming::{CheckedRow, DerivedName};
+use haul_core::naming::{CheckedRow, Naming};
 use parking_lot::{Condvar, Mutex};
 
 use super::row::check_item;
@@ -51,8 +51,8 @@ struct Reader<E>(Arc<Handover<E>>);
 
 impl CheckedItem {
     /// Checks `item`.
-    pub fn new(item: Item, derived: DerivedName) -> Self {
-        Self { checked: check_item(&item, derived), item }
+    pub fn new(item: Item, naming: Naming) -> Self {
+        Self { checked: check_item(&item, naming), item }
     }
 
     /// Roughly the memory that it takes beyond a short row's.
@@ -77,10 +77,10 @@ impl<E> Handover<E> {
 }
 
 impl<E> Reader<E> {
-    fn read(&self, items: impl Iterator<Item = Result<Item, E>>, derived: DerivedName) {
+    fn read(&self, items: impl Iterator<Item = Result<Item, E>>, naming: Naming) {
         let Handover { batch, has_changed } = &*self.0;
         for item in items {
-            let item = item.map(|item| CheckedItem::new(item, derived));
+            let item = item.map(|item| CheckedItem::new(item, naming));
             let is_error = item.is_err();
             let mut batch = batch.lock();
             batch.bytes += item.as_ref().map_or(0, CheckedItem::bytes);
@@ -104,14 +104,11 @@ impl<E> Drop for Reader<E> {
 
 impl<E: Send + 'static> CheckedItems<E> {
     /// Starts to read `items`.
-    pub fn start(
-        items: impl Iterator<Item = Result<Item, E>> + Send + 'static,
-        derived: DerivedName,
-    ) -> io::Result<Self> {
+    pub fn start(items: impl Iterator<Item = Result<Item, E>> + Send + 'static, naming: Naming) -> io::Result<Self> {
         let batch = Mutex::new(Batch { items: VecDeque::new(), bytes: 0, is_closed: false });
         let handover = Arc::new(Handover { batch, has_changed: Condvar::new() });
         let reader = Reader(handover.clone());
-        let thread = std::thread::Builder::new().name("haul-list".into()).spawn(move || reader.read(items, derived))?;
+        let thread = std::thread::Builder::new().name("haul-list".into()).spawn(move || reader.read(items, naming))?;
         Ok(Self { taken: VecDeque::new(), handover, thread: Some(thread) })
     }
 }
@@ -170,14 +167,14 @@ mod tests {
     fn items_come_in_order_up_to_the_first_error() {
         let count = 3 * BATCH_ITEMS + 7;
         let list = (0..count).map(row).chain([Err("broken"), row(0)]);
-        let names = CheckedItems::start(list, DerivedName::FileName).unwrap().map(name);
+        let names = CheckedItems::start(list, Naming::default()).unwrap().map(name);
         assert!(names.eq((0..count).map(|number| number.to_string()).chain(["broken".into()])));
     }
 
     #[test]
     fn an_item_comes_although_the_next_is_still_awaited() {
         let (pipe, list) = mpsc::channel();
-        let mut items = CheckedItems::start(list.into_iter(), DerivedName::FileName).unwrap();
+        let mut items = CheckedItems::start(list.into_iter(), Naming::default()).unwrap();
         for number in 0..3 {
             pipe.send(row(number)).unwrap();
             assert_eq!(name(items.next().unwrap()), number.to_string());

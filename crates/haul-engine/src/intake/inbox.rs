@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use haul_core::item::Item;
-use haul_core::naming::DerivedName;
+use haul_core::naming::Naming;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -32,7 +32,7 @@ pub(crate) enum InboxEnd {
 
 pub(crate) struct Inbox {
     ends: InboxEnd,
-    derived_name: DerivedName,
+    naming: Naming,
     mailbox: Arc<Mailbox>,
     next_id: AtomicU64,
     waiting: Mutex<InboxContents>,
@@ -48,10 +48,10 @@ struct InboxContents {
 }
 
 impl Inbox {
-    pub(crate) fn new(derived_name: DerivedName, ends: InboxEnd, mailbox: Arc<Mailbox>) -> Self {
+    pub(crate) fn new(naming: Naming, ends: InboxEnd, mailbox: Arc<Mailbox>) -> Self {
         Self {
             ends,
-            derived_name,
+            naming,
             mailbox,
             next_id: AtomicU64::new(0),
             waiting: Mutex::default(),
@@ -62,7 +62,7 @@ impl Inbox {
     /// Adds an item without waiting for room. It returns `None` once the job has stopped.
     pub(crate) fn add(&self, item: Item) -> Option<ItemId> {
         let id = ItemId::new(self.next_id.fetch_add(1, SeqCst));
-        let row = IncomingRow::new(id, item, self.derived_name);
+        let row = IncomingRow::new(id, item, self.naming);
         let mut waiting = self.waiting.lock();
         if waiting.is_closed {
             return None;

@@ -4,7 +4,7 @@ use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
 use haul_core::item::{Item, Place};
 use haul_core::name::SafeName;
-use haul_core::naming::{CheckedRow, DerivedName, check_row, usable_sources};
+use haul_core::naming::{CheckedRow, Naming, check_row, usable_sources};
 
 use crate::event::Failure;
 use crate::item_id::ItemId;
@@ -45,8 +45,8 @@ pub(crate) struct Download {
 }
 
 /// Checks an item as every job does: its URLs, its name and its headers.
-pub(super) fn check_item(item: &Item, derived: DerivedName) -> Result<CheckedRow, Cause> {
-    let checked = check_row(item, derived)?;
+pub(super) fn check_item(item: &Item, naming: Naming) -> Result<CheckedRow, Cause> {
+    let checked = check_row(item, naming)?;
     for (name, value) in &item.headers {
         haul_net::check_header(name, value).map_err(|why| Cause::new(CauseKind::BadRow, why.to_string()))?;
     }
@@ -54,8 +54,8 @@ pub(super) fn check_item(item: &Item, derived: DerivedName) -> Result<CheckedRow
 }
 
 impl IncomingRow {
-    pub(crate) fn new(id: ItemId, item: Item, derived: DerivedName) -> Self {
-        let checked = check_item(&item, derived);
+    pub(crate) fn new(id: ItemId, item: Item, naming: Naming) -> Self {
+        let checked = check_item(&item, naming);
         let columns = item.columns.into_iter().map(|(name, value)| (name.to_string(), value)).collect();
         let details = Details { mirrors: item.mirrors, headers: item.headers, columns, size: item.size };
         let listed = ListRow {
@@ -109,6 +109,7 @@ impl Download {
             sources: usable_sources(&item.listed.url, &details.mirrors)?,
             name: SafeName::from_list(&item.name)?,
             is_derived: item.is_derived,
+            extensions: &[],
         };
         Ok(Self { checked, headers: details.headers, checksum, size: details.size })
     }

@@ -24,6 +24,7 @@ use crate::records::finished::FinishedItems;
 use crate::records::status::Record;
 use crate::shared::Shared;
 use crate::sink::read_only::EmptySink;
+use crate::step::Step;
 use crate::transfer::request_hook::RequestHook;
 
 /// The settings of a [`Job`].
@@ -154,6 +155,12 @@ impl JobBuilder {
         self.with(|settings| settings.hook = Some(hook))
     }
 
+    /// Takes each file through `step` before it is saved. A folder whose files have been through another is refused.
+    #[doc(hidden)]
+    pub fn step(self, step: Arc<dyn Step>) -> Self {
+        self.with(|settings| settings.step = Some(step))
+    }
+
     /// Keeps the [pruning](Self::prune) from the files that `guard` speaks for.
     #[doc(hidden)]
     pub fn prune_guard(self, guard: Arc<dyn PruneGuard>) -> Self {
@@ -232,7 +239,7 @@ impl JobBuilder {
     /// Tries items out in place of starting the job.
     pub fn dry_run(self) -> Result<DryRun, Error> {
         self.0.access()?;
-        Ok(DryRun::new(self.0.settings.derived_name))
+        Ok(DryRun::new(self.0.settings.naming()))
     }
 
     /// The name under which [`dry_run`](Self::dry_run) was first released.

@@ -8,7 +8,6 @@ use haul_core::name::STATE_FOLDER;
 
 use super::settings::{Destination, JobSettings};
 use crate::error::Error;
-use crate::existing::Purpose;
 use crate::ledger::Ledger;
 use crate::platform::disk::{Disk, FileSystem, Metadata};
 use crate::platform::read_only_disk::ReadOnlyDisk;
@@ -46,6 +45,9 @@ impl ReadOnlyDestination {
             Destination::Folder(path) => Ledger::copy_of(settings.state.as_ref().unwrap_or(&path.join(STATE_FOLDER)))?,
             Destination::SharedFolder { .. } | Destination::Sink(_) => None,
         };
+        if let Some(ledger) = &ledger {
+            ledger.agree_on_step(settings.step.as_deref())?;
+        }
         Ok(Self { sink: Arc::new(ReadOnlySink(sink)), disk, ledger })
     }
 }
@@ -68,7 +70,7 @@ fn folder_sink(disk: Arc<dyn Disk>, path: &Path, settings: &JobSettings) -> Arc<
         run: 0,
         syncs: false,
         writes_attributes: false,
-        reads_attributes: settings.purpose == Purpose::Update,
+        reads_attributes: settings.reads_attributes(),
         has_other_runs: false,
         hook: None,
     };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use haul_core::naming::DerivedName;
+use haul_core::naming::{DerivedName, Naming};
 use haul_net::AccessOptions;
 
 use crate::coordinator::SharedNames;
@@ -13,6 +13,7 @@ use crate::hook::Hook;
 use crate::prune::guard::PruneGuard;
 use crate::prune::limit::PruneLimit;
 use crate::sink::interface::Sink;
+use crate::step::Step;
 use crate::transfer::request_hook::RequestHook;
 
 pub(crate) enum Destination {
@@ -40,6 +41,7 @@ pub(super) struct JobSettings {
     pub(super) prune: Option<PruneLimit>,
     pub(super) prune_guard: Option<Arc<dyn PruneGuard>>,
     pub(super) request_hook: Option<Arc<dyn RequestHook>>,
+    pub(super) step: Option<Arc<dyn Step>>,
     pub(super) failure_rules: FailureRules,
     pub(super) is_check: bool,
     pub(super) sync: bool,
@@ -48,6 +50,17 @@ pub(super) struct JobSettings {
     pub(super) saved_events: bool,
     pub(super) hook: Option<Arc<dyn Hook>>,
     pub(super) shared_names: Option<Arc<dyn SharedNames>>,
+}
+
+impl JobSettings {
+    pub(super) fn naming(&self) -> Naming {
+        Naming { derived: self.derived_name, extensions: self.step.as_ref().map_or(&[], |step| step.extensions()) }
+    }
+
+    /// Whether a file's attribute can make it an item's own. It says nothing of a step.
+    pub(super) fn reads_attributes(&self) -> bool {
+        self.purpose == Purpose::Update && self.step.is_none()
+    }
 }
 
 impl Default for JobSettings {
@@ -66,6 +79,7 @@ impl Default for JobSettings {
             prune: None,
             prune_guard: None,
             request_hook: None,
+            step: None,
             failure_rules: FailureRules::default(),
             is_check: false,
             sync: true,

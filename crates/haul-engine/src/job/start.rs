@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use haul_core::fetch::FetchOptions;
 use haul_core::name::STATE_FOLDER;
-use haul_core::naming::DerivedName;
+use haul_core::naming::Naming;
 use haul_net::JobAccess;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -34,6 +34,7 @@ use crate::shared::Shared;
 use crate::sink::folder::{FolderOptions, FolderSink, Workspace};
 use crate::sink::interface::Sink;
 use crate::sink::options::{SinkOptions, WriteOrder};
+use crate::step::Step;
 use crate::transfer::context::JobContext;
 use crate::write::commit::CommitQueue;
 use crate::write::writer::{Writer, WriterMode};
@@ -71,12 +72,12 @@ impl JobSetup {
         let context = self.start_stages(sink, access)?;
         let Self { shared, settings, mailbox, messages, events, listener, .. } = self;
 
-        let inbox = Arc::new(Inbox::new(settings.derived_name, end, mailbox.clone()));
+        let inbox = Arc::new(Inbox::new(settings.naming(), end, mailbox.clone()));
         let completion = Arc::<Completion>::default();
         let counters = context.counters.clone();
         let monitor = Monitor { shared: shared.clone(), counters, mailbox: mailbox.clone(), completion };
         let coordinator = Coordinator::new(CoordinatorParts {
-            servers_name_files: context.sink_options.has_names && settings.derived_name == DerivedName::FileName,
+            servers_name_files: context.sink_options.has_names && settings.naming() == Naming::default(),
             job: context,
             ledger,
             inbox: inbox.clone(),
@@ -109,7 +110,7 @@ impl JobSetup {
             ledger: ledger.map_or_else(Ledger::temporary, Ok)?,
             intake: Intake::new(sink.clone(), policy, self.failure_counter()),
             sink,
-            derived_name: self.settings.derived_name,
+            naming: self.settings.naming(),
             counts: FinishedCounts::default(),
         }))
     }
@@ -125,6 +126,7 @@ impl JobSetup {
             overwrite: settings.overwrite,
             archive: settings.archive,
             trusts_length: sink_options.trusts_length,
+            has_step: settings.step.is_some(),
         }
     }
 
@@ -175,7 +177,7 @@ impl JobSetup {
                 guard: self.settings.prune_guard.clone(),
             },
             saved_before: 0,
-            failed: FailedRows::new(self.settings.derived_name),
+            failed: FailedRows::new(self.settings.naming()),
             obstructed: Vec::new(),
             survey: None,
         }))
@@ -208,25 +210,38 @@ impl JobSetup {
         let options = FolderOptions {
             run: state.run(),
             syncs: settings.sync,
-            writes_attributes: !settings.keep_ledger,
-            reads_attributes: settings.purpose == Purpose::Update,
+            writes_attributes: !settings.keep_ledger && settings.step.is_none(),
+            reads_attributes: settings.reads_attributes(),
             has_other_runs: !state.other_runs().is_empty(),
             hook: settings.hook.as_deref().map(hook_key),
         };
-        Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state)?))
+        Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state, settings.step.as_deref())?))
+    }
+
+    /// How the job uses `sink`. With a step, files are received into memory, whatever the sink is like.
+    fn sink_options(&self, sink: &dyn Sink) -> SinkOptions {
+        let mut options = sink.options();
+        if self.settings.step.is_some() {
+            options.memory = Some(self.shared.dispatcher.step_pool.large_files.clone());
+            if options.order == WriteOrder::ByPosition {
+                options.order = WriteOrder::InOrder;
+            }
+        }
+        options
     }
 
     /// Starts the writer and the committer.
     fn start_stages(&self, sink: Arc<dyn Sink>, access: JobAccess) -> Result<JobContext, Error> {
         let Self { shared, settings, mailbox, .. } = self;
         let executor = &shared.dispatcher.executor;
-        let sink_options = sink.options();
+        let sink_options = self.sink_options(&*sink);
         let drain = Arc::new(DrainGuard(mailbox.clone()));
         let commits = CommitQueue::start(sink.clone(), sink_options.commits, executor.clone(), drain.clone())?;
         let writer_mode = match sink_options.order {
             WriteOrder::Stream => WriterMode::Sequential,
             _ => WriterMode::Parallel { threads: shared.writer_threads },
         };
+        let max_size = settings.max_size.or(sink_options.largest_file);
         Ok(JobContext {
             fetch_options: FetchOptions {
                 retries: shared.retries,
@@ -244,13 +259,14 @@ impl JobSetup {
                 server_digests: settings.server_digests,
                 has_checksum: false,
                 order: sink_options.order,
-                max_size: settings.max_size.or(sink_options.largest_file),
+                max_size: max_size.into_iter().chain(settings.step.as_deref().map(Step::largest_file)).min(),
             },
             policy: self.existing_policy(&sink_options),
             failures: self.failure_counter(),
             names_from_redirects: settings.names_from_redirects,
             access,
             request_hook: settings.request_hook.clone(),
+            step: settings.step.clone(),
             sink,
             sink_options,
             writer: Writer::start(writer_mode, &commits, executor, mailbox)?,

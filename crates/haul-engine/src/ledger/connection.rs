@@ -11,9 +11,11 @@ use super::item::{ItemState, LedgerItem};
 use super::key_filter::KeyFilter;
 use super::schema;
 use super::state_folder::{RunResult, StateFolder};
+use super::step::record_or_refuse;
 use crate::error::Error;
 use crate::platform::executor::Executor;
 use crate::sink::file::JournalEntry;
+use crate::step::Step;
 
 /// Keeps `haul status` fresh, and is long enough for a thousand files to share one commit.
 const COMMIT_EVERY: Duration = Duration::from_millis(50);
@@ -52,9 +54,22 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn open(state: StateFolder) -> std::result::Result<Self, Error> {
+    /// Opens a folder's ledger for a run with this `step`, unless the folder's files have been through another.
+    pub(crate) fn open(state: StateFolder, step: Option<&dyn Step>) -> std::result::Result<Self, Error> {
         let path = state.ledger_path.clone();
-        Self::new(state.connect()?, Some(state)).map_err(|error| schema::explain(&path, &error))
+        let explain = |error| schema::explain(&path, &error);
+        let connection = state.connect()?;
+        // This may write, so it comes while the connection still waits for other runs by itself.
+        if let Some(refusal) = record_or_refuse(&connection, step).map_err(explain)? {
+            return Err(Error::Setting(refusal));
+        }
+        Self::new(connection, Some(state)).map_err(explain)
+    }
+
+    /// Refuses a copy of a ledger as [`open`](Self::open) would refuse the ledger.
+    pub(crate) fn agree_on_step(&self, step: Option<&dyn Step>) -> std::result::Result<(), Error> {
+        let refusal = record_or_refuse(&self.connection, step).map_err(|error| self.explain(&error))?;
+        refusal.map_or(Ok(()), |refusal| Err(Error::Setting(refusal)))
     }
 
     /// A ledger for one run. It is in one transaction that is never committed.

@@ -129,6 +129,13 @@ impl Ledger {
         self.execute("UPDATE item SET is_updating = NULL WHERE id = ?", [row])
     }
 
+    /// Records the name that an item's file has, which a step may have given another extension.
+    pub(crate) fn record_final_name(&self, row: RowId, name: &SafeName) -> Result<()> {
+        self.note_keys(name, None);
+        let sql = "UPDATE item SET name = ?1, fold = ?2 WHERE id = ?3 AND name != ?1";
+        self.execute(sql, params![name.as_str(), name.folded(), row])
+    }
+
     /// Gives an item another name. From now on it is found by `source_key`, unless it has one already.
     pub(crate) fn rename(&self, row: RowId, name: &SafeName, source_key: &str) -> Result<()> {
         self.note_keys(name, Some(source_key));

@@ -18,6 +18,7 @@ mod pruning;
 mod reader;
 mod schema;
 mod state_folder;
+mod step;
 
 pub(crate) use arrivals::Arrival;
 pub(crate) use backlog::ItemKey;

@@ -10,6 +10,7 @@ use super::item::{LedgerItem, ListId, select_items};
 use super::lock::StateLock;
 use super::schema;
 use crate::error::Error;
+use crate::step::StepRecord;
 
 /// Each query reads a page of 1,024 rows, which takes about a millisecond,
 /// so that a slow reader holds no transaction open under a running job.
@@ -75,6 +76,10 @@ impl LedgerReader {
 
     pub(crate) fn has_live_run(&self) -> bool {
         self.lock.as_ref().is_some_and(|lock| !lock.live_runs().is_empty())
+    }
+
+    pub(crate) fn step(&self) -> Result<Option<StepRecord>, Error> {
+        super::step::recorded(&self.connection).map_err(|error| self.explain(error))
     }
 
     pub(crate) fn totals(&self) -> Result<LedgerTotals, Error> {

@@ -25,6 +25,11 @@ pub(crate) fn disk_threads() -> usize {
     cores().min(MOST_DISK_THREADS)
 }
 
+/// How many files go through steps at once. A step is nearly all of its job's work.
+pub(crate) fn step_threads() -> usize {
+    cores()
+}
+
 pub(crate) fn writer_threads() -> usize {
     (cores() / 2).max(1)
 }

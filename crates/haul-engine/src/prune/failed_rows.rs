@@ -10,7 +10,7 @@ use std::sync::Arc;
 use haul_core::address::{Address, redact};
 use haul_core::item::Place;
 use haul_core::name::SafeName;
-use haul_core::naming::{DerivedName, source_key};
+use haul_core::naming::{DerivedName, Naming, source_key};
 use haul_core::text::{NUL_SYMBOL, excerpt};
 
 use super::limit::PruneRefusal;
@@ -42,7 +42,7 @@ impl<'a> From<&'a Failure> for FailedRow<'a> {
 
 /// The failed rows of one run. They take a few bytes of memory each.
 pub struct FailedRows {
-    derived_name: DerivedName,
+    naming: Naming,
     count: i64,
     /// From a name or a URL to the number of the first row that has it.
     by_key: SpillMap<1>,
@@ -77,20 +77,16 @@ impl LastRow {
     }
 }
 
-fn name_key(name: &SafeName) -> String {
-    format!("name {}", name.folded())
-}
-
 /// A failure shows its URL without secrets, so a record's is compared without them too.
 fn url_key(url: &str) -> String {
     format!("url {}", source_key(&redact(url)))
 }
 
 impl FailedRows {
-    /// For a run that names rows without a name in this way.
-    pub fn new(derived_name: DerivedName) -> Self {
+    /// For a run that names its rows in this way.
+    pub fn new(naming: Naming) -> Self {
         Self {
-            derived_name,
+            naming,
             count: 0,
             by_key: SpillMap::default(),
             unknown: RowSet::default(),
@@ -140,17 +136,25 @@ impl FailedRows {
         Ok(())
     }
 
+    /// A file that is named for its content may have another extension than its row gives it.
+    fn name_key(&self, name: &SafeName) -> String {
+        match self.naming.extensions.first() {
+            Some(extension) => format!("name {}", name.with_extension(extension).folded()),
+            None => format!("name {}", name.folded()),
+        }
+    }
+
     /// The names and URLs under which a row's old file may be recorded.
     fn keys(&self, name: Option<&SafeName>, text: &str) -> Vec<String> {
         let mut keys = vec![url_key(text)];
-        keys.extend(name.map(name_key));
+        keys.extend(name.map(|name| self.name_key(name)));
         if name.is_none() {
-            keys.extend(self.name_from(text).as_ref().map(name_key));
+            keys.extend(self.name_from(text).as_ref().map(|name| self.name_key(name)));
         }
         if text.contains(SEPARATORS) {
             for cell in text.split(SEPARATORS).filter(|cell| !cell.is_empty()).take(MOST_CELLS) {
                 keys.push(url_key(cell));
-                keys.extend(self.name_from(cell).as_ref().map(name_key));
+                keys.extend(self.name_from(cell).as_ref().map(|name| self.name_key(name)));
             }
         }
         keys
@@ -162,7 +166,7 @@ impl FailedRows {
         let Some(address) = Address::parse(cell).ok().or_else(|| cell.split_once("//").and_then(mend)) else {
             return SafeName::from_list(cell).ok();
         };
-        Some(match self.derived_name {
+        Some(match self.naming.derived {
             DerivedName::FileName => SafeName::from_url(&address),
             DerivedName::WholePath => SafeName::from_url_path(&address),
         })
@@ -195,7 +199,7 @@ impl FailedRows {
         }
         let mut rows = self.by_key.get(&url_key(url))?;
         if let Ok(name) = SafeName::from_list(name) {
-            rows.extend(self.by_key.get(&name_key(&name))?);
+            rows.extend(self.by_key.get(&self.name_key(&name))?);
         }
         for number in rows.iter().filter_map(|[number]| number.parse().ok()) {
             self.unknown.remove(number);

@@ -7,7 +7,7 @@ use haul_core::cause::Cause;
 use haul_core::checksum::Checksum;
 use haul_core::item::Item;
 use haul_core::name::SafeName;
-use haul_core::naming::{Candidate, CheckedRow, DerivedName, ListedBy, NameHolder, NameIndex, Placement, place_row};
+use haul_core::naming::{Candidate, CheckedRow, ListedBy, NameHolder, NameIndex, Naming, Placement, place_row};
 
 use crate::error::Error;
 use crate::event::Failure;
@@ -18,7 +18,7 @@ use crate::spill::SpillMap;
 /// Tells what a job in an empty folder would do with each item, without a request.
 pub struct DryRun {
     names: GivenNames,
-    derived_name: DerivedName,
+    naming: Naming,
     items: u64,
 }
 
@@ -107,13 +107,13 @@ fn failed(id: ItemId, item: Item, cause: Cause) -> Prediction {
 }
 
 impl DryRun {
-    pub(crate) fn new(derived_name: DerivedName) -> Self {
-        Self { names: GivenNames::default(), derived_name, items: 0 }
+    pub(crate) fn new(naming: Naming) -> Self {
+        Self { names: GivenNames::default(), naming, items: 0 }
     }
 
     /// Takes the next item.
     pub fn take(&mut self, item: Item) -> Result<Prediction, Error> {
-        self.take_checked(CheckedItem::new(item, self.derived_name))
+        self.take_checked(CheckedItem::new(item, self.naming))
     }
 
     /// Takes all of a list's items, which are read and checked on another thread meanwhile.
@@ -122,7 +122,7 @@ impl DryRun {
         mut self,
         items: impl Iterator<Item = Result<Item, E>> + Send + 'static,
     ) -> Result<impl Iterator<Item = Result<Prediction, Error>>, Error> {
-        let items = CheckedItems::start(items, self.derived_name).map_err(Error::System)?;
+        let items = CheckedItems::start(items, self.naming).map_err(Error::System)?;
         Ok(items.map(move |item| self.take_checked(item.map_err(|error| Error::List(error.into()))?)))
     }
 

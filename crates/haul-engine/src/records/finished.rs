@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use haul_core::item::Item;
-use haul_core::naming::DerivedName;
+use haul_core::naming::Naming;
 
 use crate::error::Error;
 use crate::intake::admit::{Admission, Intake};
@@ -17,7 +17,7 @@ pub struct FinishedItems {
     pub(crate) ledger: Ledger,
     pub(crate) intake: Intake,
     pub(crate) sink: Arc<dyn Sink>,
-    pub(crate) derived_name: DerivedName,
+    pub(crate) naming: Naming,
     pub(crate) counts: FinishedCounts,
 }
 
@@ -34,7 +34,7 @@ impl FinishedItems {
     /// Takes the next item.
     pub fn take(&mut self, item: Item) -> Result<(), Error> {
         // No event is sent, so the items need no ids of their own.
-        let row = IncomingRow::new(ItemId::new(0), item, self.derived_name);
+        let row = IncomingRow::new(ItemId::new(0), item, self.naming);
         let admission = self.intake.admit(&self.ledger, row).map_err(|error| self.ledger.fail(&error))?;
         match admission {
             Admission::Kept(_) => self.counts.done += 1,

@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::ledger::{Details, ItemState, LedgerFilter, LedgerItem, LedgerReader, ListId};
 use crate::platform::disk::{FileSystem, Metadata};
 use crate::platform::os_disk::OsFileSystem;
+use crate::step::StepRecord;
 
 /// What the jobs in one folder have recorded. It can be read while a job is running.
 pub struct Records {
@@ -75,6 +76,12 @@ impl Records {
             Some(ledger) => Ok(Self { ledger, folder: folder.into(), state: state.map(PathBuf::from) }),
             None => Err(Error::NoRecords(state.unwrap_or(folder).into())),
         }
+    }
+
+    /// The step that the files have been through, which a repair needs too.
+    #[doc(hidden)]
+    pub fn step(&self) -> Result<Option<StepRecord>, Error> {
+        self.ledger.step()
     }
 
     /// Counts the items.

@@ -40,6 +40,7 @@ impl Records {
     /// left out.
     pub fn verify(&self, algorithm: Option<Algorithm>) -> Result<impl Iterator<Item = Result<Checked, Error>>, Error> {
         let disk = OsFileSystem.open_folder(&self.folder).map_err(Error::disk("open the folder", &self.folder))?;
+        let has_step = self.step()?.is_some();
         let done = self.all().filter(|record| !record.as_ref().is_ok_and(|record| record.bytes.is_none()));
         let mut with_files = done.chain(self.failed_updates());
         let check_next_batch = move || {
@@ -49,7 +50,11 @@ impl Records {
             }
             let results = map_in_parallel(batch, |record| match record {
                 Ok(record) if is_taken_away(&*disk, &record) => None,
-                record => Some(record.map(|record| check(&*disk, record, algorithm))),
+                record => Some(record.map(|record| {
+                    // A list's checksum is not that of a step's result.
+                    let expected = record.item.checksum.clone().filter(|_| !has_step);
+                    check(&*disk, record, expected.as_ref(), algorithm)
+                })),
             });
             Some(results.into_iter().flatten())
         };
@@ -97,9 +102,9 @@ fn is_taken_away(disk: &dyn Disk, record: &Record) -> bool {
     record.is_archived && disk.metadata(name).is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
-fn check(disk: &dyn Disk, record: Record, algorithm: Option<Algorithm>) -> Checked {
-    let is_length_only = record.item.checksum.is_none() && record.crc32.is_none();
-    match read_and_compare(disk, &record, algorithm) {
+fn check(disk: &dyn Disk, record: Record, expected: Option<&Checksum>, algorithm: Option<Algorithm>) -> Checked {
+    let is_length_only = expected.is_none() && record.crc32.is_none();
+    match read_and_compare(disk, &record, expected, algorithm) {
         Ok(checksum) => Checked { record, damage: None, is_length_only, checksum },
         Err(damage) => Checked { record, damage: Some(damage), is_length_only, checksum: None },
     }
@@ -109,6 +114,7 @@ fn check(disk: &dyn Disk, record: Record, algorithm: Option<Algorithm>) -> Check
 fn read_and_compare(
     disk: &dyn Disk,
     record: &Record,
+    expected: Option<&Checksum>,
     algorithm: Option<Algorithm>,
 ) -> Result<Option<Checksum>, String> {
     let file = FileReader::open(disk, record.item.name.as_deref().unwrap_or_default()).map_err(unreadable)?;
@@ -116,7 +122,6 @@ fn read_and_compare(
     if file.size() != recorded_size {
         return Err(format!("the file has {} bytes, and should have {}", grouped(file.size()), grouped(recorded_size)));
     }
-    let expected = record.item.checksum.as_ref();
     let mut algorithms: Vec<Algorithm> = expected.map(Checksum::algorithm).into_iter().chain(algorithm).collect();
     algorithms.dedup();
     let mut found = read_checksums(file, &algorithms, &AtomicBool::new(false)).map_err(unreadable)?;

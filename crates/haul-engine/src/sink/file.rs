@@ -13,6 +13,7 @@ use haul_core::version::Version;
 
 use crate::item_id::ItemId;
 use crate::platform::disk::Stamp;
+use crate::step::Processed;
 
 /// Hashes are stored with this many hex digits, so the numbers are part of stored formats.
 const FINGERPRINT_DIGITS: usize = 12;
@@ -26,6 +27,7 @@ pub struct FileInfo {
     pub(crate) source: Arc<Source>,
     pub(crate) validators: Validators,
     pub(crate) content_type: Option<Arc<str>>,
+    pub(crate) processed: Option<Arc<Processed>>,
 }
 
 impl FileInfo {
@@ -41,7 +43,7 @@ impl FileInfo {
 
     /// Its length, if the server gave it.
     pub fn length(&self) -> Option<u64> {
-        self.validators.0.length
+        self.processed.as_ref().map_or(self.validators.0.length, |processed| Some(processed.size))
     }
 
     /// When the server says that it last changed.
@@ -51,7 +53,13 @@ impl FileInfo {
 
     /// The server's `Content-Type`, unless the bytes have shown it to be wrong. A resumed file has none.
     pub fn content_type(&self) -> Option<&str> {
-        self.content_type.as_deref()
+        self.processed.as_ref().map_or(self.content_type.as_deref(), |processed| Some(processed.media_type))
+    }
+
+    /// What the job's step has made of it.
+    #[doc(hidden)]
+    pub fn processed(&self) -> Option<&Arc<Processed>> {
+        self.processed.as_ref()
     }
 
     /// Where it comes from.

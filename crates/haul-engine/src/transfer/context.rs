@@ -12,7 +12,9 @@ use crate::failure_rules::FailureCounter;
 use crate::mailbox::{DrainGuard, Mailbox};
 use crate::progress::Counters;
 use crate::sink::interface::Sink;
+use crate::sink::memory::MemorySink;
 use crate::sink::options::SinkOptions;
+use crate::step::Step;
 use crate::write::commit::CommitQueue;
 use crate::write::writer::Writer;
 
@@ -25,6 +27,7 @@ pub(crate) struct JobContext {
     pub(crate) names_from_redirects: bool,
     pub(crate) access: JobAccess,
     pub(crate) request_hook: Option<Arc<dyn RequestHook>>,
+    pub(crate) step: Option<Arc<dyn Step>>,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) sink_options: SinkOptions,
     pub(crate) writer: Writer,
@@ -41,6 +44,11 @@ impl JobContext {
     /// Whether the job only finds out what a run would do.
     pub(crate) fn is_check(&self) -> bool {
         self.fetch_options.is_probe
+    }
+
+    /// Where a file's bytes go as they come.
+    pub(crate) fn receiving_sink(&self) -> &dyn Sink {
+        if self.step.is_some() { &MemorySink } else { &*self.sink }
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -80,7 +80,8 @@ impl Transfer {
     /// Whether the file under the item's name has to be read to tell if it has the item's checksum.
     pub(crate) fn must_hash_existing(&self, state: &TransferState) -> bool {
         let is_unproven = |existing: &Existing| existing.stamp().is_some() && !matches!(existing, Existing::Own(_));
-        self.source.checksum.is_some() && state.existing.get().is_some_and(is_unproven)
+        // The checksum is not that of a step's result.
+        self.source.checksum.is_some() && self.job.step.is_none() && state.existing.get().is_some_and(is_unproven)
     }
 
     /// Reads the file under the item's name, if need be, and returns whether it has the item's checksum. It blocks.

@@ -154,7 +154,8 @@ impl Transfer {
             memory: MemoryShare::None,
             window: new.window,
             is_outside_window: false,
-            earlier_checkpoint: new.checkpoint,
+            // A step's file is received into memory.
+            earlier_checkpoint: new.checkpoint.filter(|_| job.step.is_none()),
             last_checkpoint: None,
         };
         job.commits.expect_item();
@@ -191,6 +192,7 @@ impl Transfer {
             source: self.source.clone(),
             validators: Validators(version),
             content_type,
+            processed: None,
         };
         let algorithm = self.source.checksum.as_ref().or(server_checksum).map(Checksum::algorithm);
         Arc::new(OpenPart::new(file, self.job.sink_options.order, algorithm))

@@ -206,7 +206,13 @@ impl Committer {
             Ok(committed) => {
                 let stamp = Stamp::new(commit.size, committed.modified);
                 let receipt = Receipt { stamp, crc32: Some(commit.crc32), validators: Some(commit.file.validators) };
-                Ok(Outcome::Saved { name: commit.file.name, receipt, committed, change })
+                Ok(Outcome::Saved {
+                    name: commit.file.name,
+                    receipt,
+                    committed,
+                    change,
+                    processed: commit.file.processed,
+                })
             }
             Err(SinkError::NameTaken) => self.keep_if_same(commit),
             Err(error) => Err(error),

@@ -4,4 +4,5 @@ pub(crate) mod buffers;
 pub(crate) mod commit;
 pub(crate) mod digest;
 pub(crate) mod open_part;
+pub(crate) mod step_pool;
 pub(crate) mod writer;

@@ -80,7 +80,7 @@ pub(super) async fn plan<E: Into<Box<dyn std::error::Error + Send + Sync>> + Sen
 
     let mut size = RunSize::default();
     let mut list_error = None;
-    let rows = CheckedItems::start(items, list.derived_name()).map_err(haul_engine::Error::System)?;
+    let rows = CheckedItems::start(items, list.naming()).map_err(haul_engine::Error::System)?;
     for (id, row) in (0..).map(ItemId::new).zip(rows) {
         monitor.stop.check()?;
         let row = match row {

@@ -21,7 +21,7 @@ pub(super) struct FailureWatch {
 
 impl FailureWatch {
     pub(super) fn new(options: &LocalOptions) -> Self {
-        let rows = Mutex::new(FailedRows::new(options.list.derived_name()));
+        let rows = Mutex::new(FailedRows::new(options.list.naming()));
         Self { observer: options.run.observer.clone(), rows, error: Mutex::default() }
     }
 

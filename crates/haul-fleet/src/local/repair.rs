@@ -17,10 +17,11 @@ pub async fn repair(
     downloader: &Downloader,
     records: &ChunkRecords,
     damage: Vec<ChunkDamage>,
-    settings: RunSettings,
+    mut settings: RunSettings,
     monitor: &LocalMonitor,
 ) -> Result<Progress> {
     records.store.check_storage_class(settings.fetch.storage_class.as_deref())?;
+    settings.fetch.pictures = records.pictures;
     let scheduler = ChunkScheduler::new(downloader, settings, monitor);
     let mut records = records.through(scheduler.watch_store(&records.store));
     let to_fetch = damage.iter().map(|chunk| chunk.lines.len() as u64).sum();

@@ -29,10 +29,12 @@ pub(crate) fn find_records(store: &Store, list: &ListOptions, fetch: &ChunkOptio
 
 /// Like [`find_records`], but starts the records if there are none.
 pub(crate) fn open_records(store: &Store, list: &ListOptions, fetch: &ChunkOptions) -> Result<ChunkRecords> {
-    match find_records(store, list, fetch)? {
-        Some(records) => Ok(records),
-        None => check_layout(ChunkRecords::create(store, list)?, list),
-    }
+    let mut records = match find_records(store, list, fetch)? {
+        Some(records) => records,
+        None => check_layout(ChunkRecords::create(store, list)?, list)?,
+    };
+    records.record_pictures(list.pictures)?;
+    Ok(records)
 }
 
 fn check_layout(records: ChunkRecords, list: &ListOptions) -> Result<ChunkRecords> {
@@ -48,8 +50,20 @@ fn check_layout(records: ChunkRecords, list: &ListOptions) -> Result<ChunkRecord
             let why = format!("{store} holds shards that were packed without this --uniform-shards");
             Err(Error::Setting(format!("{why}; leave it out, or choose another place")))
         }
-        _ => Ok(records),
+        _ => check_pictures(&records, list).map(|()| records),
     }
+}
+
+/// Refuses a list whose files would differ in kind from those that the output has.
+fn check_pictures(records: &ChunkRecords, list: &ListOptions) -> Result<()> {
+    let store = &records.store;
+    let why = match (&records.pictures, &list.pictures) {
+        (None, None) => return Ok(()),
+        (Some(earlier), Some(now)) if now.may_follow(earlier) => return Ok(()),
+        (Some(earlier), _) => format!("{store} was filled with {earlier}; give the same, or choose another place"),
+        (None, Some(_)) => format!("{store} was filled without --pictures; choose another place for pictures"),
+    };
+    Err(Error::Setting(why))
 }
 
 /// Which items of earlier runs a row may have fetched again.
@@ -79,7 +93,7 @@ impl EarlierRuns {
         stop: &StopSignal,
     ) -> Result<Self> {
         let mut names = NameTable::new(NamingPolicy {
-            derived_name: list.derived_name(),
+            naming: list.naming(),
             credentials: Credentials::Strip,
             retries_failed: list.retry_failed,
             // A sample cannot be taken out of its shard.

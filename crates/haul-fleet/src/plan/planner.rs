@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
         self.records.mark_list_unread(&self.list.label)?;
         let mut spool = Spool::new(self.list.chunk_size);
         let mut list_error = None;
-        for item in CheckedItems::start(items, self.names.derived_name()).map_err(haul_engine::Error::System)? {
+        for item in CheckedItems::start(items, self.names.naming()).map_err(haul_engine::Error::System)? {
             self.stop.check()?;
             match item {
                 Ok(item) => self.add_row(item, &mut spool, sender)?,

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::ChunkOptions;
 
-pub(super) const FORMAT: u64 = 1;
+const FORMAT: u64 = 1;
+/// Only a chunk of pictures has this format, so that a worker which knows nothing of pictures leaves it on the queue.
+const PICTURES_FORMAT: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ChunkMessage {
@@ -26,6 +28,11 @@ pub(super) struct ChunkMessage {
 }
 
 impl ChunkMessage {
+    /// The oldest format that can hold `options`.
+    pub(super) fn format_for(options: &ChunkOptions) -> u64 {
+        if options.pictures.is_some() { PICTURES_FORMAT } else { FORMAT }
+    }
+
     pub(super) fn body(&self) -> String {
         serde_json::to_string(self).expect("a message is text and numbers")
     }
@@ -33,7 +40,7 @@ impl ChunkMessage {
     /// `None` for a message that is not haul's. One that is for another haul is an error, and must stay on the queue.
     pub(super) fn parse(body: &str) -> Result<Option<Self>> {
         let json: serde_json::Value = serde_json::from_str(body).unwrap_or_default();
-        if json["haul"].as_u64() > Some(FORMAT) {
+        if json["haul"].as_u64() > Some(PICTURES_FORMAT) {
             return Err(Error::Setting("the queue has chunks from a newer haul; upgrade this worker".into()));
         }
         if json["haul_server"].is_u64() {

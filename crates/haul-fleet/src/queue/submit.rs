@@ -10,7 +10,7 @@ use haul_engine::Item;
 use haul_engine::internals::FailureRules;
 use haul_queue::{Message, Queue};
 
-use super::message::{ChunkMessage, FORMAT, queue_error};
+use super::message::{ChunkMessage, queue_error};
 use crate::observer::{Observer, PlanSummary};
 use crate::options::{ChunkOptions, ListOptions};
 use crate::plan::{ChunkSender, EarlierRuns, PlannedChunk, Planner, Retries, open_records};
@@ -113,7 +113,7 @@ impl Publisher<'_> {
             ..fetch.clone()
         };
         let message = ChunkMessage {
-            format: FORMAT,
+            format: ChunkMessage::format_for(&options),
             to: self.records.store.to_string(),
             stamp: self.records.stamp,
             chunk: chunk.number,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use haul_datasets::shard::ShardId;
-use haul_datasets::{Error, FileLock, IfExists, Result, Store, StoredItem, Written};
+use haul_datasets::{Error, FileLock, IfExists, PictureOptions, Result, Store, StoredItem, Written};
 use serde::{Deserialize, Serialize};
 
 use super::file_names::{
@@ -17,6 +17,8 @@ const UNIFORM_FORMAT: u64 = 2;
 /// Only an output that was run with `--exec` or `--archive` has this format. An older haul would drop the commands that
 /// are due, and would take archived objects for damage.
 const ARRIVALS_FORMAT: u64 = 3;
+/// Only an output of pictures has this format. An older haul would add files to it as they came.
+const PICTURES_FORMAT: u64 = 4;
 const LAST_RUN: &str = ".haul/fleet/last-run";
 const MANIFEST: &str = ".haul/fleet/run.json";
 const LOCK: &str = ".haul/fleet/lock";
@@ -32,6 +34,8 @@ struct Manifest {
     stamp: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     uniform_extension: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pictures: Option<PictureOptions>,
 }
 
 /// The sign of life of a worker that has outlasted its lease on a chunk.
@@ -83,6 +87,8 @@ pub struct ChunkRecords {
     pub(crate) stamp: u32,
     /// See [`ListOptions::uniform_extension`].
     pub(crate) uniform_extension: Option<String>,
+    /// See [`ListOptions::pictures`].
+    pub pictures: Option<PictureOptions>,
     format: u64,
     /// The run that the files which are saved now belong to.
     pub(crate) run: Option<u32>,
@@ -90,9 +96,9 @@ pub struct ChunkRecords {
 
 impl ChunkRecords {
     fn of_manifest(store: &Store, manifest: Manifest) -> Self {
-        let Manifest { format, shards, stamp, uniform_extension } = manifest;
+        let Manifest { format, shards, stamp, uniform_extension, pictures } = manifest;
         let layout = if shards { Layout::Shards } else { Layout::Files };
-        Self { store: store.clone(), layout, stamp, uniform_extension, format, run: None }
+        Self { store: store.clone(), layout, stamp, uniform_extension, pictures, format, run: None }
     }
 
     /// The same records, reached through another handle of their store.
@@ -106,6 +112,7 @@ impl ChunkRecords {
             shards: self.layout == Layout::Shards,
             stamp: self.stamp,
             uniform_extension: self.uniform_extension.clone(),
+            pictures: self.pictures,
         };
         self.store.write(MANIFEST, serde_json::to_vec(&manifest).expect("a manifest is plain"), if_exists)
     }
@@ -114,7 +121,7 @@ impl ChunkRecords {
     pub fn open(store: &Store) -> Result<Option<Self>> {
         let Some(manifest) = store.read_all(MANIFEST)? else { return Ok(None) };
         match serde_json::from_slice(&manifest) {
-            Ok(manifest @ Manifest { format: FORMAT | UNIFORM_FORMAT | ARRIVALS_FORMAT, .. }) => {
+            Ok(manifest @ Manifest { format: FORMAT..=PICTURES_FORMAT, .. }) => {
                 Ok(Some(Self::of_manifest(store, manifest)))
             }
             Ok(_) => Err(Error::Setting(format!("the records in {store} are from a newer haul; upgrade this one"))),
@@ -128,11 +135,17 @@ impl ChunkRecords {
 
     /// The records that an output would start with. Nothing is stored.
     pub(crate) fn unstored(store: &Store, list: &ListOptions) -> Self {
+        let format = match (list.pictures, &list.uniform_extension) {
+            (Some(_), _) => PICTURES_FORMAT,
+            (None, Some(_)) => UNIFORM_FORMAT,
+            (None, None) => FORMAT,
+        };
         let manifest = Manifest {
-            format: if list.uniform_extension.is_some() { UNIFORM_FORMAT } else { FORMAT },
+            format,
             shards: list.layout == Layout::Shards,
             stamp: fastrand::u32(..),
             uniform_extension: list.uniform_extension.clone(),
+            pictures: list.pictures,
         };
         Self::of_manifest(store, manifest)
     }
@@ -152,6 +165,15 @@ impl ChunkRecords {
     pub(crate) fn raise_format_for_arrivals(&mut self) -> Result<()> {
         if self.format < ARRIVALS_FORMAT {
             self.format = ARRIVALS_FORMAT;
+            self.store_manifest(IfExists::Replace)?;
+        }
+        Ok(())
+    }
+
+    /// Notes the options of a run whose filters let more pictures through than the earlier ones did.
+    pub(crate) fn record_pictures(&mut self, pictures: Option<PictureOptions>) -> Result<()> {
+        if self.pictures != pictures {
+            self.pictures = pictures;
             self.store_manifest(IfExists::Replace)?;
         }
         Ok(())

@@ -58,12 +58,13 @@ fn label(flags: &GetFlags) -> String {
     if label.is_empty() { "The command line".into() } else { label }
 }
 
-pub(super) fn list_options(flags: &GetFlags) -> ListOptions {
+pub(super) fn list_options(flags: &GetFlags) -> Result<ListOptions> {
     let mut list = ListOptions::new(label(flags), if flags.shards { Layout::Shards } else { Layout::Files });
     list.chunk_size = flags.chunk.unwrap_or(list.chunk_size);
     list.uniform_extension.clone_from(&flags.uniform_shards);
     list.keep_paths = flags.keep_paths;
-    list
+    list.pictures = flags.picture_options()?;
+    Ok(list)
 }
 
 fn network_options(client: &DownloadClient) -> ChunkOptions {
@@ -81,8 +82,8 @@ fn network_options(client: &DownloadClient) -> ChunkOptions {
     }
 }
 
-pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> ChunkOptions {
-    ChunkOptions {
+pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> Result<ChunkOptions> {
+    Ok(ChunkOptions {
         max_size: flags.max_size,
         overwrite: flags.overwrite,
         assume_unchanged: flags.assume_unchanged,
@@ -90,8 +91,9 @@ pub(super) fn fetch_options(flags: &GetFlags, client: &DownloadClient) -> ChunkO
         no_server_digest: flags.no_server_digest,
         no_sync: flags.no_sync,
         storage_class: flags.storage_class.clone(),
+        pictures: flags.picture_options()?,
         ..network_options(client)
-    }
+    })
 }
 
 /// The settings of a run on this machine that shows its warnings and failures on `reporter`.

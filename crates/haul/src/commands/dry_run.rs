@@ -53,7 +53,7 @@ impl FinishedSource {
             return Ok(None);
         }
         let store = Store::open(&destination(flags))?;
-        let rows = FinishedRows::read(&store, &list_options(flags), flags.cron.failure_rules())?;
+        let rows = FinishedRows::read(&store, &list_options(flags)?, flags.cron.failure_rules())?;
         Ok(rows.map(|rows| Self::Chunks(Box::new(rows))))
     }
 

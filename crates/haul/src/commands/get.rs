@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use haul_core::text::grouped;
 use haul_engine::{Error, Progress};
+use haul_fleet::PictureNames;
 use haul_walk::Unseen;
 
 use crate::config::DownloadClient;
@@ -59,6 +60,7 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     if let Some(path) = flags.to.take_if(|to| haul_fleet::Store::is_path(to)) {
         flags.folder.dir = Some(path.into());
     }
+    let pictures = flags.picture_options()?;
     if flags.storage_class.is_some() && flags.to.is_none() {
         bail!("--storage-class goes with a bucket");
     }
@@ -117,6 +119,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     }
     if let Some(max_size) = flags.max_size {
         job = job.max_size(max_size);
+    }
+    if let Some(pictures) = pictures {
+        job = job.step(pictures.step(if flags.shards { PictureNames::Kept } else { PictureNames::WithExtension }));
     }
     if flags.dry_run {
         return super::dry_run::run(job, items, &flags, &reporter);

@@ -67,7 +67,7 @@ pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
     let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone());
     let runner = |command| Runner::new(command, store.to_string().into(), &reporter) as Arc<dyn Hook>;
     let settings = RunSettings {
-        fetch: fetch_options(flags, &client),
+        fetch: fetch_options(flags, &client)?,
         hook: flags.arrival.exec.clone().map(runner),
         archive: flags.arrival.archive,
         failure_rules,
@@ -76,7 +76,7 @@ pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
     let unseen = Unseen::default();
     let mut options = LocalOptions {
         store,
-        list: list_options(flags),
+        list: list_options(flags)?,
         run: settings,
         update: flags.update,
         trust_server_names: flags.trust_server_names,

@@ -98,7 +98,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     let client = DownloadClient::new(&flags.network)?;
     let failure_rules = flags.cron.failure_rules();
     let reporter = Reporter::accepting(flags.display, StdoutUse::Free, failure_rules.clone());
-    let fetch = fetch_options(&flags, &client);
+    let fetch = fetch_options(&flags, &client)?;
     if host_workers > fetch.per_host {
         bail!("--host-workers share --per-host, so there cannot be more of them than that");
     }
@@ -107,7 +107,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     let submission = Submission {
         queue: &SqsQueue::open(&queue)?,
         store: &Store::open(to)?,
-        list: ListOptions { retry_failed, ..list_options(&flags) },
+        list: ListOptions { retry_failed, ..list_options(&flags)? },
         groups: groups.unwrap_or(if flags.shards { GROUPS_FOR_SHARDS } else { GROUPS_FOR_FILES }),
         host_workers,
         fetch,

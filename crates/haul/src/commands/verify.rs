@@ -6,7 +6,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use anyhow::Result;
 use haul_core::text::grouped;
 use haul_engine::{Progress, Record, Records};
-use haul_fleet::{ChunkRecords, Finding, Layout, LocalMonitor};
+use haul_fleet::{ChunkRecords, Finding, Layout, LocalMonitor, PictureNames, PictureOptions};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::chunk_options::run_settings;
@@ -148,6 +148,9 @@ fn verify_ledger(records: Records, display: &mut VerifyDisplay) -> Result<u64> {
         job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
         if let Some(state) = &flags.place.folder.state {
             job = job.state(state);
+        }
+        if let Some(step) = records.step()? {
+            job = job.step(PictureOptions::of_record(&step)?.step(PictureNames::WithExtension));
         }
         Some(client.authorize(job).on_event(display.reporter.listener()).repair(damaged_records)?)
     } else {

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use clap::{Args, ValueHint};
 use haul_engine::Checksum;
+use haul_fleet::PictureOptions;
 use haul_lists::{Encoding, Format, Template};
 
 use super::arrival::ArrivalFlags;
+use super::pictures::PictureFlags;
 use super::tree::TreeFlags;
 use super::{CronFlags, DisplayFlags, FolderFlags, NetworkFlags, PruneFlags, values};
 
@@ -22,6 +25,7 @@ Examples:
   haul -r https://example.org/pub/ -d mirror --include '*.nc'
   haul -i links.txt --check
   haul -i images.parquet --to s3://bucket/images --shards
+  haul -i images.parquet -d set --shards --image-size 256
 
 Run the same command again to go on after an interruption, or to retry what failed.";
 
@@ -57,6 +61,9 @@ pub(crate) struct GetFlags {
     /// Pack every file under this extension, with the same fields and no empty shard, as Hugging Face's loader needs
     #[arg(long, value_name = "EXT", requires = "shards", value_parser = values::shard_extension)]
     pub(crate) uniform_shards: Option<String>,
+    /// The column that has each sample's caption, by heading [default: caption or text]
+    #[arg(long, value_name = "COLUMN", requires = "shards")]
+    pub(crate) caption_column: Option<String>,
     /// The items in a shard, or in a chunk of a bucket's or a fleet's work [default: 10000 with --shards, else 1000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     pub(crate) chunk: Option<u64>,
@@ -113,11 +120,32 @@ pub(crate) struct GetFlags {
     #[command(flatten)]
     pub(crate) listing: ListFlags,
     #[command(flatten)]
+    pub(crate) pictures: PictureFlags,
+    #[command(flatten)]
     pub(crate) tree: TreeFlags,
     #[command(flatten)]
     pub(crate) cron: CronFlags,
     #[command(flatten)]
     pub(crate) network: NetworkFlags,
+}
+
+impl GetFlags {
+    /// What is to be made of pictures, unless no flag speaks of them. It refuses the flags that do not go with that.
+    pub(crate) fn picture_options(&self) -> Result<Option<PictureOptions>> {
+        let Some(options) = self.pictures.options()? else { return Ok(None) };
+        if self.trust_server_names {
+            bail!("--trust-server-names does not go with pictures, which are named by their rows and their content");
+        }
+        if self.allow_html {
+            bail!("--allow-html does not go with pictures, since a web page is none");
+        }
+        if let Some(extension) = &self.uniform_shards
+            && options.extensions() != [extension.as_str()]
+        {
+            bail!("--uniform-shards would give pictures a false extension; --image-format gives them all one format");
+        }
+        Ok(Some(options))
+    }
 }
 
 #[derive(Args)]

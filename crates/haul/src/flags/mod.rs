@@ -10,6 +10,7 @@ mod folder;
 mod foreign;
 mod get;
 mod network;
+mod pictures;
 mod prune;
 mod records;
 mod route;
