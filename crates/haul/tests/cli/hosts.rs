@@ -198,7 +198,7 @@ fn a_dead_link_a_broken_item_and_a_dead_host_each_fail_alone() {
     ended
         .says("500 Internal Server Error")
         .says("connection refused")
-        .says("and 82 more: host not reached")
+        .says("100  host not reached (unreachable)")
         .says("haul report --failed -d out");
     assert_has_small_files(&folder, (0..40).filter(|n| ![1, 2].contains(n)));
     assert_eq!((folder.counts(), origin.count(404)), ([140, 38, 102, 0], 1));
