@@ -17,6 +17,15 @@ pub enum HostSignal {
     Unusable(Cause),
 }
 
+/// What became of a reply's body.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BodySignal {
+    /// It has completed its file.
+    Complete,
+    /// It fell silent, or was too slow.
+    Stalled(Cause),
+}
+
 /// What one request showed about its host's ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RangeSignal {
@@ -55,6 +64,8 @@ pub enum SplitLesson {
 pub struct HostFeedback {
     /// What the request showed.
     pub signal: Option<HostSignal>,
+    /// What became of its body.
+    pub body: Option<BodySignal>,
     /// What it showed about ranges.
     pub ranges: Option<RangeSignal>,
     /// What it showed about `Retry-After`.
@@ -81,6 +92,8 @@ pub struct HostView {
     pub last_served: Option<Instant>,
     /// Whether several requests in a row have failed.
     pub failing: bool,
+    /// Whether one timeout fails the item, since the host is then taken for dead.
+    pub is_dead_if_silent: bool,
     /// Whether denying access may be this host's way to refuse one connection too many.
     pub forbids_when_overloaded: bool,
     /// Which of its replies say when to retry, once it has served a file.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use haul_core::host::HostOptions;
+use haul_core::address::Host;
+use haul_core::host::{HostOptions, HostPatience};
 use haul_net::site::{options_for_host, options_for_site};
 use haul_net::{ClientCert, ConnectOptions, FixedAddresses, IpVersion, Site, Transport};
 
@@ -15,7 +16,7 @@ use crate::job::builder::JobBuilder;
 use crate::job::settings::Destination;
 use crate::platform::disk::FileSystem;
 use crate::platform::executor::Executor;
-use crate::platform::file_limit::share_out_files;
+use crate::platform::file_limit::{FileShares, share_out_files};
 use crate::platform::os_disk::OsFileSystem;
 use crate::platform::os_executor;
 use crate::shared::Shared;
@@ -28,6 +29,12 @@ const MOST_RETRIES: u32 = 1_000_000;
 /// On another platform the number of threads must not depend on this machine. With two, their work interleaves.
 const THREADS_ON_OTHER_PLATFORMS: usize = 2;
 
+/// The defaults for a list with many dead hosts. The timeout is img2dataset's.
+const DEAD_HOSTS_TIMEOUT: Duration = Duration::from_secs(10);
+const DEAD_HOSTS_RETRIES: u32 = 2;
+/// With that timeout, this lets 400 items a second run into it.
+const DEAD_HOSTS_SPARE_REQUESTS: u32 = 4096;
+
 /// Runs jobs. They share its connections and its limits, so a host is treated as politely by many jobs as by one.
 ///
 /// It has threads of its own, and is cheap to clone.
@@ -39,6 +46,9 @@ pub struct Downloader(Arc<Shared>);
 #[must_use]
 pub struct Builder {
     jobs: u32,
+    /// How many stalled requests may be in flight beyond `jobs`, if dead hosts are expected.
+    spare_requests: Option<u32>,
+    patience: HostPatience,
     per_host: u32,
     rate: Option<f64>,
     retries: u32,
@@ -72,6 +82,8 @@ impl Downloader {
     pub fn builder() -> Builder {
         Builder {
             jobs: 256,
+            spare_requests: None,
+            patience: HostPatience::Full,
             per_host: 32,
             rate: None,
             retries: 5,
@@ -129,6 +141,18 @@ impl Downloader {
         &self.0.dispatcher.executor
     }
 
+    /// Whether it was built to [expect dead hosts](Builder::expect_dead_hosts).
+    #[doc(hidden)]
+    pub fn expects_dead_hosts(&self) -> bool {
+        self.0.spare_requests.is_some()
+    }
+
+    /// Whether a host is bringing nothing: all its requests have stalled, or it keeps failing.
+    #[doc(hidden)]
+    pub fn is_stalled(&self, host: &Host) -> bool {
+        self.0.dispatcher.is_stalled(host)
+    }
+
     /// The file system that its jobs use.
     #[doc(hidden)]
     pub fn file_system(&self) -> &Arc<dyn FileSystem> {
@@ -141,9 +165,23 @@ fn folder_path(folder: &Path) -> PathBuf {
 }
 
 impl Builder {
+    /// Sets the defaults for a list in which many hosts are dead: a shorter timeout and fewer retries, and trickles fail.
+    /// Silent hosts are given up sooner, and requests that have stalled leave the limit on requests at once. Settings
+    /// that are made afterwards win.
+    #[doc(hidden)]
+    pub fn expect_dead_hosts(self) -> Self {
+        Self {
+            spare_requests: Some(DEAD_HOSTS_SPARE_REQUESTS),
+            patience: HostPatience::Brief { silent_retries: 0 },
+            retries: DEAD_HOSTS_RETRIES,
+            timeout: DEAD_HOSTS_TIMEOUT,
+            ..self
+        }
+    }
+
     /// The most requests at once, over all hosts. The default is 256.
     pub fn jobs(self, jobs: u32) -> Self {
-        Self { jobs, ..self }
+        Self { jobs, spare_requests: self.spare_requests.map(|_| 0), ..self }
     }
 
     /// The most requests at once to one host. The default is 32. haul works out how far below it to stay.
@@ -157,8 +195,12 @@ impl Builder {
     }
 
     /// How often an item is tried again after a transient failure, counted since it last made progress. The default is 5.
-    pub fn retries(self, retries: u32) -> Self {
-        Self { retries: retries.min(MOST_RETRIES), ..self }
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = retries.min(MOST_RETRIES);
+        if let HostPatience::Brief { silent_retries } = &mut self.patience {
+            *silent_retries = self.retries;
+        }
+        self
     }
 
     /// How long a server may be silent. The default is 30 seconds.
@@ -292,8 +334,9 @@ impl Builder {
     /// Starts the downloader. This raises the process's soft limit on open files as far as it needs and may.
     pub fn build(mut self) -> Result<Downloader, Error> {
         self.check_limits()?;
-        let (max_requests, connections) = share_out_files(self.jobs);
-        self.jobs = max_requests;
+        let FileShares { requests, spare_requests, connections } = share_out_files(self.jobs, self.spare_requests);
+        self.jobs = requests;
+        self.spare_requests = self.spare_requests.map(|_| spare_requests);
         let transport =
             haul_net::transport(&self.connect, connections).map_err(|error| Error::Setting(error.to_string()))?;
         self.build_with_transport(transport)
@@ -333,7 +376,8 @@ impl Builder {
     fn start(self, platform: Platform, disk_threads: usize, writer_threads: usize) -> Shared {
         let own_throttle = || Some(Arc::new(Throttle::new(platform.executor.now(), self.limit_rate?)));
         let throttle = self.shared_throttle.clone().or_else(own_throttle);
-        let options = DispatcherOptions { max_requests: self.jobs, throttle, disk_threads };
+        let options =
+            DispatcherOptions { max_requests: self.jobs, spare_requests: self.spare_requests, throttle, disk_threads };
         let defaults = self.default_host_options();
         let sites = self.sites.clone();
         let host_options = move |host: &_| options_for_host(&sites, host, defaults);
@@ -341,6 +385,7 @@ impl Builder {
             dispatcher: Dispatcher::start(platform.executor, platform.transport, options, host_options),
             file_system: platform.file_system,
             max_requests: self.jobs,
+            spare_requests: self.spare_requests,
             max_requests_per_host: self.all_host_options().map(|host| host.max_requests).fold(0, u32::max),
             retries: self.retries,
             timeout: self.timeout,
@@ -353,7 +398,7 @@ impl Builder {
     }
 
     fn default_host_options(&self) -> HostOptions {
-        HostOptions { max_requests: self.per_host, max_rate: self.rate, retries: self.retries }
+        HostOptions { max_requests: self.per_host, max_rate: self.rate, retries: self.retries, patience: self.patience }
     }
 
     fn all_host_options(&self) -> impl Iterator<Item = HostOptions> {

@@ -16,6 +16,8 @@ pub(crate) struct Shared {
     /// The most requests at once, over all hosts and to any one.
     pub(crate) max_requests: u32,
     pub(crate) max_requests_per_host: u32,
+    /// How many stalled requests may be in flight beyond the limit, if dead hosts are expected.
+    pub(crate) spare_requests: Option<u32>,
     pub(crate) retries: u32,
     pub(crate) timeout: Duration,
     pub(crate) max_time: Option<Duration>,

@@ -17,6 +17,7 @@ use crate::transport::{BoxFuture, Transport, TransportReply};
 
 /// All transports, on one dialer.
 pub(crate) struct Router {
+    dialer: Arc<Dialer>,
     http: Arc<HttpTransport>,
     ftp: FtpTransport,
     s3: S3Transport,
@@ -30,7 +31,7 @@ impl Router {
         let ftp = FtpTransport::new(dialer.clone(), options);
         let s3 = S3Transport::new(http.clone(), options);
         let sftp = SftpTransport::new(dialer.clone(), options);
-        Ok(Self { http, ftp, s3, sftp })
+        Ok(Self { dialer, http, ftp, s3, sftp })
     }
 
     fn of(&self, scheme: Scheme) -> &dyn Transport {
@@ -69,5 +70,9 @@ impl Transport for Router {
         self.http.close_idle(now);
         self.ftp.close_idle(now);
         self.sftp.close_idle(now);
+    }
+
+    fn queued_lookups(&self) -> usize {
+        self.dialer.queued_lookups()
     }
 }

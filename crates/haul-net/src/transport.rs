@@ -27,6 +27,11 @@ pub trait Transport: Send + Sync {
 
     /// Closes the connections that have been idle for long. Call it every second or so.
     fn close_idle(&self, _now: Instant) {}
+
+    /// How many DNS look-ups wait for their turn.
+    fn queued_lookups(&self) -> usize {
+        0
+    }
 }
 
 /// A reply whose head has come.

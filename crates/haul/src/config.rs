@@ -226,6 +226,9 @@ impl DownloadClient {
         let mut builder = flags.route.apply(builder).insecure(flags.insecure).http1_only(flags.http1_only);
         builder = builder.ftp_tls(flags.ftp_tls);
         builder = builder.no_sign_request(flags.no_sign_request);
+        if flags.expects_dead_hosts {
+            builder = builder.expect_dead_hosts();
+        }
         if let Some(jobs) = limits.jobs {
             builder = builder.jobs(jobs);
         }

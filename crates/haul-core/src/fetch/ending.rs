@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::source::FetchSource;
 use super::state::{Fetch, FetchEnd, InFlight, RequestEnd};
 use crate::cause::{Cause, CauseKind};
-use crate::feedback::{HostFeedback, HostSignal, HostView};
+use crate::feedback::{BodySignal, HostFeedback, HostSignal, HostView};
 use crate::request::{RequestError, RequestId};
 use crate::retry::{BodyProgress, ChecksumBlame, NextStep, RetryContext, RetryDecision, meant_wait};
 use crate::text::printable;
@@ -21,12 +21,29 @@ impl Fetch {
         error: Option<RequestError>,
         host: HostView,
     ) -> HostFeedback {
+        let stall = self.cause_of_stall(id);
         let feedback = self.end_request(now, id, error, host);
+        let body = match self.end {
+            Some(FetchEnd::Complete) => Some(BodySignal::Complete),
+            _ => stall.map(BodySignal::Stalled),
+        };
         let split = self.content.as_mut().and_then(|content| content.split.take_lesson());
         if self.end().is_some() {
             self.free_lists();
         }
-        HostFeedback { split, ..feedback }
+        HostFeedback { split, body, ..feedback }
+    }
+
+    /// Why a request was aborted, if its body fell silent or was too slow.
+    fn cause_of_stall(&self, id: RequestId) -> Option<Cause> {
+        let request = self.in_flight.iter().find(|request| request.id == id)?;
+        match (&request.ending, &self.end) {
+            (Some(RequestEnd::Failed(error)), _) if request.is_reading && error.cause.kind() == CauseKind::Silent => {
+                Some(error.cause.clone())
+            }
+            (_, Some(FetchEnd::Failed(cause))) if cause.kind() == CauseKind::TooSlow => Some(cause.clone()),
+            _ => None,
+        }
     }
 
     /// Memory is far cheaper to free on the thread that has just used it than on the one that will drop the fetch.

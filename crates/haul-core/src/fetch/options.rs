@@ -17,6 +17,8 @@ pub struct FetchOptions {
     pub max_time: Option<Duration>,
     /// The fewest bytes a second that the download must bring.
     pub min_speed: Option<u64>,
+    /// Whether, without `min_speed`, a body fails that only trickles for longer than the timeout.
+    pub fails_trickles: bool,
     /// The most connections for one file.
     pub max_connections: u32,
     /// Whether the length alone shows that two replies hold the same file.

@@ -3,10 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::state::{Fetch, InFlight, RequestEnd};
+use super::time_used::SpeedSpan;
 use crate::cause::{Cause, CauseKind};
 
 /// How long a mirror may take to begin its reply when there are others to ask. Chosen, not measured.
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(3);
+/// Below this many bytes a second, a body trickles. Even a line that is far overloaded gives each connection more.
+/// Chosen, not measured.
+const TRICKLE_SPEED: f64 = 256.0;
 
 impl Fetch {
     /// Looks at the requests in flight. Call it many times a second while there are any.
@@ -14,6 +18,17 @@ impl Fetch {
         self.abort_silent(now);
         self.enforce_time_limits(now);
         self.watch_connections(now);
+    }
+
+    /// Whether the server has sent nothing for as long as `patience`, or next to nothing since the request.
+    pub fn is_stalled(&self, now: Instant, patience: Duration) -> bool {
+        let is_stalled = |request: &InFlight| {
+            let age = now - request.sent;
+            let is_silent = now - request.last_heard > patience;
+            let trickles = age > patience && (self.received() as f64) < TRICKLE_SPEED * age.as_secs_f64();
+            !request.is_blocked && (is_silent || trickles)
+        };
+        !self.is_idle() && self.in_flight.iter().all(is_stalled)
     }
 
     fn abort_silent(&mut self, now: Instant) {
@@ -30,6 +45,11 @@ impl Fetch {
         if self.in_flight.iter().any(is_silent) {
             let cause = Cause::new(CauseKind::Silent, format!("the server was silent for {timeout:?}"));
             self.abort_where(is_silent, RequestEnd::Failed(cause.into()));
+            // Silence is retried, and so must not count as a trickle too.
+            if self.options.min_speed.is_none() {
+                self.count_time(now);
+                self.time_used.span = SpeedSpan::default();
+            }
         }
     }
 }

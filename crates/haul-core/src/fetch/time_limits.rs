@@ -12,6 +12,10 @@ use crate::text::size;
 /// The speed is measured over spans of this length. One slow span is forgiven, and a second in a row is not. The time
 /// is chosen, not measured.
 const SPEED_SPAN: Duration = Duration::from_secs(5);
+/// The least speed where the user has given none and trickles fail. Chosen, not measured.
+const DEFAULT_MIN_SPEED: u64 = 1 << 10;
+/// A trickle gets this much longer than the timeout, so that a body which falls silent at once is a timeout.
+const TRICKLE_GRACE: Duration = Duration::from_millis(500);
 
 /// Whether the body has begun, though its first bytes may still be being looked at.
 fn has_reply(request: &InFlight) -> bool {
@@ -62,16 +66,31 @@ impl Fetch {
         {
             let limit = humantime::format_duration(max_time);
             self.fail(Cause::new(CauseKind::TooSlow, format!("the download took longer than --max-time ({limit})")));
-        } else if let Some(min_speed) = self.options.min_speed
-            && self.time_used.span.time >= SPEED_SPAN
-        {
-            self.judge_speed(min_speed);
+        } else if let Some(min_speed) = self.options.min_speed {
+            if self.time_used.span.time >= SPEED_SPAN {
+                self.judge_speed(min_speed);
+            }
+        } else if self.options.fails_trickles && self.time_used.span.time > self.options.timeout + TRICKLE_GRACE {
+            self.judge_trickle();
+        }
+    }
+
+    /// The bytes a second in the span that has ended. The next one begins.
+    fn take_speed(&mut self) -> u64 {
+        let span = std::mem::take(&mut self.time_used.span);
+        (span.bytes as f64 / span.time.as_secs_f64()) as u64
+    }
+
+    fn judge_trickle(&mut self) {
+        let speed = self.take_speed();
+        if speed < DEFAULT_MIN_SPEED {
+            let message = format!("the server sent only {}/s for longer than --timeout", size(speed));
+            self.drop_running_sources(&Cause::new(CauseKind::TooSlow, message));
         }
     }
 
     fn judge_speed(&mut self, min_speed: u64) {
-        let span = std::mem::take(&mut self.time_used.span);
-        let speed = (span.bytes as f64 / span.time.as_secs_f64()) as u64;
+        let speed = self.take_speed();
         if speed >= min_speed {
             self.time_used.was_last_span_slow = false;
         } else if self.time_used.was_last_span_slow {

@@ -3,8 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::permit::{HostDelay, HostPermit};
+use super::permit::{HostDelay, HostOptions, HostPatience, HostPermit};
+use super::stalled_bodies::StalledBodies;
 use crate::cause::{Cause, CauseKind};
+use crate::feedback::BodySignal;
 use crate::retry::{
     LONGEST_PAUSE, backoff, excessive_pause, is_internal_error, is_overload, is_refusal, may_be_item_specific,
 };
@@ -31,16 +33,20 @@ const FEW_ITEMS: usize = 32;
 const PATIENCE_WHEN_ASKED: Duration = Duration::from_secs(20);
 /// How long the items of a host that was given up fail without a request.
 const GIVEN_UP_FOR: Duration = Duration::from_secs(30);
+/// How long the other items of a dead host wait for the request that checks whether it is back.
+const RECHECK_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Health {
     /// The items that wait for the host.
     pub(super) waiting: usize,
     retries: u32,
+    patience: HostPatience,
     last_served: Option<Instant>,
     /// The end of the pause that the host asked for.
     asked_until: Instant,
     outage: Option<Outage>,
+    stalled_bodies: StalledBodies,
     given_up: Option<GivenUp>,
 }
 
@@ -60,6 +66,7 @@ struct Outage {
 
 #[derive(Debug)]
 struct GivenUp {
+    from: Instant,
     until: Instant,
     cause: Cause,
 }
@@ -71,8 +78,17 @@ struct Patience {
 }
 
 impl Health {
-    pub(super) fn new(retries: u32, now: Instant) -> Self {
-        Self { waiting: 0, retries, last_served: None, asked_until: now, outage: None, given_up: None }
+    pub(super) fn new(options: HostOptions, now: Instant) -> Self {
+        Self {
+            waiting: 0,
+            retries: options.retries,
+            patience: options.patience,
+            last_served: None,
+            asked_until: now,
+            outage: None,
+            stalled_bodies: StalledBodies::default(),
+            given_up: None,
+        }
     }
 
     pub(super) fn last_served(&self) -> Option<Instant> {
@@ -92,17 +108,62 @@ impl Health {
     }
 
     pub(super) fn is_probing(&self) -> bool {
-        self.is_failing() && self.outage.as_ref().is_some_and(|outage| outage.rounds >= ROUNDS_BEFORE_PROBING)
+        let Some(outage) = &self.outage else { return false };
+        // The next round may be the last, so it must not go to the neighbours of the items that have hung.
+        let may_be_last_round = self.silent_retries(outage).is_some();
+        may_be_last_round || (self.is_failing() && outage.rounds >= ROUNDS_BEFORE_PROBING)
+    }
+
+    /// The retries of a host that has only ever been silent, if patience is brief.
+    fn silent_retries(&self, outage: &Outage) -> Option<u32> {
+        let HostPatience::Brief { silent_retries } = self.patience else { return None };
+        let is_only_silent = self.last_served.is_none() && outage.cause.kind() == CauseKind::Silent;
+        is_only_silent.then_some(silent_retries)
+    }
+
+    pub(super) fn is_dead_if_silent(&self) -> bool {
+        self.patience == HostPatience::Brief { silent_retries: 0 } && self.last_served.is_none()
     }
 
     pub(super) fn paused_until(&self) -> Instant {
-        self.outage.as_ref().map_or(self.asked_until, |outage| outage.probe_at.max(self.asked_until))
+        let probe_at = self.outage.as_ref().map(|outage| outage.probe_at);
+        let recheck_ends_at = self.given_up.as_ref().map(|given_up| given_up.from);
+        [probe_at, recheck_ends_at].into_iter().flatten().fold(self.asked_until, Instant::max)
     }
 
     pub(super) fn given_up(&self, now: Instant) -> Option<&Cause> {
         match &self.given_up {
-            Some(given_up) if now < given_up.until => Some(&given_up.cause),
+            Some(given_up) if (given_up.from..given_up.until).contains(&now) => Some(&given_up.cause),
             _ => None,
+        }
+    }
+
+    /// A request to a host that was given up checks whether it is back. With brief patience, the host stays given up
+    /// unless that is answered at once, so that its other items do not wait for one more timeout.
+    pub(super) fn handle_sent(&mut self, now: Instant) {
+        if let (Some(given_up), HostPatience::Brief { .. }) = (&mut self.given_up, self.patience)
+            && !is_refusal(given_up.cause.kind())
+        {
+            given_up.from = now + RECHECK_WAIT;
+            given_up.until = given_up.from + GIVEN_UP_FOR;
+        }
+    }
+
+    pub(super) fn handle_body(&mut self, now: Instant, permit: HostPermit, signal: BodySignal) {
+        if self.patience == HostPatience::Full {
+            return;
+        }
+        match signal {
+            BodySignal::Complete => {
+                self.stalled_bodies = StalledBodies::default();
+                self.given_up
+                    .take_if(|given_up| matches!(given_up.cause.kind(), CauseKind::Silent | CauseKind::TooSlow));
+            }
+            BodySignal::Stalled(cause) => {
+                if self.stalled_bodies.handle_stall(now, permit) {
+                    self.give_up(now, cause);
+                }
+            }
         }
     }
 
@@ -114,14 +175,14 @@ impl Health {
 
     pub(super) fn pause(&mut self, now: Instant, wait: Duration) {
         if wait > LONGEST_PAUSE {
-            self.given_up = Some(GivenUp { until: now + LONGEST_PAUSE, cause: excessive_pause(wait) });
+            self.given_up = Some(GivenUp { from: now, until: now + LONGEST_PAUSE, cause: excessive_pause(wait) });
         } else {
             self.asked_until = self.asked_until.max(now + wait);
         }
     }
 
     pub(super) fn give_up(&mut self, now: Instant, cause: Cause) {
-        self.given_up = Some(GivenUp { until: now + GIVEN_UP_FOR, cause });
+        self.given_up = Some(GivenUp { from: now, until: now + GIVEN_UP_FOR, cause });
     }
 
     pub(super) fn handle_failure(&mut self, now: Instant, permit: HostPermit, cause: Cause, others_in_flight: u32) {
@@ -153,7 +214,9 @@ impl Health {
     /// Sets the time of the next request, or gives the host up.
     fn back_off(&mut self, now: Instant, outage: &mut Outage) {
         let patience = self.patience(outage);
-        if outage.others_in_flight == 0 && outage.rounds > patience.rounds && now - outage.since >= patience.time {
+        // Timeouts that end one after another always leave others in flight. An answer to one revives the host.
+        let awaits_replies = outage.others_in_flight > 0 && self.patience == HostPatience::Full;
+        if !awaits_replies && outage.rounds > patience.rounds && now - outage.since >= patience.time {
             outage.probe_at = now;
             self.give_up(now, outage.cause.clone());
             return;
@@ -170,7 +233,10 @@ impl Health {
         let kind = outage.cause.kind();
         let has_answered = self.last_served.is_some();
         let rounds = self.retries.max(MIN_ROUNDS);
-        if is_internal_error(kind) && (self.waiting < FEW_ITEMS || !has_answered) {
+        if let Some(retries) = self.silent_retries(outage) {
+            // One round alone would let a few items that hang fail all the others.
+            Patience { rounds: retries.max(1), time: Duration::ZERO }
+        } else if is_internal_error(kind) && (self.waiting < FEW_ITEMS || !has_answered) {
             Patience { rounds, time: PATIENCE_FOR_BROKEN_ITEMS }
         } else if has_answered {
             Patience { rounds, time: PATIENCE_PER_RETRY * self.retries.max(1) }

@@ -35,7 +35,7 @@ impl HostLimit {
             last_sent: now,
             concurrency: Concurrency::new(options.max_requests, now),
             pace: Pace::new(options.max_rate, now),
-            health: Health::new(options.retries, now),
+            health: Health::new(options, now),
             noise: RefusalNoise::default(),
             splits: HostSplits::default(),
             served: 0,
@@ -52,6 +52,10 @@ impl HostLimit {
     /// Whether another request would fit beside those in flight.
     pub(crate) fn has_room(&self, purpose: RequestPurpose) -> bool {
         self.in_flight < self.concurrency.limit_for(purpose).min(self.health.limit())
+    }
+
+    pub(crate) fn has_answered(&self) -> bool {
+        self.health.last_served().is_some()
     }
 
     /// Whether the next request only finds out if the host is back.
@@ -73,6 +77,7 @@ impl HostLimit {
             return Err(Denial::Until(from));
         }
         self.pace.handle_sent(now);
+        self.health.handle_sent(now);
         self.in_flight += 1;
         self.last_sent = now;
         Ok(HostPermit { sent: now, concurrency: self.in_flight })
@@ -89,6 +94,9 @@ impl HostLimit {
         }
         if let Some(lesson) = feedback.split {
             self.splits.handle_lesson(now, lesson);
+        }
+        if let Some(signal) = feedback.body {
+            self.health.handle_body(now, permit, signal);
         }
         // An answer ends an outage, so it counts before a pause. A failure is judged knowing of the pause.
         let mut signal = feedback.signal;
@@ -169,6 +177,7 @@ impl HostLimit {
         HostView {
             last_served: self.health.last_served(),
             failing: self.health.is_failing(),
+            is_dead_if_silent: self.health.is_dead_if_silent(),
             forbids_when_overloaded: was_concurrent && (is_new || self.forbids_when_overloaded),
             retry_after: self.retry_after,
             serves_ranges: self.splits.has_served_range(),

@@ -12,10 +12,11 @@ mod noise;
 mod pace;
 mod permit;
 mod splits;
+mod stalled_bodies;
 #[cfg(test)]
 mod tests;
 mod throughput;
 
 pub(crate) use limit::HostLimit;
 pub(crate) use permit::{Denial, HostPermit, RequestPurpose};
-pub use permit::{HostDelay, HostOptions};
+pub use permit::{HostDelay, HostOptions, HostPatience};

@@ -13,6 +13,20 @@ pub struct HostOptions {
     pub max_rate: Option<f64>,
     /// Retries in one round, which sets how long a failing host is waited for.
     pub retries: u32,
+    /// How soon it is taken for dead.
+    pub patience: HostPatience,
+}
+
+/// How soon a host that sends nothing is taken for dead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostPatience {
+    /// Every file matters, so the host gets several rounds of retries.
+    Full,
+    /// The list is known to have many dead hosts.
+    Brief {
+        /// Retries after a timeout at a host that has never answered.
+        silent_retries: u32,
+    },
 }
 
 /// What a request is for.
@@ -27,7 +41,7 @@ pub(crate) enum RequestPurpose {
 /// Permission to send one request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HostPermit {
-    pub(super) sent: Instant,
+    pub(crate) sent: Instant,
     /// Requests in flight when this one was sent, itself included.
     pub(super) concurrency: u32,
 }

@@ -8,7 +8,7 @@ use super::*;
 use crate::cause::CauseKind;
 use crate::feedback::{HostFeedback, HostSignal};
 
-const OPTIONS: HostOptions = HostOptions { max_requests: 32, max_rate: None, retries: 5 };
+const OPTIONS: HostOptions = HostOptions { max_requests: 32, max_rate: None, retries: 5, patience: HostPatience::Full };
 const OK: u16 = 200;
 
 #[derive(Debug, Default)]

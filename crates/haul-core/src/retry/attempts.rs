@@ -297,7 +297,13 @@ impl Attempts {
     fn after_transient(&mut self, now: Instant, error: &RequestError, host: HostView) -> RetryDecision {
         self.count_failure(now, host);
         let is_outage = host.failing && host.last_served.is_some();
-        let next = if is_outage { self.retry_for_free() } else { self.spend() };
+        let next = if host.is_dead_if_silent && error.cause.kind() == CauseKind::Silent {
+            NextStep::GiveUp
+        } else if is_outage {
+            self.retry_for_free()
+        } else {
+            self.spend()
+        };
         if self.is_item_at_fault(host) {
             blame_item(next, error)
         } else {

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use super::load::Contact;
 use crate::address::Host;
 use crate::feedback::HostFeedback;
-use crate::host::{HostLimit, HostOptions, HostPermit, RequestPurpose};
+use crate::host::{HostDelay, HostLimit, HostOptions, HostPermit, RequestPurpose};
 
 /// Among equally busy hosts, one stays first for this many requests, so that its connections stay in use. Chosen, not
 /// measured.
@@ -17,6 +18,7 @@ pub(super) struct HostRank {
     in_flight: u32,
     round: u64,
     pub(super) queue: usize,
+    pub(super) contact: Contact,
 }
 
 pub(super) struct HostQueue<T> {
@@ -27,6 +29,8 @@ pub(super) struct HostQueue<T> {
     pub(super) extra: VecDeque<T>,
     /// How many of the scheduler's waiting retries are this host's.
     pub(super) retries: usize,
+    /// How many of its requests in flight have stalled.
+    pub(super) stalled: u32,
     /// Its entry among the scheduler's startable hosts.
     pub(super) rank: Option<HostRank>,
     /// Its entry among the scheduler's sleeping hosts.
@@ -47,6 +51,7 @@ impl<T> HostQueue<T> {
             ready: VecDeque::new(),
             extra: VecDeque::new(),
             retries: 0,
+            stalled: 0,
             rank: None,
             wakes_at: None,
             last_used: now,
@@ -58,6 +63,14 @@ impl<T> HostQueue<T> {
 
     pub(super) fn has_work(&self) -> bool {
         !self.ready.is_empty() || !self.extra.is_empty()
+    }
+
+    /// Whether the host is bringing nothing: all its requests have stalled, or it has none and keeps failing.
+    pub(super) fn is_stalled(&self, now: Instant) -> bool {
+        match self.limit.in_flight() {
+            0 => matches!(self.limit.delay(now), Some(HostDelay::Failing(..))),
+            in_flight => self.stalled == in_flight,
+        }
     }
 
     /// What the request that comes next is for.
@@ -72,9 +85,9 @@ impl<T> HostQueue<T> {
     }
 
     /// The rank that the host should have, if it could start a request now. `queue` is its own index.
-    pub(super) fn current_rank(&self, queue: usize) -> Option<HostRank> {
+    pub(super) fn current_rank(&self, queue: usize, contact: Contact) -> Option<HostRank> {
         let can_start = self.has_work() && self.wakes_at.is_none() && self.limit.has_room(self.next_purpose());
-        can_start.then(|| HostRank { in_flight: self.limit.in_flight(), round: self.round, queue })
+        can_start.then(|| HostRank { in_flight: self.limit.in_flight(), round: self.round, queue, contact })
     }
 
     /// Chooses the end of the queue to take from. A run of broken items looks like an outage, so the request that

@@ -1,14 +1,15 @@
 //! The queues of all hosts, under one limit on requests in flight.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+use super::load::{Load, PermitId};
 use super::queue::{HostQueue, HostRank};
 use crate::address::Host;
 use crate::cause::Cause;
-use crate::feedback::{HostFeedback, HostView};
+use crate::feedback::{HostFeedback, HostSignal, HostView};
 use crate::host::{Denial, HostDelay, HostOptions, HostPermit};
 
 /// Idle hosts are forgotten once there are this many, which bounds memory. Chosen, not measured.
@@ -30,8 +31,16 @@ pub enum Priority {
 /// A place among the requests in flight. It must be given back with [`Scheduler::release`], used or not.
 #[derive(Debug)]
 pub struct Permit {
+    id: PermitId,
     queue: usize,
     host_permit: HostPermit,
+}
+
+impl Permit {
+    /// No other permit of its scheduler has the same.
+    pub fn id(&self) -> PermitId {
+        self.id
+    }
 }
 
 /// What to do with a queued request now.
@@ -51,15 +60,14 @@ struct WaitingRetry<T> {
 
 /// Hands out requests of type `T` as their hosts and the overall limit have room.
 pub struct Scheduler<T> {
-    max_in_flight: u32,
-    in_flight: u32,
+    load: Load,
     options_of: Box<dyn Fn(&Host) -> HostOptions + Send>,
     queues: Slab<HostQueue<T>>,
     queue_by_host: HashMap<Host, usize>,
     /// The number of hosts at which idle ones are next forgotten.
     forget_at: usize,
-    /// Hosts with work and room, least busy first.
-    startable: BTreeSet<HostRank>,
+    /// Hosts with work and room, least busy first, for each [`Contact`](super::load::Contact).
+    startable: [BTreeSet<HostRank>; 2],
     /// The queues of hosts that are paused or paced, by when they may go on.
     sleeping: BTreeSet<(Instant, usize)>,
     /// By due time, and then in the order pushed.
@@ -72,17 +80,23 @@ impl<T> Scheduler<T> {
     /// A scheduler that keeps at most `max_in_flight` requests in flight, and each host within its options.
     pub fn new(max_in_flight: u32, options_of: impl Fn(&Host) -> HostOptions + Send + 'static) -> Self {
         Self {
-            max_in_flight,
-            in_flight: 0,
+            load: Load::new(max_in_flight),
             options_of: Box::new(options_of),
             queues: Slab::new(),
             queue_by_host: HashMap::new(),
             forget_at: REMEMBERED_HOSTS,
-            startable: BTreeSet::new(),
+            startable: Default::default(),
             sleeping: BTreeSet::new(),
             retries: BTreeMap::new(),
             serial: 0,
         }
+    }
+
+    /// Has a new scheduler expect dead hosts. Requests that have [stalled](Self::set_stalled) leave its limit, as long
+    /// as no more than `spare` requests are in flight beyond that.
+    pub fn expecting_dead_hosts(mut self, spare: u32) -> Self {
+        self.load.expect_dead_hosts(spare);
+        self
     }
 
     /// Queues a request for `host`.
@@ -105,8 +119,7 @@ impl<T> Scheduler<T> {
     /// The next request to act on, if any. Call it until it gives none, and again by [`next_wake`](Self::next_wake).
     pub fn poll_action(&mut self, now: Instant) -> Option<Action<T>> {
         self.wake(now);
-        while self.in_flight < self.max_in_flight {
-            let id = self.startable.first()?.queue;
+        while let Some(id) = self.next_queue() {
             let action = self.poll_queue(now, id);
             self.update_rank(id);
             if action.is_some() {
@@ -116,6 +129,11 @@ impl<T> Scheduler<T> {
         None
     }
 
+    fn next_queue(&self) -> Option<usize> {
+        let firsts = self.startable.iter().filter_map(BTreeSet::first);
+        firsts.filter(|rank| self.load.has_room(rank.contact)).min().map(|rank| rank.queue)
+    }
+
     fn poll_queue(&mut self, now: Instant, id: usize) -> Option<Action<T>> {
         let queue = &mut self.queues[id];
         queue.choose_end();
@@ -123,13 +141,15 @@ impl<T> Scheduler<T> {
         match queue.limit.poll_permit(now, queue.next_purpose()) {
             Ok(host_permit) => {
                 let request = queue.pop()?;
-                self.in_flight += 1;
                 self.serial += 1;
+                let permit = Permit { id: PermitId(self.serial), queue: id, host_permit };
+                self.load.handle_started(permit.id, id, self.load.contact(queue.limit.has_answered()));
                 queue.handle_started(now, self.serial);
-                Some(Action::Start(request, Permit { queue: id, host_permit }))
+                Some(Action::Start(request, permit))
             }
             Err(Denial::GivenUp(cause)) => {
                 let request = queue.pop()?;
+                queue.last_used = now;
                 if !queue.has_work() && queue.retries == 0 {
                     queue.limit.handle_drained();
                 }
@@ -177,6 +197,9 @@ impl<T> Scheduler<T> {
         if feedback == HostFeedback::default() {
             return;
         }
+        if feedback.signal == Some(HostSignal::Served) {
+            self.load.handle_answer(permit.id, now - permit.host_permit.sent);
+        }
         let queue = &mut self.queues[permit.queue];
         queue.handle_feedback(now, permit.host_permit, feedback);
         // The host's wait may have changed, so the next poll works it out again.
@@ -188,14 +211,44 @@ impl<T> Scheduler<T> {
 
     /// Ends a request whose body had `bytes` bytes, or gives back a permit that was not used.
     pub fn release(&mut self, permit: Permit, bytes: u64) {
-        self.in_flight -= 1;
+        self.set_stalled(permit.id, false);
+        self.load.handle_ended(permit.id);
         self.queues[permit.queue].limit.release(bytes);
         self.update_rank(permit.queue);
     }
 
+    /// After how long without progress a request has stalled, if dead hosts are expected.
+    pub fn stalls_after(&self) -> Option<Duration> {
+        self.load.stalls_after()
+    }
+
+    /// Notes whether a request has stalled. It may have ended meanwhile.
+    pub fn set_stalled(&mut self, permit: PermitId, is_stalled: bool) {
+        let Some(id) = self.load.set_stalled(permit, is_stalled) else { return };
+        if is_stalled {
+            self.queues[id].stalled += 1;
+        } else {
+            self.queues[id].stalled -= 1;
+        }
+    }
+
+    /// Notes how many DNS look-ups wait for their turn. While there are many, no new host is tried.
+    pub fn set_queued_lookups(&mut self, count: u32) {
+        self.load.queued_lookups = count;
+    }
+
+    /// Whether a host is bringing nothing: all its requests have stalled, or it keeps failing.
+    pub fn is_stalled(&self, now: Instant, host: &Host) -> bool {
+        self.queue_by_host.get(host).is_some_and(|&id| self.queues[id].is_stalled(now))
+    }
+
     /// The host of a permit, as its request sees it.
     pub fn view(&self, permit: &Permit) -> HostView {
-        self.queues[permit.queue].limit.view(Some(permit.host_permit))
+        let queue = &self.queues[permit.queue];
+        let view = queue.limit.view(Some(permit.host_permit));
+        // With more items waiting, the host gets a second round in any case, and so the first ones are retried too.
+        let has_more_items = queue.has_work() || queue.retries > 0;
+        HostView { is_dead_if_silent: view.is_dead_if_silent && !has_more_items, ..view }
     }
 
     /// A host, as an item without a request to it sees it.
@@ -262,15 +315,15 @@ impl<T> Scheduler<T> {
     /// Brings a host's entry in `startable` up to date.
     fn update_rank(&mut self, id: usize) {
         let queue = &mut self.queues[id];
-        let rank = queue.current_rank(id);
+        let rank = queue.current_rank(id, self.load.contact(queue.limit.has_answered()));
         if rank == queue.rank {
             return;
         }
         if let Some(old) = queue.rank {
-            self.startable.remove(&old);
+            self.startable[old.contact as usize].remove(&old);
         }
         if let Some(new) = rank {
-            self.startable.insert(new);
+            self.startable[new.contact as usize].insert(new);
         }
         queue.rank = rank;
     }

@@ -6,7 +6,7 @@ use super::scheduler::REMEMBERED_HOSTS;
 use super::*;
 use crate::address::{Address, Host};
 use crate::feedback::HostFeedback;
-use crate::host::HostOptions;
+use crate::host::{HostOptions, HostPatience};
 
 type NameScheduler = Scheduler<&'static str>;
 
@@ -15,7 +15,12 @@ fn host(name: &str) -> Host {
 }
 
 fn scheduler(max_in_flight: u32) -> NameScheduler {
-    Scheduler::new(max_in_flight, |_| HostOptions { max_requests: 32, max_rate: None, retries: 5 })
+    Scheduler::new(max_in_flight, |_| HostOptions {
+        max_requests: 32,
+        max_rate: None,
+        retries: 5,
+        patience: HostPatience::Full,
+    })
 }
 
 fn start_one(scheduler: &mut NameScheduler, now: Instant) -> Option<(&'static str, Permit)> {

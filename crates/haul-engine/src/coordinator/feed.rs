@@ -27,11 +27,17 @@ struct HostWindow {
     window: Arc<Window>,
     /// Whether some of the host's items wait in the ledger.
     has_backlog: bool,
+    /// Whether the host has worked off half a window while it had a backlog.
+    is_busy: bool,
 }
 
 pub(super) struct Feed {
     max_requests: usize,
+    /// How many stalled requests may be in flight beyond those. Each may keep a host in memory.
+    spare_requests: usize,
     hosts: HashMap<Arc<str>, HostWindow>,
+    /// How many of the hosts are busy.
+    busy_hosts: usize,
     /// Items that found no room, by queue, until they are stored.
     unstored: HashMap<Box<str>, Vec<ItemKey>>,
     /// Every batch of the backlog up to this position belongs to a host that has a window.
@@ -41,24 +47,35 @@ pub(super) struct Feed {
 
 impl Feed {
     /// A feed that keeps `max_requests` requests busy.
-    pub(super) fn new(max_requests: usize, mailbox: Arc<Mailbox>) -> Self {
-        Self { max_requests, hosts: HashMap::new(), unstored: HashMap::new(), position: 0, mailbox }
+    pub(super) fn new(max_requests: usize, spare_requests: usize, mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            max_requests,
+            spare_requests,
+            hosts: HashMap::new(),
+            busy_hosts: 0,
+            unstored: HashMap::new(),
+            position: 0,
+            mailbox,
+        }
     }
 
     fn has_room_for_host(&self) -> bool {
-        self.hosts.len() < HOSTS_IN_MEMORY.max(HOSTS_PER_REQUEST * self.max_requests)
+        self.hosts.len() < HOSTS_IN_MEMORY.max(HOSTS_PER_REQUEST * self.max_requests) + self.spare_requests
     }
 
-    /// One host gets no more than half, so that a second finds room.
-    fn window_size(&self) -> usize {
+    /// One host gets no more than half, so that a second finds room. A busy host shares only with the other busy ones,
+    /// so that thousands of dead hosts do not shrink its window.
+    fn window_size(&self, host: &str) -> usize {
+        let is_busy = self.hosts.get(host).is_some_and(|entry| entry.is_busy);
+        let sharers = if is_busy { self.busy_hosts } else { self.hosts.len() };
         let items = ITEMS_IN_MEMORY.max(ITEMS_PER_REQUEST * self.max_requests);
-        SMALLEST_WINDOW.max(items / self.hosts.len().max(2))
+        SMALLEST_WINDOW.max(items / sharers.max(2))
     }
 
     fn add_host(&mut self, host: &str) -> &mut HostWindow {
         let host: Arc<str> = host.into();
         let window = Window::new(host.clone(), self.mailbox.clone());
-        self.hosts.entry(host).or_insert(HostWindow { window, has_backlog: false })
+        self.hosts.entry(host).or_insert(HostWindow { window, has_backlog: false, is_busy: false })
     }
 
     /// A place in the window of `host`. Without one the item goes to the backlog, and [`store`](Self::store) must follow.
@@ -66,7 +83,7 @@ impl Feed {
         if self.has_room_for_host() && !self.hosts.contains_key(host) {
             self.add_host(host);
         }
-        let size = self.window_size();
+        let size = self.window_size(host);
         if let Some(entry) = self.hosts.get_mut(host).filter(|entry| !entry.has_backlog) {
             if entry.window.items() < size {
                 return Some(entry.window.add_item());
@@ -88,10 +105,10 @@ impl Feed {
     }
 
     pub(super) fn store(&mut self, ledger: &Ledger) -> Result<()> {
-        let batch_size = (self.window_size() / 2).clamp(SMALLEST_WINDOW, LARGEST_BATCH);
         let mut queues = Vec::from_iter(self.unstored.drain());
         queues.sort_unstable_by_key(|(_, keys)| keys[0].id);
         for (queue, keys) in queues {
+            let batch_size = (self.window_size(&queue) / 2).clamp(SMALLEST_WINDOW, LARGEST_BATCH);
             keys.chunks(batch_size).try_for_each(|batch| ledger.push_batch(&queue, batch))?;
         }
         Ok(())
@@ -99,6 +116,10 @@ impl Feed {
 
     /// Takes more of a host's items out of the backlog, or those of other hosts if it has none left.
     pub(super) fn refill(&mut self, ledger: &Ledger, host: &str) -> Result<Vec<(ItemKey, WindowPermit)>> {
+        if let Some(entry) = self.hosts.get_mut(host).filter(|entry| entry.has_backlog && !entry.is_busy) {
+            entry.is_busy = true;
+            self.busy_hosts += 1;
+        }
         let mut taken = Vec::new();
         self.fill_window(ledger, host, &mut taken)?;
         while self.has_room_for_host() {
@@ -113,7 +134,7 @@ impl Feed {
     }
 
     fn fill_window(&mut self, ledger: &Ledger, host: &str, taken: &mut Vec<(ItemKey, WindowPermit)>) -> Result<()> {
-        let size = self.window_size();
+        let size = self.window_size(host);
         let Some(entry) = self.hosts.get_mut(host) else { return Ok(()) };
         while entry.has_backlog && entry.window.items() < size {
             match ledger.pop_batch(host)? {
@@ -126,6 +147,7 @@ impl Feed {
         } else if entry.window.items() > 0 {
             entry.window.ask_at(0);
         } else {
+            self.busy_hosts -= usize::from(entry.is_busy);
             self.hosts.remove(host);
         }
         Ok(())

@@ -56,6 +56,7 @@ pub(crate) struct CoordinatorParts {
     pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) events: EventSender,
     pub(crate) max_requests: usize,
+    pub(crate) spare_requests: usize,
     pub(crate) pruning: Option<Pruning>,
     /// Whether a server may name an item that has no name.
     pub(crate) servers_name_files: bool,
@@ -160,7 +161,7 @@ impl Coordinator {
                 taken: VecDeque::new(),
                 end: None,
             },
-            feed: Feed::new(parts.max_requests, job.mailbox.clone()),
+            feed: Feed::new(parts.max_requests, parts.spare_requests, job.mailbox.clone()),
             windows_to_refill: VecDeque::new(),
             transfers: Transfers::default(),
             paused: BTreeMap::new(),

@@ -21,10 +21,13 @@ impl Dispatcher {
             let now = self.executor.now();
             if self.take_tick(now) {
                 self.tick();
+                self.mark_stalled_requests();
             }
             if now >= tidy_at {
                 tidy_at = now + TIDY_EVERY;
                 self.transport.close_idle(now);
+                // Look-ups outlast their requests, and with none in flight there is no tick.
+                self.note_queued_lookups();
                 let unwanted =
                     self.queues.lock().scheduler.remove_extra(|waiting| waiting.transfer.is_finished.load(SeqCst));
                 drop(unwanted);

@@ -10,6 +10,7 @@ mod process;
 mod request;
 mod schedule;
 mod screen;
+mod stalls;
 mod suggestion;
 mod throttle;
 

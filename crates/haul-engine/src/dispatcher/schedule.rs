@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use haul_core::address::Host;
 use haul_core::fetch::QueuedRequest;
 use haul_core::host::HostOptions;
-use haul_core::schedule::{Action, Permit, Priority, Scheduler};
+use haul_core::schedule::{Action, Permit, PermitId, Priority, Scheduler};
 use haul_net::Transport;
 use parking_lot::Mutex;
 use slab::Slab;
@@ -29,6 +29,8 @@ const REMOTE_INSPECTIONS_AT_ONCE: usize = 32;
 pub(crate) struct DispatcherOptions {
     /// The most requests at once, over all hosts.
     pub(crate) max_requests: u32,
+    /// How many stalled requests may be in flight beyond those, if dead hosts are expected.
+    pub(crate) spare_requests: Option<u32>,
     pub(crate) throttle: Option<Arc<Throttle>>,
     /// How many whole files may be read at once.
     pub(crate) disk_threads: usize,
@@ -49,8 +51,8 @@ pub(crate) struct Dispatcher {
 
 pub(super) struct Queues {
     pub(super) scheduler: Scheduler<WaitingRequest>,
-    /// The transfer of each request in flight.
-    in_flight: Slab<Arc<Transfer>>,
+    /// The permit and the transfer of each request in flight.
+    pub(super) in_flight: Slab<(PermitId, Arc<Transfer>)>,
     /// When the clock task will next wake by itself.
     pub(super) alarm_at: Instant,
     /// When the requests in flight are next looked at. With none in flight, there is no tick.
@@ -99,7 +101,10 @@ impl Dispatcher {
         host_options: impl Fn(&Host) -> HostOptions + Send + 'static,
     ) -> Arc<Self> {
         let now = executor.now();
-        let scheduler = Scheduler::new(options.max_requests, host_options);
+        let mut scheduler = Scheduler::new(options.max_requests, host_options);
+        if let Some(spare) = options.spare_requests {
+            scheduler = scheduler.expecting_dead_hosts(spare);
+        }
         let dispatcher = Arc::new(Self {
             executor,
             transport,
@@ -227,7 +232,7 @@ impl Dispatcher {
             let now = self.executor.now();
             match queues.scheduler.poll_action(now) {
                 Some(Action::Start(WaitingRequest { transfer, request, .. }, permit)) => {
-                    let in_flight_key = queues.in_flight.insert(transfer.clone());
+                    let in_flight_key = queues.in_flight.insert((permit.id(), transfer.clone()));
                     queues.tick_at.get_or_insert(now + Queues::TICK);
                     return Some(Granted { transfer, request, permit, in_flight_key });
                 }
@@ -262,7 +267,8 @@ impl Dispatcher {
 
     /// The transfers of the chosen jobs that have a request in flight, each once.
     pub(super) fn in_flight(&self, is_chosen: impl Fn(&JobContext) -> bool) -> Vec<Arc<Transfer>> {
-        let mut transfers = Vec::from_iter(self.queues.lock().in_flight.iter().map(|(_, transfer)| transfer.clone()));
+        let mut transfers =
+            Vec::from_iter(self.queues.lock().in_flight.iter().map(|(_, (_, transfer))| transfer.clone()));
         // The lock is gone, so requests go on starting and ending meanwhile.
         let mut seen = HashSet::new();
         transfers.retain(|transfer| is_chosen(&transfer.job) && seen.insert(Arc::as_ptr(transfer)));

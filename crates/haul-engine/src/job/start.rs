@@ -84,6 +84,7 @@ impl JobSetup {
             dispatcher: shared.dispatcher.clone(),
             events,
             max_requests: shared.max_requests as usize,
+            spare_requests: shared.spare_requests.unwrap_or(0) as usize,
             pruning,
             shared_names: settings.shared_names,
             hook: settings.hook,
@@ -248,6 +249,7 @@ impl JobSetup {
                 timeout: shared.timeout,
                 max_time: shared.max_time,
                 min_speed: shared.min_speed,
+                fails_trickles: shared.spare_requests.is_some(),
                 max_connections: if settings.is_check {
                     1
                 } else {

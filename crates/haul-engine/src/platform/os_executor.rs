@@ -8,12 +8,15 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::{Handle, Runtime};
 
 use super::executor::Executor;
+use super::file_limit::MOST_HUNG_LOOKUPS;
 
 /// Half of the cores go to the network, and the others write, hash and keep the ledger. On two cores, HTTP/2 is still
 /// about a tenth faster with two threads than with one.
 const FEWEST_NETWORK_THREADS: usize = 2;
 /// Eight threads that hash outrun a fast SSD.
 const MOST_DISK_THREADS: usize = 8;
+/// tokio's own limit on threads for work that blocks.
+const USUAL_BLOCKING_THREADS: usize = 512;
 
 fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -42,6 +45,7 @@ pub(crate) struct OsExecutor(Handle);
 pub(crate) fn start() -> io::Result<(OsExecutor, Threads)> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads((cores() / 2).max(FEWEST_NETWORK_THREADS).min(cores()))
+        .max_blocking_threads(USUAL_BLOCKING_THREADS + MOST_HUNG_LOOKUPS)
         .thread_name("haul-net")
         .enable_all()
         .build()?;

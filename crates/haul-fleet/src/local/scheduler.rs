@@ -20,6 +20,9 @@ use crate::run::{ChunkListener, Commands, weight_of};
 
 /// How often a lock that another process holds is tried. Chosen, not measured.
 const LOCK_RETRY: Duration = Duration::from_millis(200);
+/// Chunks that only wait for dead hosts cost threads, and memory for their rows. Chosen, not measured.
+const MOST_STALLED_CHUNKS: u64 = 128;
+const MOST_STALLED_ROWS: u64 = 160_000;
 
 /// The share of the capacity that each running chunk takes.
 #[derive(Default)]
@@ -36,16 +39,28 @@ struct TaskListener {
     runs_alone: bool,
 }
 
+impl TaskListener {
+    fn set_weight(&self, weight: u64) {
+        if !self.runs_alone {
+            self.weights.by_chunk.lock().insert(self.number, weight);
+            self.weights.changed.notify_one();
+        }
+    }
+}
+
 impl ChunkListener for TaskListener {
     fn job_started(&self, monitor: Monitor) {
         self.context.monitor.job_started(self.number, monitor);
     }
 
     fn set_demand(&self, requests: u64) {
-        if !self.runs_alone {
-            self.weights.by_chunk.lock().insert(self.number, weight_of(requests, self.context.settings.capacity));
-            self.weights.changed.notify_one();
-        }
+        self.set_weight(weight_of(requests, self.context.settings.capacity));
+    }
+
+    fn set_stalled(&self, rows: u64) {
+        let capacity = self.context.settings.capacity;
+        let for_rows = (capacity * rows).div_ceil(MOST_STALLED_ROWS);
+        self.set_weight(for_rows.max(capacity.div_ceil(MOST_STALLED_CHUNKS)));
     }
 
     fn warn(&self, warning: String) {

@@ -1,6 +1,7 @@
 //! Fetches one chunk, for a worker and a local run alike.
 
 mod commands;
+mod demand;
 mod runner;
 mod server_names;
 mod shards;

@@ -1,12 +1,10 @@
 //! Runs the engine on a chunk's items, into a bucket or a shared folder.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use haul_core::naming::usable_sources;
 use haul_datasets::{
     BatchEvent, BatchJob, BucketContents, BucketSink, DueCommand, Fetcher, ItemEnd, ItemResult, NameTable, Result,
     StopSignal, StoredItem,
@@ -17,6 +15,7 @@ use haul_engine::{Cause, JobBuilder, Monitor, SavedFile};
 use parking_lot::Mutex;
 
 use super::commands::{CommandEnd, Commands};
+use super::demand::{Demand, DemandMeter};
 use super::server_names::ChunkNames;
 use super::sinks::{RecordedBucket, UnwrittenShard};
 use crate::options::{ChunkOptions, Layout};
@@ -36,6 +35,11 @@ pub(crate) trait ChunkListener: Send + Sync {
 
     /// The chunk can now keep no more than this many requests busy. The next chunk starts while its last items run.
     fn set_demand(&self, requests: u64);
+
+    /// The chunk, which holds this many rows, only waits for hosts that have stalled.
+    fn set_stalled(&self, _rows: u64) {
+        self.set_demand(0);
+    }
 
     fn warn(&self, warning: String);
 
@@ -84,15 +88,6 @@ pub(crate) struct ChunkRunner<'a> {
 pub(super) struct ChunkJob {
     pub(super) builder: JobBuilder,
     pub(super) bucket: Option<Arc<RecordedBucket>>,
-}
-
-/// How many requests `items` can have running at once.
-fn most_requests<'a>(items: impl Iterator<Item = &'a StoredItem>, per_host: u32) -> u64 {
-    let mut hosts = BTreeMap::<String, u64>::new();
-    for sources in items.filter_map(|item| usable_sources(&item.url, &item.mirrors).ok()) {
-        *hosts.entry(sources[0].host().as_str().into()).or_default() += 1;
-    }
-    hosts.values().map(|&items| items.min(per_host.into())).sum()
 }
 
 fn record_end(item: &mut StoredItem, end: ItemEnd) {
@@ -198,15 +193,27 @@ impl ChunkRunner<'_> {
 
     /// Runs `job` on the items on `lines`, and gives each its result. An object that is saved gets its command.
     pub(super) async fn run_job(&self, job: ChunkJob, items: &mut [StoredItem], lines: &[usize]) -> Result<()> {
-        let mut demand = most_requests(lines.iter().map(|&line| &items[line]), self.options.per_host);
+        let chosen = lines.iter().map(|&line| &items[line]);
+        let mut meter = DemandMeter::new(&self.fetcher.downloader, self.options.per_host, chosen);
         let mut batch = self.start_job(job.builder, items, lines)?;
         self.listener.job_started(batch.monitor());
-        self.listener.set_demand(demand);
-        let mut left = lines.len() as u64;
+        let mut told_demand = None;
+        let mut next_look = meter.next_look();
         let mut commands = FuturesUnordered::new();
         loop {
+            if told_demand.replace(meter.demand()) != Some(meter.demand()) {
+                match meter.demand() {
+                    Demand::Requests(requests) => self.listener.set_demand(requests),
+                    Demand::Stalled => self.listener.set_stalled(lines.len() as u64),
+                }
+            }
             let event = tokio::select! {
                 biased;
+                () = &mut next_look => {
+                    meter.look_at_hosts();
+                    next_look = meter.next_look();
+                    continue;
+                }
                 Some((line, end)) = commands.next() => {
                     let line: usize = line;
                     self.record_command(&mut items[line], end)?;
@@ -219,16 +226,12 @@ impl ChunkRunner<'_> {
                 Some(BatchEvent::Warning(warning)) => self.listener.warn(warning),
                 Some(BatchEvent::Planned(item)) => self.listener.checked(*item),
                 Some(BatchEvent::Ended(end)) => {
+                    meter.handle_ended(end.index);
                     let line = lines[end.index];
                     if self.handle_end(&mut items[line], end, job.bucket.as_deref()) {
                         commands.push(self.run_command(line, items[line].name.clone()));
                     }
-                    left -= 1;
                 }
-            }
-            if left < demand {
-                demand = left;
-                self.listener.set_demand(demand);
             }
         }
         while let Some((line, end)) = commands.next().await {

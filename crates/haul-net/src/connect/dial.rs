@@ -81,7 +81,7 @@ impl Dialer {
             return Err(SettingError(format!("an {} address cannot connect over {}", local.name(), wanted.name())));
         }
         Ok(Self {
-            resolver: Resolver::new(limits.max_lookups),
+            resolver: Resolver::new(limits),
             fixed_hosts: FixedHosts::new(&options.fixed_addresses)?,
             ip_version: options.ip_version,
             interface,
@@ -94,6 +94,10 @@ impl Dialer {
 
     pub(crate) fn budget(&self) -> &SocketBudget {
         &self.budget
+    }
+
+    pub(crate) fn queued_lookups(&self) -> usize {
+        self.resolver.queued_lookups()
     }
 
     /// Connects to a URL's host and port, without TLS. An HTTP proxy is asked for a tunnel.

@@ -6,14 +6,17 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::options::ConnectionLimits;
 use crate::error::root_cause;
 
 /// The system's resolver does not tell an answer's lifetime. Browsers assume a minute too.
@@ -32,6 +35,8 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(90);
 /// The pause before a repeat, which doubles each time.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A look-up that has taken this long has hung. Where that is allowed, it leaves its turn to another.
+const HUNG_AFTER: Duration = Duration::from_millis(500);
 /// The limit on look-ups at once is not lowered below this.
 const FEWEST_AT_ONCE: usize = 4;
 /// A lowered limit rises by one after this many names were found at the first try.
@@ -58,7 +63,17 @@ struct Upstream {
     lookup: Box<Lookup>,
     permits: Semaphore,
     max_at_once: usize,
+    /// For look-ups that have hung, in place of one of the `permits`.
+    hung_permits: Semaphore,
+    /// The look-ups that wait for one of the `permits`.
+    queued: AtomicUsize,
     history: Mutex<History>,
+}
+
+/// A look-up's leave to run.
+enum Turn<'a> {
+    Normal(SemaphorePermit<'a>),
+    Hung { _permit: SemaphorePermit<'a> },
 }
 
 #[derive(Default)]
@@ -81,14 +96,24 @@ fn ask_system(name: &str) -> DnsAnswer {
 }
 
 impl Resolver {
-    pub(super) fn new(max_at_once: usize) -> Self {
-        Self::asking(Box::new(ask_system), max_at_once)
+    pub(super) fn new(limits: ConnectionLimits) -> Self {
+        Self::asking(Box::new(ask_system), limits)
     }
 
-    fn asking(lookup: Box<Lookup>, max_at_once: usize) -> Self {
-        let upstream =
-            Upstream { lookup, permits: Semaphore::new(max_at_once), max_at_once, history: Mutex::default() };
+    fn asking(lookup: Box<Lookup>, limits: ConnectionLimits) -> Self {
+        let upstream = Upstream {
+            lookup,
+            permits: Semaphore::new(limits.max_lookups),
+            max_at_once: limits.max_lookups,
+            hung_permits: Semaphore::new(limits.max_hung_lookups),
+            queued: AtomicUsize::new(0),
+            history: Mutex::default(),
+        };
         Self { cache: Mutex::default(), upstream: Arc::new(upstream) }
+    }
+
+    pub(super) fn queued_lookups(&self) -> usize {
+        self.upstream.queued.load(SeqCst)
     }
 
     pub(super) async fn resolve(&self, name: &str) -> DnsAnswer {
@@ -120,18 +145,21 @@ impl Resolver {
 impl Upstream {
     /// The permit is kept through the pauses, so that a failing resolver gets fewer look-ups a second.
     async fn resolve(self: Arc<Self>, name: String, mut earlier_error: Option<String>) -> DnsAnswer {
-        let permit = self.permits.acquire().await.map_err(|error| error.to_string())?;
+        self.queued.fetch_add(1, SeqCst);
+        let permit = self.permits.acquire().await;
+        self.queued.fetch_sub(1, SeqCst);
+        let mut turn = Turn::Normal(permit.map_err(|error| error.to_string())?);
         let began = Instant::now();
         let mut pause = FIRST_PAUSE;
         let mut repeats = 0;
         loop {
             let asked_at = Instant::now();
-            let error = match self.ask(name.clone()).await {
+            let error = match self.ask_in_turn(name.clone(), &mut turn).await {
                 Ok(addresses) => {
-                    match earlier_error {
-                        Some(error) if self.handle_wrong_error(&error) => permit.forget(),
-                        Some(_) => {}
-                        None => self.handle_clean_answer(),
+                    match (earlier_error, turn) {
+                        (Some(error), Turn::Normal(permit)) if self.handle_wrong_error(&error) => permit.forget(),
+                        (Some(_), _) => {}
+                        (None, _) => self.handle_clean_answer(),
                     }
                     return Ok(addresses);
                 }
@@ -147,6 +175,22 @@ impl Upstream {
             repeats += 1;
             earlier_error = Some(error);
         }
+    }
+
+    /// A name whose servers are gone takes the resolver many seconds, which other names must not wait for.
+    async fn ask_in_turn<'a>(self: &'a Arc<Self>, name: String, turn: &mut Turn<'a>) -> DnsAnswer {
+        let mut asked = pin!(self.ask(name));
+        if matches!(turn, Turn::Normal(_)) {
+            let hung = async {
+                tokio::time::sleep(HUNG_AFTER).await;
+                self.hung_permits.acquire().await
+            };
+            tokio::select! {
+                answer = &mut asked => return answer,
+                Ok(permit) = hung => *turn = Turn::Hung { _permit: permit },
+            }
+        }
+        asked.await
     }
 
     async fn ask(self: &Arc<Self>, name: String) -> DnsAnswer {
@@ -201,7 +245,6 @@ impl Upstream {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use futures_util::{StreamExt, stream};
     use haul_core::retry::backoff;
@@ -221,7 +264,8 @@ mod tests {
             knows(name, counter.fetch_add(1, SeqCst))?;
             Ok(Arc::new([Ipv4Addr::LOCALHOST.into()]))
         };
-        (Resolver::asking(Box::new(lookup), 64), lookups)
+        let limits = ConnectionLimits { max_idle: 1, max_lookups: 64, max_hung_lookups: 100 };
+        (Resolver::asking(Box::new(lookup), limits), lookups)
     }
 
     /// How many of 5,000 names are not found, when 256 are asked for at once and each has a host's five retries.
@@ -252,6 +296,26 @@ mod tests {
             Ok(())
         });
         assert_eq!(lost_names(&resolver).await, 0);
+    }
+
+    #[tokio::test]
+    async fn names_whose_look_ups_hang_do_not_hold_up_others() {
+        let is_released = Arc::new(std::sync::OnceLock::new());
+        let release = is_released.clone();
+        let (resolver, _) = stand_in(move |name, _| {
+            if name == "live.test" {
+                return Ok(());
+            }
+            is_released.wait();
+            Err(BUSY)
+        });
+        for n in 0..100 {
+            drop(resolver.cached_or_started(&format!("hung{n}.test"), Instant::now()));
+        }
+        let answer = tokio::time::timeout(Duration::from_secs(60), resolver.resolve("live.test")).await;
+        release.set(()).unwrap();
+        assert!(answer.unwrap().is_ok());
+        assert_eq!(resolver.queued_lookups(), 0);
     }
 
     #[tokio::test]

@@ -112,4 +112,6 @@ pub struct ConnectionLimits {
     pub max_idle: usize,
     /// The most DNS look-ups at once.
     pub max_lookups: usize,
+    /// How many more may go on after they have hung.
+    pub max_hung_lookups: usize,
 }

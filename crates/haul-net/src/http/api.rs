@@ -74,7 +74,7 @@ pub enum ApiError {
 impl ApiClient {
     /// Starts a client, which has one thread of its own.
     pub fn new(options: &ConnectOptions) -> Result<Self, SettingError> {
-        let limits = ConnectionLimits { max_idle: MAX_IDLE, max_lookups: MAX_LOOKUPS };
+        let limits = ConnectionLimits { max_idle: MAX_IDLE, max_lookups: MAX_LOOKUPS, max_hung_lookups: 0 };
         let client = HttpClient::new(Arc::new(Dialer::new(options, limits)?));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder.worker_threads(1).thread_name("haul-api").enable_all();

@@ -29,7 +29,7 @@ fn job(login: Option<(&str, &str)>) -> Arc<JobAccess> {
 
 impl Client {
     pub(crate) fn new(options: &ConnectOptions, login: Option<(&str, &str)>) -> Self {
-        let limits = ConnectionLimits { max_idle: 16, max_lookups: 2 };
+        let limits = ConnectionLimits { max_idle: 16, max_lookups: 2, max_hung_lookups: 0 };
         Self { transport: haul_net::transport(options, limits).unwrap(), job: job(login) }
     }
 

@@ -24,10 +24,10 @@ pub(crate) struct NetworkFlags {
     /// The most bytes a second in all, as in 10M
     #[arg(long, value_name = "SIZE", value_parser = values::speed)]
     pub(crate) limit_rate: Option<u64>,
-    /// Retries after a temporary failure, counted since the last progress [default: 5]
+    /// Retries after a temporary failure, counted since the last progress [default: 5, or 2 for pictures]
     #[arg(long, value_name = "N")]
     pub(crate) retries: Option<u32>,
-    /// The timeout: how long a server may be silent [default: 30s]
+    /// The timeout: how long a server may be silent [default: 30s, or 10s for pictures]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub(crate) timeout: Option<Duration>,
     /// Fail a file whose download takes longer than this, as in 10m
@@ -36,6 +36,9 @@ pub(crate) struct NetworkFlags {
     /// Give up a download that brings fewer bytes a second than this, as in 1K
     #[arg(long, value_name = "SIZE", value_parser = values::speed)]
     pub(crate) min_speed: Option<u64>,
+    /// Whether the list is one of pictures, which changes the defaults of these limits.
+    #[arg(skip)]
+    pub(crate) expects_dead_hosts: bool,
 
     /// A header for the listed hosts, as in 'Authorization: Bearer TOKEN', or @FILE with one on each line. May be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'|@FILE", help_heading = "Access")]

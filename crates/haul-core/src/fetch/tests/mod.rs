@@ -23,6 +23,7 @@ const OPTIONS: FetchOptions = FetchOptions {
     max_connections: 32,
     max_time: None,
     min_speed: None,
+    fails_trickles: false,
     assume_unchanged: false,
     allow_html: false,
     server_digests: true,

@@ -1,7 +1,7 @@
 //! Fetches and a scheduler against a made-up server, in steps of a millisecond.
 
 use super::*;
-use crate::host::HostOptions;
+use crate::host::{HostOptions, HostPatience};
 use crate::request::RequestId;
 use crate::schedule::{Action, Permit, Scheduler};
 
@@ -70,7 +70,12 @@ pub(super) struct Network {
 impl Network {
     pub(super) fn new(server: Server) -> Self {
         let now = Instant::now();
-        let scheduler = Scheduler::new(256, |_| HostOptions { max_requests: 32, max_rate: None, retries: 5 });
+        let scheduler = Scheduler::new(256, |_| HostOptions {
+            max_requests: 32,
+            max_rate: None,
+            retries: 5,
+            patience: HostPatience::Full,
+        });
         Self {
             server,
             now,

@@ -123,3 +123,18 @@ fn bytes_that_are_still_being_looked_at_count_towards_the_speed() {
         assert_eq!(seconds_to_abort(&mut driver, &request, held), expected);
     }
 }
+
+#[test]
+fn where_trickles_fail_they_get_as_long_as_the_timeout_and_silence_is_retried() {
+    let options = FetchOptions { fails_trickles: true, max_connections: 1, ..OPTIONS };
+    for (bytes_a_second, seconds, has_failed) in [(1, Some(31), true), (2000, None, false)] {
+        let mut driver = Driver::new(options, &["http://a/f"]);
+        let request = reading(&mut driver, endless());
+        assert_eq!(seconds_to_abort(&mut driver, &request, sending(&request, bytes_a_second)), seconds);
+        assert_eq!(driver.fetch.is_over(), has_failed);
+    }
+    let mut driver = Driver::new(options, &["http://a/f"]);
+    let request = reading(&mut driver, endless());
+    assert_eq!(seconds_to_abort(&mut driver, &request, |_, _| {}), Some(31));
+    assert!(!driver.fetch.is_over());
+}
