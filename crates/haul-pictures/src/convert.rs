@@ -33,7 +33,7 @@ pub struct Picture {
     pub original_size: Size,
 }
 
-/// A file that is a whole picture, within the limits and the filters. Its pixels are not yet decoded.
+/// A file that reaches its proper end, and is within the limits and the filters. Its pixels are not yet decoded.
 pub struct Inspected<'a> {
     bytes: &'a [u8],
     format: Format,
@@ -43,8 +43,6 @@ pub struct Inspected<'a> {
 }
 
 struct Conversion {
-    /// How many times smaller the decoder makes the picture.
-    reduction: u32,
     scaling: Scaling,
     /// The final size, with any padding.
     canvas: Size,
@@ -67,7 +65,7 @@ pub fn inspect<'a>(bytes: &'a [u8], options: &Options) -> Result<Inspected<'a>, 
     }
     let header = catching_panics(format, || decode::read_header(bytes, format))?;
     check_header(&header, format)?;
-    check_filters(header.orientation.upright_size(header.size), options)?;
+    check_filters(header.upright_size(), options)?;
 
     let inspected = Inspected { bytes, format, header, conversion: plan(&header, format, options) };
     inspected.check_conversion()?;
@@ -75,68 +73,60 @@ pub fn inspect<'a>(bytes: &'a [u8], options: &Options) -> Result<Inspected<'a>, 
 }
 
 impl Inspected<'_> {
-    /// The format of the original.
-    pub fn format(&self) -> Format {
-        self.format
-    }
-
-    /// The size of the original, seen upright.
-    pub fn size(&self) -> Size {
-        self.header.orientation.upright_size(self.header.size)
-    }
-
-    /// Whether the file is kept as it came, so that [`Self::convert`] has no work.
-    pub fn is_kept(&self) -> bool {
-        self.conversion.is_none()
-    }
-
     /// An upper estimate of the bytes that [`Self::convert`] holds at one time. It is at most [`MAX_MEMORY`].
     pub fn memory(&self) -> u64 {
-        let Some(Conversion { reduction, scaling, canvas, format, .. }) = self.conversion else { return 0 };
         let stored = self.header.size;
-        let decoded = Raster::memory(stored.reduced(reduction));
-        // The resizer changes the height first.
-        let half_resized = Size::new(scaling.source.reduced(reduction).width, scaling.target.height);
-
-        let decoding = decode::memory(&self.header, self.format, reduction);
-        let resizing = decoded + Raster::memory(half_resized) + Raster::memory(scaling.target);
-        let encoding = Raster::memory(canvas) + encode::memory(canvas, format);
-        let lines = u64::from(stored.width + stored.height + canvas.width + canvas.height);
-        decoding.max(resizing).max(encoding) + lines * MEMORY_PER_LINE + FIXED_MEMORY
+        let reduction = self.reduction();
+        let mut largest_stage = decode::memory(&self.header, self.format, reduction);
+        let mut lines = stored.width + stored.height;
+        if let Some(Conversion { scaling, canvas, format, .. }) = self.conversion {
+            let resizing = Raster::scaling_memory(stored, &scaling, reduction);
+            let encoding = Raster::memory(canvas) + encode::memory(canvas, format);
+            largest_stage = largest_stage.max(resizing).max(encoding);
+            lines += canvas.width + canvas.height;
+        }
+        largest_stage + u64::from(lines) * MEMORY_PER_LINE + FIXED_MEMORY
     }
 
-    /// Decodes, resizes and encodes the picture, unless it is kept. A codec's panic becomes a refusal.
+    /// Decodes, resizes and encodes the picture. A codec's panic becomes a refusal.
+    ///
+    /// A file that is kept as it came is decoded too, since only that shows whether all its pixels are there.
     pub fn convert(&self) -> Result<Picture, Refusal> {
-        let original = Picture {
-            encoded: None,
-            format: self.format,
-            size: self.size(),
-            original_format: self.format,
-            original_size: self.size(),
-        };
-        let Some(conversion) = &self.conversion else { return Ok(original) };
-        let encoded = catching_panics(self.format, || {
-            let raster = decode::decode(self.bytes, self.format, self.header.size, conversion.reduction)?;
+        catching_panics(self.format, || {
+            let reduction = self.reduction();
+            let raster = decode::decode(self.bytes, self.format, self.header.size, reduction)?;
+            let size = self.header.upright_size();
+            let original =
+                Picture { encoded: None, format: self.format, size, original_format: self.format, original_size: size };
+            let Some(Conversion { scaling, canvas, format, quality }) = self.conversion else { return Ok(original) };
+
             // Turning comes after resizing, when there are fewer pixels to move.
-            let raster = raster.scaled(&conversion.scaling, conversion.reduction);
-            let raster = raster.upright(self.header.orientation).padded(conversion.canvas);
-            encode::encode(&raster, conversion.format, conversion.quality)
-        })?;
-        Ok(Picture { encoded: Some(encoded), format: conversion.format.into(), size: conversion.canvas, ..original })
+            let raster = raster.scaled(&scaling, reduction).upright(self.header.orientation).padded(canvas);
+            let encoded = encode::encode(&raster, format, quality)?;
+            Ok(Picture { encoded: Some(encoded), format: format.into(), size: canvas, ..original })
+        })
+    }
+
+    /// How many times smaller the decoder makes the picture.
+    fn reduction(&self) -> u32 {
+        // The pixels of a file that is kept are not used, so the fewest will do.
+        let shrink_factor = self.conversion.as_ref().map_or(u32::MAX, |conversion| conversion.scaling.shrink_factor());
+        decode::reduction_for(self.format, shrink_factor)
     }
 
     fn check_conversion(&self) -> Result<(), Refusal> {
-        let Some(Conversion { canvas, format, .. }) = self.conversion else { return Ok(()) };
-        let max_side = encode::max_side(format);
-        if canvas.longer_side() > max_side {
+        if let Some(Conversion { canvas, format, .. }) = self.conversion
+            && canvas.longer_side() > encode::max_side(format)
+        {
+            let max_side = encode::max_side(format);
             let format = Format::from(format);
             return Err(Refusal::too_large(format!("the picture is {canvas}, and a {format} holds {max_side} a side")));
         }
         if self.memory() > MAX_MEMORY {
             return Err(Refusal::too_large(format!(
-                "the {} is {} and needs {} MiB to convert, over the limit of {} MiB",
+                "the {} is {} and needs {} MiB of memory, over the limit of {} MiB",
                 self.format,
-                self.size(),
+                self.header.upright_size(),
                 self.memory().div_ceil(MIB),
                 MAX_MEMORY / MIB
             )));
@@ -145,7 +135,6 @@ impl Inspected<'_> {
     }
 }
 
-/// These hold for a file that is kept too, since whoever trains on it has to decode it.
 fn check_header(header: &Header, format: Format) -> Result<(), Refusal> {
     let Header { size, scans, .. } = *header;
     if size.pixels() == 0 {
@@ -199,8 +188,7 @@ fn plan(header: &Header, original_format: Format, options: &Options) -> Option<C
         (Some(side), Resize::Pad) => Size::square(side),
         _ => header.orientation.upright_size(scaling.target),
     };
-    let reduction = decode::reduction_for(original_format, &scaling);
-    Some(Conversion { reduction, scaling, canvas, format, quality: options.quality.clamp(1, 100) })
+    Some(Conversion { scaling, canvas, format, quality: options.quality.clamp(1, 100) })
 }
 
 fn catching_panics<T>(format: Format, work: impl FnOnce() -> Result<T, Refusal> + UnwindSafe) -> Result<T, Refusal> {

@@ -6,7 +6,7 @@ mod png;
 mod webp;
 
 use crate::format::Format;
-use crate::geometry::{Scaling, Size};
+use crate::geometry::Size;
 use crate::header::Header;
 use crate::raster::Raster;
 use crate::reducer::Reducer;
@@ -21,11 +21,11 @@ pub(crate) fn read_header(bytes: &[u8], format: Format) -> Result<Header, Refusa
     }
 }
 
-/// How many times smaller the decoder can make a picture that gets `scaling` afterwards.
-pub(crate) fn reduction_for(format: Format, scaling: &Scaling) -> u32 {
+/// How many times smaller the decoder can make a picture whose result is `shrink_factor` times smaller.
+pub(crate) fn reduction_for(format: Format, shrink_factor: u32) -> u32 {
     match format {
-        Format::Jpeg => jpeg::reduction_for(scaling),
-        Format::Png | Format::Webp | Format::Gif => Reducer::factor_for(scaling),
+        Format::Jpeg => jpeg::reduction_for(shrink_factor),
+        Format::Png | Format::Webp | Format::Gif => Reducer::factor_for(shrink_factor),
     }
 }
 

@@ -25,9 +25,8 @@ pub(crate) fn max_side(format: OutputFormat) -> u32 {
 /// The bytes that the encoder and its result take for a picture that compresses badly.
 pub(crate) fn memory(size: Size, format: OutputFormat) -> u64 {
     let bytes_per_pixel = match format {
-        OutputFormat::Jpg => 3,
-        OutputFormat::Png => 9,
-        OutputFormat::Webp => 12,
+        OutputFormat::Jpg => 4,
+        OutputFormat::Png | OutputFormat::Webp => 12,
     };
     size.pixels() * bytes_per_pixel
 }

@@ -5,7 +5,8 @@ use std::fmt;
 use crate::options::OutputFormat;
 
 /// How far into a text file its first tags are looked for.
-const MARKUP_WINDOW: usize = 1024;
+const TEXT_WINDOW: usize = 1024;
+const PAGE_TAGS: [&str; 4] = ["<!doctype html", "<html", "<head>", "<body"];
 
 /// A format that can be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +85,7 @@ pub(crate) fn describe_other(bytes: &[u8]) -> Option<&'static str> {
         [_, _, _, _, b'f', b't', b'y', b'p', brand @ ..] => match brand.first_chunk()? {
             b"avif" | b"avis" => Some("an AVIF picture"),
             b"heic" | b"heix" | b"hevc" | b"mif1" | b"msf1" => Some("a HEIC picture"),
+            b"isom" | b"mp41" | b"mp42" | b"qt  " => Some("a video"),
             _ => None,
         },
         [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..] => Some("a BMP picture"),
@@ -91,17 +93,21 @@ pub(crate) fn describe_other(bytes: &[u8]) -> Option<&'static str> {
         [0xFF, 0x0A, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => Some("a JPEG XL picture"),
         [0, 0, 1, 0, ..] => Some("an ICO picture"),
         [b'%', b'P', b'D', b'F', ..] => Some("a PDF document"),
-        _ => describe_markup(bytes),
+        _ => describe_text(bytes),
     }
 }
 
-fn describe_markup(bytes: &[u8]) -> Option<&'static str> {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MARKUP_WINDOW)]).to_ascii_lowercase();
+fn describe_text(bytes: &[u8]) -> Option<&'static str> {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(TEXT_WINDOW)]).to_ascii_lowercase();
     // A page may hold an SVG drawing, so pages come first.
-    if start.contains("<!doctype html") || start.contains("<html") {
+    if PAGE_TAGS.iter().any(|tag| start.contains(tag)) {
         Some("a web page")
     } else if start.contains("<svg") {
         Some("an SVG drawing")
+    } else if start.starts_with("<?xml") {
+        Some("an XML document")
+    } else if start.starts_with("{\"") {
+        Some("a JSON document")
     } else {
         None
     }

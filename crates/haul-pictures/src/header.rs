@@ -18,3 +18,9 @@ pub(crate) struct Header {
     /// The bytes that the decoder holds besides its result.
     pub(crate) decoder_memory: u64,
 }
+
+impl Header {
+    pub(crate) fn upright_size(&self) -> Size {
+        self.orientation.upright_size(self.size)
+    }
+}

@@ -24,7 +24,14 @@ impl Raster {
         size.pixels() * CHANNELS as u64
     }
 
-    pub(crate) fn white(size: Size) -> Self {
+    /// The bytes that [`Self::scaled`] holds at one time, with the raster that it is given.
+    pub(crate) fn scaling_memory(stored: Size, scaling: &Scaling, reduction: u32) -> u64 {
+        // The resizer changes the height first.
+        let half_resized = Size::new(scaling.source.reduced(reduction).width, scaling.target.height);
+        Self::memory(stored.reduced(reduction)) + Self::memory(half_resized) + Self::memory(scaling.target)
+    }
+
+    fn white(size: Size) -> Self {
         Self { size, samples: vec![WHITE; Self::memory(size) as usize] }
     }
 

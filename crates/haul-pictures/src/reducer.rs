@@ -1,7 +1,7 @@
 //! Makes a raster from a decoder's rows: flattens them on white and, for a large picture, averages squares of pixels.
 //! A large PNG is therefore never in memory at its full size.
 
-use crate::geometry::{Scaling, Size};
+use crate::geometry::Size;
 use crate::raster::{CHANNELS, Raster, WHITE};
 
 /// Averaging leaves the picture at least this many times its final size, so that Lanczos decides how it looks.
@@ -18,6 +18,17 @@ pub(crate) enum PixelLayout {
     Rgba,
 }
 
+impl PixelLayout {
+    pub(crate) fn samples(self) -> usize {
+        match self {
+            Self::Grey => 1,
+            Self::GreyAlpha => 2,
+            Self::Rgb => 3,
+            Self::Rgba => 4,
+        }
+    }
+}
+
 /// Takes a picture's rows from top to bottom.
 pub(crate) struct Reducer {
     source: Size,
@@ -30,9 +41,18 @@ pub(crate) struct Reducer {
 }
 
 impl Reducer {
-    /// The side of the squares that may be averaged before `scaling`.
-    pub(crate) fn factor_for(scaling: &Scaling) -> u32 {
-        (scaling.shrink_factor() / MARGIN).clamp(1, MAX_FACTOR)
+    /// The side of the squares that may be averaged in a picture whose result is `shrink_factor` times smaller.
+    pub(crate) fn factor_for(shrink_factor: u32) -> u32 {
+        (shrink_factor / MARGIN).clamp(1, MAX_FACTOR)
+    }
+
+    /// For a decoder that gives all its rows at once.
+    pub(crate) fn reduce_whole(samples: &[u8], source: Size, layout: PixelLayout, factor: u32) -> Raster {
+        let mut reducer = Self::new(source, factor);
+        for row in samples.chunks_exact(source.width as usize * layout.samples()) {
+            reducer.push_row(row, layout);
+        }
+        reducer.finish()
     }
 
     pub(crate) fn new(source: Size, factor: u32) -> Self {

@@ -55,6 +55,6 @@ impl Refusal {
     pub(crate) fn damaged(format: Format, detail: impl Display) -> Self {
         // A decoder's message may quote bytes of the file.
         let detail = detail.to_string().replace(char::is_control, " ");
-        Self::not_image(format!("the {format} is damaged: {}", detail.trim()))
+        Self::not_image(format!("the {format} is damaged: {}", detail.trim_matches([' ', '"'])))
     }
 }

@@ -1,13 +1,16 @@
 //! JPEG (ITU-T T.81). The decoder shrinks by 2, 4 or 8 in its inverse DCT, which saves most of the work.
+//!
+//! A progressive file that was cut and then given an end marker is accepted: it decodes to a whole, coarser picture.
 
 use std::fmt::Display;
 
+use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
 use crate::format::Format;
-use crate::geometry::{Scaling, Size};
+use crate::geometry::Size;
 use crate::header::Header;
 use crate::limits::MAX_SCANS;
 use crate::orientation::Orientation;
@@ -73,15 +76,23 @@ pub(super) fn read_header(bytes: &[u8]) -> Result<Header, Refusal> {
     }
     // Each block takes at least one bit, so less data than that cannot fill the picture.
     let has_enough_data = coded_bytes * 8 >= frame.size.reduced(BLOCK_SIDE).pixels();
-    // A picture in several scans is held whole as 16-bit coefficients. `essential_segments` copies the file.
-    let coefficients = if frame.is_progressive || scans > 1 { 2 * frame.samples } else { 0 };
+    // A picture in several scans is held whole as 16-bit coefficients.
+    let coefficients = if frame.is_progressive {
+        frame.samples
+    } else if scans > 1 {
+        // The decoder gives each component the room of the largest.
+        frame.size.pixels() * frame.components as u64
+    } else {
+        0
+    };
     Ok(Header {
         size: frame.size,
         orientation: orientation.unwrap_or_default(),
         is_plain: frame.components != 4,
         is_whole: has_end && has_enough_data,
         scans,
-        decoder_memory: coefficients + bytes.len() as u64,
+        // `essential_segments` copies the file.
+        decoder_memory: 2 * coefficients + bytes.len() as u64,
     })
 }
 
@@ -90,8 +101,9 @@ pub(super) fn plane_memory(size: Size, reduction: u32) -> u64 {
     if reduction == 1 { 0 } else { size.reduced(reduction).pixels() * 4 * 2 }
 }
 
-pub(super) fn reduction_for(scaling: &Scaling) -> u32 {
-    SCALES.into_iter().map(|(factor, _)| factor).find(|&factor| factor <= scaling.shrink_factor()).unwrap_or(1)
+/// The reduced inverse DCT averages squares of pixels, as the area filter that img2dataset shrinks with does.
+pub(super) fn reduction_for(shrink_factor: u32) -> u32 {
+    SCALES.into_iter().map(|(factor, _)| factor).find(|&factor| factor <= shrink_factor).unwrap_or(1)
 }
 
 /// Four components are read as Adobe's inverted CMYK or YCCK even without Adobe's segment, as browsers and Pillow do.
@@ -101,10 +113,15 @@ pub(super) fn decode(bytes: &[u8], size: Size, reduction: u32) -> Result<Raster,
         .set_max_width(size.width as usize)
         .set_max_height(size.height as usize)
         .jpeg_set_max_scans(MAX_SCANS as usize)
-        .jpeg_set_scale(scale);
+        .jpeg_set_scale(scale)
+        // Otherwise the decoder fills in what is missing or damaged.
+        .set_strict_mode(true);
     let file = essential_segments(bytes);
-    let decode_with = |options| JpegDecoder::new_with_options(ZCursor::new(file.as_slice()), options).decode();
-    let samples = decode_with(options.set_strict_mode(true)).map_err(damaged)?;
+    let decoded = JpegDecoder::new_with_options(ZCursor::new(file.as_slice()), options).decode();
+    let samples = decoded.map_err(|error| match error {
+        DecodeErrors::ExhaustedData => Refusal::cut_short(Format::Jpeg),
+        _ => damaged(error),
+    })?;
     Ok(Raster { size: size.reduced(reduction), samples })
 }
 
@@ -149,6 +166,9 @@ impl Frame {
         let (components, _) = components.as_chunks::<3>();
         if !matches!(count, 1 | 3 | 4) || components.len() != usize::from(count) {
             return Err(damaged(format_args!("its frame header states {count} components")));
+        }
+        if components.iter().any(|&[_id, sampling, _table]| sampling >> 4 == 3) {
+            return Err(unsupported("a horizontal sampling factor of 3"));
         }
         let size = Size::new(u16::from_be_bytes([x0, x1]), u16::from_be_bytes([y0, y1]));
         let blocks = components.iter().map(|&[_id, sampling, _table]| u64::from((sampling >> 4) * (sampling & 0xF)));

@@ -14,6 +14,7 @@ use crate::reducer::{PixelLayout, Reducer};
 use crate::refusal::Refusal;
 
 const SIGNATURE_BYTES: usize = 8;
+const CHECKSUM_BYTES: usize = 4;
 /// The bit of the colour type that stands for an alpha channel.
 const HAS_ALPHA: u8 = 4;
 const RGBA_BYTES: u64 = 4;
@@ -38,7 +39,6 @@ pub(super) fn read_header(bytes: &[u8]) -> Result<Header, Refusal> {
     let mut has_pixels = false;
     for chunk in chunks {
         match chunk.name {
-            b"IDAT" if !chunk.is_intact() => return Err(damaged("the checksum of its pixels is wrong")),
             b"IDAT" => has_pixels = true,
             b"tRNS" | b"acTL" => header.is_plain = false,
             b"eXIf" => header.orientation = Orientation::from_exif(chunk.data),
@@ -67,17 +67,14 @@ pub(super) fn decode(bytes: &[u8], size: Size, reduction: u32) -> Result<Raster,
         ColorType::Indexed => return Err(damaged("its palette cannot be applied")),
     };
 
-    let mut reducer = Reducer::new(size, reduction);
     if reader.info().interlaced {
-        let row_bytes = size.width as usize * colour_type.samples();
-        let mut whole = vec![0; row_bytes * size.height as usize];
+        let mut whole = vec![0; size.pixels() as usize * layout.samples()];
         reader.next_frame(&mut whole).map_err(damaged)?;
-        whole.chunks_exact(row_bytes).for_each(|row| reducer.push_row(row, layout));
-    } else {
-        for _ in 0..size.height {
-            let row = reader.next_row().map_err(damaged)?.ok_or_else(|| Refusal::cut_short(Format::Png))?;
-            reducer.push_row(row.data(), layout);
-        }
+        return Ok(Reducer::reduce_whole(&whole, size, layout, reduction));
+    }
+    let mut reducer = Reducer::new(size, reduction);
+    while let Some(row) = reader.next_row().map_err(damaged)? {
+        reducer.push_row(row.data(), layout);
     }
     Ok(reducer.finish())
 }
@@ -85,16 +82,6 @@ pub(super) fn decode(bytes: &[u8], size: Size, reduction: u32) -> Result<Raster,
 struct Chunk<'a> {
     name: &'a [u8; 4],
     data: &'a [u8],
-    checksum: u32,
-}
-
-impl Chunk<'_> {
-    fn is_intact(&self) -> bool {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(self.name);
-        hasher.update(self.data);
-        hasher.finalize() == self.checksum
-    }
 }
 
 /// The chunks up to where the file ends or is cut (section 5.3).
@@ -104,9 +91,8 @@ fn chunks(bytes: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
         let (length, after_length) = rest.split_first_chunk()?;
         let (name, after_name) = after_length.split_first_chunk()?;
         let (data, after_data) = after_name.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        let (checksum, after_chunk) = after_data.split_first_chunk()?;
-        rest = after_chunk;
-        Some(Chunk { name, data, checksum: u32::from_be_bytes(*checksum) })
+        rest = after_data.get(CHECKSUM_BYTES..)?;
+        Some(Chunk { name, data })
     })
 }
 

@@ -21,11 +21,15 @@ const EXIF_FLAG: u8 = 0x08;
 const ALPHA_FLAG: u8 = 0x10;
 /// The bytes of an `ANMF` chunk before the chunks of its frame.
 const FRAME_HEADER_BYTES: usize = 16;
+const FRAME_WIDTH_OFFSET: usize = 6;
+const FRAME_HEIGHT_OFFSET: usize = 9;
 
 /// The decoder's result in RGBA, and its own planes or a second copy.
 const STILL_BYTES_PER_PIXEL: u64 = 9;
 /// An animation adds a canvas in RGBA.
 const ANIMATED_BYTES_PER_PIXEL: u64 = STILL_BYTES_PER_PIXEL + 4;
+/// The Huffman tables of a lossless picture or of alpha, of which even a small file may announce thousands.
+const TABLE_BYTES: u64 = 4 << 20;
 
 pub(super) fn read_header(bytes: &[u8]) -> Result<Header, Refusal> {
     let content = content(bytes)?;
@@ -34,13 +38,6 @@ pub(super) fn read_header(bytes: &[u8]) -> Result<Header, Refusal> {
     let (width, height) = decoder.dimensions();
     let size = Size::new(width, height);
 
-    // The decoder allocates for the size in a lossy frame before it compares that with the canvas.
-    let first_frame = find_chunk(content, b"ANMF").and_then(|frame| frame.get(FRAME_HEADER_BYTES..));
-    for lossy in [Some(content), first_frame].into_iter().flatten().filter_map(lossy_size) {
-        if lossy.width > width || lossy.height > height {
-            return Err(damaged("its frame is larger than its canvas"));
-        }
-    }
     let bytes_per_pixel = if decoder.is_animated() { ANIMATED_BYTES_PER_PIXEL } else { STILL_BYTES_PER_PIXEL };
     Ok(Header {
         size,
@@ -48,21 +45,37 @@ pub(super) fn read_header(bytes: &[u8]) -> Result<Header, Refusal> {
         is_plain: !decoder.has_alpha() && !decoder.is_animated(),
         is_whole: chunks(content).any(|(name, _)| matches!(name, b"VP8 " | b"VP8L" | b"ANMF")),
         scans: 1,
-        decoder_memory: size.pixels() * bytes_per_pixel + 2 * bytes.len() as u64,
+        decoder_memory: size.pixels() * bytes_per_pixel + 2 * bytes.len() as u64 + TABLE_BYTES,
     })
 }
 
 pub(super) fn decode(bytes: &[u8], size: Size, reduction: u32) -> Result<Raster, Refusal> {
-    let file = with_true_flags(bytes, content(bytes)?);
+    let content = content(bytes)?;
+    // The decoders trust the size in a lossy frame. They allocate for it, and one panics if the container disagrees.
+    let sizes_agree = find_chunk(content, b"VP8 ").is_none_or(|frame| lossy_size(frame) == Some(size))
+        && find_chunk(content, b"ANMF").is_none_or(is_consistent_frame);
+    if !sizes_agree {
+        return Err(damaged("its frame does not match its header"));
+    }
+    if let Some(frame) = find_chunk(content, b"VP8 ")
+        && find_chunk(content, b"ALPH").is_none()
+    {
+        return decode_opaque_lossy(frame, size, reduction);
+    }
+    let file = with_true_flags(bytes, content);
     let mut decoder = WebPDecoder::new(Cursor::new(file.as_ref())).map_err(damaged)?;
-    let (layout, pixel_bytes) = if decoder.has_alpha() { (PixelLayout::Rgba, 4) } else { (PixelLayout::Rgb, 3) };
-    let row_bytes = size.width as usize * pixel_bytes;
-    let mut whole = vec![0; row_bytes * size.height as usize];
+    let layout = if decoder.has_alpha() { PixelLayout::Rgba } else { PixelLayout::Rgb };
+    let mut whole = vec![0; size.pixels() as usize * layout.samples()];
     decoder.read_image(&mut whole).map_err(damaged)?;
+    Ok(Reducer::reduce_whole(&whole, size, layout, reduction))
+}
 
-    let mut reducer = Reducer::new(size, reduction);
-    whole.chunks_exact(row_bytes).for_each(|row| reducer.push_row(row, layout));
-    Ok(reducer.finish())
+/// Most WebP files are of this kind, and libwebp decodes it twice as fast as image-webp. It gets the one chunk alone,
+/// so that containers, lossless pictures and alpha are left to safe Rust.
+fn decode_opaque_lossy(frame: &[u8], size: Size, reduction: u32) -> Result<Raster, Refusal> {
+    let chunk = [b"VP8 ", &(frame.len() as u32).to_le_bytes(), frame].concat();
+    let whole = webp::Decoder::new(&chunk).decode().ok_or_else(|| damaged("its frame cannot be decoded"))?;
+    Ok(Reducer::reduce_whole(&whole, size, PixelLayout::Rgb, reduction))
 }
 
 /// The chunks inside the file's one `RIFF` chunk, whose length says where the file must end.
@@ -87,10 +100,24 @@ fn with_true_flags<'a>(bytes: &'a [u8], content: &[u8]) -> Cow<'a, [u8]> {
     file
 }
 
-/// The size that the lossy frame among these chunks states (RFC 6386, section 9.1).
-fn lossy_size(content: &[u8]) -> Option<Size> {
+/// Whether an `ANMF` chunk holds a picture of the size that it states (section 2.7.1.1).
+fn is_consistent_frame(frame: &[u8]) -> bool {
+    let Some((header, content)) = frame.split_first_chunk::<FRAME_HEADER_BYTES>() else { return false };
+    let side_at = |offset: usize| 1 + u32::from_le_bytes([header[offset], header[offset + 1], header[offset + 2], 0]);
+    let size = Size::new(side_at(FRAME_WIDTH_OFFSET), side_at(FRAME_HEIGHT_OFFSET));
+    let mut chunks = chunks(content);
+    match (chunks.next(), chunks.next()) {
+        (Some((b"VP8 ", lossy)), _) | (Some((b"ALPH", _)), Some((b"VP8 ", lossy))) => lossy_size(lossy) == Some(size),
+        // The decoder compares a lossless picture's size itself.
+        (Some((b"VP8L", _)), _) => true,
+        _ => false,
+    }
+}
+
+/// The size that a lossy frame states (RFC 6386, section 9.1).
+fn lossy_size(frame: &[u8]) -> Option<Size> {
     const SIDE_BITS: u16 = 0x3FFF;
-    let &[.., x0, x1, y0, y1] = find_chunk(content, b"VP8 ")?.first_chunk::<10>()?;
+    let &[.., x0, x1, y0, y1] = frame.first_chunk::<10>()?;
     Some(Size::new(u16::from_le_bytes([x0, x1]) & SIDE_BITS, u16::from_le_bytes([y0, y1]) & SIDE_BITS))
 }
 
