@@ -27,6 +27,12 @@ pub struct Item {
     pub headers: Vec<(String, String)>,
     /// The row's other columns, as names and values. They travel through to the report.
     pub columns: Vec<(Arc<str>, String)>,
+    /// The indexes of the columns whose text is JSON, in order. An empty one is null. Only picture sets have any.
+    #[doc(hidden)]
+    pub json_columns: Vec<usize>,
+    /// The index of the column that is the caption of the item's sample.
+    #[doc(hidden)]
+    pub caption_column: Option<usize>,
     /// The line of a list that the item came from.
     pub place: Option<Place>,
     /// Why the row could not be read. Such an item is counted as failed and never requested.

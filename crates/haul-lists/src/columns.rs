@@ -18,6 +18,11 @@ use crate::row::{Header, TableRow, find_column, heading_key};
 pub const REPORT_HEADER: [&str; 9] =
     ["name", "url", "checksum", "mirrors", "status", "bytes", "cause_code", "cause", "row"];
 
+/// What the JSON report of a picture set has after those. They too are dropped when it is read back.
+pub const SAMPLE_REPORT_HEADER: [&str; 2] = ["shard", "key"];
+
+/// The headings of a picture set's captions, best first. The second is LAION's.
+const CAPTION_HEADINGS: &[&str] = &["caption", "text"];
 /// Best first.
 const NAME_HEADINGS: &[&str] = &[
     "filename",
@@ -87,8 +92,9 @@ pub(crate) struct ColumnRoles {
     pub(crate) mirrors: Option<usize>,
     /// The number of cells that a row should have.
     pub(crate) width: usize,
-    is_report: bool,
-    /// A column without a heading that holds sentences.
+    /// How many columns at the start are those of haul's own report.
+    report_columns: usize,
+    /// The one that the user has given, a picture set's by its heading, or else one that holds sentences.
     pub(crate) caption: Option<usize>,
     /// Whether the URLs are written as `host/path`.
     pub(crate) lacks_scheme: bool,
@@ -119,10 +125,11 @@ impl ColumnRoles {
             // In JSON a row may leave its size out.
             size: sample.given_column(options.size_column.as_deref()).unwrap_or_default(),
             mirrors: sample.keys.iter().position(|key| key == "mirrors" || key == "mirror"),
-            is_report: sample.headings().iter().map(|name| &**name).take(REPORT_HEADER.len()).eq(REPORT_HEADER),
+            report_columns: sample.report_columns(),
+            caption: sample.caption_column(),
             ..Self::default()
         };
-        if roles.is_report {
+        if roles.report_columns > 0 {
             roles.name = roles.name.or(Some(0));
         }
         if roles.url.is_none() && options.template.is_none() {
@@ -170,7 +177,7 @@ impl ColumnRoles {
             .filter(|&column| {
                 !self.has_role(column) && !sample.is_in_template(column) && !sample.mostly(column, is_http_url)
             })
-            .filter(|&column| Some(column) != self.size)
+            .filter(|&column| ![self.size, self.caption].contains(&Some(column)))
             .collect();
         // Beside HTTP's URLs, haul 0.1.0 takes even `s3://bucket/key` for a name if its heading says so.
         if !self.lacks_scheme && self.url.is_some_and(|url| !sample.mostly(url, is_http_url)) {
@@ -209,6 +216,7 @@ impl ColumnRoles {
         match unused[..] {
             [] => {}
             [only] if sample.key(only).contains("caption") => {}
+            _ if self.caption.is_some() => {}
             [only] if sample.mostly(only, is_sentence) => {
                 self.caption = Some(only);
                 let number = only + 1;
@@ -226,11 +234,17 @@ impl ColumnRoles {
         self.checksums.iter().any(|checksum| checksum.column == column)
     }
 
+    /// Whether a picture's sample has `column` in its JSON. It has all but those that haul's own fields stand for.
+    pub(crate) fn is_in_sample(&self, column: usize) -> bool {
+        let is_listed_checksum = self.is_checksum(column) && column >= self.report_columns;
+        !self.has_role(column) || is_listed_checksum || self.caption == Some(column)
+    }
+
     /// Whether `column` has a role. The other columns are carried through to the report.
     pub(crate) fn has_role(&self, column: usize) -> bool {
         [self.url, self.name, self.mirrors].contains(&Some(column))
             || self.is_checksum(column)
-            || (self.is_report && column < REPORT_HEADER.len())
+            || column < self.report_columns
     }
 }
 
@@ -255,6 +269,27 @@ impl<'a> ColumnSample<'a> {
 
     fn given_column(&self, given: Option<&str>) -> Result<Option<usize>, String> {
         given.map(|given| find_column(given, self.header, self.width)).transpose()
+    }
+
+    fn report_columns(&self) -> usize {
+        let headings = || self.headings().iter().map(|name| &**name);
+        if !headings().take(REPORT_HEADER.len()).eq(REPORT_HEADER) {
+            return 0;
+        }
+        let further = headings().skip(REPORT_HEADER.len()).take(SAMPLE_REPORT_HEADER.len());
+        let is_of_samples = self.options.is_picture_set && further.eq(SAMPLE_REPORT_HEADER);
+        REPORT_HEADER.len() + if is_of_samples { SAMPLE_REPORT_HEADER.len() } else { 0 }
+    }
+
+    /// In JSON a row may leave its caption out, so a column that is missing is no error here.
+    fn caption_column(&self) -> Option<usize> {
+        match &self.options.caption_column {
+            Some(given) => find_column(given, self.header, self.width).ok(),
+            None if self.options.is_picture_set => {
+                CAPTION_HEADINGS.iter().find_map(|known| self.keys.iter().position(|key| key == known))
+            }
+            None => None,
+        }
     }
 
     fn count_urls(&self, column: usize) -> usize {

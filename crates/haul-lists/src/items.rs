@@ -12,6 +12,7 @@ use crate::columns::{ColumnRoles, ColumnSample};
 use crate::error::Error;
 use crate::options::Options;
 use crate::row::{Header, TableRow, find_column};
+use crate::sample_columns::{SharedColumns, push_typed};
 use crate::several::split_row;
 use crate::size_cell::parse_size;
 use crate::source::ListSource;
@@ -33,14 +34,17 @@ pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options
     let mut columns = ColumnSample::new(header.as_ref(), &alike, &options);
     columns.has_commented_header = table.has_commented_header;
     let layout = RowLayout::new(header.clone(), &columns, &options)?;
-    if let Some(given) = &options.size_column
-        && let Err(problem) = find_column(given, header.as_ref(), columns.width)
-        && !sample
-            .iter()
-            .any(|row| row.header != header && find_column(given, row.header.as_ref(), row.width()).is_ok())
-    {
-        return Err(problem);
+    for given in options.size_column.iter().chain(&options.caption_column) {
+        let is_in_other_row =
+            |row: &TableRow| row.header != header && find_column(given, row.header.as_ref(), row.width()).is_ok();
+        if let Err(problem) = find_column(given, header.as_ref(), columns.width)
+            && !sample.iter().any(is_in_other_row)
+        {
+            return Err(problem);
+        }
     }
+    let shared_columns =
+        if options.is_picture_set { shared_columns(&sample, &layout, &options) } else { SharedColumns::default() };
 
     for warning in table.warnings.drain(..) {
         (source.warn)(warning);
@@ -48,7 +52,26 @@ pub(crate) fn from_table(source: &ListSource, mut table: Table, options: Options
     for warning in &layout.roles.warnings {
         (source.warn)(format!("{}: {warning}", source.label));
     }
-    Ok(Box::new(TableItems { table, label: source.label.clone(), layout, options, queued: VecDeque::new() }))
+    Ok(Box::new(TableItems {
+        table,
+        label: source.label.clone(),
+        layout,
+        options,
+        shared_columns,
+        queued: VecDeque::new(),
+    }))
+}
+
+/// The columns of the `first_rows`, of which most have the layout `usual`.
+fn shared_columns(first_rows: &[TableRow], usual: &RowLayout, options: &Options) -> SharedColumns {
+    let mut shared = SharedColumns::default();
+    shared.extend(usual.sample_headings());
+    for row in first_rows.iter().filter(|row| row.problem.is_none() && row.header != usual.header) {
+        if let Ok(layout) = RowLayout::of_row(row, options) {
+            shared.extend(layout.sample_headings());
+        }
+    }
+    shared
 }
 
 struct TableItems {
@@ -57,6 +80,7 @@ struct TableItems {
     /// The layout of the rows in the sample.
     layout: RowLayout,
     options: Options,
+    shared_columns: SharedColumns,
     /// The further items of a row that has several.
     queued: VecDeque<Item>,
 }
@@ -76,8 +100,10 @@ impl Iterator for TableItems {
         let mut item = self.item(row);
         for other in &mut self.queued {
             other.place = Some(place.clone());
+            self.shared_columns.fill(other);
         }
         item.place = Some(place);
+        self.shared_columns.fill(&mut item);
 
         // URLs in an array are mirrors if their row has one name, checksum or size for them all, and else several files.
         if self.layout.roles.mirrors.is_none() && item.name.is_none() && item.checksum.is_none() && item.size.is_none()
@@ -101,9 +127,7 @@ impl TableItems {
             return self.layout.items(row, &self.options, &mut self.queued);
         }
         // In JSON each row has its own keys.
-        let rows = [&row];
-        let sample = ColumnSample::new(row.header.as_ref(), &rows, &self.options);
-        match RowLayout::new(row.header.clone(), &sample, &self.options) {
+        match RowLayout::of_row(&row, &self.options) {
             Ok(layout) => layout.items(row, &self.options, &mut self.queued),
             Err(problem) => bad_item(row.cells.join(","), problem),
         }
@@ -141,6 +165,15 @@ impl RowLayout {
         let url_template_columns = columns(&options.template)?;
         let name_template_columns = columns(&options.name)?;
         Ok(Self { header, roles, url_template_columns, name_template_columns })
+    }
+
+    fn of_row(row: &TableRow, options: &Options) -> Result<Self, String> {
+        Self::new(row.header.clone(), &ColumnSample::new(row.header.as_ref(), &[row], options), options)
+    }
+
+    /// The headings of the columns that a picture's sample gets.
+    fn sample_headings(&self) -> impl Iterator<Item = Arc<str>> {
+        (0..self.roles.width).filter(|&column| self.roles.is_in_sample(column)).map(|column| self.heading(column))
     }
 
     /// The row's item. If it lists more files, theirs are added to `further`.
@@ -192,14 +225,40 @@ impl RowLayout {
             take_fragment_checksum(&mut item);
         }
 
+        if options.is_picture_set {
+            self.add_typed_columns(&mut item, row);
+        } else {
+            self.add_filled_columns(&mut item, row, checksum.map(|used| used.column), options);
+        }
+        item
+    }
+
+    fn add_typed_columns(&self, item: &mut Item, mut row: TableRow) {
+        let width = self.roles.width.max(row.width());
+        for column in (0..width).filter(|&column| self.roles.is_in_sample(column)) {
+            if self.roles.caption == Some(column) {
+                item.caption_column = Some(item.columns.len());
+            }
+            let cell = row.cells.get_mut(column).map(std::mem::take).unwrap_or_default();
+            push_typed(item, self.heading(column), cell, row.cell_type(column));
+        }
+    }
+
+    /// Adds the cells that have no role and are not empty, and the caption that the user has asked for.
+    fn add_filled_columns(&self, item: &mut Item, row: TableRow, used_checksum: Option<usize>, options: &Options) {
         for (column, cell) in row.cells.into_iter().enumerate() {
-            let is_spare_checksum =
-                self.roles.is_checksum(column) && checksum.is_some_and(|used| used.column != column);
-            if !cell.is_empty() && (!self.roles.has_role(column) || is_spare_checksum) {
+            let is_spare_checksum = self.roles.is_checksum(column) && used_checksum.is_some_and(|used| used != column);
+            if options.caption_column.is_some() && self.roles.caption == Some(column) {
+                item.caption_column = Some(item.columns.len());
+                item.columns.push((self.heading(column), cell));
+            } else if !cell.is_empty() && (!self.roles.has_role(column) || is_spare_checksum) {
                 item.columns.push((self.heading(column), cell));
             }
         }
-        item
+        if let (Some(given), None) = (&options.caption_column, item.caption_column) {
+            item.caption_column = Some(item.columns.len());
+            item.columns.push((given.as_str().into(), String::new()));
+        }
     }
 
     /// An item with the row's URL and mirrors, and nothing else yet.

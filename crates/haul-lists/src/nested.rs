@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::checksum_cell::is_checksum_heading;
 use crate::error::MOST_COLUMNS;
 use crate::key_column::{KeyColumn, has_value};
-use crate::row::TableRow;
+use crate::row::{CellType, TableRow, TypedCell};
 
 /// Each level parses its text again, so this bounds the work on one row. Chosen, not measured.
 const DEEPEST_COLUMN: usize = 4;
@@ -36,15 +36,15 @@ pub(crate) fn members(json: &str) -> serde_json::Result<Vec<(String, &RawValue)>
     Ok(members)
 }
 
-/// A JSON value as the text of a cell.
-pub(crate) fn cell(value: &RawValue) -> String {
+/// A JSON value as a cell.
+pub(crate) fn cell(value: &RawValue) -> TypedCell {
     match value.get() {
-        "null" => String::new(),
+        "null" => (String::new(), CellType::Json),
         json if json.starts_with('"') => match serde_json::from_str::<String>(json) {
-            Ok(text) => text.trim().into(),
-            Err(_) => char::REPLACEMENT_CHARACTER.into(),
+            Ok(text) => (text.trim().into(), CellType::Text),
+            Err(_) => (char::REPLACEMENT_CHARACTER.into(), CellType::Text),
         },
-        json => json.into(),
+        json => (json.into(), CellType::Json),
     }
 }
 
@@ -73,20 +73,23 @@ pub(crate) fn has_member(row: &TableRow, path: &str) -> bool {
 pub(crate) fn flatten(mut row: TableRow) -> TableRow {
     let Some(header) = row.header.take() else { return row };
     let mut columns = Vec::new();
-    for (heading, cell) in header.iter().zip(std::mem::take(&mut row.cells)) {
+    for (column, heading) in header.iter().enumerate().take(row.cells.len()) {
+        let cell = (std::mem::take(&mut row.cells[column]), row.cell_type(column));
         push_columns(&mut columns, heading.clone(), cell, DEEPEST_COLUMN);
     }
     let (headings, cells): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-    TableRow { header: Some(headings.into()), cells, ..row }
+    let TableRow { cells, types, .. } = cells.into_iter().collect();
+    TableRow { header: Some(headings.into()), cells, types, ..row }
 }
 
-fn push_columns(columns: &mut Vec<(Arc<str>, String)>, heading: Arc<str>, text: String, levels_left: usize) {
+fn push_columns(columns: &mut Vec<(Arc<str>, TypedCell)>, heading: Arc<str>, whole: TypedCell, levels_left: usize) {
     let own_name = heading.rsplit('.').next().unwrap_or_default();
+    let (text, _) = &whole;
     if text.starts_with('{')
         && levels_left > 0
         && heading.len() <= LONGEST_PARENT_HEADING
         && !is_checksum_heading(own_name)
-        && let Ok(members) = members(&text)
+        && let Ok(members) = members(text)
         && columns.len() + members.len() <= MOST_COLUMNS
     {
         for (name, value) in members {
@@ -94,5 +97,5 @@ fn push_columns(columns: &mut Vec<(Arc<str>, String)>, heading: Arc<str>, text: 
         }
         return;
     }
-    columns.push((heading, text));
+    columns.push((heading, whole));
 }

@@ -11,6 +11,10 @@ pub struct Options {
     pub name_column: Option<String>,
     /// The heading or number of the column of sizes in bytes.
     pub size_column: Option<String>,
+    /// The heading or number of the column of captions.
+    pub caption_column: Option<String>,
+    /// Whether the rows become the samples of a picture set. Each item then has all columns, with their types.
+    pub is_picture_set: bool,
     /// Makes each row's URL.
     pub template: Option<Template>,
     /// Makes each row's name.

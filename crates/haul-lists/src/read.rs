@@ -26,7 +26,8 @@ pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Resul
         }),
     };
     let makes_names = options.name.is_some() || options.name_column.is_some();
-    let needs_columns = options.template.is_some() || makes_names || options.size_column.is_some();
+    let names_a_column = options.size_column.is_some() || options.caption_column.is_some();
+    let needs_columns = options.template.is_some() || makes_names || names_a_column;
     let url_lines = if needs_columns { UrlLines::AsRows } else { UrlLines::AsItems };
     let label = source.label.clone();
     match formats::open(source, input, &key, url_lines).map_err(|problem| problem.in_list(&label))? {
@@ -34,6 +35,9 @@ pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Resul
             .map_err(|message| ListProblem::new(message).in_list(&label)),
         OpenedList::Items(_) if options.size_column.is_some() => {
             Err(ListProblem::new("a Metalink, a script or a curl config has no column of sizes").in_list(&label))
+        }
+        OpenedList::Items(_) if options.caption_column.is_some() => {
+            Err(ListProblem::new("a Metalink, a script or a curl config has no column of captions").in_list(&label))
         }
         OpenedList::Items(_) if needs_columns => {
             Err(ListProblem::new("a Metalink, a script or a curl config has no columns to make URLs or names from")

@@ -19,12 +19,35 @@ pub struct TableRow {
     pub line: u64,
     /// Its cells, as text.
     pub cells: Vec<String>,
+    /// What its cells were in their list. It is empty in a format without types, such as CSV.
+    pub types: Vec<CellType>,
     /// Its columns' names, if it has any. In JSON they can differ from row to row.
     pub header: Option<Header>,
     /// Why it could not be split into cells. Its text is then in the first.
     pub problem: Option<String>,
     /// The separator between its cells, if a value could have been cut in two by it.
     pub separator: Option<char>,
+}
+
+/// What a cell was in its list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellType {
+    /// A string, or something that JSON has no type for, such as a date.
+    Text,
+    /// A boolean, a number, an array or an object, as JSON writes it. If its text is empty, it is null.
+    Json,
+    /// A number in a column of floats. A whole one has no decimal point, since it may be an ID.
+    Float,
+}
+
+/// A cell of a format that has types.
+pub(crate) type TypedCell = (String, CellType);
+
+impl FromIterator<TypedCell> for TableRow {
+    fn from_iter<I: IntoIterator<Item = TypedCell>>(typed_cells: I) -> Self {
+        let (cells, types) = typed_cells.into_iter().unzip();
+        Self { cells, types, ..Self::default() }
+    }
 }
 
 impl TableRow {
@@ -42,6 +65,15 @@ impl TableRow {
     /// The cell in `column`, which is empty if the row is shorter.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// The type of the cell in `column`. A missing cell is null, if the format has types.
+    pub(crate) fn cell_type(&self, column: usize) -> CellType {
+        match self.types.get(column) {
+            Some(&known) => known,
+            None if column >= self.cells.len() && !self.types.is_empty() => CellType::Json,
+            None => CellType::Text,
+        }
     }
 
     /// About the memory that its cells take.

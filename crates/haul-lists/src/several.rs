@@ -2,7 +2,7 @@
 
 use crate::cells::{VALUE_SEPARATORS, is_blank, is_several_urls, is_url, is_url_without_scheme};
 use crate::columns::ColumnRoles;
-use crate::row::TableRow;
+use crate::row::{CellType, TableRow};
 
 /// Each file gets a copy of its row, so this bounds the memory that one row can take.
 const MOST_COPIED_BYTES: usize = 64 << 20;
@@ -56,6 +56,9 @@ pub(crate) fn split_row(row: &TableRow, roles: &ColumnRoles) -> Option<Result<Ve
     let mut shared = row.clone();
     for (column, _) in &columns {
         shared.cells[*column] = String::new();
+        if let Some(cell_type) = shared.types.get_mut(*column) {
+            *cell_type = CellType::Text;
+        }
     }
     let shared_bytes: usize = shared.cells.iter().map(|cell| cell.len() + size_of::<String>()).sum();
     if shared_bytes.saturating_mul(count) > MOST_COPIED_BYTES {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::parser_thread::batched;
-use crate::row::{Header, RowStream, TableRow};
+use crate::row::{CellType, Header, RowStream, TableRow, TypedCell};
 
 /// Binary values up to the length of a SHA-512 are shown in hex.
 const LONGEST_DIGEST: usize = 64;
@@ -36,13 +36,14 @@ pub(super) fn rows(file: File) -> Result<RowStream> {
         let fields = reader.metadata().file_metadata().schema().get_fields();
         for (row, line) in reader.get_row_iter(None).map_err(damaged)?.zip(1..) {
             let columns = row.map_err(damaged)?.into_columns().into_iter().zip(fields);
-            let cells: Vec<String> = columns.map(|((_, field), schema)| cell(field, Some(schema))).collect();
+            let row: TableRow = columns.map(|((_, field), schema)| typed_cell(field, schema)).collect();
+            let cells = &row.cells;
             if cells.iter().map(String::len).sum::<usize>() > LONGEST_ROW {
                 let longest = cells.iter().max_by_key(|cell| cell.len()).map_or("", String::as_str);
                 send(TableRow::over_limit(line, longest, TOO_LONG))?;
                 continue;
             }
-            send(TableRow { line, cells, header: Some(header.clone()), ..TableRow::default() })?;
+            send(TableRow { line, header: Some(header.clone()), ..row })?;
         }
         Ok(())
     })?;
@@ -103,6 +104,23 @@ fn json(field: &Field, schema: Option<&Type>) -> Value {
             text.parse().map_or(Value::String(text), Value::Number)
         }
     }
+}
+
+fn typed_cell(field: Field, schema: &Type) -> TypedCell {
+    let is_time = || {
+        let logical_type = schema.get_basic_info().logical_type_ref();
+        matches!(logical_type, Some(LogicalType::Timestamp(_) | LogicalType::Time(_)))
+    };
+    let cell_type = match field {
+        Field::Float16(_) | Field::Float(_) | Field::Double(_) => CellType::Float,
+        Field::Long(_) if is_time() => CellType::Text,
+        Field::Null | Field::Bool(_) | Field::Decimal(_) => CellType::Json,
+        Field::Byte(_) | Field::Short(_) | Field::Int(_) | Field::Long(_) => CellType::Json,
+        Field::UByte(_) | Field::UShort(_) | Field::UInt(_) | Field::ULong(_) => CellType::Json,
+        Field::Group(_) | Field::ListInternal(_) | Field::MapInternal(_) => CellType::Json,
+        _ => CellType::Text,
+    };
+    (cell(field, Some(schema)), cell_type)
 }
 
 fn cell(field: Field, schema: Option<&Type>) -> String {

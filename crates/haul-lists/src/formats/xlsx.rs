@@ -14,7 +14,7 @@ use crate::cells::is_url;
 use crate::error::{LONGEST_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::key_column::KeyColumn;
 use crate::parser_thread::{ParserThread, batched};
-use crate::row::TableRow;
+use crate::row::{CellType, TableRow};
 use crate::source::{ListSource, SheetChoice};
 use crate::table::{Table, USUAL_SAMPLE_ROWS};
 
@@ -209,6 +209,8 @@ fn read(
             for (&(_, column), target) in links.range((index, 0)..(index, MOST_COLUMNS as u32)) {
                 row.cells.resize(row.cells.len().max(column as usize + 1), String::new());
                 row.cells[column as usize].clone_from(target);
+                row.types.resize(row.cells.len(), CellType::Json);
+                row.types[column as usize] = CellType::Text;
             }
         }
         send(row)
@@ -233,8 +235,14 @@ fn read(
             .get(style)
             .and_then(|style| style.number_format.as_ref())
             .map_or("", |format| &format.format_code);
-        if format.bytes().all(|byte| byte == b'0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        let mut cell_type = match cell.get_value() {
+            DataRef::Int(_) | DataRef::Float(_) | DataRef::Bool(_) => CellType::Json,
+            _ => CellType::Text,
+        };
+        let is_padded = format.len() > 1 && format.bytes().all(|byte| byte == b'0');
+        if is_padded && text.bytes().all(|byte| byte.is_ascii_digit()) {
             text.insert_str(0, &format[text.len().min(format.len())..]);
+            cell_type = CellType::Text;
         }
         bytes += text.len();
         if bytes > LONGEST_ROW || column >= MOST_COLUMNS {
@@ -243,6 +251,9 @@ fn read(
         }
         row.cells.resize(row.cells.len().max(column + 1), String::new());
         row.cells[column] = text;
+        // The empty cells before it are null.
+        row.types.resize(row.cells.len(), CellType::Json);
+        row.types[column] = cell_type;
     }
     send(row)
 }

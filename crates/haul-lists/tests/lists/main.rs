@@ -9,6 +9,7 @@ mod overlong;
 mod properties;
 mod published;
 mod refusals;
+mod samples;
 mod schemes;
 mod sizes;
 mod spellings;

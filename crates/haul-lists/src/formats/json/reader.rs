@@ -95,6 +95,21 @@ enum JsonText {
     Overlong(String),
 }
 
+/// Python writes a missing number as NaN, which is not JSON. `offsets` are where one may start, in order.
+fn with_null_for_nan(json: &[u8], offsets: &[usize]) -> Vec<u8> {
+    let mut mended = Vec::with_capacity(json.len() + offsets.len());
+    let mut copied = 0;
+    for &at in offsets {
+        if at >= copied && json[at..].starts_with(b"NaN") {
+            mended.extend_from_slice(&json[copied..at]);
+            mended.extend_from_slice(b"null");
+            copied = at + b"NaN".len();
+        }
+    }
+    mended.extend_from_slice(&json[copied..]);
+    mended
+}
+
 /// Works out the document's shape from its start, and reads its rows.
 pub(in crate::formats) fn rows(source: &ListSource, mut text: TextReader, key: Arc<dyn KeyColumn>) -> RowStream {
     let shape = Shape::of(source, &mut text, &*key);
@@ -193,11 +208,8 @@ impl JsonReader {
         if json.len() > LONGEST_ROW {
             return Ok(JsonText::Overlong(String::from_utf8_lossy(&json).into_owned()));
         }
-        // Python writes a missing number as NaN, which is not JSON. An empty string and a space are as long.
-        for at in scanner.nan_offsets {
-            if json[at..].starts_with(b"NaN") {
-                json[at..at + 3].copy_from_slice(b"\"\" ");
-            }
+        if !scanner.nan_offsets.is_empty() {
+            json = with_null_for_nan(&json, &scanner.nan_offsets);
         }
         Ok(JsonText::Whole(String::from_utf8_lossy(&json).into_owned()))
     }
@@ -420,17 +432,15 @@ impl JsonReader {
     }
 
     fn parse_row(&mut self, json: &str) -> serde_json::Result<TableRow> {
-        let mut row = TableRow::default();
         if json.starts_with('{') {
             let members = members(json)?;
-            row.header = Some(self.header_of(members.iter().map(|(name, _)| name.as_str())));
-            row.cells = members.iter().map(|(_, value)| cell(value)).collect();
+            let header = Some(self.header_of(members.iter().map(|(name, _)| name.as_str())));
+            Ok(TableRow { header, ..members.iter().map(|(_, value)| cell(value)).collect() })
         } else if json.starts_with('[') {
-            row.cells = serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(cell).collect();
+            Ok(serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(cell).collect())
         } else {
-            row.cells = vec![cell(serde_json::from_str(json)?)];
+            Ok(TableRow::from_iter([cell(serde_json::from_str(json)?)]))
         }
-        Ok(row)
     }
 
     /// The last row's header again if these are its names, so that its columns need not be found anew.
