@@ -6,6 +6,7 @@ use haul_engine::{Cause, CauseKind, Item, Place};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::stored_picture::{EarlierRow, StoredPicture};
 
 /// An item that has its name. `docs/formats.md` describes the fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +30,24 @@ pub struct StoredItem {
     /// The list's other columns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<(String, String)>,
+    /// The indexes of the columns whose text is JSON, in order. An empty one is null.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub json_columns: Vec<usize>,
+    /// The index of the column that is its sample's caption.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caption_column: Option<usize>,
+    /// In a picture set: what a later list finds it by. Names do not tell the rows of a picture set apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_id: Option<String>,
+    /// In a picture set: its sample's key, which it keeps when it is retried in a later chunk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// In a picture set: the row that fetches its picture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<EarlierRow>,
+    /// In a picture set: its picture, if it is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub picture: Option<Box<StoredPicture>>,
     /// Its list and line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row: Option<(String, u64)>,
@@ -98,6 +117,14 @@ pub enum ItemResult {
     },
 }
 
+impl ItemResult {
+    /// Why the item failed, if it did.
+    pub fn cause(&self) -> Option<Cause> {
+        let Self::Failed { code, cause } = self else { return None };
+        Some(Cause::new(CauseKind::from_code(code).unwrap_or(CauseKind::BadRow), cause.as_str()))
+    }
+}
+
 impl From<Cause> for ItemResult {
     fn from(cause: Cause) -> Self {
         Self::Failed { code: cause.kind().code(), cause: cause.to_string() }
@@ -114,6 +141,8 @@ impl StoredItem {
             mirrors: item.mirrors,
             headers: item.headers,
             columns: item.columns.into_iter().map(|(heading, cell)| (heading.to_string(), cell)).collect(),
+            json_columns: item.json_columns,
+            caption_column: item.caption_column,
             row: item.place.map(|place| (place.list.to_string(), place.line)),
             ..Self::default()
         }
@@ -123,8 +152,27 @@ impl StoredItem {
     pub fn to_item(&self) -> Item {
         let mut item = self.to_job_item();
         item.columns = self.columns.iter().map(|(heading, cell)| (heading.as_str().into(), cell.clone())).collect();
+        item.json_columns.clone_from(&self.json_columns);
+        item.caption_column = self.caption_column;
         item.place = self.place();
         item
+    }
+
+    /// The caption that its list's reader has found for it.
+    pub fn caption(&self) -> Option<&str> {
+        self.columns.get(self.caption_column?).map(|(_, cell)| cell.as_str())
+    }
+
+    /// What tells it from the other items of its output.
+    pub(crate) fn unique_name(&self) -> &str {
+        self.row_id.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Takes the name that the table of names has for it, unless that is its `row_id`.
+    pub(crate) fn take_unique_name(&mut self, name: String) {
+        if self.row_id.is_none() {
+            self.name = name;
+        }
     }
 
     /// Where in a list it is.
@@ -168,8 +216,7 @@ impl StoredItem {
 
     /// Why it failed, if it did.
     pub fn cause(&self) -> Option<Cause> {
-        let Some(ItemResult::Failed { code, cause }) = &self.result else { return None };
-        Some(Cause::new(CauseKind::from_code(code).unwrap_or(CauseKind::BadRow), cause.as_str()))
+        self.result.as_ref()?.cause()
     }
 
     /// Marks it as failed.
@@ -179,6 +226,7 @@ impl StoredItem {
         self.earlier_size = None;
         self.crc32 = None;
         self.metadata_crc32 = None;
+        self.picture = None;
         self.version = None;
     }
 
@@ -225,6 +273,7 @@ impl StoredItem {
     /// The item with what runs have made of `earlier`.
     pub(crate) fn with_history(self, earlier: &Self) -> Self {
         Self {
+            key: earlier.key.clone(),
             result: earlier.result.clone(),
             earlier_size: earlier.earlier_size,
             crc32: earlier.crc32,
@@ -253,14 +302,14 @@ impl StoredItem {
         item
     }
 
-    /// The name that it has in its chunk.
+    /// What tells it from the other items in its chunk's list.
     pub fn name_in_chunk(&self) -> &str {
-        self.listed_name.as_deref().unwrap_or(&self.name)
+        self.listed_name.as_deref().unwrap_or(self.unique_name())
     }
 
     /// Takes the name that it ended under. If a server has changed that, the item can still be found by its URL.
     pub fn set_final_name(&mut self, name: &str) {
-        if name == self.name {
+        if name == self.name || self.row_id.is_some() {
             return;
         }
         let former = std::mem::replace(&mut self.name, name.into());

@@ -14,6 +14,7 @@ mod pictures;
 pub mod shard;
 mod stop;
 mod store;
+mod stored_picture;
 
 pub use bucket_sink::{BucketContents, BucketSink};
 pub use error::{Error, Result};
@@ -25,3 +26,4 @@ pub use object::StoredObject;
 pub use pictures::{PictureNames, PictureOptions};
 pub use stop::StopSignal;
 pub use store::{Bucket, FileLock, IfExists, Store, StoredFile, WarningHandler, Written};
+pub use stored_picture::{EarlierRow, PictureFacts, StoredPicture};

@@ -14,7 +14,7 @@ mod records;
 mod run;
 mod verify;
 
-pub use haul_datasets::shard::is_usable_extension;
+pub use haul_datasets::shard::{is_usable_extension, tar_name};
 pub use haul_datasets::{Error, Fetcher, ItemResult, PictureNames, PictureOptions, Result, Store, StoredItem};
 pub use local::{LocalMonitor, LocalOptions, RunSettings, repair, run_local};
 pub use observer::{Observer, PlanSummary};

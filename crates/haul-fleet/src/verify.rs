@@ -202,15 +202,16 @@ fn sample_damage(item: &StoredItem, sample: &ShardSample) -> Option<String> {
 fn check_shard(records: &ChunkRecords, number: u64, items: &[StoredItem]) -> Result<ChunkCheck> {
     let id = records.shard(number);
     let listed = records.listed_items(&ChunkId::numbered(number))?;
-    let lines_by_name = BTreeMap::from_iter(listed.iter().enumerate().map(|(line, item)| (item.name.as_str(), line)));
+    let lines_by_name = BTreeMap::from_iter(listed.iter().enumerate().map(|(line, item)| (item.name_in_chunk(), line)));
     let mut check = ChunkCheck::default();
     for item in items {
         let unlisted = || Error::Damaged(format!("the report of chunk {number} has an item that the chunk has not"));
         check.chunk_lines.push(*lines_by_name.get(item.name_in_chunk()).ok_or_else(unlisted)?);
     }
 
-    let algorithm_of = |line: usize| Some(listed_checksum(listed.get(line)?)?.algorithm());
-    let scan = shard::scan(&records.store, id, &algorithm_of)?;
+    let with_checksums = if records.is_picture_set() { &[] } else { &listed[..] };
+    let algorithm_of = |line: usize| Some(listed_checksum(with_checksums.get(line)?)?.algorithm());
+    let scan = shard::scan(&records.store, id, &listed, &algorithm_of)?;
     let shard_damage = scan.as_ref().map_or(Some("the shard is missing"), |scan| scan.damage);
     if let Some(why) = shard_damage {
         check.add_damaged_shard(id.tar_name(), why);

@@ -83,7 +83,8 @@ pub(crate) fn source(label: &str, listing: &ListFlags, warn: &Warn) -> ListSourc
     }
 }
 
-fn options(listing: &ListFlags) -> Result<Options> {
+fn options(flags: &GetFlags) -> Result<Options> {
+    let listing = &flags.listing;
     let mut template = None;
     if let Some(url) = &listing.template {
         if !url.starts_with('{') && !url.to_ascii_lowercase().starts_with("http") && Scheme::of(url).is_none() {
@@ -97,6 +98,8 @@ fn options(listing: &ListFlags) -> Result<Options> {
         url_column: listing.url_column.clone(),
         name_column: listing.name_column.clone(),
         size_column: listing.size_column.clone(),
+        caption_column: flags.caption_column.clone(),
+        is_picture_set: flags.is_picture_set()?,
     })
 }
 
@@ -142,7 +145,7 @@ pub(crate) fn items(
     let patterns: Vec<Pattern> = flags.urls.iter().map(|url| pattern(url, flags)).collect::<Result<_>>()?;
     let has_only_files = flags.lists.is_empty() && !flags.tree.recursive;
     let is_one = has_only_files && patterns.iter().map(Pattern::count).sum::<u64>() == 1;
-    let options = options(&flags.listing)?;
+    let options = options(flags)?;
     if patterns.is_empty() && flags.lists.is_empty() {
         bail!("there is nothing to download; give a URL, or a list with -i");
     }
@@ -151,6 +154,9 @@ pub(crate) fn items(
     }
     if flags.lists.is_empty() && options.size_column.is_some() {
         bail!("--size-column works on a list's columns; give one with -i");
+    }
+    if flags.lists.is_empty() && options.caption_column.is_some() {
+        bail!("--caption-column works on a list's columns; give one with -i");
     }
     if name.as_ref().is_some_and(|name| !is_one && (!name.contains('#') || !flags.lists.is_empty())) {
         bail!("-o names one file; for several use -d, with --name for a list or #1 in -o for a range");

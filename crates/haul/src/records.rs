@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use haul_engine::{Cause, CauseKind, Item, ItemState, Record, Records, Status};
-use haul_fleet::{ChunkRecords, Selection, Store, StoredItem};
+use haul_fleet::{ChunkRecords, Selection, Store, StoredItem, tar_name};
 
 use crate::flags::{RecordFlags, as_flag};
 use crate::show::say;
@@ -18,11 +18,28 @@ pub(crate) struct ReportRow {
     pub(crate) state: ItemState,
     pub(crate) bytes: Option<u64>,
     pub(crate) cause: Option<Cause>,
+    /// Only the rows of a picture set have this.
+    pub(crate) sample: Option<SamplePlace>,
+}
+
+/// Where a row's sample is.
+pub(crate) struct SamplePlace {
+    /// Only a row that is done has one.
+    pub(crate) shard: Option<String>,
+    /// A bad row has none. A failed row has the one that its sample will get.
+    pub(crate) key: Option<String>,
+}
+
+impl ReportRow {
+    fn of_picture_set(stored: StoredItem) -> Self {
+        let shard = stored.picture.as_ref().map(|picture| tar_name(picture.chunk));
+        Self { sample: Some(SamplePlace { shard, key: stored.key.clone() }), ..stored.into() }
+    }
 }
 
 impl From<Record> for ReportRow {
     fn from(Record { item, state, bytes, cause, .. }: Record) -> Self {
-        Self { item, state, bytes, cause }
+        Self { item, state, bytes, cause, sample: None }
     }
 }
 
@@ -38,7 +55,7 @@ impl From<StoredItem> for ReportRow {
         let cause = stored.cause();
         let has_only_command_failed = cause.as_ref().is_some_and(|cause| cause.kind() == CauseKind::Command);
         let bytes = if has_only_command_failed { stored.earlier_size } else { stored.size() };
-        Self { item: stored.to_item(), state, bytes, cause }
+        Self { item: stored.to_item(), state, bytes, cause, sample: None }
     }
 }
 
@@ -101,6 +118,9 @@ impl RecordSource {
             (Self::Ledger(records), Selection::Failed) => Box::new(records.failed().map(|record| Ok(record?.into()))),
             (Self::Ledger(records), Selection::All) => Box::new(records.all().map(|record| Ok(record?.into()))),
             (Self::Ledger(records), Selection::Changed) => Box::new(records.changed().map(|record| Ok(record?.into()))),
+            (Self::Chunks(records), _) if records.is_picture_set() => {
+                Box::new(records.items(selection)?.map(|item| item.map(ReportRow::of_picture_set).map_err(Into::into)))
+            }
             (Self::Chunks(records), _) => Box::new(records.items(selection)?.map(|item| Ok(item?.into()))),
         })
     }

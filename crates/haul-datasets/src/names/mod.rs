@@ -2,6 +2,7 @@
 
 mod credentials;
 mod index;
+mod row_id;
 mod table;
 
 pub use credentials::Credentials;

@@ -12,6 +12,7 @@ use tracing::debug;
 
 use super::credentials::{self, Credentials};
 use super::index::{IndexedItem, ItemIndex, ItemPosition, StoredState};
+use super::row_id::next_row_id;
 use crate::error::{Error, Result};
 use crate::item::StoredItem;
 
@@ -42,6 +43,8 @@ pub struct NamingPolicy {
     pub retries_failed: bool,
     /// Whether a done item can be replaced.
     pub replace_done: ReplaceDone,
+    /// Whether every row is an item, as in a picture set, whatever URL and name other rows have.
+    pub keeps_every_row: bool,
 }
 
 /// What becomes of a row.
@@ -134,7 +137,7 @@ impl NameTable {
 
     fn restore_in_index(&mut self, mut item: StoredItem, position: ItemPosition) -> io::Result<()> {
         self.index.add_unlisted(position);
-        let Ok(name) = SafeName::from_list(&item.name) else { return Ok(()) };
+        let Ok(name) = SafeName::from_list(item.unique_name()) else { return Ok(()) };
         // An item is stored twice if the run that retried it died before it had taken it out of its old report.
         if let Some(former) = self.index.find(&name)? {
             self.index.supersede(&former);
@@ -186,7 +189,13 @@ impl NameTable {
         }
     }
 
-    fn place(&mut self, mut row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
+    fn place(&mut self, mut row: StoredItem, mut checked: CheckedRow) -> io::Result<NamedRow> {
+        if self.policy.keeps_every_row {
+            let id = next_row_id(&self.index, &checked.sources[0], row.caption().unwrap_or_default())?;
+            row.row_id = Some(id.to_string());
+            row.name = std::mem::replace(&mut checked.name, id).into();
+            checked.is_derived = false;
+        }
         let candidate = Candidate { checked: &checked, url: &row.url, checksum: row.checksum.as_deref() };
         match naming::place_row(&self.index, candidate)? {
             Placement::New { name, source_key } => {
@@ -206,8 +215,9 @@ impl NameTable {
                 debug!(name = holder.name, state = ?holder.details.state, "an earlier run has this item");
                 self.index.relist(&holder, &row)?;
                 self.relisted_chunks.extend(holder.details.position.map(|position| position.chunk));
-                let row = row.with_history(&earlier);
-                Ok(NamedRow::Known(StoredItem { name: holder.name, checksum: earlier.checksum, ..row }))
+                let mut row = row.with_history(&earlier);
+                row.take_unique_name(holder.name);
+                Ok(NamedRow::Known(StoredItem { checksum: earlier.checksum, ..row }))
             }
             Placement::Known(holder) | Placement::NewUrl(holder) => {
                 if holder.url != row.url && holder.url.starts_with(&row.url) {
@@ -246,7 +256,7 @@ impl NameTable {
     }
 
     fn insert_new(&mut self, name: &SafeName, mut row: StoredItem, mut checked: CheckedRow) -> io::Result<NamedRow> {
-        row.name = name.as_str().into();
+        row.take_unique_name(name.as_str().into());
         row.is_derived = checked.is_derived && self.policy.naming.derived == DerivedName::FileName;
         self.index.insert(name, &row, None)?;
         Ok(NamedRow::New(row, checked.sources.swap_remove(0)))
@@ -263,7 +273,7 @@ impl NameTable {
 
     /// Tells whether this run's list has an earlier run's item, and gives the item the list's URLs.
     pub fn renew(&self, item: &mut StoredItem) -> Result<Relisted> {
-        let Ok(name) = SafeName::from_list(&item.name) else { return Ok(Relisted::No) };
+        let Ok(name) = SafeName::from_list(item.unique_name()) else { return Ok(Relisted::No) };
         let holder = self.index.find(&name).map_err(Error::temporary_file)?;
         let Some(holder) = holder.filter(|holder| holder.is_listed && holder.details.position.is_some()) else {
             return Ok(Relisted::No);
@@ -331,6 +341,7 @@ mod tests {
         credentials: Credentials::Strip,
         retries_failed: true,
         replace_done: ReplaceDone::Never,
+        keeps_every_row: false,
     };
 
     fn table_after(earlier: &[StoredItem]) -> NameTable {

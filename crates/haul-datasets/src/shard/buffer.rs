@@ -15,6 +15,7 @@ const LARGEST_IN_MEMORY: usize = 16 << 20;
 pub(super) struct SpillBuffer {
     store: Store,
     owner: String,
+    largest_in_memory: usize,
     memory: Vec<u8>,
     file: Option<SpillFile>,
     size: u64,
@@ -24,7 +25,19 @@ impl SpillBuffer {
     pub(super) fn new(store: &Store, owner: &str, expected_size: Option<u64>) -> Self {
         let capacity = expected_size.filter(|&size| size <= LARGEST_IN_MEMORY as u64).unwrap_or(0);
         let memory = Vec::with_capacity(capacity as usize);
-        Self { store: store.clone(), owner: owner.into(), memory, file: None, size: 0 }
+        Self {
+            store: store.clone(),
+            owner: owner.into(),
+            largest_in_memory: LARGEST_IN_MEMORY,
+            memory,
+            file: None,
+            size: 0,
+        }
+    }
+
+    /// A buffer that goes to its file once it has more than `largest_in_memory` bytes.
+    pub(super) fn spilling_above(store: &Store, owner: &str, largest_in_memory: usize) -> Self {
+        Self { largest_in_memory, ..Self::new(store, owner, None) }
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -32,7 +45,7 @@ impl SpillBuffer {
     }
 
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.file.is_none() && self.memory.len() + bytes.len() > LARGEST_IN_MEMORY {
+        if self.file.is_none() && self.memory.len() + bytes.len() > self.largest_in_memory {
             debug!("a sample is too large for memory, and waits in a temporary file");
             let mut file = self.store.create_spill(&self.owner)?;
             file.append(&std::mem::take(&mut self.memory))?;
@@ -48,7 +61,10 @@ impl SpillBuffer {
 
     pub(super) fn reader(&self, range: Range<u64>) -> Box<dyn io::BufRead + '_> {
         match &self.file {
-            Some(file) => Box::new(io::BufReader::with_capacity(READ_SIZE, SpillReader { file, range })),
+            Some(file) => {
+                let capacity = (range.end - range.start).min(READ_SIZE as u64) as usize;
+                Box::new(io::BufReader::with_capacity(capacity, SpillReader { file, range }))
+            }
             None => Box::new(&self.memory[range.start as usize..range.end as usize]),
         }
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::picture_json::describe_picture;
 use crate::item::{ItemResult, StoredItem};
 
 /// A tar is made of blocks of this size, and ends with two that are all zeros.
@@ -28,7 +29,7 @@ pub struct ShardId {
 impl ShardId {
     /// The name of the tar.
     pub fn tar_name(self) -> String {
-        format!("shard-{:06}.tar", self.number)
+        tar_name(self.number)
     }
 
     /// The name of the report beside it.
@@ -42,8 +43,13 @@ impl ShardId {
     }
 
     /// What the members of the sample for a line of the chunk have before their first dot.
-    pub(super) fn key(self, line: usize) -> String {
+    pub fn key(self, line: usize) -> String {
         format!("{:06}{line:06}", self.number)
+    }
+
+    /// The key of the item on `line`. A retried row of a picture set has that of the chunk which it was first in.
+    pub(super) fn key_of(self, line: usize, item: &StoredItem) -> String {
+        item.key.clone().unwrap_or_else(|| self.key(line))
     }
 
     /// The line that `key` stands for.
@@ -53,6 +59,9 @@ impl ShardId {
 
     /// An item as its sample's `json`, and as its line in the shard's report.
     pub fn describe(self, line: usize, item: &StoredItem) -> Vec<u8> {
+        if item.row_id.is_some() {
+            return describe_picture(&self.key_of(line, item), item);
+        }
         let mut fields = Map::new();
         let mut set = |name: &str, value: Value| _ = fields.insert(name.into(), value);
         set("key", self.key(line).into());
@@ -90,7 +99,7 @@ impl ShardId {
         let mut failed = Vec::new();
         for (line, item) in items.iter().enumerate() {
             let fields = lines.next()?.ok()?;
-            if fields["key"] != self.key(line) || fields["status"] != "failed" {
+            if fields["key"] != self.key_of(line, item) || fields["status"] != "failed" {
                 return None;
             }
             let code = fields["cause_code"].as_str()?.into();
@@ -101,16 +110,21 @@ impl ShardId {
     }
 }
 
+/// The name of the tar of the chunk with this `number`.
+pub fn tar_name(number: u64) -> String {
+    format!("shard-{number:06}.tar")
+}
+
 /// Whether a file can have this extension in a shard.
 pub fn is_usable_extension(extension: &str) -> bool {
     (1..=LONGEST_EXTENSION).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// The field that holds the file called `name`: the extension that all share, or else its own. Readers decode by it,
+/// The field that holds the file called `name`: the `known_extension`, or else the name's. Readers decode by it,
 /// and `json` is taken.
-pub(super) fn file_field(name: &str, uniform_extension: Option<&str>) -> String {
+pub(super) fn file_field(name: &str, known_extension: Option<&str>) -> String {
     let own_extension = Path::new(name).extension().unwrap_or_default().to_string_lossy();
-    let extension = uniform_extension.unwrap_or(&own_extension).to_ascii_lowercase();
+    let extension = known_extension.unwrap_or(&own_extension).to_ascii_lowercase();
     if extension == JSON_FIELD {
         "data.json".into()
     } else if is_usable_extension(&extension) {

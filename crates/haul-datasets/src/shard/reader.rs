@@ -1,16 +1,19 @@
 //! Reads a shard back. It is stricter than a general tar reader, so that no changed byte goes unnoticed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufReader, Read};
 use std::ops::Range;
 
 use haul_core::checksum::{Algorithm, Checksum};
 use haul_engine::internals::Hasher;
+use serde::Deserialize;
 
 use super::buffer::{READ_SIZE, for_each_piece};
 use super::layout::{BLOCK, JSON_FIELD, ShardId, padding};
 use crate::error::Result;
+use crate::item::StoredItem;
 use crate::store::Store;
+use crate::stored_picture::{PictureFacts, StoredPicture};
 
 /// No row is larger than a chunk, whose limit is 16 MiB. A larger `json` member is not parsed.
 const LARGEST_JSON: u64 = 32 << 20;
@@ -21,6 +24,8 @@ const CUT_SHORT: &str = "the shard is cut short";
 pub struct ShardSample {
     /// The name that its `json` gives.
     pub name: Option<String>,
+    /// Its picture, if the shard is one of a picture set.
+    pub picture: Option<Box<StoredPicture>>,
     /// The size of its file.
     pub size: u64,
     /// The CRC-32 of its file.
@@ -46,20 +51,24 @@ pub struct ShardScan {
     pub is_own: bool,
 }
 
-/// Reads a shard, if it is there. `algorithm_of` tells which checksum to take of the file of each line.
+/// Reads a shard, if it is there. `listed` are the items of its chunk, which only a picture set needs for their keys.
+/// `algorithm_of` tells which checksum to take of the file of each line.
 pub fn scan(
     store: &Store,
     id: ShardId,
+    listed: &[StoredItem],
     algorithm_of: &dyn Fn(usize) -> Option<Algorithm>,
 ) -> Result<Option<ShardScan>> {
     let Some(file) = store.read(&id.tar_name())? else { return Ok(None) };
     let mut scanner = ShardScanner {
         id,
         group: id.group(),
+        lines_by_key: listed.iter().zip(0..).filter_map(|(item, line)| Some((item.key.clone()?, line))).collect(),
         reader: BufReader::with_capacity(READ_SIZE, file.reader),
         offset: 0,
         size: file.size,
         current_line: None,
+        current_field: String::new(),
         scan: ShardScan::default(),
     };
     scanner.scan.damage = scanner.read_members(algorithm_of)?;
@@ -71,17 +80,27 @@ pub fn scan(
 struct ShardScanner {
     id: ShardId,
     group: String,
+    /// It is empty unless the shard is one of a picture set.
+    lines_by_key: HashMap<String, usize>,
     reader: BufReader<Box<dyn Read + Send>>,
     offset: u64,
     size: u64,
     current_line: Option<usize>,
+    /// The field of that line's file.
+    current_field: String,
     scan: ShardScan,
 }
 
 struct MemberHeader {
     line: usize,
-    is_json: bool,
+    field: String,
     size: u64,
+}
+
+/// A sample's other fields are not parsed, since a list's column may hold any JSON.
+#[derive(Deserialize)]
+struct NamedSample {
+    name: String,
 }
 
 impl ShardScanner {
@@ -143,7 +162,8 @@ impl ShardScanner {
         }
         let path = header.path_bytes();
         let (key, field) = std::str::from_utf8(&path).ok()?.split_once('.')?;
-        Some(MemberHeader { line: self.id.line_of(key)?, is_json: field == JSON_FIELD, size: header.size().ok()? })
+        let line = if self.lines_by_key.is_empty() { self.id.line_of(key)? } else { *self.lines_by_key.get(key)? };
+        Some(MemberHeader { line, field: field.into(), size: header.size().ok()? })
     }
 
     /// Reads the first member of a sample.
@@ -160,6 +180,7 @@ impl ShardScanner {
         let has_clean_padding = self.read_zeros(padding(header.size))?;
         let sample = ShardSample {
             name: None,
+            picture: None,
             size: header.size,
             crc32: crc32.finalize(),
             checksum: hasher.map(|hasher| hasher.checksum()),
@@ -169,6 +190,7 @@ impl ShardScanner {
         };
         self.scan.samples.insert(header.line, sample);
         self.current_line = Some(header.line);
+        self.current_field.clone_from(&header.field);
         Ok(())
     }
 
@@ -179,12 +201,23 @@ impl ShardScanner {
         let mut json = Vec::new();
         self.read(header.size, |piece| {
             crc32.update(piece);
-            if header.is_json && header.size <= LARGEST_JSON {
+            if header.field == JSON_FIELD && header.size <= LARGEST_JSON {
                 json.extend_from_slice(piece);
             }
         })?;
-        if let Ok(fields) = serde_json::from_slice::<serde_json::Value>(&json) {
-            sample.name = fields["name"].as_str().map(String::from);
+        if let Ok(NamedSample { name }) = serde_json::from_slice(&json) {
+            sample.name = Some(name);
+        }
+        if !self.lines_by_key.is_empty()
+            && let Ok(facts) = serde_json::from_slice::<PictureFacts>(&json)
+        {
+            sample.picture = Some(Box::new(StoredPicture {
+                chunk: self.id.number,
+                line: header.line,
+                offset: sample.span.start + BLOCK as u64,
+                extension: self.current_field.clone(),
+                facts,
+            }));
         }
         sample.metadata_crc32 = crc32.finalize();
         sample.has_clean_padding &= self.read_zeros(padding(header.size))?;
@@ -201,7 +234,7 @@ mod tests {
     use haul_testkit::Folder;
 
     use super::*;
-    use crate::item::{ItemResult, StoredItem};
+    use crate::item::ItemResult;
     use crate::shard::writer::ShardWriter;
     use crate::store::IfExists;
 
@@ -209,7 +242,7 @@ mod tests {
 
     /// All that a check compares with the records.
     fn summary(folder: &Folder) -> String {
-        format!("{:?}", scan(&Store::folder(folder.path()).unwrap(), ID, &|_| None).unwrap().unwrap())
+        format!("{:?}", scan(&Store::folder(folder.path()).unwrap(), ID, &[], &|_| None).unwrap().unwrap())
     }
 
     #[test]
@@ -227,7 +260,7 @@ mod tests {
         let packed = writer.finish().unwrap();
         let metadata_crc32 = packed.metadata_crc32s[&5];
         packed.commit(IfExists::Keep).unwrap();
-        let whole = scan(&store, ID, &|_| None).unwrap().unwrap();
+        let whole = scan(&store, ID, &[], &|_| None).unwrap().unwrap();
         assert_eq!(whole.damage, None);
         assert_eq!(whole.samples[&5].crc32, crc32fast::hash(b"meow"));
         assert_eq!(whole.samples[&5].metadata_crc32, metadata_crc32);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::buffer::{READ_SIZE, for_each_piece};
-use super::layout::{CAPTION_FIELD, END_MARKER, JSON_FIELD, ShardId, file_field, padding};
+use super::layout::{BLOCK, CAPTION_FIELD, END_MARKER, JSON_FIELD, ShardId, file_field, padding};
 use crate::error::{Error, Result};
 use crate::item::StoredItem;
 use crate::store::{IfExists, NewFile, Store, Written};
@@ -20,12 +20,14 @@ const MEMBER_MODE: u32 = 0o444;
 pub struct ShardWriter {
     pub(super) store: Store,
     pub(super) owner: String,
-    id: ShardId,
+    pub(super) id: ShardId,
     /// What the headers of all members share.
     header: tar::Header,
     uniform_extension: Option<String>,
     file: NewFile,
     buffer: Vec<u8>,
+    /// The bytes so far, with those in `buffer`.
+    size: u64,
     has_samples: bool,
     metadata_crc32s: BTreeMap<usize, u32>,
 }
@@ -56,6 +58,7 @@ impl ShardWriter {
             uniform_extension: None,
             file: store.create(&id.tar_name(), owner)?,
             buffer: Vec::new(),
+            size: 0,
             has_samples: false,
             metadata_crc32s: BTreeMap::new(),
         })
@@ -88,20 +91,24 @@ impl ShardWriter {
         Ok(())
     }
 
+    /// Where the bytes of the next sample's file will start.
+    pub(super) fn next_file_offset(&self) -> u64 {
+        self.size + BLOCK as u64
+    }
+
     /// Adds the members of a done item side by side, its file first.
     pub(super) fn add_sample(&mut self, line: usize, item: &StoredItem, file: impl BufRead) -> Result<()> {
         self.has_samples = true;
-        let key = self.id.key(line);
-        let field = file_field(&item.name, self.uniform_extension.as_deref());
+        let key = self.id.key_of(line, item);
+        let picture_extension = item.picture.as_ref().map(|picture| picture.extension.as_str());
+        let field = file_field(&item.name, self.uniform_extension.as_deref().or(picture_extension));
         self.add_member(&format!("{key}.{field}"), item.size().unwrap_or_default(), file)?;
 
         let mut crc32 = crc32fast::Hasher::new();
         let json = self.id.describe(line, item);
         crc32.update(&json);
         self.add_member(&format!("{key}.{JSON_FIELD}"), json.len() as u64, &json[..])?;
-        let caption = item.columns.iter().find(|(heading, _)| heading.eq_ignore_ascii_case("caption"));
-        let empty_caption = self.uniform_extension.is_some().then_some("");
-        if let Some(caption) = caption.map(|(_, cell)| cell.as_str()).or(empty_caption)
+        if let Some(caption) = self.caption(item)
             && field != CAPTION_FIELD
         {
             crc32.update(caption.as_bytes());
@@ -109,6 +116,15 @@ impl ShardWriter {
         }
         self.metadata_crc32s.insert(line, crc32.finalize());
         Ok(())
+    }
+
+    /// What goes into a sample's `txt`, if it has one.
+    fn caption<'a>(&self, item: &'a StoredItem) -> Option<&'a str> {
+        if item.picture.is_some() || item.caption_column.is_some() {
+            return Some(item.caption().unwrap_or_default());
+        }
+        let column = item.columns.iter().find(|(heading, _)| heading.eq_ignore_ascii_case("caption"));
+        column.map(|(_, cell)| cell.as_str()).or(self.uniform_extension.is_some().then_some(""))
     }
 
     fn add_member(&mut self, name: &str, size: u64, bytes: impl BufRead) -> Result<()> {
@@ -122,6 +138,7 @@ impl ShardWriter {
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.size += bytes.len() as u64;
         if self.buffer.len() + bytes.len() > WRITE_SIZE {
             self.file.append(&self.buffer)?;
             self.buffer.clear();
@@ -133,7 +150,8 @@ impl ShardWriter {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<PackedShard> {
+    /// Ends the shard.
+    pub fn finish(mut self) -> Result<PackedShard> {
         self.buffer.extend_from_slice(&END_MARKER);
         self.file.append(&self.buffer)?;
         Ok(PackedShard { file: self.file, has_samples: self.has_samples, metadata_crc32s: self.metadata_crc32s })

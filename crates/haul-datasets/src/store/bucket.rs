@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -376,6 +377,17 @@ impl Bucket {
         let pieces = found.into_stream();
         let reader = ObjectReader { bucket: self.clone(), path, etag, size, received: 0, pieces, piece: Bytes::new() };
         Ok(Some(StoredFile { size, modified, reader: Box::new(reader) }))
+    }
+
+    pub(super) fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        let path = self.path(name)?;
+        let reply = wait(self.send("get", &path, || self.client.get_range(&path, range.clone())))?;
+        match self.unless_missing(reply)? {
+            Some(bytes) if bytes.len() as u64 != range.end - range.start => {
+                Err(Error::Damaged(format!("{self}/{name} is cut short")))
+            }
+            bytes => Ok(bytes.map(Vec::from)),
+        }
     }
 
     /// Calls `each` with every page of the objects under `folder`.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -155,6 +156,14 @@ impl Store {
         let mut bytes = Vec::new();
         file.reader.read_to_end(&mut bytes).map_err(Error::from_io)?;
         Ok(Some(bytes))
+    }
+
+    /// Reads a part of a file, if the file is there. It is an error if the file is too short.
+    pub fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        match &self.0 {
+            StoreKind::Folder(folder) => folder.read_range(name, range),
+            StoreKind::Bucket(bucket) => bucket.read_range(name, range),
+        }
     }
 
     /// Writes a small file, so that it survives a power cut.

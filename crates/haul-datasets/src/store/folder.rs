@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -161,6 +162,16 @@ impl FolderStore {
             Ok(StoredFile { size: file.size(), modified, reader: Box::new(file) })
         };
         unless_missing(self.open_disk().and_then(open)).map_err(|error| self.fault("read", name, error))
+    }
+
+    pub(super) fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        let read = |disk: &dyn Disk| {
+            let file = disk.open(name, OpenMode::Read)?;
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start)?;
+            Ok(bytes)
+        };
+        unless_missing(self.open_disk().and_then(read)).map_err(|error| self.fault("read", name, error))
     }
 
     pub(super) fn list(&self, folder: &str, each: &mut dyn FnMut(&str)) -> Result<()> {

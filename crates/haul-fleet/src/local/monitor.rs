@@ -99,6 +99,8 @@ impl LocalMonitor {
     }
 
     pub(super) fn job_started(&self, chunk: u64, job: Monitor) {
+        // A chunk of a picture set has a second job if it cannot copy what its repeated rows need.
+        self.chunk_ended(chunk, None);
         self.state.lock().jobs.insert(chunk, job);
     }
 

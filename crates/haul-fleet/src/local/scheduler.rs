@@ -16,7 +16,7 @@ use super::monitor::LocalMonitor;
 use super::options::RunSettings;
 use super::task::{ChunkTask, RunContext};
 use crate::records::ChunkRecords;
-use crate::run::{ChunkListener, Commands, weight_of};
+use crate::run::{ChunkListener, Commands, RunningChunks, weight_of};
 
 /// How often a lock that another process holds is tried. Chosen, not measured.
 const LOCK_RETRY: Duration = Duration::from_millis(200);
@@ -67,6 +67,13 @@ impl ChunkListener for TaskListener {
         self.context.settings.observer.warn(warning);
     }
 
+    fn warn_once(&self, warning: &'static str) {
+        let is_new = self.context.given_warnings.lock().insert(warning);
+        if is_new {
+            self.warn(warning.into());
+        }
+    }
+
     fn saved(&self, file: &SavedFile) {
         self.context.settings.observer.saved(file);
     }
@@ -101,6 +108,8 @@ impl ChunkScheduler {
             memory: memory_budget(),
             monitor: monitor.clone(),
             commands,
+            running_chunks: RunningChunks::default(),
+            given_warnings: Mutex::default(),
             too_many_failures: Mutex::default(),
         };
         Self { context: Arc::new(context), weights: Arc::default() }

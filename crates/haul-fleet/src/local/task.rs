@@ -16,7 +16,7 @@ use super::options::RunSettings;
 use crate::options::Layout;
 use crate::parallel::map_in_parallel;
 use crate::records::{ArrivalMark, ChunkFiles, ChunkId, ChunkRecords, ReportCounts};
-use crate::run::{ChunkListener, ChunkRunner, ChunkTry, Commands, RunMode};
+use crate::run::{ChunkListener, ChunkRunner, ChunkTry, Commands, RunMode, RunningChunks};
 use crate::verify::{ChunkDamage, check_chunk};
 
 /// How long a run that has been stopped tries to record how far a chunk has come. Chosen, not measured.
@@ -69,6 +69,8 @@ pub(super) struct RunContext {
     pub(super) memory: MemoryBudget,
     pub(super) monitor: LocalMonitor,
     pub(super) commands: Option<Commands>,
+    pub(super) running_chunks: RunningChunks,
+    pub(super) given_warnings: Mutex<BTreeSet<&'static str>>,
     /// Set when the failures have reached their limit, and have stopped the run.
     pub(super) too_many_failures: Mutex<Option<haul_engine::Error>>,
 }
@@ -95,6 +97,7 @@ impl ChunkTask {
         counts: &mut Option<ReportCounts>,
     ) -> Result<()> {
         let is_check = matches!(self.work, ChunkWork::Check(_));
+        let _running = context.running_chunks.enter(self.number);
         let runner = ChunkRunner {
             records: &self.records,
             number: self.number,
@@ -109,6 +112,7 @@ impl ChunkTask {
                 is_check,
                 archive: context.settings.archive,
                 commands: context.commands.as_ref().filter(|_| !is_check),
+                running_chunks: Some(&context.running_chunks),
             },
         };
         let id = ChunkId::numbered(self.number);

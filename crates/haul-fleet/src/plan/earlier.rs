@@ -8,6 +8,7 @@ use haul_datasets::{
 };
 use haul_engine::internals::FailureRules;
 
+use super::repeats::FirstRows;
 use crate::options::{ChunkOptions, Layout, ListOptions};
 use crate::records::{ChunkFiles, ChunkId, ChunkRecords, ReportCounts};
 
@@ -78,6 +79,7 @@ pub(crate) struct Retries {
 pub(crate) struct EarlierRuns {
     pub(crate) chunks: BTreeMap<ChunkId, ChunkFiles>,
     pub(crate) names: NameTable,
+    pub(crate) first_rows: FirstRows,
     pub(crate) ended: ReportCounts,
     /// How many items have a file on record.
     pub(crate) files: u64,
@@ -98,8 +100,10 @@ impl EarlierRuns {
             retries_failed: list.retry_failed,
             // A sample cannot be taken out of its shard.
             replace_done: if list.layout == Layout::Shards { ReplaceDone::Never } else { retries.replace_done },
+            keeps_every_row: records.is_picture_set(),
         });
         names.accept_failures(retries.accepted);
+        let mut first_rows = FirstRows::default();
         let mut ended = ReportCounts::default();
         let mut recorded_files = 0;
         for (id, files) in chunks.iter().filter(|(id, _)| !id.is_rejected_of(&list.label)) {
@@ -116,9 +120,10 @@ impl EarlierRuns {
             ended += ReportCounts::of(&items);
             for (line, item) in (0..).zip(items) {
                 recorded_files += u64::from(item.has_recorded_file());
+                first_rows.restore(&item).map_err(Error::temporary_file)?;
                 names.restore(item, ItemPosition { chunk, line })?;
             }
         }
-        Ok(Self { chunks, names, ended, files: recorded_files })
+        Ok(Self { chunks, names, first_rows, ended, files: recorded_files })
     }
 }

@@ -3,6 +3,7 @@
 mod earlier;
 mod finished;
 mod planner;
+mod repeats;
 mod spool;
 
 pub(crate) use earlier::{EarlierRuns, Retries, find_records, open_records};

@@ -12,6 +12,7 @@ use haul_engine::internals::{CheckedItem, CheckedItems};
 use tracing::debug;
 
 use super::earlier::EarlierRuns;
+use super::repeats::FirstRows;
 use super::spool::{Spool, SpooledChunk};
 use crate::observer::{Observer, PlanSummary};
 use crate::options::{Layout, ListOptions};
@@ -66,6 +67,11 @@ fn row_hash(row: &StoredItem) -> blake3::Hash {
     blake3::hash(&StoredItem::to_lines(std::slice::from_ref(row)))
 }
 
+/// What spreads a host's items over several groups. The rows of a picture set that share a URL must stay in one.
+fn spread_by(item: &StoredItem) -> &str {
+    if item.row_id.is_some() { &item.url } else { &item.name }
+}
+
 /// Plans one list. Every call blocks.
 pub(crate) struct Planner<'a> {
     records: &'a ChunkRecords,
@@ -75,6 +81,7 @@ pub(crate) struct Planner<'a> {
     /// What was there before this run.
     earlier_chunks: BTreeMap<ChunkId, ChunkFiles>,
     names: NameTable,
+    first_rows: FirstRows,
     lists: BTreeSet<Arc<str>>,
     next_number: u64,
     /// The rejected rows that have not been stored yet, and the index of their report.
@@ -104,6 +111,7 @@ impl<'a> Planner<'a> {
             next_number: earlier.chunks.keys().filter_map(ChunkId::number).max().map_or(0, |last| last + 1),
             earlier_chunks: earlier.chunks,
             names: earlier.names,
+            first_rows: earlier.first_rows,
             lists: BTreeSet::new(),
             rejected: Vec::new(),
             rejected_index: last_kept_index.map_or(0, |last| last + 1),
@@ -158,8 +166,11 @@ impl<'a> Planner<'a> {
             self.observer.warn(CREDENTIALS_NOT_STORED.into());
         }
         match row {
-            NamedRow::New(item, address) => {
-                let group = sender.group_of(&address, &item.name);
+            NamedRow::New(mut item, address) => {
+                let group = sender.group_of(&address, spread_by(&item));
+                if self.records.is_picture_set() {
+                    item.same_as = self.first_rows.add(group, &item).map_err(Error::temporary_file)?;
+                }
                 if let Some(chunk) = spool.add(group, &item).map_err(Error::temporary_file)? {
                     self.send_new(chunk, sender)?;
                 }
@@ -191,6 +202,7 @@ impl<'a> Planner<'a> {
         let SpooledChunk { group, items, lines } = chunk;
         let number = self.next_number;
         self.next_number += 1;
+        self.first_rows.end_chunk(group, number);
         self.summary.new_items += items;
         self.summary.chunks += 1;
         debug!(chunk = number, items, "cut a new chunk");
@@ -226,7 +238,7 @@ impl<'a> Planner<'a> {
             let sources = usable_sources(&first.url, &first.mirrors);
             let chunk = PlannedChunk {
                 number,
-                group: sources.map_or(0, |sources| sender.group_of(&sources[0], &first.name)),
+                group: sources.map_or(0, |sources| sender.group_of(&sources[0], spread_by(first))),
                 items: items.len() as u64,
                 new_lines: None,
                 is_resumed: true,

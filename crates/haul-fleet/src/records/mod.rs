@@ -2,6 +2,7 @@
 
 mod file_names;
 mod forget;
+mod picture_index;
 mod storage;
 
 pub use file_names::ReportCounts;
@@ -9,5 +10,6 @@ pub(crate) use file_names::{
     ArrivalMark, ChunkFiles, ChunkId, NO_QUEUE, ReportName, Tally, fingerprint, fingerprint_number,
 };
 pub use forget::forget;
+pub(crate) use picture_index::IndexedRow;
 pub(crate) use storage::Heartbeat;
 pub use storage::{ChunkRecords, RecordsStatus, Selection};

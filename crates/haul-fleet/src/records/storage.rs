@@ -129,8 +129,14 @@ impl ChunkRecords {
         }
     }
 
+    /// Whether the output holds shards of pictures, in which every row is a sample.
+    pub fn is_picture_set(&self) -> bool {
+        self.layout == Layout::Shards && self.pictures.is_some()
+    }
+
+    /// Whether every sample has the same fields, and no shard is empty.
     pub(crate) fn has_uniform_shards(&self) -> bool {
-        self.uniform_extension.is_some()
+        self.uniform_extension.is_some() || self.is_picture_set()
     }
 
     /// The records that an output would start with. Nothing is stored.
@@ -228,7 +234,14 @@ impl ChunkRecords {
 
     /// A chunk's items as they were listed. Unlike a report's, their lines never move.
     pub(crate) fn listed_items(&self, id: &ChunkId) -> Result<Vec<StoredItem>> {
-        self.read_lines(&id.file(ITEMS))
+        let mut items = self.read_lines(&id.file(ITEMS))?;
+        // A row is stored before its chunk has a number, so only one that is retried has brought a key.
+        if let Some(number) = id.number().filter(|_| self.is_picture_set()) {
+            for (line, item) in items.iter_mut().enumerate() {
+                item.key.get_or_insert_with(|| self.shard(number).key(line));
+            }
+        }
+        Ok(items)
     }
 
     /// A chunk's items, with their results if it has a report.

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::commands::{CommandEnd, Commands};
 use super::demand::{Demand, DemandMeter};
+use super::running_chunks::RunningChunks;
 use super::server_names::ChunkNames;
 use super::sinks::{RecordedBucket, UnwrittenShard};
 use crate::options::{ChunkOptions, Layout};
@@ -43,6 +44,11 @@ pub(crate) trait ChunkListener: Send + Sync {
 
     fn warn(&self, warning: String);
 
+    /// A warning that many chunks may have, and that a run need give only once.
+    fn warn_once(&self, warning: &'static str) {
+        self.warn(warning.into());
+    }
+
     fn saved(&self, _file: &SavedFile) {}
 
     /// An item or its command has failed, and had not in an earlier run.
@@ -59,6 +65,7 @@ pub(crate) struct RunMode<'a> {
     /// Whether a finished item needs no object.
     pub(crate) archive: bool,
     pub(crate) commands: Option<&'a Commands>,
+    pub(crate) running_chunks: Option<&'a RunningChunks>,
 }
 
 /// Whether an earlier try at a chunk may have left files.
@@ -167,7 +174,8 @@ impl ChunkRunner<'_> {
 
     /// Asks the servers about items that would go into a shard.
     pub(crate) async fn check_samples(&self, items: &mut [StoredItem]) -> Result<()> {
-        let job = ChunkJob { builder: self.fetcher.downloader.job_into(Arc::new(UnwrittenShard)), bucket: None };
+        let sink = UnwrittenShard { has_names: !self.records.is_picture_set() };
+        let job = ChunkJob { builder: self.fetcher.downloader.job_into(Arc::new(sink)), bucket: None };
         let lines = Vec::from_iter(0..items.len());
         self.run_job(job, items, &lines).await
     }

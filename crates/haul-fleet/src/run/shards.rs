@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use haul_datasets::shard::{self, PackedShard, ShardId, ShardScan, ShardSink, ShardSlot, ShardWriter};
-use haul_datasets::{Error, IfExists, ItemResult, Result, Store, StoredItem, Written};
+use haul_datasets::{Error, IfExists, ItemResult, Result, StoredItem, Written};
 use haul_engine::{Cause, CauseKind, Change, SavedFile};
 use tracing::debug;
 
@@ -27,11 +27,11 @@ enum ShardFound {
     Foreign,
 }
 
-fn look_for_shard(records: &ChunkRecords, id: ShardId, attempt: ChunkTry) -> Result<ShardFound> {
+fn look_for_shard(records: &ChunkRecords, id: ShardId, listed: &[StoredItem], attempt: ChunkTry) -> Result<ShardFound> {
     let store = &records.store;
     // haul stores the tar before the report. So a report that is seen before a missing tar never had one from haul.
     let has_report = store.exists(&id.report_name())?;
-    let Some(scan) = shard::scan(store, id, &|_| None)? else {
+    let Some(scan) = shard::scan(store, id, listed, &|_| None)? else {
         if has_report && records.has_uniform_shards() {
             return Ok(store.read_all(&id.report_name())?.map_or(ShardFound::Nothing, ShardFound::OnlyReport));
         }
@@ -47,8 +47,27 @@ fn shard_report(id: ShardId, items: &[StoredItem]) -> Vec<u8> {
     items.iter().enumerate().flat_map(|(line, item)| id.describe(line, item)).collect()
 }
 
-/// Stores a shard and then its report, which tells of `items`.
+/// Stores a shard and all that tells of it. `items` are those of its chunk, with their results.
 fn commit_shard(
+    records: &ChunkRecords,
+    id: ShardId,
+    shard: PackedShard,
+    items: &[StoredItem],
+    if_exists: IfExists,
+) -> Result<Written> {
+    let written = store_tar_and_report(records, id, shard, items, if_exists)?;
+    if written == Written::Stored && records.is_picture_set() {
+        records.store_picture_index(id.number, items)?;
+    }
+    Ok(written)
+}
+
+/// Whether each of a chunk's `items` has been in an earlier chunk of a picture set, whose key it still has.
+fn are_all_retried(id: ShardId, items: &[StoredItem]) -> bool {
+    items.iter().enumerate().all(|(line, item)| item.key.as_ref().is_some_and(|key| *key != id.key(line)))
+}
+
+fn store_tar_and_report(
     records: &ChunkRecords,
     id: ShardId,
     shard: PackedShard,
@@ -65,6 +84,9 @@ fn commit_shard(
         if !shard.has_samples {
             if if_exists == IfExists::Replace {
                 store.remove(&id.tar_name())?;
+            } else if are_all_retried(id, items) {
+                // Earlier reports have these failures, so a run that cures nothing adds no file beside the shards.
+                return Ok(Written::Stored);
             }
             return store.write(&id.report_name(), report, if_exists);
         }
@@ -76,7 +98,7 @@ fn commit_shard(
 }
 
 /// Gives `items` the results that a stored shard shows.
-fn take_results(store: &Store, id: ShardId, scan: &ShardScan, items: &mut [StoredItem]) -> Result<()> {
+fn take_results(records: &ChunkRecords, id: ShardId, scan: &ShardScan, items: &mut [StoredItem]) -> Result<()> {
     debug!(chunk = id.number, samples = scan.samples.len(), "the chunk's shard is there already");
     for (line, item) in items.iter_mut().enumerate() {
         let Some(sample) = scan.samples.get(&line) else {
@@ -89,27 +111,33 @@ fn take_results(store: &Store, id: ShardId, scan: &ShardScan, items: &mut [Store
         item.result = Some(ItemResult::Done(sample.size));
         item.crc32 = Some(sample.crc32);
         item.metadata_crc32 = Some(sample.metadata_crc32);
+        item.picture.clone_from(&sample.picture);
     }
-    store.write(&id.report_name(), shard_report(id, items), IfExists::Keep).map(drop)
+    if records.is_picture_set() {
+        records.store_picture_index(id.number, items)?;
+    }
+    records.store.write(&id.report_name(), shard_report(id, items), IfExists::Keep).map(drop)
 }
 
 /// The results of an unfinished chunk whose shard is there, as after a kill between the shard and the report.
 pub(crate) fn adopt_shard(records: &ChunkRecords, number: u64) -> Result<Option<Vec<StoredItem>>> {
     let id = records.shard(number);
-    if !records.has_uniform_shards() && !records.store.exists(&id.tar_name())? {
+    let store = &records.store;
+    let may_have_ended =
+        store.exists(&id.tar_name())? || (records.has_uniform_shards() && store.exists(&id.report_name())?);
+    if !may_have_ended {
         return Ok(None);
     }
-    let listed_items = || records.listed_items(&ChunkId::numbered(number));
-    match look_for_shard(records, id, ChunkTry::Resumed)? {
+    let mut items = records.listed_items(&ChunkId::numbered(number))?;
+    match look_for_shard(records, id, &items, ChunkTry::Resumed)? {
         ShardFound::Own(scan) => {
-            let mut items = listed_items()?;
-            take_results(&records.store, id, &scan, &mut items)?;
+            take_results(records, id, &scan, &mut items)?;
             Ok(Some(items))
         }
         ShardFound::OnlyReport(report) => {
-            let failed = id.read_failures(&report, &listed_items()?);
+            let failed = id.read_failures(&report, &items);
             // The run that wrote the report may have been killed before it could sync the name.
-            records.store.sync_names("")?;
+            store.sync_names("")?;
             Ok(failed)
         }
         ShardFound::Nothing | ShardFound::Foreign => Ok(None),
@@ -133,7 +161,7 @@ impl ChunkRunner<'_> {
         let slots = Vec::from_iter((0..items.len()).map(|line| (line, line)));
         // The second turn learns whose shard took the name during the first.
         for _ in 0..2 {
-            let found = look_for_shard(self.records, id, attempt)?;
+            let found = look_for_shard(self.records, id, items, attempt)?;
             if attempt == ChunkTry::Resumed
                 && let ShardFound::OnlyReport(report) = &found
                 && let Some(failed) = id.read_failures(report, items)
@@ -142,7 +170,7 @@ impl ChunkRunner<'_> {
                 return store.sync_names("");
             }
             let if_exists = match found {
-                ShardFound::Own(scan) => return take_results(store, id, &scan, items),
+                ShardFound::Own(scan) => return take_results(self.records, id, &scan, items),
                 ShardFound::Nothing => IfExists::Keep,
                 ShardFound::Foreign | ShardFound::OnlyReport(_) if self.options.overwrite => IfExists::Replace,
                 ShardFound::Foreign | ShardFound::OnlyReport(_) => {
@@ -181,8 +209,14 @@ impl ChunkRunner<'_> {
     ) -> Result<()> {
         let id = self.records.shard(self.number);
         debug!(chunk = self.number, intact = intact.len(), damaged = damaged.len(), "repacking a shard");
-        let slots = Vec::from_iter(damaged.iter().map(|&line| (line, chunk_lines[line])));
-        let packed = self.write_shard(items, &slots, intact).await?;
+        let slot = |line: usize| (line, chunk_lines[line]);
+        let packed = if self.records.is_picture_set() {
+            // Every sample is written anew to keep the order. A picture that is whole is copied, and not fetched.
+            let slots = Vec::from_iter((0..items.len()).filter(|&line| items[line].size().is_some()).map(slot));
+            self.write_shard(items, &slots, Vec::new()).await?
+        } else {
+            self.write_shard(items, &Vec::from_iter(damaged.iter().copied().map(slot)), intact).await?
+        };
 
         // The shard's report has a line for every listed row, also for one that has since gone to a later shard.
         let mut listed = self.records.listed_items(&ChunkId::numbered(self.number))?;
@@ -196,7 +230,7 @@ impl ChunkRunner<'_> {
         commit_shard(self.records, id, packed, &listed, IfExists::Replace).map(drop)
     }
 
-    /// Writes a shard as the files arrive. Each slot is an index into `items` and that item's line in the chunk.
+    /// Writes a shard. Each slot is an index into `items` and that item's line in the chunk.
     async fn write_shard(
         &self,
         items: &mut [StoredItem],
@@ -211,6 +245,25 @@ impl ChunkRunner<'_> {
             writer.make_uniform(extension);
         }
         writer.copy_samples(old_samples)?;
+        let packed = if self.records.is_picture_set() {
+            self.write_pictures(&mut writer, items, slots).await?;
+            writer.finish()?
+        } else {
+            self.write_files(writer, items, slots).await?
+        };
+        for &(index, line) in slots {
+            items[index].metadata_crc32 = packed.metadata_crc32s.get(&line).copied();
+        }
+        Ok(packed)
+    }
+
+    /// Adds each file to the shard as it arrives.
+    async fn write_files(
+        &self,
+        writer: ShardWriter,
+        items: &mut [StoredItem],
+        slots: &[(usize, usize)],
+    ) -> Result<PackedShard> {
         let sink_slots = slots.iter().map(|&(index, line)| ShardSlot { line, item: items[index].clone() });
         let sink = Arc::new(ShardSink::new(writer, sink_slots.collect(), self.memory));
         let indexes = Vec::from_iter(slots.iter().map(|&(index, _)| index));
@@ -219,10 +272,6 @@ impl ChunkRunner<'_> {
             sink.discard();
             return Err(error);
         }
-        let packed = sink.finish()?;
-        for &(index, line) in slots {
-            items[index].metadata_crc32 = packed.metadata_crc32s.get(&line).copied();
-        }
-        Ok(packed)
+        sink.finish()
     }
 }

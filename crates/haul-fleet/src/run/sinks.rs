@@ -87,9 +87,18 @@ impl Sink for RecordedBucket {
 }
 
 /// What a check of shards runs against: a new shard has no files, and a check opens none.
-pub(super) struct UnwrittenShard;
+pub(super) struct UnwrittenShard {
+    /// In a picture set, several rows may have one name.
+    pub(super) has_names: bool,
+}
 
 impl Sink for UnwrittenShard {
+    fn options(&self) -> SinkOptions {
+        let mut options = SinkOptions::default();
+        options.has_names = self.has_names;
+        options
+    }
+
     fn open(&self, _file: &FileInfo) -> Result<Box<dyn Part>, SinkError> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }

@@ -9,7 +9,7 @@ use haul_fleet::{ChunkOptions, Layout, ListOptions, LocalMonitor, Observer, RunS
 
 use crate::config::DownloadClient;
 use crate::flags::GetFlags;
-use crate::show::{FailedItem, Reporter, Watched};
+use crate::show::{FailedItem, Reporter, Watched, count};
 
 /// Refuses the flags of `get` that need a ledger or a stream.
 pub(super) fn check_flags(flags: &GetFlags) -> Result<()> {
@@ -65,6 +65,14 @@ pub(super) fn list_options(flags: &GetFlags) -> Result<ListOptions> {
     list.keep_paths = flags.keep_paths;
     list.pictures = flags.picture_options()?;
     Ok(list)
+}
+
+/// Says how many rows have given no sample, since they repeat an earlier row. A picture set has none.
+pub(super) fn note_repeats(flags: &GetFlags, repeated: u64, reporter: &Reporter) {
+    if flags.shards && repeated > 0 {
+        let rows = count(repeated, "repeated row");
+        reporter.note(&format!("Left out {rows}; with --pictures, every row is a sample."));
+    }
 }
 
 fn network_options(client: &DownloadClient) -> ChunkOptions {

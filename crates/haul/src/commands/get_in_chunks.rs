@@ -13,7 +13,9 @@ use haul_walk::Unseen;
 use parking_lot::Mutex;
 
 use super::check::end_check;
-use super::chunk_options::{check_flags, check_object_flags, destination, fetch_options, list_options, run_settings};
+use super::chunk_options::{
+    check_flags, check_object_flags, destination, fetch_options, list_options, note_repeats, run_settings,
+};
 use crate::config::DownloadClient;
 use crate::exec::Runner;
 use crate::exit::ExitStatus;
@@ -131,6 +133,7 @@ fn end_run(
     if show::has_reached_end(&result) && progress.done > 0 {
         reporter.note(&summary(progress, flags, to, reporter.elapsed()));
     }
+    note_repeats(flags, progress.repeated, reporter);
     if flags.prune.limit().is_some() {
         show::note_pruning(reporter, progress, &result);
     }

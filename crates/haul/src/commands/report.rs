@@ -9,7 +9,7 @@ use haul_core::address::{redact_cell, redact_for_report};
 use haul_engine::{Algorithm, Cause, ItemState};
 use haul_fleet::Selection;
 use haul_lists::spreadsheet::{CsvTarget, CsvWriter};
-use haul_lists::{REPORT_HEADER, heading_key};
+use haul_lists::{REPORT_HEADER, SAMPLE_REPORT_HEADER, heading_key};
 use serde_json::{Map, Value};
 
 use crate::exit::ExitStatus;
@@ -84,25 +84,29 @@ fn redacted(mut record: ReportRow) -> ReportRow {
 
 /// A record under the report's headings, and then under the list's own.
 fn fields(record: ReportRow) -> Map<String, Value> {
-    let ReportRow { mut item, state, bytes, cause } = record;
+    let ReportRow { item, state, bytes, cause, sample } = record;
     let status = match state {
         ItemState::Done => "done",
         ItemState::Failed => "failed",
         _ => "pending",
     };
+    let is_json = |column| item.json_columns.binary_search(&column).is_ok();
+    let typed =
+        |(column, (heading, cell))| (heading, if is_json(column) { json_cell(cell) } else { Value::String(cell) });
+    let mut columns: Vec<(Arc<str>, Value)> = item.columns.into_iter().enumerate().map(typed).collect();
     // Text that was no checksum stays in its column, so that the row is not fetched unchecked when it is fed back.
     let checksum = match &item.checksum {
-        Some(checksum) => Some(checksum.to_string()),
+        Some(checksum) => Some(checksum.to_string().into()),
         None => {
-            let column = item.columns.iter().position(|(heading, _)| &**heading == "checksum");
-            column.map(|column| item.columns.remove(column).1)
+            let column = columns.iter().position(|(heading, _)| &**heading == "checksum");
+            column.map(|column| columns.remove(column).1)
         }
     };
     let mirrors = if item.mirrors.is_empty() { None } else { Some(item.mirrors.join(" ")) };
     let own: [Value; REPORT_HEADER.len()] = [
         item.name.into(),
         item.url.into(),
-        checksum.into(),
+        checksum.unwrap_or_default(),
         mirrors.into(),
         status.into(),
         bytes.into(),
@@ -111,8 +115,13 @@ fn fields(record: ReportRow) -> Map<String, Value> {
         item.place.map(|place| place.to_string()).into(),
     ];
     let mut fields: Map<String, Value> = REPORT_HEADER.into_iter().map(String::from).zip(own).collect();
-    for (heading, cell) in item.columns {
-        let mut heading = if REPORT_HEADER.contains(&&*heading_key(&heading)) {
+    let sample_header = if sample.is_some() { &SAMPLE_REPORT_HEADER[..] } else { &[] };
+    if let Some(sample) = sample {
+        fields.extend(SAMPLE_REPORT_HEADER.map(String::from).into_iter().zip([sample.shard.into(), sample.key.into()]));
+    }
+    for (heading, value) in columns {
+        let key = heading_key(&heading);
+        let mut heading = if REPORT_HEADER.contains(&&*key) || sample_header.contains(&&*key) {
             format!("list_{heading}")
         } else {
             heading.to_string()
@@ -120,9 +129,18 @@ fn fields(record: ReportRow) -> Map<String, Value> {
         while fields.contains_key(&heading) {
             heading.push('_');
         }
-        fields.insert(heading, cell.into());
+        fields.insert(heading, value);
     }
     fields
+}
+
+/// The value of a cell that is JSON, or empty for null. A whole number beyond 64 bits stays text, and so keeps its digits.
+fn json_cell(cell: String) -> Value {
+    match serde_json::from_str::<Value>(&cell) {
+        Ok(value) if !value.is_f64() || cell.contains(['.', 'e', 'E']) => value,
+        _ if cell.is_empty() => Value::Null,
+        _ => Value::String(cell),
+    }
 }
 
 /// Takes the same rows twice: a first pass finds the columns, and the second writes them.
@@ -135,7 +153,7 @@ fn write_csv(
     let mut places: HashMap<Arc<str>, usize> = header.iter().cloned().zip(0..).collect();
     for record in first {
         let record = record?;
-        if record.item.columns.is_empty() {
+        if record.item.columns.is_empty() && record.sample.is_none() {
             continue;
         }
         for heading in fields(record).keys() {

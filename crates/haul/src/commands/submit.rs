@@ -12,7 +12,7 @@ use haul_walk::Unseen;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::chunk_options::{check_flags, check_object_flags, fetch_options, list_options};
+use super::chunk_options::{check_flags, check_object_flags, fetch_options, list_options, note_repeats};
 use crate::config::DownloadClient;
 use crate::exit::ExitStatus;
 use crate::flags::{NetworkFlags, SubmitFlags, as_flag};
@@ -138,6 +138,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
         summary += &format!("; --retry-failed sends the {} again", count(to_retry, "failed item"));
     }
     reporter.note(&format!("{summary}. Follow the work with `haul status{}`.", as_flag("--to", to)));
+    note_repeats(&flags, plan.repeated, &reporter);
     reporter.close().failures.print(sent.max(known) + plan.rejected);
     let mut progress = Progress::default();
     progress.failed = plan.rejected + plan.accepted;

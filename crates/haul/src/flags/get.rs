@@ -61,7 +61,7 @@ pub(crate) struct GetFlags {
     /// Pack every file under this extension, with the same fields and no empty shard, as Hugging Face's loader needs
     #[arg(long, value_name = "EXT", requires = "shards", value_parser = values::shard_extension)]
     pub(crate) uniform_shards: Option<String>,
-    /// The column that has each sample's caption, by heading [default: caption or text]
+    /// The column that has each sample's caption, by heading or number [default: caption, or with --pictures text]
     #[arg(long, value_name = "COLUMN", requires = "shards")]
     pub(crate) caption_column: Option<String>,
     /// The items in a shard, or in a chunk of a bucket's or a fleet's work [default: 10000 with --shards, else 1000]
@@ -130,6 +130,11 @@ pub(crate) struct GetFlags {
 }
 
 impl GetFlags {
+    /// Whether the output is shards of pictures, in which every row is a sample.
+    pub(crate) fn is_picture_set(&self) -> Result<bool> {
+        Ok(self.shards && self.pictures.options()?.is_some())
+    }
+
     /// What is to be made of pictures, unless no flag speaks of them. It refuses the flags that do not go with that.
     pub(crate) fn picture_options(&self) -> Result<Option<PictureOptions>> {
         let Some(options) = self.pictures.options()? else { return Ok(None) };

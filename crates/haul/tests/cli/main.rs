@@ -39,6 +39,7 @@ mod mending;
 mod names;
 mod objects;
 mod own_files;
+mod picture_sets;
 mod pipes;
 mod progress;
 mod prune;

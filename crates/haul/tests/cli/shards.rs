@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::chunks::{origin_naming_files, with_clashing_names};
 use crate::run::*;
 
-fn members(folder: &Folder, shard: &str) -> Vec<(String, Vec<u8>)> {
+pub(crate) fn members(folder: &Folder, shard: &str) -> Vec<(String, Vec<u8>)> {
     let member = |mut member: tar::Entry<_>| {
         let mut bytes = Vec::new();
         member.read_to_end(&mut bytes).unwrap();
@@ -42,7 +42,7 @@ fn assert_has_each_row_once(folder: &Folder, count: u64) {
 }
 
 /// What is in `.haul` beside the records.
-fn litter(folder: &Folder) -> Vec<String> {
+pub(crate) fn litter(folder: &Folder) -> Vec<String> {
     folder.names("out/.haul").into_iter().filter(|name| !name.starts_with("fleet/")).collect()
 }
 
