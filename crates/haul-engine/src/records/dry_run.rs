@@ -19,6 +19,7 @@ use crate::spill::SpillMap;
 pub struct DryRun {
     names: GivenNames,
     naming: Naming,
+    keeps_every_row: bool,
     items: u64,
 }
 
@@ -108,7 +109,15 @@ fn failed(id: ItemId, item: Item, cause: Cause) -> Prediction {
 
 impl DryRun {
     pub(crate) fn new(naming: Naming) -> Self {
-        Self { names: GivenNames::default(), naming, items: 0 }
+        Self { names: GivenNames::default(), naming, keeps_every_row: false, items: 0 }
+    }
+
+    /// Whether every row is an item, whatever URL and name other rows have, as in a sink without names.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keep_every_row(mut self, keeps: bool) -> Self {
+        self.keeps_every_row = keeps;
+        self
     }
 
     /// Takes the next item.
@@ -130,6 +139,7 @@ impl DryRun {
         let id = ItemId::new(self.items);
         self.items += 1;
         match checked {
+            Ok(checked) if self.keeps_every_row => Ok(Prediction::Fetched(item.named(checked.name))),
             Ok(checked) => self.place(id, item, &checked).map_err(Error::temporary_file),
             Err(cause) => Ok(failed(id, item, cause)),
         }

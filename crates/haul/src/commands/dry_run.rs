@@ -137,7 +137,7 @@ pub(super) fn run(job: JobBuilder, items: Items, flags: &GetFlags, reporter: &Ar
     let finished = FinishedCounter::new(&job, flags, reporter);
     let items = finished.watch(items);
     let failure_rules = flags.cron.failure_rules();
-    let predictions = job.dry_run()?.take_all(items)?;
+    let predictions = job.dry_run()?.keep_every_row(flags.is_picture_set()?).take_all(items)?;
     let mut output = BufWriter::with_capacity(OUTPUT_BLOCK, std::io::stdout().lock());
     let mut good_items = 0;
     let mut failed = 0;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use haul_pictures::{Options, OutputFormat};
-use haul_testkit::{FakeSqs, Folder, Origin, Reply, Request, S3, SqsQuirks, aws_variables, sha256, wait_until};
+use haul_testkit::{FakeSqs, Folder, Moto, Origin, Reply, Request, S3, SqsQuirks, aws_variables, sha256, wait_until};
 use serde_json::{Value, json};
 
 use crate::run::*;
@@ -293,6 +293,29 @@ fn a_worker_makes_the_same_samples() {
     run(&["worker", "--exit-when-idle"]);
     assert_has_rows(&folder, &paths);
     assert_eq!(origin.requests(), 3);
+}
+
+#[test]
+#[ignore = "needs moto; scripts/test runs it"]
+fn workers_fetch_a_url_once_for_its_rows_in_all_chunks() {
+    let moto = Moto::start();
+    let queue = moto.queue("work");
+    let origin = Origin::answering(picture).hosts(2).start();
+    let path = |n: usize| format!("/{}", n % 10);
+    let folder = with_json_rows((0..40).map(|n| json!({"url": origin.url_at(n % 2, &path(n)), "TEXT": n.to_string()})));
+    let spawn = |arguments: &[&str]| {
+        folder.command(HAUL, arguments).envs(aws_variables(moto.port())).env("HAUL_QUEUE", &queue).spawn().unwrap()
+    };
+    let submit = ["submit", "-i", "list.jsonl", "--to", "out", "--shards", "--pictures"];
+    finish(spawn(&[&submit[..], &["--chunk", "4", "--host-workers", "2"]].concat())).succeeds();
+    for worker in [(); 2].map(|()| spawn(&["worker", "--exit-when-idle"])) {
+        finish(worker).succeeds();
+    }
+    let samples = samples(&folder);
+    let row_of = |sample: &Sample| sample.caption.parse::<usize>().unwrap();
+    assert!(samples.iter().all(|sample| sample.picture == gif(&path(row_of(sample)))));
+    assert!(samples.chunk_by(|a, b| a.shard == b.shard).all(|shard| shard.is_sorted_by_key(row_of)));
+    assert_eq!((samples.len(), origin.requests()), (40, 10));
 }
 
 #[test]
