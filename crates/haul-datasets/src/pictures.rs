@@ -138,12 +138,13 @@ impl Step for PictureStep {
         ))
     }
 
-    fn screen_opening(&self, opening: &[u8]) -> std::result::Result<(), Cause> {
-        if Format::of(opening).is_some() {
-            return Ok(());
-        }
-        // This says what the file is instead.
-        haul_pictures::inspect(opening, &self.options.picture).map(drop).map_err(cause_of)
+    fn screen_opening(&self, opening: &[u8]) -> std::result::Result<&'static str, Cause> {
+        let Some(format) = Format::of(opening) else {
+            // This refusal says what the file is instead.
+            let refusal = haul_pictures::inspect(opening, &self.options.picture).err();
+            return Err(refusal.map_or_else(|| CauseKind::NotImage.into(), cause_of));
+        };
+        Ok(self.options.picture.output_format().map_or(format, Format::from).extension())
     }
 
     fn run(&self, file: Bytes, memory: &StepMemory) -> std::result::Result<(Bytes, Processed), Cause> {

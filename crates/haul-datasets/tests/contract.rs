@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use haul_core::content::BodyLabel;
 use haul_datasets::shard::{ShardId, ShardSink, ShardSlot, ShardWriter};
 use haul_datasets::{Bucket, BucketContents, BucketSink, IfExists, Store, StoredItem, memory_budget};
-use haul_engine::{CauseKind, Downloader, Error, Event, Item, Monitor};
+use haul_engine::internals::{Processed, Step, StepMemory, StepRecord};
+use haul_engine::{Cause, CauseKind, Downloader, Error, Event, Item, Monitor};
 use haul_testkit::{Folder, KIB, MIB, Origin, Reply, S3, aws_variables, content, sha256, wait_until};
 use parking_lot::Mutex;
 
@@ -94,11 +96,16 @@ impl SinkKind {
     }
 
     fn run(&self, items: Vec<Item>) -> JobResult {
-        self.run_while(items, |_| {})
+        self.run_while(items, None, |_| {})
     }
 
     /// Runs a job on `items` into a fresh destination, and `meanwhile` beside it.
-    fn run_while(&self, items: Vec<Item>, meanwhile: impl FnOnce(Monitor) + Send) -> JobResult {
+    fn run_while(
+        &self,
+        items: Vec<Item>,
+        step: Option<Arc<dyn Step>>,
+        meanwhile: impl FnOnce(Monitor) + Send,
+    ) -> JobResult {
         let downloader = Downloader::builder().retries(2).build().unwrap();
         let folder = Folder::new();
         let prefix = folder.path().file_name().unwrap().to_str().unwrap().trim_start_matches('.').to_owned();
@@ -116,6 +123,9 @@ impl SinkKind {
                 downloader.job_into(Arc::new(BucketSink::new(&bucket, BucketContents::Nothing, &memory_budget())))
             }
         };
+        if let Some(step) = step {
+            job = job.step(step);
+        }
         let events = job.events();
         let job = job.start(items).unwrap();
         let monitor = job.monitor();
@@ -261,7 +271,7 @@ fn a_cancel_leaves_nothing_under_a_name(sink: &SinkKind) {
     let file = big("cancelled");
     let served = file.clone();
     let origin = Origin::answering(move |_| Reply::new(200, served.clone()).hang_after(SENT)).start();
-    let result = sink.run_while(vec![Item::new(origin.url("/f")).named("f")], |monitor| {
+    let result = sink.run_while(vec![Item::new(origin.url("/f")).named("f")], None, |monitor| {
         wait_until("half of the file has arrived", || monitor.progress().received >= (SENT - MIB) as u64);
         monitor.cancel();
     });
@@ -269,6 +279,63 @@ fn a_cancel_leaves_nothing_under_a_name(sink: &SinkKind) {
     assert!(result.ends.is_empty() && result.files.is_empty());
     // A pipe keeps what it has been given.
     assert!(file.starts_with(&result.piped));
+}
+
+/// Keeps the second half of a file, and refuses an empty one.
+struct Halve;
+
+impl Step for Halve {
+    fn extensions(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn largest_file(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn record(&self) -> StepRecord {
+        StepRecord { settings: String::new(), description: "halves".into() }
+    }
+
+    fn may_follow(&self, _: &StepRecord) -> bool {
+        false
+    }
+
+    fn screen_label(&self, _: &BodyLabel) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn screen_opening(&self, _: &[u8]) -> Result<&'static str, Cause> {
+        Ok("half")
+    }
+
+    fn run(&self, file: Bytes, _: &StepMemory) -> Result<(Bytes, Processed), Cause> {
+        if file.is_empty() {
+            return Err(CauseKind::Filtered.into());
+        }
+        let half = file.slice(file.len() / 2..);
+        let size = half.len() as u64;
+        Ok((half, Processed { extension: "half", media_type: "text/plain", size, facts: Vec::new() }))
+    }
+}
+
+fn only_the_result_of_a_step_is_stored(sink: &SinkKind) {
+    let file = big("step");
+    let served = file.clone();
+    let origin = Origin::answering(move |request| {
+        Reply::file(request, if request.path() == "/f" { served.clone() } else { Bytes::new() })
+    })
+    .start();
+    let items =
+        vec![with_sha256(Item::new(origin.url("/f")), &file).named("f"), Item::new(origin.url("/g")).named("g")];
+    let result = sink.run_while(items, Some(Arc::new(Halve)), |_| {});
+    let half = &file[BIG / 2..];
+    assert_eq!(result.ends, BTreeMap::from([(0, Ok(half.len() as u64)), (1, Err(CauseKind::Filtered))]));
+    if sink.is_pipe() {
+        assert!(result.piped == half);
+    } else {
+        assert!(result.files == BTreeMap::from([("f".into(), half.to_vec())]));
+    }
 }
 
 fn keeps_the_contract(sink: &SinkKind) {
@@ -280,6 +347,7 @@ fn keeps_the_contract(sink: &SinkKind) {
     a_file_with_a_wrong_checksum_is_never_stored(sink);
     each_item_has_one_event_and_a_missing_one_fails_alone(sink);
     a_cancel_leaves_nothing_under_a_name(sink);
+    only_the_result_of_a_step_is_stored(sink);
 }
 
 #[test]

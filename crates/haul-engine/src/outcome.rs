@@ -36,6 +36,7 @@ pub(crate) enum Outcome {
     },
     /// In a check: a run would save this version of the file.
     WouldSave {
+        name: SafeName,
         version: Version,
         change: Change,
     },

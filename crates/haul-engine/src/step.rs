@@ -32,8 +32,9 @@ pub trait Step: Send + Sync {
     /// Refuses a reply by its headers. It must not block.
     fn screen_label(&self, label: &BodyLabel) -> Result<(), Cause>;
 
-    /// Refuses a file by its first bytes, which spares the download of the rest. It must not block.
-    fn screen_opening(&self, opening: &[u8]) -> Result<(), Cause>;
+    /// Refuses a file by its first bytes, which spares the download of the rest. Otherwise it returns the extension
+    /// that the result would have. It must not block.
+    fn screen_opening(&self, opening: &[u8]) -> Result<&'static str, Cause>;
 
     /// Makes the bytes that are to be saved. It runs on a pool, and must reserve any large amount of `memory` first.
     fn run(&self, file: Bytes, memory: &StepMemory) -> Result<(Bytes, Processed), Cause>;

@@ -58,7 +58,7 @@ impl Coordinator {
         self.transfers.remove(key.id);
         self.names.handle_end(key.row);
         if self.policy.has_step
-            && let Outcome::Saved { name, .. } | Outcome::Kept { name, .. } = &outcome
+            && let Outcome::Saved { name, .. } | Outcome::Kept { name, .. } | Outcome::WouldSave { name, .. } = &outcome
         {
             self.ledger.record_final_name(key.row, name)?;
         }
@@ -124,7 +124,7 @@ impl Coordinator {
                     processed: None,
                 }
             }
-            Outcome::WouldSave { version, change } => {
+            Outcome::WouldSave { version, change, .. } => {
                 self.record_would_save(key.row, version)?;
                 done_event(self.ledger.item(key.row)?, HeldEvent { key, change: Some(change) })
             }

@@ -15,6 +15,7 @@ use crate::intake::admit::Admission;
 use crate::intake::row::{Download, IncomingRow, Start};
 use crate::ledger::{ItemKey, ItemState, LedgerItem};
 use crate::outcome::{EndedItem, Outcome, RecordedFile};
+use crate::platform::disk::Stamp;
 use crate::sink::file::{Existing, Source};
 use crate::sink::interface::SinkError;
 use crate::sink::options::WriteOrder;
@@ -232,6 +233,13 @@ impl Coordinator {
         Some(RecordedFile { stamp, crc32: item.crc32 })
     }
 
+    /// The file of a done item, if a step made it from one whose checksum the list still gives. An update cannot compare
+    /// the two, and has no need to.
+    fn unchangeable_result(&self, item: &LedgerItem, existing: &Inspection) -> Option<Stamp> {
+        let is_proven = self.policy.has_step && item.state == ItemState::Done && item.listed.checksum.is_some();
+        item.saved_stamp().filter(|_| is_proven && has_saved_file(item, existing))
+    }
+
     fn start_transfer(
         &mut self,
         key: ItemKey,
@@ -255,6 +263,11 @@ impl Coordinator {
             if self.queue_hook_before_fetch(key, &item, existing)? || self.keep_archived(key, &item, existing)? {
                 return Ok(());
             }
+        }
+        if let Some(stamp) = self.unchangeable_result(&item, &existing) {
+            let existing = Existing::Replaceable(stamp);
+            let outcome = Outcome::Kept { name: download.checked.name, existing, crc32: None, version: None };
+            return self.record(EndedItem::new(key, outcome));
         }
         let new = NewTransfer {
             key,

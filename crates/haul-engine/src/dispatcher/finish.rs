@@ -78,6 +78,7 @@ impl Transfer {
     fn foresee(&self) -> Result<Outcome, Cause> {
         let state = self.state.lock();
         let name = state.name.clone();
+        let extension = state.foreseen_extension;
         let existing = state.existing.get().cloned().unwrap_or(Existing::Nothing);
         let mut version = state.fetch.content().map(|content| content.version.clone()).unwrap_or_default();
         drop(state);
@@ -90,7 +91,8 @@ impl Transfer {
         if existing.stamp().is_some() && self.job.policy.replace(Some(&existing)) == Replace::Never {
             return Ok(Outcome::Kept { name, existing, crc32: None, version: None });
         }
-        Ok(Outcome::WouldSave { version, change: change_from(Some(&existing)) })
+        let name = extension.map(|extension| name.with_extension(extension)).unwrap_or(name);
+        Ok(Outcome::WouldSave { name, version, change: change_from(Some(&existing)) })
     }
 
     /// Hashes what is left of a part. It blocks, and returns false if the job stops first.

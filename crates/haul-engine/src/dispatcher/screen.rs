@@ -16,7 +16,7 @@ use crate::body::{Body, MOST_CODINGS, Trial};
 use crate::existing::Purpose;
 use crate::sink::file::Existing;
 use crate::sink::options::WriteOrder;
-use crate::step::OPENING_FOR_STEP;
+use crate::step::{OPENING_FOR_STEP, Step};
 use crate::transfer::state::Transfer;
 
 /// With less of a compressed body than this, a false label may not show.
@@ -90,10 +90,7 @@ impl<'a> Screen<'a> {
             return Ok(None);
         }
         if let Some(step) = step {
-            let trial = try_unpacking(head, body);
-            if trial.is_whole || trial.start.len() >= OPENING_FOR_STEP {
-                step.screen_opening(&trial.start).map_err(refusal)?;
-            }
+            self.show_opening(step, &try_unpacking(head, body)).map_err(refusal)?;
             // The step says what the file must be, whatever its name promises.
             verdict.impostor = None;
         }
@@ -115,6 +112,18 @@ impl<'a> Screen<'a> {
             head.mark_unpacked();
         }
         Ok(warning)
+    }
+
+    /// Lets a step refuse a file by its first bytes. A check goes no further, so its item gets its extension here.
+    fn show_opening(&self, step: &dyn Step, trial: &Trial<'_>) -> Result<(), Cause> {
+        if !trial.is_whole && trial.start.len() < OPENING_FOR_STEP {
+            return Ok(());
+        }
+        let extension = step.screen_opening(&trial.start)?;
+        if self.transfer.job.is_check() && !step.extensions().is_empty() {
+            self.transfer.state.lock().foreseen_extension = Some(extension);
+        }
+        Ok(())
     }
 
     /// Reads ahead until it is clear what the body is.

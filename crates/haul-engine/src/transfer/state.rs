@@ -89,6 +89,8 @@ pub(crate) struct Transfer {
 pub(crate) struct TransferState {
     pub(crate) fetch: Fetch,
     pub(crate) name: SafeName,
+    /// In a check: the extension that the job's step would give that name.
+    pub(crate) foreseen_extension: Option<&'static str>,
     pub(crate) existing: Inspection,
     /// Whether the name is settled for the version that is being received, and that version is wanted.
     pub(crate) is_accepted: bool,
@@ -140,6 +142,7 @@ impl Transfer {
         let state = TransferState {
             fetch,
             name: new.download.checked.name,
+            foreseen_extension: None,
             existing: new.existing,
             is_accepted: false,
             part: None,

@@ -8,6 +8,7 @@ mod handle;
 mod jobs;
 mod routes;
 mod sinks;
+mod steps;
 
 use std::sync::Arc;
 

@@ -12,6 +12,9 @@ const USE_FTP_TLS: &str = "the server wants TLS, which --ftp-tls turns on";
 const NO_SIGNATURE: &str =
     "AWS_PROFILE chooses other credentials, and --no-sign-request reads a public bucket without any";
 
+/// The words of the limits on a picture, which no flag raises.
+const PICTURE_LIMITS: [&str; 2] = [", over the limit of", "the picture "];
+
 /// Hints for causes that their kind does not tell apart, each after the words by which its cause is known.
 const BY_WORDS: &[(&str, &str)] = &[
     // A proxy's refusal has a status too, but is not about the site.
@@ -49,7 +52,9 @@ pub(crate) fn hint(cause: &Cause) -> Option<&'static str> {
         CauseKind::Command => {
             return Some("the next run with --exec tries a failed command again, on the file that is there");
         }
-        CauseKind::BadRow | CauseKind::BadName => return None,
+        CauseKind::BadRow | CauseKind::BadName | CauseKind::NotImage | CauseKind::OptedOut => return None,
+        CauseKind::Filtered => return Some("--accept-failure filtered makes these warnings, and spares their retries"),
+        CauseKind::TooLarge if PICTURE_LIMITS.iter().any(|words| cause.to_string().contains(words)) => return None,
         _ => {}
     }
     let text = cause.to_string();

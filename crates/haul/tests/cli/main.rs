@@ -40,6 +40,7 @@ mod names;
 mod objects;
 mod own_files;
 mod picture_sets;
+mod pictures;
 mod pipes;
 mod progress;
 mod prune;
