@@ -16,7 +16,7 @@ pub use credentials::Credentials;
 pub use endpoint::{Addressing, DEFAULT_REGION, Provider, S3Endpoint, is_region};
 pub use error::{Error, root_cause};
 pub use object_store::aws::AwsCredential as Keys;
-pub use runtime::RUNTIME;
+pub use runtime::{ProcessRuntime, RUNTIME};
 pub use settings::{Settings, Variables, process_variable};
 pub use sign::sign_get;
 pub use store::StoreSettings;

@@ -110,9 +110,12 @@ impl fmt::Display for Place {
     }
 }
 
-/// Whether a list is called after the pipe that it came through, so that other lists have the same label.
+/// What the rows that a program hands over are called as a list.
+pub const PROGRAM_ROWS: &str = "<rows>";
+
+/// Whether a list is called after the way by which it came, such as a pipe, so that other lists have the same label.
 pub fn is_piped_list(label: &str) -> bool {
-    matches!(label, "-" | "stdin" | "/dev/stdin")
+    matches!(label, "-" | "stdin" | "/dev/stdin" | PROGRAM_ROWS)
         || label.starts_with("/dev/fd/")
         || label.starts_with("/proc/self/fd/")
 }

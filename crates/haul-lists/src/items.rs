@@ -114,6 +114,10 @@ impl Iterator for TableItems {
                 self.queued.push_back(other);
             }
         }
+        if self.options.is_one_item_a_row && !self.queued.is_empty() {
+            item.problem = Some(format!("the row lists {} files; give each a row of its own", self.queued.len() + 1));
+            self.queued.clear();
+        }
         Some(Ok(item))
     }
 }

@@ -15,6 +15,8 @@ pub struct Options {
     pub caption_column: Option<String>,
     /// Whether the rows become the samples of a picture set. Each item then has all columns, with their types.
     pub is_picture_set: bool,
+    /// Whether a row that lists several files fails, so that each row is one item.
+    pub is_one_item_a_row: bool,
     /// Makes each row's URL.
     pub template: Option<Template>,
     /// Makes each row's name.

@@ -12,9 +12,9 @@ use crate::options::Options;
 use crate::source::ListSource;
 use crate::table::Table;
 
-/// Opens a list, and reads as much of it as it takes to know that it can be used.
-pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Result<Items, Error> {
-    let key: Arc<dyn KeyColumn> = match &options.template {
+/// What a row needs in order to give a URL.
+pub(crate) fn url_key(options: &Options) -> Arc<dyn KeyColumn> {
+    match &options.template {
         Some(template) => Arc::new(template.clone()),
         None => Arc::new(UrlColumn {
             heading: options.url_column.clone(),
@@ -24,7 +24,12 @@ pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Resul
                 options.size_column.as_deref(),
             ),
         }),
-    };
+    }
+}
+
+/// Opens a list, and reads as much of it as it takes to know that it can be used.
+pub fn read_items(source: &ListSource, input: Input, options: &Options) -> Result<Items, Error> {
+    let key = url_key(options);
     let makes_names = options.name.is_some() || options.name_column.is_some();
     let names_a_column = options.size_column.is_some() || options.caption_column.is_some();
     let needs_columns = options.template.is_some() || makes_names || names_a_column;

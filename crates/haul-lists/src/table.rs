@@ -159,6 +159,12 @@ impl Preamble {
 }
 
 impl Table {
+    /// A table of which every row is data, even an empty one.
+    pub(crate) fn of_data(label: &Arc<str>, sample: Vec<TableRow>, rest: RowStream) -> Self {
+        let rows = Box::new(sample.clone().into_iter().map(Ok).chain(rest));
+        Self { sample, warnings: Vec::new(), has_commented_header: false, rows, label: label.clone() }
+    }
+
     /// Finds the header among the first `count` of `rows`, or as many as it takes to come upon a value.
     pub(crate) fn new(label: &Arc<str>, rows: RowStream, count: usize, key: &dyn KeyColumn) -> Result<Self> {
         let mut rows: RowStream = Box::new(rows.filter(|row| !row.as_ref().is_ok_and(|row| row.filled() == 0)));

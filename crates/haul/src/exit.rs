@@ -84,11 +84,16 @@ fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
     }
 }
 
+/// What stopped a command.
+pub(crate) fn message(error: &anyhow::Error) -> String {
+    without_codes(&format!("{error:#}"))
+}
+
 /// Says what stopped a command and what to do about it.
 pub(crate) fn explain(error: &anyhow::Error) -> ExitStatus {
     let status = ExitStatus::of(error);
     if !matches!(status, ExitStatus::Done | ExitStatus::Interrupted) {
-        say(&format!("error: {}", without_codes(&format!("{error:#}"))));
+        say(&format!("error: {}", message(error)));
         if let Some(advice) = advice(error) {
             say(advice);
         }

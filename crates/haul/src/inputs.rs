@@ -7,12 +7,14 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Result, anyhow, bail};
 use haul_core::address::{Address, SCHEMES_IN_WORDS, Scheme, redact};
+use haul_core::item::PROGRAM_ROWS;
 use haul_core::text::excerpt;
 use haul_engine::{CauseKind, Event, Item, Job};
 use haul_lists::pattern::Pattern;
 use haul_lists::{Input, Items, ListSource, Options, SheetChoice, Sums};
 use haul_walk::Unseen;
 
+use crate::caller::Caller;
 use crate::checksums::ChecksumFile;
 use crate::config::DownloadClient;
 use crate::flags::{GetFlags, ListFlags};
@@ -100,6 +102,7 @@ fn options(flags: &GetFlags) -> Result<Options> {
         size_column: listing.size_column.clone(),
         caption_column: flags.caption_column.clone(),
         is_picture_set: flags.is_picture_set()?,
+        is_one_item_a_row: false,
     })
 }
 
@@ -138,27 +141,29 @@ pub(crate) fn items(
     client: &DownloadClient,
     unseen: &Unseen,
     warn: &Warn,
+    mut caller: Caller,
 ) -> Result<Items> {
+    let has_list = !flags.lists.is_empty() || caller.rows.is_some();
     if flags.tree.recursive {
         tree::check_flags(flags)?;
     }
     let patterns: Vec<Pattern> = flags.urls.iter().map(|url| pattern(url, flags)).collect::<Result<_>>()?;
-    let has_only_files = flags.lists.is_empty() && !flags.tree.recursive;
+    let has_only_files = !has_list && !flags.tree.recursive;
     let is_one = has_only_files && patterns.iter().map(Pattern::count).sum::<u64>() == 1;
     let options = options(flags)?;
-    if patterns.is_empty() && flags.lists.is_empty() {
+    if patterns.is_empty() && !has_list {
         bail!("there is nothing to download; give a URL, or a list with -i");
     }
-    if flags.lists.is_empty() && (options.template.is_some() || options.name.is_some()) {
+    if !has_list && (options.template.is_some() || options.name.is_some()) {
         bail!("--template and --name work on a list's columns; give one with -i, or name a URL's file with -o");
     }
-    if flags.lists.is_empty() && options.size_column.is_some() {
+    if !has_list && options.size_column.is_some() {
         bail!("--size-column works on a list's columns; give one with -i");
     }
-    if flags.lists.is_empty() && options.caption_column.is_some() {
+    if !has_list && options.caption_column.is_some() {
         bail!("--caption-column works on a list's columns; give one with -i");
     }
-    if name.as_ref().is_some_and(|name| !is_one && (!name.contains('#') || !flags.lists.is_empty())) {
+    if name.as_ref().is_some_and(|name| !is_one && (!name.contains('#') || has_list)) {
         bail!("-o names one file; for several use -d, with --name for a list or #1 in -o for a range");
     }
     if flags.checksum.is_some() && !is_one {
@@ -201,9 +206,21 @@ pub(crate) fn items(
             listed => items = Box::new(items.chain(listed?)),
         }
     }
+    if let Some(rows) = caller.rows.take() {
+        let options = Options { is_one_item_a_row: caller.wants_one_item_a_row, ..options };
+        // To a program, no rows are as good a list as any. But they must not prune a whole folder unasked.
+        let may_be_empty = flags.cron.allow_empty || flags.prune.limit().is_none();
+        items = match haul_lists::read_program_rows(&source(PROGRAM_ROWS, &flags.listing, warn), rows, &options) {
+            Err(error) if error.problem.has_no_rows && may_be_empty => items,
+            Err(error) if error.problem.has_no_rows => {
+                bail!("there are no rows; to prune all the same, pass --allow-empty")
+            }
+            listed => listed?,
+        };
+    }
     if let Some(checksums) = checksums {
         let warn = warn.clone();
         items = checksums.apply(items, move |warning| warn(warning));
     }
-    Ok(items)
+    Ok(caller.watch(items))
 }

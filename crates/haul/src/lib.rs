@@ -1,15 +1,19 @@
 //! The inside of the `haul` command, which the binary and the Python package share. None of it is promised to stay:
 //! the library for Rust programs is `haul-engine`.
 
+mod caller;
 mod checksums;
 mod commands;
 mod config;
+#[doc(hidden)]
+pub mod embed;
 mod exec;
 mod exit;
 mod flags;
 mod header_file;
 mod inputs;
 mod log;
+mod positions;
 mod process;
 mod records;
 mod services;

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use crate::caller::Caller;
 use crate::exit::{self, ExitStatus};
 use crate::flags::{self, Cli, Command};
 use crate::{commands, log};
@@ -21,7 +22,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
     let format = if cli.command.reports_json() { log::LogFormat::Json } else { log::LogFormat::Text };
     log::start(cli.verbose, format)?;
     match cli.command {
-        Command::Get(flags) => commands::get::run(*flags),
+        Command::Get(flags) => commands::get::run(*flags, Caller::default()),
         Command::Status(flags) => commands::status::run(&flags),
         Command::Report(flags) => commands::report::run(&flags),
         Command::Verify(flags) => commands::verify::run(&flags),

@@ -12,4 +12,5 @@ mod unsupported;
 mod words;
 mod xlsx;
 
+pub(crate) use json::parse_row as parse_json_row;
 pub(crate) use open::{OpenedList, UrlLines, open};

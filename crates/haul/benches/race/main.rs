@@ -13,6 +13,7 @@ mod floor;
 mod ftp;
 mod nightly;
 mod pipeline;
+mod python;
 mod scale;
 mod server_load;
 mod sftp;
@@ -76,6 +77,7 @@ fn main() {
     }
     let alone = [
         shards::ALL,
+        python::ALL,
         nightly::ALL,
         ftp::ALL,
         sftp::ALL,

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use haul_core::text::grouped;
-use haul_engine::{Error, Progress};
+use haul_engine::{Error, JobBuilder, Progress};
 use haul_fleet::PictureNames;
 use haul_walk::Unseen;
 
+use crate::caller::Caller;
 use crate::config::DownloadClient;
 use crate::exec::Runner;
 use crate::exit::ExitStatus;
@@ -56,16 +57,30 @@ fn choose_output(output: Option<&str>, folder: &mut FolderFlags) -> Result<Outpu
     Ok(OutputChoice::Folder(Some(output.into())))
 }
 
-pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
+/// Gives a job the settings that hold wherever its items go.
+pub(crate) fn with_item_rules(mut job: JobBuilder, flags: &GetFlags, client: &DownloadClient) -> Result<JobBuilder> {
+    job = client.authorize(job).keep_paths(flags.keep_paths).names_from_redirects(flags.trust_server_names);
+    job = job.assume_unchanged(flags.assume_unchanged).allow_html(flags.allow_html);
+    job = job.server_digests(!flags.no_server_digest).failure_rules(flags.cron.failure_rules());
+    if let Some(max_size) = flags.max_size {
+        job = job.max_size(max_size);
+    }
+    if let Some(pictures) = flags.picture_options()? {
+        job = job.step(pictures.step(if flags.shards { PictureNames::Kept } else { PictureNames::WithExtension }));
+    }
+    Ok(job)
+}
+
+pub(crate) fn run(mut flags: GetFlags, caller: Caller) -> Result<ExitStatus> {
     if let Some(path) = flags.to.take_if(|to| haul_fleet::Store::is_path(to)) {
         flags.folder.dir = Some(path.into());
     }
-    let pictures = flags.picture_options()?;
+    flags.picture_options()?;
     if flags.storage_class.is_some() && flags.to.is_none() {
         bail!("--storage-class goes with a bucket");
     }
     if (flags.to.is_some() || flags.shards) && !flags.dry_run {
-        return super::get_in_chunks::run(&flags);
+        return super::get_in_chunks::run(&flags, caller);
     }
     if flags.chunk.is_some() && !flags.dry_run {
         bail!("--chunk goes with --shards or a bucket");
@@ -81,7 +96,7 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     }
     let failure_rules = flags.cron.failure_rules();
     let stdout = if is_stream || flags.dry_run || flags.check { StdoutUse::Data } else { StdoutUse::Free };
-    let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone());
+    let reporter = Reporter::accepting(flags.display, stdout, failure_rules, caller.relay.clone());
     let (mut job, name) = match output {
         OutputChoice::Folder(name) => (client.downloader.job(flags.folder.path()), name),
         OutputChoice::Stream(_) if flags.update => {
@@ -98,14 +113,11 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
     let unseen = Unseen::default();
-    let items = inputs::items(&flags, name, &client, &unseen, &warn)?;
+    let has_list = !flags.lists.is_empty() || flags.tree.recursive || caller.rows.is_some();
+    let items = inputs::items(&flags, name, &client, &unseen, &warn, caller)?;
 
-    job = client.authorize(job).overwrite(flags.overwrite).update(flags.update).keep_paths(flags.keep_paths);
-    job = job.assume_unchanged(flags.assume_unchanged).sync(!flags.no_sync);
-    job = job.allow_html(flags.allow_html).server_digests(!flags.no_server_digest);
-    job = job.names_from_redirects(flags.trust_server_names).failure_rules(failure_rules);
+    job = with_item_rules(job, &flags, &client)?.overwrite(flags.overwrite).update(flags.update).sync(!flags.no_sync);
     let archive = flags.arrival.archive;
-    let has_list = !flags.lists.is_empty() || flags.tree.recursive;
     job = job.keep_ledger(has_list || flags.update || archive || flags.folder.state.is_some());
     job = job.archive(archive).saved_events(reporter.is_json() && !is_stream);
     if let Some(command) = flags.arrival.exec.clone() {
@@ -116,12 +128,6 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     }
     if let Some(state) = &flags.folder.state {
         job = job.state(state);
-    }
-    if let Some(max_size) = flags.max_size {
-        job = job.max_size(max_size);
-    }
-    if let Some(pictures) = pictures {
-        job = job.step(pictures.step(if flags.shards { PictureNames::Kept } else { PictureNames::WithExtension }));
     }
     if flags.dry_run {
         return super::dry_run::run(job, items, &flags, &reporter);
@@ -137,6 +143,9 @@ pub(crate) fn run(mut flags: GetFlags) -> Result<ExitStatus> {
     }
     if flags.prune.limit().is_some() {
         show::note_pruning(&reporter, &progress, &result);
+    }
+    if reporter.is_relayed() {
+        return result.map(|()| ExitStatus::unless_failed(progress.failed));
     }
     summary.failures.print(progress.total);
     let first_file = summary.first_name.map(|name| flags.folder.path().join(name));

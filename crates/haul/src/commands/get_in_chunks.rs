@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use haul_core::address::redact;
+use haul_core::item::PROGRAM_ROWS;
 use haul_engine::Progress;
 use haul_engine::internals::{Action, Hook, PlannedItem};
 use haul_fleet::{LocalMonitor, LocalOptions, Observer, RunSettings, Store, StoredItem, run_local};
@@ -16,6 +17,7 @@ use super::check::end_check;
 use super::chunk_options::{
     check_flags, check_object_flags, destination, fetch_options, list_options, note_repeats, run_settings,
 };
+use crate::caller::Caller;
 use crate::config::DownloadClient;
 use crate::exec::Runner;
 use crate::exit::ExitStatus;
@@ -59,14 +61,14 @@ impl Observer for CheckObserver {
     }
 }
 
-pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
+pub(super) fn run(flags: &GetFlags, caller: Caller) -> Result<ExitStatus> {
     check_flags(flags)?;
     let to = destination(flags);
     let store = open_store(flags, &to)?;
     let client = DownloadClient::new(&flags.network)?;
     let failure_rules = flags.cron.failure_rules();
     let stdout = if flags.check { StdoutUse::Data } else { StdoutUse::Free };
-    let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone());
+    let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone(), caller.relay.clone());
     let runner = |command| Runner::new(command, store.to_string().into(), &reporter) as Arc<dyn Hook>;
     let settings = RunSettings {
         fetch: fetch_options(flags, &client)?,
@@ -86,9 +88,12 @@ pub(super) fn run(flags: &GetFlags) -> Result<ExitStatus> {
         prune_guard: Some(Arc::new(unseen.clone())),
         check: flags.check,
     };
+    if caller.rows.is_some() {
+        options.list.label = PROGRAM_ROWS.into();
+    }
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
-    let items = inputs::items(flags, flags.output.clone(), &client, &unseen, &warn)?;
+    let items = inputs::items(flags, flags.output.clone(), &client, &unseen, &warn, caller)?;
 
     let monitor = LocalMonitor::default();
     let check = flags.check.then(|| {
@@ -136,6 +141,9 @@ fn end_run(
     note_repeats(flags, progress.repeated, reporter);
     if flags.prune.limit().is_some() {
         show::note_pruning(reporter, progress, &result);
+    }
+    if reporter.is_relayed() {
+        return result.map(|()| ExitStatus::unless_failed(progress.failed));
     }
     reporter.close().failures.print(progress.total);
     let failed = reporter.unaccepted(progress);

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::chunk_options::{check_flags, check_object_flags, fetch_options, list_options, note_repeats};
+use crate::caller::Caller;
 use crate::config::DownloadClient;
 use crate::exit::ExitStatus;
 use crate::flags::{NetworkFlags, SubmitFlags, as_flag};
@@ -76,7 +77,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     if flags.dry_run {
         // To `get`, a plain path would mean a folder with a ledger.
         flags.to = flags.to.map(|to| if Store::is_path(&to) { format!("file://{to}") } else { to });
-        return super::get::run(flags);
+        return super::get::run(flags, Caller::default());
     }
     if flags.update {
         bail!("--update does not go with a queue; for a bucket, run `haul get --to URL --update` on one machine");
@@ -97,7 +98,7 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     check_flags(&flags)?;
     let client = DownloadClient::new(&flags.network)?;
     let failure_rules = flags.cron.failure_rules();
-    let reporter = Reporter::accepting(flags.display, StdoutUse::Free, failure_rules.clone());
+    let reporter = Reporter::accepting(flags.display, StdoutUse::Free, failure_rules.clone(), None);
     let fetch = fetch_options(&flags, &client)?;
     if host_workers > fetch.per_host {
         bail!("--host-workers share --per-host, so there cannot be more of them than that");
@@ -116,7 +117,8 @@ pub(crate) fn run(submit: SubmitFlags) -> Result<ExitStatus> {
     };
     let warner = reporter.clone();
     let warn: Warn = Arc::new(move |warning| warner.warn(&warning));
-    let plan = submission.run(inputs::items(&flags, flags.output.clone(), &client, &Unseen::default(), &warn)?)?;
+    let items = inputs::items(&flags, flags.output.clone(), &client, &Unseen::default(), &warn, Caller::default())?;
+    let plan = submission.run(items)?;
 
     let sent = plan.items();
     let known = plan.known + plan.repeated;

@@ -20,11 +20,11 @@ const WIDEST_URL_COLUMN: usize = 60;
 
 /// An item that failed, in the engine or in a chunk.
 pub(crate) struct FailedItem {
-    pub(super) place: Option<Place>,
+    pub(crate) place: Option<Place>,
     /// Without its secrets.
-    pub(super) url: String,
-    pub(super) name: Option<String>,
-    pub(super) cause: Cause,
+    pub(crate) url: String,
+    pub(crate) name: Option<String>,
+    pub(crate) cause: Cause,
 }
 
 impl From<haul_engine::Failure> for FailedItem {

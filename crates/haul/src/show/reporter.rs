@@ -15,6 +15,7 @@ use super::bars::Bars;
 use super::failures::{FailedItem, FailureList, LISTED};
 use super::json::JsonLines;
 use super::meter::{Estimate, SpeedMeter};
+use super::relay::Relay;
 use super::terminal::{can_redraw, hide_bars, say};
 use super::text::{FIRST_LINE, LONGEST_GAP, headline};
 use crate::exit::ExitStatus;
@@ -59,6 +60,8 @@ enum DisplayMode {
     Lines,
     Json(JsonLines),
     Quiet,
+    /// A program that embeds haul gets it all, and nothing is printed.
+    Relay(Arc<Relay>),
 }
 
 pub(crate) struct Reporter {
@@ -83,13 +86,20 @@ pub(crate) struct JobSummary {
 
 impl Reporter {
     pub(crate) fn new(flags: DisplayFlags, stdout: StdoutUse) -> Arc<Self> {
-        Self::accepting(flags, stdout, FailureRules::default())
+        Self::accepting(flags, stdout, FailureRules::default(), None)
     }
 
     /// A reporter to which the failures that `failure_rules` accept are warnings.
-    pub(crate) fn accepting(flags: DisplayFlags, stdout: StdoutUse, failure_rules: FailureRules) -> Arc<Self> {
+    pub(crate) fn accepting(
+        flags: DisplayFlags,
+        stdout: StdoutUse,
+        failure_rules: FailureRules,
+        relay: Option<Arc<Relay>>,
+    ) -> Arc<Self> {
         let would_draw_over_data = stdout == StdoutUse::Data && std::io::stdout().is_terminal();
-        let mode = if flags.json {
+        let mode = if let Some(relay) = relay {
+            DisplayMode::Relay(relay)
+        } else if flags.json {
             DisplayMode::Json(match stdout {
                 StdoutUse::Free => JsonLines::Stdout,
                 StdoutUse::Data => JsonLines::Stderr,
@@ -113,9 +123,16 @@ impl Reporter {
 
     /// Says something that `-q` and `--json` leave out.
     pub(crate) fn note(&self, line: &str) {
-        if self.shows_notes() {
+        if let DisplayMode::Relay(relay) = &self.mode {
+            relay.relayed.lock().notes.push(line.into());
+        } else if self.shows_notes() {
             say(line);
         }
+    }
+
+    /// Whether a program gets the failures, and needs no advice on commands.
+    pub(crate) fn is_relayed(&self) -> bool {
+        matches!(self.mode, DisplayMode::Relay(_))
     }
 
     fn shows_notes(&self) -> bool {
@@ -123,6 +140,9 @@ impl Reporter {
     }
 
     pub(crate) fn warn(&self, warning: &str) {
+        if let DisplayMode::Relay(relay) = &self.mode {
+            return relay.relayed.lock().warnings.push(warning.into());
+        }
         if let DisplayMode::Json(json) = &self.mode {
             json.warning(warning);
         }
@@ -134,6 +154,9 @@ impl Reporter {
     }
 
     pub(crate) fn fail(&self, failure: FailedItem) {
+        if let DisplayMode::Relay(relay) = &self.mode {
+            return relay.relayed.lock().failures.push(failure);
+        }
         if let DisplayMode::Json(json) = &self.mode {
             json.failure(&failure, &self.failure_rules);
         }
@@ -198,7 +221,10 @@ impl Reporter {
             work.cancel();
             hide_bars();
         };
-        let result = signals::interruptible(stop, || self.show_during(work, wait));
+        let result = match &self.mode {
+            DisplayMode::Relay(relay) => relay.follow(|| work.progress(), || work.cancel(), wait),
+            _ => signals::interruptible(stop, || self.show_during(work, wait)),
+        };
         let progress = work.progress();
         match &self.mode {
             DisplayMode::Bars(bars) => bars.clear(),
@@ -209,7 +235,7 @@ impl Reporter {
                 };
                 json.end(&progress, self.elapsed(), status, result.as_ref().err());
             }
-            DisplayMode::Lines | DisplayMode::Quiet => {}
+            DisplayMode::Lines | DisplayMode::Quiet | DisplayMode::Relay(_) => {}
         }
         if progress.timeouts > 0 {
             let requests = count(progress.timeouts, "request");

@@ -4,5 +4,6 @@ mod reader;
 mod scanner;
 mod shape;
 
+pub(crate) use reader::parse_row;
 pub(super) use reader::rows;
 pub(super) use shape::find_start;

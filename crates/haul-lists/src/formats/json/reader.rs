@@ -403,7 +403,7 @@ impl JsonReader {
     /// Adds a member's name to the row made from its value, as the column `name`.
     fn with_name(&mut self, mut row: TableRow, name: String) -> TableRow {
         let headings = row.header.take().unwrap_or_else(|| Arc::new(["value".into()]));
-        row.header = Some(self.header_of(headings.iter().map(|heading| &**heading).chain(["name"])));
+        row.header = Some(header_of(headings.iter().map(|heading| &**heading).chain(["name"]), &mut self.header));
         row.cells.push(name);
         row
     }
@@ -414,7 +414,7 @@ impl JsonReader {
             JsonText::Whole(json) => json,
             JsonText::Overlong(start) => return Ok(TableRow::over_limit(line, &start, TOO_LONG)),
         };
-        let error = match self.parse_row(&json) {
+        let error = match parse_row(&json, &mut self.header) {
             Ok(row) if row.cells.len() > MOST_COLUMNS => return Ok(TableRow::over_limit(line, &json, TOO_WIDE)),
             Ok(row) => return Ok(TableRow { line, ..row }),
             Err(error) => error,
@@ -430,24 +430,25 @@ impl JsonReader {
             Err(ListProblem::at(line + error.line().saturating_sub(1) as u64, why))
         }
     }
+}
 
-    fn parse_row(&mut self, json: &str) -> serde_json::Result<TableRow> {
-        if json.starts_with('{') {
-            let members = members(json)?;
-            let header = Some(self.header_of(members.iter().map(|(name, _)| name.as_str())));
-            Ok(TableRow { header, ..members.iter().map(|(_, value)| cell(value)).collect() })
-        } else if json.starts_with('[') {
-            Ok(serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(cell).collect())
-        } else {
-            Ok(TableRow::from_iter([cell(serde_json::from_str(json)?)]))
-        }
+/// One value as a row. `last_header` is that of the row before, and becomes this one's.
+pub(crate) fn parse_row(json: &str, last_header: &mut Header) -> serde_json::Result<TableRow> {
+    if json.starts_with('{') {
+        let members = members(json)?;
+        let header = Some(header_of(members.iter().map(|(name, _)| name.as_str()), last_header));
+        Ok(TableRow { header, ..members.iter().map(|(_, value)| cell(value)).collect() })
+    } else if json.starts_with('[') {
+        Ok(serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(cell).collect())
+    } else {
+        Ok(TableRow::from_iter([cell(serde_json::from_str(json)?)]))
     }
+}
 
-    /// The last row's header again if these are its names, so that its columns need not be found anew.
-    fn header_of<'a>(&mut self, names: impl Iterator<Item = &'a str> + Clone) -> Header {
-        if !self.header.iter().map(|name| &**name).eq(names.clone()) {
-            self.header = names.map(Arc::from).collect();
-        }
-        self.header.clone()
+/// The last row's header again if these are its names, so that its columns need not be found anew.
+fn header_of<'a>(names: impl Iterator<Item = &'a str> + Clone, last_header: &mut Header) -> Header {
+    if !last_header.iter().map(|name| &**name).eq(names.clone()) {
+        *last_header = names.map(Arc::from).collect();
     }
+    last_header.clone()
 }
