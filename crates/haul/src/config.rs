@@ -11,7 +11,7 @@ use haul_engine::{Builder, Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
 use serde::Deserialize;
 
-use crate::flags::{LookupFlags, NetworkFlags, values};
+use crate::flags::{GetFlags, LookupFlags, NetworkFlags, values};
 use crate::header_file::read_headers;
 use crate::variables;
 
@@ -201,6 +201,11 @@ fn netrc(flags: &NetworkFlags, file: &ConfigFile) -> Option<PathBuf> {
 impl DownloadClient {
     pub(crate) fn new(flags: &NetworkFlags) -> Result<Self> {
         Self::build(flags, read_headers(&flags.headers)?, Downloader::builder())
+    }
+
+    /// The client for the items of a download, among whose hosts many are dead if they are pictures.
+    pub(crate) fn for_items(flags: &GetFlags) -> Result<Self> {
+        Self::new(&NetworkFlags { expects_dead_hosts: flags.picture_options()?.is_some(), ..flags.network.clone() })
     }
 
     /// A client with other flags and the same headers, whose bytes count against this one's `--limit-rate`.

@@ -12,6 +12,7 @@ mod fleet;
 mod floor;
 mod ftp;
 mod nightly;
+mod photo;
 mod pipeline;
 mod python;
 mod scale;

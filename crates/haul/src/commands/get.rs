@@ -87,7 +87,7 @@ pub(crate) fn run(mut flags: GetFlags, caller: Caller) -> Result<ExitStatus> {
     }
     let output = choose_output(flags.output.as_deref(), &mut flags.folder)?;
     let is_stream = matches!(output, OutputChoice::Stream(_));
-    let client = DownloadClient::new(&flags.network)?;
+    let client = DownloadClient::for_items(&flags)?;
     if is_stream && flags.check {
         bail!("--check prints what a run would save, so it cannot go with -o -");
     }

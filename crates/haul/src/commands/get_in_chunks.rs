@@ -65,7 +65,7 @@ pub(super) fn run(flags: &GetFlags, caller: Caller) -> Result<ExitStatus> {
     check_flags(flags)?;
     let to = destination(flags);
     let store = open_store(flags, &to)?;
-    let client = DownloadClient::new(&flags.network)?;
+    let client = DownloadClient::for_items(flags)?;
     let failure_rules = flags.cron.failure_rules();
     let stdout = if flags.check { StdoutUse::Data } else { StdoutUse::Free };
     let reporter = Reporter::accepting(flags.display, stdout, failure_rules.clone(), caller.relay.clone());

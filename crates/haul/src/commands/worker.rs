@@ -52,6 +52,7 @@ fn within_limits(options: &ChunkOptions, own: &NetworkFlags) -> NetworkFlags {
         max_time: duration(options.max_time).into_iter().chain(own.max_time).min(),
         min_speed: options.min_speed.max(own.min_speed),
         user_agent: options.user_agent.clone().or(own.user_agent.clone()),
+        expects_dead_hosts: options.pictures.is_some(),
         ..own.clone()
     }
 }

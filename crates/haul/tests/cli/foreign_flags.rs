@@ -1,4 +1,4 @@
-//! Flags of curl, wget and aria2.
+//! Flags of curl, wget, aria2 and img2dataset.
 
 use haul_testkit::{Folder, Origin};
 
@@ -7,7 +7,7 @@ use crate::run::*;
 #[test]
 fn every_foreign_flag_in_a_command_is_answered_and_nothing_is_fetched() {
     let origin = Origin::answering(small).start();
-    let cases: [(&str, &[&str]); 24] = [
+    let cases: [(&str, &[&str]); 25] = [
         ("-L", &["-L Follow redirects (curl): haul always does"]),
         ("-O", &["-O Name the file (wget): use -o NAME", "-O Save under the URL's name (curl)"]),
         ("-c", &["-c Resume (aria2, wget)", "-c Save cookies (curl)"]),
@@ -27,6 +27,10 @@ fn every_foreign_flag_in_a_command_is_answered_and_nothing_is_fetched() {
         ("-r -Apdf,zip -R 'index.html*'", &["-A Take only", "-R Leave some files out (wget): use --exclude"]),
         ("--mirror", &["--mirror Keep a mirror (wget): use -r --update"]),
         ("-r -l inf -e robots=off", &["-l Limit the depth", "-e Change the settings"]),
+        (
+            "--image_size 256 --timeout 5 --thread_count=16",
+            &["--image_size Set the size (img2dataset): use --image-size", "--thread_count Work"],
+        ),
         ("--tries=3 -d out", &["--tries Retry (wget)"]),
         ("-C - --retires 3", &["-C Resume (curl)", "--retires There is no such flag"]),
         ("--http-password=s3cret", &["--http-password Sign in"]),

@@ -145,7 +145,7 @@ impl Scan<'_> {
 
     fn meanings(&self, name: &str) -> Vec<ForeignFlag> {
         let mut meanings = Vec::from_iter(self.table.iter().filter(|flag| flag.name == name).copied());
-        // Of the three, only wget walks a tree.
+        // Of these tools, only wget walks a tree.
         let is_wgets = |meaning: &ForeignFlag| meaning.tool == "wget";
         if self.is_recursive && meanings.iter().any(is_wgets) {
             meanings.retain(is_wgets);

@@ -1,4 +1,4 @@
-//! Answers the flags of curl, wget and aria2 with what haul does in their place.
+//! Answers the flags of curl, wget, aria2 and img2dataset with what haul does in their place.
 
 mod answer;
 mod table;

@@ -1,12 +1,13 @@
-//! The other tools' flags, from `table.md`. `docs/coming-from.md` has the same table.
+//! The other tools' flags, from the tables beside this file. `docs/coming-from.md` has the same tables.
 
 use clap::{Arg, Command};
 
-const TABLE: &str = include_str!("table.md");
+/// Each has a column of purposes, one for each of its tools, and one of advice.
+const TABLES: [&str; 2] = [include_str!("table.md"), include_str!("img2dataset.md")];
 /// The headings and the rule below them.
 const HEADER_LINES: usize = 2;
-/// The tools, in the order of their columns.
-pub(super) const TOOLS: [&str; 3] = ["aria2", "curl", "wget"];
+/// The tools, as their columns are headed.
+pub(super) const TOOLS: [&str; 4] = ["aria2", "curl", "wget", "img2dataset"];
 
 /// One spelling of one tool's flag.
 #[derive(Clone, Copy)]
@@ -33,15 +34,23 @@ fn flags_in(cell: &'static str) -> impl Iterator<Item = &'static str> {
     cell.split('`').skip(1).step_by(2).filter(|code| code.starts_with('-'))
 }
 
+/// The cells of a table's line.
+fn cells(line: &'static str) -> Vec<&'static str> {
+    line.trim_matches('|').split('|').map(str::trim).collect()
+}
+
 pub(super) fn foreign_flags() -> Vec<ForeignFlag> {
     let mut flags = Vec::new();
-    for line in TABLE.lines().skip(HEADER_LINES) {
-        let cells = Vec::from_iter(line.trim_matches('|').split('|').map(str::trim));
-        let [purpose, aria2, curl, wget, advice] = cells[..] else { panic!("a row of table.md has five cells") };
-        for (tool, cell) in TOOLS.into_iter().zip([aria2, curl, wget]) {
-            for flag in flags_in(cell) {
-                let (name, placeholder) = flag.split_once(' ').map_or((flag, None), |(name, rest)| (name, Some(rest)));
-                flags.push(ForeignFlag { tool, name, placeholder, purpose, advice });
+    for table in TABLES {
+        let headings = cells(table.lines().next().unwrap_or_default());
+        for line in table.lines().skip(HEADER_LINES) {
+            let [purpose, ref by_tool @ .., advice] = cells(line)[..] else { panic!("a row has too few cells") };
+            for (&tool, cell) in headings[1..].iter().zip(by_tool) {
+                for flag in flags_in(cell) {
+                    let (name, placeholder) =
+                        flag.split_once(' ').map_or((flag, None), |(name, rest)| (name, Some(rest)));
+                    flags.push(ForeignFlag { tool, name, placeholder, purpose, advice });
+                }
             }
         }
     }
@@ -81,8 +90,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_docs_have_the_same_table() {
+    fn the_docs_have_the_same_tables() {
         let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/coming-from.md")).unwrap();
-        assert!(page.contains(&format!("\n\n{TABLE}\n")), "copy table.md into docs/coming-from.md");
+        for table in TABLES {
+            assert!(page.contains(&format!("\n\n{table}\n")), "copy this into docs/coming-from.md:\n{table}");
+        }
     }
 }
