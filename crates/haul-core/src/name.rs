@@ -117,7 +117,8 @@ impl SafeName {
     #[must_use]
     pub fn with_extension(&self, extension: &str) -> Self {
         let (folder, file) = self.0.split_at(self.0.rfind('/').map_or(0, |at| at + 1));
-        let is_replaced = |old: &&str| REPLACED_EXTENSIONS.iter().any(|known| old.eq_ignore_ascii_case(known));
+        let is_replaced =
+            |old: &&str| REPLACED_EXTENSIONS.iter().chain([&extension]).any(|known| old.eq_ignore_ascii_case(known));
         let stem = self.extension().filter(is_replaced).map_or(file, |old| &file[..file.len() - old.len() - 1]);
         Self(format!("{folder}{}", safe_part(&format!("{stem}.{extension}"))))
     }

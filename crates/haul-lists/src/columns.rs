@@ -249,6 +249,13 @@ impl ColumnRoles {
 }
 
 impl<'a> ColumnSample<'a> {
+    /// The columns that the header gives no heading, and the rows no value.
+    pub(crate) fn blank_columns(&self) -> Vec<usize> {
+        let headings = self.header.iter().flat_map(|header| header.iter().enumerate());
+        let unheaded = headings.filter(|(_, heading)| heading.is_empty()).map(|(column, _)| column);
+        unheaded.filter(|&column| self.rows.iter().all(|row| row.cell(column).is_empty())).collect()
+    }
+
     pub(crate) fn new(header: Option<&'a Header>, rows: &'a [&'a TableRow], options: &'a Options) -> Self {
         let keys: Vec<String> = header.iter().flat_map(|header| header.iter()).map(|name| heading_key(name)).collect();
         let width = rows.iter().map(|row| row.width()).max().unwrap_or_default().max(keys.len());

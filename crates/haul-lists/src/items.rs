@@ -157,6 +157,8 @@ struct RowLayout {
     url_template_columns: Vec<usize>,
     /// The column for each placeholder of `--name`.
     name_template_columns: Vec<usize>,
+    /// The columns with no heading and, in the first rows, no value. A sheet's table often has some to its left.
+    blank_columns: Vec<usize>,
 }
 
 impl RowLayout {
@@ -168,7 +170,7 @@ impl RowLayout {
         };
         let url_template_columns = columns(&options.template)?;
         let name_template_columns = columns(&options.name)?;
-        Ok(Self { header, roles, url_template_columns, name_template_columns })
+        Ok(Self { header, roles, url_template_columns, name_template_columns, blank_columns: sample.blank_columns() })
     }
 
     fn of_row(row: &TableRow, options: &Options) -> Result<Self, String> {
@@ -177,7 +179,8 @@ impl RowLayout {
 
     /// The headings of the columns that a picture's sample gets.
     fn sample_headings(&self) -> impl Iterator<Item = Arc<str>> {
-        (0..self.roles.width).filter(|&column| self.roles.is_in_sample(column)).map(|column| self.heading(column))
+        let is_in_sample = |column: &usize| self.roles.is_in_sample(*column) && !self.blank_columns.contains(column);
+        (0..self.roles.width).filter(is_in_sample).map(|column| self.heading(column))
     }
 
     /// The row's item. If it lists more files, theirs are added to `further`.
@@ -242,6 +245,8 @@ impl RowLayout {
         for column in (0..width).filter(|&column| self.roles.is_in_sample(column)) {
             if self.roles.caption == Some(column) {
                 item.caption_column = Some(item.columns.len());
+            } else if self.blank_columns.contains(&column) && row.cell(column).is_empty() {
+                continue;
             }
             let cell = row.cells.get_mut(column).map(std::mem::take).unwrap_or_default();
             push_typed(item, self.heading(column), cell, row.cell_type(column));

@@ -102,26 +102,19 @@ impl Load {
         }
     }
 
-    /// Changes a request that is still in flight, and returns it as it was.
-    fn change(&mut self, id: PermitId, change: impl FnOnce(&mut Request)) -> Option<Request> {
-        let request = self.requests.get_mut(&id)?;
-        let before = *request;
-        change(request);
-        let after = *request;
-        *self.count_of(before) -= 1;
-        *self.count_of(after) += 1;
-        Some(before)
-    }
-
-    pub(super) fn handle_answer(&mut self, id: PermitId, latency: Duration) {
-        self.change(id, |request| request.contact = Contact::Answered);
+    /// The request stays in the share that it began in, since its body may yet trickle.
+    pub(super) fn handle_answer(&mut self, latency: Duration) {
         self.latency = Some(self.latency.map_or(latency, |estimate| smoothed(estimate, latency)));
     }
 
     /// Returns the request's queue if this is news.
     pub(super) fn set_stalled(&mut self, id: PermitId, is_stalled: bool) -> Option<usize> {
-        let before = self.change(id, |request| request.is_stalled = is_stalled)?;
-        (before.is_stalled != is_stalled).then_some(before.queue)
+        let request = self.requests.get_mut(&id).filter(|request| request.is_stalled != is_stalled)?;
+        let before = *request;
+        request.is_stalled = is_stalled;
+        *self.count_of(before) -= 1;
+        *self.count_of(Request { is_stalled, ..before }) += 1;
+        Some(before.queue)
     }
 
     pub(super) fn handle_ended(&mut self, id: PermitId) {

@@ -198,7 +198,7 @@ impl<T> Scheduler<T> {
             return;
         }
         if feedback.signal == Some(HostSignal::Served) {
-            self.load.handle_answer(permit.id, now - permit.host_permit.sent);
+            self.load.handle_answer(now - permit.host_permit.sent);
         }
         let queue = &mut self.queues[permit.queue];
         queue.handle_feedback(now, permit.host_permit, feedback);

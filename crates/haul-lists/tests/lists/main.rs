@@ -52,12 +52,15 @@ impl Read {
 }
 
 fn read_as(source: ListSource, bytes: impl AsRef<[u8]>, options: &Options) -> Read {
+    read_input(source, Input::Stream(Box::new(Cursor::new(bytes.as_ref().to_vec()))), options)
+}
+
+fn read_input(source: ListSource, input: Input, options: &Options) -> Read {
     let warnings = Arc::new(Mutex::new(Vec::new()));
     let gathered = warnings.clone();
     let source = ListSource { warn: Arc::new(move |warning| gathered.lock().unwrap().push(warning)), ..source };
     let mut items = Vec::new();
     let mut error = None;
-    let input = Input::Stream(Box::new(Cursor::new(bytes.as_ref().to_vec())));
     for item in read_items(&source, input, options).unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
         match item {
             Ok(item) => items.push(item),

@@ -1,5 +1,7 @@
 //! The columns and captions of a picture set's rows.
 
+use std::io::{Seek, Write};
+
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType};
 use parquet::file::writer::SerializedFileWriter;
 
@@ -7,7 +9,11 @@ use super::*;
 use crate::binary::{nested_parquet, parquet, sheet, workbook};
 
 fn read_pictures(bytes: impl AsRef<[u8]>) -> Read {
-    read_as(ListSource::new("l"), bytes, &Options { is_picture_set: true, ..Options::default() })
+    // Only in a file are the rows looked at ahead.
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file.rewind().unwrap();
+    read_input(ListSource::new("l"), Input::File(file), &Options { is_picture_set: true, ..Options::default() })
 }
 
 /// Each item's columns, with quotes around the strings.
@@ -40,7 +46,8 @@ fn json_keeps_its_types_and_a_missing_key_is_null() {
 #[test]
 fn an_objects_members_keep_their_types_as_columns() {
     let list = format!(r#"{{"image":{{"url":"{A}","width":5,"alt":"5"}},"ok":true}}"#);
-    assert_eq!(columns(&read_pictures(list)), ["image.width=5 image.alt='5' ok=true"]);
+    let rows = format!("{list}\n{list}\n");
+    assert_eq!(columns(&read_pictures(rows)), ["image.width=5 image.alt='5' ok=true"; 2]);
 }
 
 #[test]
