@@ -57,6 +57,9 @@ const NOT_NAME_WORDS: &[&str] = &[
     "author",
     "user",
 ];
+/// The problem of a row in which no column can be that of URLs.
+pub(crate) const NO_URL: &str = "the row has no URL";
+
 /// What is left of a heading without one of these is shared by the headings of one file, as in `fastq_ftp` and
 /// `fastq_md5`.
 const URL_ENDINGS: &[&str] = &["url", "urls", "link", "ftp"];
@@ -418,7 +421,7 @@ impl<'a> ColumnSample<'a> {
         let best = candidates.iter().map(|&column| rank(column)).min();
         candidates.retain(|&column| Some(rank(column)) == best);
         match candidates[..] {
-            [] => Err("the row has no URL".into()),
+            [] => Err(NO_URL.into()),
             [only] => Ok(only),
             _ => {
                 let names: Vec<String> = candidates.iter().map(|&column| self.heading_or_number(column)).collect();

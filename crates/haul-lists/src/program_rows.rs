@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::columns::NO_URL;
 use crate::error::{Error, LONGEST_ROW, ListProblem, MOST_COLUMNS, Result, TOO_LONG, TOO_WIDE};
 use crate::formats::parse_json_row;
 use crate::items::{self, Items};
-
 use crate::nested;
 use crate::options::Options;
 use crate::read::url_key;
@@ -65,5 +65,8 @@ pub fn read_program_rows(
         rest = Box::new(rest.map(|row| row.map(nested::flatten)));
     }
     let table = Table::of_data(&source.label, sample, rest);
-    items::from_table(source, table, options.clone()).map_err(|message| in_list(ListProblem::new(message)))
+    items::from_table(source, table, options.clone()).map_err(|message| {
+        let for_all_rows = "no column holds URLs; name one with --url-column, or make them with --template";
+        in_list(ListProblem::new(if message == NO_URL { for_all_rows } else { &message }))
+    })
 }
