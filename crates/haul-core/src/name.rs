@@ -107,6 +107,13 @@ impl SafeName {
         })
     }
 
+    /// The name with a number before its extension, as in `a.1.zip`.
+    pub fn numbered(&self, number: u64) -> Result<Self, Cause> {
+        let extension = self.extension().map_or(0, |extension| extension.len() + 1);
+        let (stem, extension) = self.0.split_at(self.0.len() - extension);
+        Self::from_list(&format!("{stem}.{number}{extension}"))
+    }
+
     /// What follows the last dot of the file's name, unless that is its first character.
     pub fn extension(&self) -> Option<&str> {
         let (stem, extension) = self.0.rsplit('/').next()?.rsplit_once('.')?;

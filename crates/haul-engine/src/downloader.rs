@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haul_core::address::Host;
+use haul_core::fetch::MOST_RETRIES;
 use haul_core::host::{HostOptions, HostPatience};
 use haul_net::site::{options_for_host, options_for_site};
-use haul_net::{ClientCert, ConnectOptions, FixedAddresses, IpVersion, Site, Transport};
+use haul_net::{ClientCert, ConnectOptions, ConnectionLimits, FixedAddresses, IpVersion, Site, Transport};
 
-use crate::dispatcher::{Dispatcher, DispatcherOptions, Throttle};
+use crate::dispatcher::{Dispatcher, DispatcherOptions};
 use crate::error::Error;
 use crate::job::builder::JobBuilder;
 use crate::job::settings::Destination;
+use crate::keyed::{Route, RouteOptions};
 use crate::platform::disk::FileSystem;
 use crate::platform::executor::Executor;
 use crate::platform::file_limit::{FileShares, share_out_files};
@@ -23,9 +25,10 @@ use crate::shared::Shared;
 use crate::sink::interface::Sink;
 use crate::sink::memory::MemorySink;
 use crate::sink::pipe::PipeSink;
+use crate::throttle::Throttle;
 
-/// As good as endless, and small enough that sums of it do not overflow.
-const MOST_RETRIES: u32 = 1_000_000;
+/// Many routes may be open at once, so each gets few descriptors beside those of its requests.
+const ROUTE_CONNECTIONS: ConnectionLimits = ConnectionLimits { max_idle: 32, max_lookups: 8, max_hung_lookups: 0 };
 /// On another platform the number of threads must not depend on this machine. With two, their work interleaves.
 const THREADS_ON_OTHER_PLATFORMS: usize = 2;
 
@@ -133,6 +136,20 @@ impl Downloader {
             self.0.clone(),
             Destination::SharedFolder { path: folder_path(folder.as_ref()), owner: owner.into() },
         )
+    }
+
+    /// A way for keyed items to connect otherwise than the downloader does. Its hosts' limits still hold for them.
+    #[doc(hidden)]
+    pub fn route(&self, options: &RouteOptions) -> Result<Route, Error> {
+        let usual = &self.0.connect;
+        let connect = ConnectOptions {
+            proxy: options.proxy.clone().or(usual.proxy.clone()),
+            no_proxy: options.no_proxy.clone(),
+            insecure: options.insecure || usual.insecure,
+            ..usual.clone()
+        };
+        let transport = haul_net::transport(&connect, ROUTE_CONNECTIONS);
+        transport.map(Route).map_err(|error| Error::Setting(error.to_string()))
     }
 
     /// The clock and the threads that its jobs use.
@@ -393,6 +410,7 @@ impl Builder {
             min_speed: self.min_speed,
             writer_threads,
             sites: self.sites,
+            connect: self.connect,
             _threads: None,
         }
     }

@@ -73,6 +73,18 @@ pub enum Event {
     /// A file has arrived, and its item ends after any hook. Only a job that asks for these events has them.
     #[doc(hidden)]
     Saved(SavedFile),
+    /// A keyed item needs the network no more. Its `Done` or `Failed` follows after the next sync.
+    #[doc(hidden)]
+    Fetched {
+        /// The item.
+        id: ItemId,
+    },
+    /// The first event of a job with keyed items.
+    #[doc(hidden)]
+    Recorded {
+        /// The keys that earlier runs have left in the ledger.
+        keys: Vec<String>,
+    },
 }
 
 /// A file that haul has written, and that is whole under its final name.

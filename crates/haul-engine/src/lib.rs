@@ -89,6 +89,7 @@ mod hook;
 mod intake;
 mod item_id;
 mod job;
+mod keyed;
 mod ledger;
 mod mailbox;
 mod outcome;
@@ -101,6 +102,7 @@ mod shared;
 pub mod sink;
 mod spill;
 mod step;
+mod throttle;
 mod transfer;
 mod write;
 
@@ -141,6 +143,7 @@ pub mod internals {
     pub use crate::hash::{Checksums, Hasher, compare, read_checksums};
     pub use crate::hook::Hook;
     pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
+    pub use crate::keyed::{Bandwidth, IfNameTaken, ItemProgress, KeyedItem, NameRules, Route, RouteOptions, Watch};
     pub use crate::planned::{Action, PlannedItem};
     pub use crate::platform::disk::{Disk, DiskFile, FileId, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
     pub use crate::platform::executor::Executor;

@@ -1,18 +1,21 @@
 //! How the stages of a job, and its handles, reach its coordinator.
 
 use std::any::Any;
+use std::io::ErrorKind;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use futures_util::FutureExt;
-use haul_core::cause::Cause;
+use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
+use haul_core::version::Version;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
 use crate::error::Error;
 use crate::item_id::ItemId;
+use crate::keyed::KeyedItem;
 use crate::ledger::{Checkpoint, ItemKey, QueuedHook, RowId};
 use crate::outcome::EndedItem;
 use crate::sink::file::{Existing, Source};
@@ -29,6 +32,11 @@ pub(crate) enum ToCoordinator {
     /// The program has caught up with the events.
     EventsRead,
     ClaimName(Box<NameClaim>),
+    ClaimKeyedName(Box<KeyedClaim>),
+    /// A keyed item needs the network no more.
+    Fetched(ItemId),
+    /// The program is done with the item that has this key.
+    Forget(String),
     Checkpoint(RowId, Box<Checkpoint>),
     Ended(Vec<EndedItem>),
     HookEnded(QueuedHook, Result<(), Cause>),
@@ -57,20 +65,34 @@ pub(crate) struct NameClaim {
     pub(crate) names: [SafeName; 4],
     /// What is under each of the names in a remote sink. The coordinator inspects a local one itself.
     pub(crate) inspected: Option<Vec<Existing>>,
-    pub(crate) reply: oneshot::Sender<Result<(SafeName, Existing), Cause>>,
+    pub(crate) reply: oneshot::Sender<ChosenName>,
 }
+
+/// Asks for the name of a keyed item, once a reply has shown its file.
+pub(crate) struct KeyedClaim {
+    pub(crate) row: RowId,
+    pub(crate) keyed: Arc<KeyedItem>,
+    pub(crate) wanted: SafeName,
+    pub(crate) has_checksum: bool,
+    pub(crate) served: Version,
+    pub(crate) reply: oneshot::Sender<ChosenName>,
+}
+
+/// An item's name and what is under that, or why it gets none.
+pub(crate) type ChosenName = Result<(SafeName, Existing), Cause>;
 
 /// The channel has no bound of its own, since each message stands for an item in a window or for a program's call.
 pub(crate) struct Mailbox {
     sender: UnboundedSender<ToCoordinator>,
     /// Set once the job is stopping. Long work looks at it between blocks.
     pub(crate) is_stopping: AtomicBool,
+    has_keyed_items: AtomicBool,
 }
 
 impl Mailbox {
     pub(crate) fn new() -> (Arc<Self>, UnboundedReceiver<ToCoordinator>) {
         let (sender, receiver) = unbounded_channel();
-        (Arc::new(Self { sender, is_stopping: AtomicBool::new(false) }), receiver)
+        (Arc::new(Self { sender, is_stopping: false.into(), has_keyed_items: false.into() }), receiver)
     }
 
     /// A message to a job that has ended is dropped.
@@ -80,6 +102,14 @@ impl Mailbox {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.is_stopping.load(SeqCst)
+    }
+
+    pub(crate) fn expect_keyed_items(&self) {
+        self.has_keyed_items.store(true, SeqCst);
+    }
+
+    pub(crate) fn has_keyed_items(&self) -> bool {
+        self.has_keyed_items.load(SeqCst)
     }
 
     /// Stops the job, which fails no item.
@@ -93,6 +123,15 @@ impl Mailbox {
         match error {
             SinkError::NameTaken => Some(name_in_use()),
             SinkError::Item(cause) => Some(cause),
+            // Keyed items have nothing to do with each other, and one that is too large must not stop the rest.
+            SinkError::Fatal(error) if self.has_keyed_items() => {
+                let is_full = |kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+                let kind = match &error {
+                    Error::Disk { cause, .. } if is_full(cause.kind()) => CauseKind::TooLarge,
+                    _ => CauseKind::BadName,
+                };
+                Some(Cause::new(kind, error.to_string()))
+            }
             SinkError::Fatal(error) => {
                 self.stop(error);
                 None

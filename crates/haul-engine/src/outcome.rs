@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use haul_core::cause::Cause;
+use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
 use haul_core::version::Version;
 use tokio::sync::OwnedSemaphorePermit;
@@ -63,4 +63,9 @@ impl EndedItem {
     pub(crate) fn new(key: ItemKey, outcome: Outcome) -> Self {
         Self { key, outcome, memory: None }
     }
+}
+
+/// The cause of an item that the program has cancelled.
+pub(crate) fn cancelled() -> Cause {
+    Cause::new(CauseKind::Abandoned, "the item was cancelled")
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haul_net::Site;
+use haul_net::{ConnectOptions, Site};
 
 use crate::dispatcher::Dispatcher;
 use crate::platform::disk::FileSystem;
@@ -13,6 +13,7 @@ pub(crate) struct Shared {
     pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) file_system: Arc<dyn FileSystem>,
     pub(crate) sites: Vec<Site>,
+    pub(crate) connect: ConnectOptions,
     /// The most requests at once, over all hosts and to any one.
     pub(crate) max_requests: u32,
     pub(crate) max_requests_per_host: u32,

@@ -35,6 +35,7 @@ mod text;
 pub use checks::take_fragment_checksum;
 pub use columns::{REPORT_HEADER, SAMPLE_REPORT_HEADER};
 pub use error::{Error, ListProblem};
+pub use formats::{Aria2Entry, read_aria2_entries};
 pub use input::Input;
 pub use items::Items;
 pub use key_column::KeyColumn;

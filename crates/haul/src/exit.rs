@@ -71,7 +71,12 @@ fn is_outside_fault(error: &anyhow::Error) -> bool {
     matches!(fleet_error(error), Some(Service(_) | Refused(_) | Local(_) | Damaged(_)))
         || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
         || matches!(error.downcast_ref(), Some(haul_books::Error::Database(_)))
+        || error.downcast_ref().is_some_and(is_daemons_fault)
         || queue_error(error).is_some_and(haul_queue::Error::is_transient)
+}
+
+fn is_daemons_fault(error: &haul_rpc::Error) -> bool {
+    !matches!(error, haul_rpc::Error::Setting(_) | haul_rpc::Error::Engine(Error::Setting(_)))
 }
 
 fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {

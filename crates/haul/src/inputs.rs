@@ -118,7 +118,9 @@ fn pattern(url: &str, flags: &GetFlags) -> Result<Pattern> {
     if Path::new(url).is_file() {
         bail!("{shown} is a file; to download what it lists, use -i {shown}");
     }
-    if ["get", "status", "report", "verify", "forget", "books", "serve", "user", "submit", "worker"].contains(&url) {
+    let commands =
+        ["get", "status", "report", "verify", "forget", "books", "serve", "user", "daemon", "submit", "worker"];
+    if commands.contains(&url) {
         bail!("put the command first: haul {url} …");
     }
     bail!("{shown}: {cause}")

@@ -30,6 +30,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
         Command::Books(flags) => commands::books::run(&flags),
         Command::Serve(flags) => commands::serve::run(*flags),
         Command::User(flags) => commands::user::run(flags),
+        Command::Daemon(flags) => commands::daemon::run(*flags),
         Command::Submit(flags) => commands::submit::run(*flags),
         Command::Worker(flags) => commands::worker::run(*flags),
         Command::Completions { shell } => commands::manual::completions(shell),

@@ -25,7 +25,7 @@ mod tick;
 mod time_limits;
 mod time_used;
 
-pub use options::{FetchOptions, PROBE_BYTES, WriteOrder};
+pub use options::{FetchOptions, MOST_RETRIES, PROBE_BYTES, WriteOrder};
 pub use reply::{BodyUse, HeadDecision};
 pub use requests::QueuedRequest;
 pub use state::{Content, Fetch, FetchEnd, ResumeState};

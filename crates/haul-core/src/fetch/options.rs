@@ -6,6 +6,9 @@ use std::time::Duration;
 /// which shows no sign-in page, and which URLs that are signed for `GET` refuse.
 pub const PROBE_BYTES: u64 = 1 << 10;
 
+/// As good as endless, and small enough that sums of it do not overflow.
+pub const MOST_RETRIES: u32 = 1_000_000;
+
 /// What the user and the destination have set for an item.
 #[derive(Clone, Copy, Debug)]
 pub struct FetchOptions {

@@ -153,6 +153,17 @@ impl Body {
         piece
     }
 
+    /// The same, with no more than `longest` bytes of a body that is not packed.
+    pub(crate) async fn piece_up_to(&mut self, longest: Option<usize>) -> Result<Option<Piece>, RequestError> {
+        let Some(longest) = longest.filter(|_| !self.is_unpacked()) else { return self.piece().await };
+        if self.held.is_empty() {
+            let Some(bytes) = self.piece_as_sent().await? else { return Ok(None) };
+            self.held = bytes;
+        }
+        let bytes = self.held.split_to(self.held.len().min(longest).min(CAPACITY));
+        Ok(Some(Piece { sent: bytes.len(), bytes }))
+    }
+
     async fn piece_as_sent(&mut self) -> Result<Option<Bytes>, RequestError> {
         if self.held.len() > CAPACITY {
             return Ok(Some(self.held.split_to(CAPACITY)));

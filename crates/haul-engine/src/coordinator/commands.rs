@@ -1,6 +1,5 @@
 //! Pauses, resumes, reorders and cancels an item, wherever it is at that moment.
 
-use haul_core::cause::{Cause, CauseKind};
 use rusqlite::Result;
 use tracing::debug;
 
@@ -10,11 +9,7 @@ use crate::intake::row::Start;
 use crate::item_id::ItemId;
 use crate::ledger::ItemKey;
 use crate::mailbox::ItemCommand;
-use crate::outcome::{EndedItem, Outcome};
-
-fn cancelled() -> Cause {
-    Cause::new(CauseKind::Abandoned, "the item was cancelled")
-}
+use crate::outcome::{EndedItem, Outcome, cancelled};
 
 /// When an item that has no transfer should start after `command`.
 fn start_after(command: ItemCommand, before: Start) -> Start {

@@ -14,7 +14,8 @@ impl Coordinator {
     /// Keeps a file that is in an item's way if it is the item's own, as a run with a ledger would, and warns that it
     /// is out of date. Any other outcome is returned as it is.
     pub(super) fn keep_marked_file(&mut self, row: RowId, outcome: Outcome) -> Result<Outcome> {
-        if self.policy.has_step || !matches!(&outcome, Outcome::Failed(cause) if *cause == name_in_use()) {
+        let reads_marks = !self.policy.has_step && !self.mailbox.has_keyed_items();
+        if !reads_marks || !matches!(&outcome, Outcome::Failed(cause) if *cause == name_in_use()) {
             return Ok(outcome);
         }
         let Ok(download) = Download::of_item(&self.ledger.item(row)?) else { return Ok(outcome) };

@@ -5,6 +5,8 @@ mod check;
 mod commands;
 mod feed;
 mod hooks;
+mod keyed_items;
+mod keyed_names;
 mod marked_file;
 mod other_runs;
 mod outcomes;

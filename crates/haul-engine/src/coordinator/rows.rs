@@ -57,7 +57,8 @@ impl Coordinator {
             rows.end.get_or_insert(end);
         }
         rows.inbox_due = None;
-        if rows.taken.len() < SMALL_BATCH {
+        // A keyed item takes the place of one that has ended, so any wait would leave that place empty.
+        if rows.taken.len() < SMALL_BATCH && !self.mailbox.has_keyed_items() {
             self.rows.not_before = self.now() + GATHER_TIME;
         }
     }
@@ -103,14 +104,17 @@ impl Coordinator {
 
     /// Admits the next row, for which the intake has taken `item` already.
     fn admit_relisted(&mut self, item: LedgerItem) -> Result<()> {
-        let Some(IncomingRow { origin, download: Ok(download), start }) = self.next_row() else {
+        let Some(IncomingRow { origin, download: Ok(download), start, .. }) = self.next_row() else {
             unreachable!("an item is taken only for a good row")
         };
         self.counts.total += 1;
         self.enqueue(ItemKey { row: item.row, id: origin.id }, item, download, start)
     }
 
-    fn admit(&mut self, row: IncomingRow) -> Result<()> {
+    fn admit(&mut self, mut row: IncomingRow) -> Result<()> {
+        if let Some(keyed) = row.keyed.take() {
+            return self.admit_keyed(row, keyed);
+        }
         let id = row.origin.id;
         let start = row.start;
         let admission = if self.sink_options.has_names {
@@ -278,6 +282,7 @@ impl Coordinator {
             existing,
             checkpoint: item.checkpoint(),
             window,
+            keyed: None,
             unnamed_url: self.may_be_named_by_server(key, &item).then_some(item.listed.url),
         };
         let transfer = Transfer::new(job, new);

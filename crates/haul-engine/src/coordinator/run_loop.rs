@@ -23,6 +23,8 @@ impl Coordinator {
     pub(crate) async fn run(mut self, mut messages: UnboundedReceiver<ToCoordinator>) -> JobEnd {
         let mut timer = None;
         self.in_transaction(Self::begin_run).await;
+        self.in_transaction(Self::announce_keys).await;
+        self.events.flush();
         self.count_files_before_pruning().await;
         loop {
             match self.next_message(&mut messages, &mut timer).await {
@@ -78,6 +80,9 @@ impl Coordinator {
             ToCoordinator::Stop(error) => self.stop(Some(JobEnd::Returned(Err(error)))),
             ToCoordinator::Panicked(panic) => self.stop(Some(JobEnd::Panicked(panic))),
             ToCoordinator::ClaimName(claim) => self.in_transaction(|this| this.claim_name(*claim)).await,
+            ToCoordinator::ClaimKeyedName(claim) => self.in_transaction(|this| this.claim_keyed_name(*claim)).await,
+            ToCoordinator::Fetched(id) => self.events.push(Event::Fetched { id }),
+            ToCoordinator::Forget(key) => self.in_transaction(|this| this.forget_keyed(&key)).await,
             ToCoordinator::Ended(items) => self.in_transaction(|this| this.record_all(items)).await,
             ToCoordinator::HookEnded(hook, result) => {
                 self.in_transaction(|this| this.handle_hook_end(hook, result)).await;

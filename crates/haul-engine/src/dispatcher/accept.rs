@@ -12,7 +12,8 @@ use tracing::debug;
 
 use super::schedule::Dispatcher;
 use super::suggestion::Suggestion;
-use crate::mailbox::{NameClaim, ToCoordinator};
+use crate::keyed::KeyedItem;
+use crate::mailbox::{ChosenName, KeyedClaim, NameClaim, ToCoordinator};
 use crate::sink::file::Existing;
 use crate::sink::options::{MemoryBudget, WriteOrder};
 use crate::transfer::state::{Inspection, MemoryShare, Transfer, TransferState};
@@ -41,9 +42,45 @@ impl Transfer {
 
     /// Whether [`Dispatcher::settle_name`] has anything to do.
     pub(super) fn has_unsettled_name(&self, state: &TransferState, suggestion: &Suggestion) -> bool {
+        if self.keyed.is_some() {
+            return suggestion.name.is_some() || matches!(state.existing, Inspection::Skipped);
+        }
         self.is_worth_inspecting(state)
             || suggestion.may_rename()
             || self.name_to_claim(state, suggestion.name.as_ref()).is_some()
+    }
+
+    fn take_name(&self, chosen: ChosenName) {
+        let mut state = self.state.lock();
+        match chosen {
+            Ok((name, existing)) => {
+                if state.name != name {
+                    state.fetch.forget_saved_version();
+                }
+                state.name = name;
+                state.existing = Inspection::Done(existing);
+            }
+            Err(cause) => state.fetch.finish(FetchEnd::Failed(cause)),
+        }
+    }
+
+    async fn claim_keyed_name(&self, keyed: Arc<KeyedItem>, suggested: Option<SafeName>) -> Option<()> {
+        let (reply, answer) = oneshot::channel();
+        let claim = {
+            let state = self.state.lock();
+            let suggested = suggested.and_then(|name| keyed.in_folder(name).ok());
+            KeyedClaim {
+                row: self.key.row,
+                wanted: suggested.unwrap_or_else(|| state.name.clone()),
+                keyed,
+                has_checksum: self.source.checksum.is_some(),
+                served: state.fetch.content()?.version.clone(),
+                reply,
+            }
+        };
+        self.job.mailbox.send(ToCoordinator::ClaimKeyedName(Box::new(claim)));
+        self.take_name(answer.await.ok()?);
+        Some(())
     }
 }
 
@@ -59,6 +96,19 @@ impl Dispatcher {
     /// Gives a transfer its name, and finds out what is under that. It may end the fetch. It returns `None` if the
     /// job is stopping.
     pub(super) async fn settle_name(&self, transfer: &Arc<Transfer>, suggestion: Suggestion) -> Option<()> {
+        match transfer.keyed.clone() {
+            Some(keyed) => transfer.claim_keyed_name(keyed, suggestion.name).await?,
+            None => self.settle_listed_name(transfer, suggestion).await?,
+        }
+        if transfer.must_hash_existing(&transfer.state.lock())
+            && self.on_pool(transfer, Transfer::existing_has_checksum).await?
+        {
+            transfer.state.lock().fetch.finish(FetchEnd::Kept);
+        }
+        if transfer.job.is_stopping() { None } else { Some(()) }
+    }
+
+    async fn settle_listed_name(&self, transfer: &Arc<Transfer>, suggestion: Suggestion) -> Option<()> {
         if transfer.is_worth_inspecting(&transfer.state.lock())
             && let Err(error) = self.on_pool(transfer, Transfer::inspect).await?
         {
@@ -73,12 +123,7 @@ impl Dispatcher {
         if let Some(wanted) = wanted {
             self.claim_name(transfer, wanted).await?;
         }
-        if transfer.must_hash_existing(&transfer.state.lock())
-            && self.on_pool(transfer, Transfer::existing_has_checksum).await?
-        {
-            transfer.state.lock().fetch.finish(FetchEnd::Kept);
-        }
-        if transfer.job.is_stopping() { None } else { Some(()) }
+        Some(())
     }
 
     async fn claim_name(&self, transfer: &Arc<Transfer>, wanted: SafeName) -> Option<()> {
@@ -103,18 +148,7 @@ impl Dispatcher {
         let (reply, answer) = oneshot::channel();
         let claim = NameClaim { key: transfer.key, source: transfer.source.clone(), names, inspected, reply };
         transfer.job.mailbox.send(ToCoordinator::ClaimName(Box::new(claim)));
-        let answer = answer.await.ok()?;
-        let mut state = transfer.state.lock();
-        match answer {
-            Ok((name, existing)) => {
-                if state.name != name {
-                    state.fetch.forget_saved_version();
-                }
-                state.name = name;
-                state.existing = Inspection::Done(existing);
-            }
-            Err(cause) => state.fetch.finish(FetchEnd::Failed(cause)),
-        }
+        transfer.take_name(answer.await.ok()?);
         Some(())
     }
 

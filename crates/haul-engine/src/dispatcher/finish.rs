@@ -48,6 +48,7 @@ impl Transfer {
             }
             (outcome, _) => outcome,
         };
+        self.report_fetched();
         CommitRequest::Ended(Box::new(EndedItem::new(self.key, outcome)))
     }
 
@@ -154,6 +155,7 @@ impl Transfer {
             abandon(sink_part);
             return Err(error);
         }
+        self.report_fetched();
         Ok(Some(CommitRequest::File(Box::new(WholeFile { key: self.key, part: sink_part, commit, change, memory }))))
     }
 }
@@ -182,7 +184,8 @@ impl Dispatcher {
                 }
                 // What came before the network failed is kept for the next run.
                 let is_useless = matches!(cause.kind(), CauseKind::Changed | CauseKind::Exists | CauseKind::TooLarge);
-                if is_useless || state.cancelled.is_some() || !state.fetch.can_join() {
+                let is_called_off = state.cancelled.is_some() && transfer.keyed.is_none();
+                if is_useless || is_called_off || !state.fetch.can_join() {
                     transfer.discard_part(state);
                 } else {
                     transfer.save_checkpoint(state);

@@ -12,7 +12,5 @@ mod schedule;
 mod screen;
 mod stalls;
 mod suggestion;
-mod throttle;
 
 pub(crate) use schedule::{Dispatcher, DispatcherOptions};
-pub(crate) use throttle::Throttle;

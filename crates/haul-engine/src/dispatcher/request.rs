@@ -134,7 +134,9 @@ impl Dispatcher {
 impl Exchange<'_> {
     async fn run(&mut self) -> Result<(), RequestError> {
         let transfer = self.transfer;
-        let opened = self.dispatcher.transport.open(&self.request, &transfer.job.access, &transfer.access);
+        let route = transfer.keyed.as_ref().and_then(|keyed| keyed.route.as_ref());
+        let transport = route.map_or(&self.dispatcher.transport, |route| &route.0);
+        let opened = transport.open(&self.request, &transfer.job.access, &transfer.access);
         let TransportReply { mut head, body } = opened.await?;
         let mut body = Body::new(body);
         let screen = Screen { dispatcher: self.dispatcher, transfer, request: &self.request };
@@ -209,6 +211,7 @@ impl Exchange<'_> {
             return false;
         }
         state.is_accepted = true;
+        transfer.report_accepted(&state, &self.request.address);
         if transfer.job.is_check() {
             return true;
         }
@@ -249,7 +252,7 @@ impl Exchange<'_> {
         if transfer.job.step.is_some() && !step_pool.has_room() {
             self.blocked_on(Box::pin(step_pool.wait_for_room())).await;
         }
-        while let Some(Piece { bytes: piece, sent }) = body.piece().await? {
+        while let Some(Piece { bytes: piece, sent }) = body.piece_up_to(self.longest_piece()).await? {
             if piece.is_empty() {
                 self.handle_packed_bytes(sent).await;
                 continue;
@@ -288,7 +291,13 @@ impl Exchange<'_> {
     }
 
     fn throttled_until(&self, now: Instant, received: usize) -> Option<Instant> {
-        self.dispatcher.throttle.as_ref()?.handle_bytes(now, received)
+        let for_all = self.dispatcher.throttle.as_ref().and_then(|throttle| throttle.handle_bytes(now, received));
+        let for_item = self.transfer.keyed.as_ref().and_then(|keyed| keyed.handle_bytes(now, received));
+        for_all.max(for_item)
+    }
+
+    fn longest_piece(&self) -> Option<usize> {
+        self.transfer.keyed.as_ref()?.longest_piece()
     }
 
     /// Counts bytes that have come and are yet to be unpacked.
@@ -307,7 +316,10 @@ impl Exchange<'_> {
     /// Copies a piece to the buffer, so that the connection can read into the same memory again. Returns whether more
     /// of the body is wanted.
     fn take_piece(&mut self, piece: Bytes, now: Instant) -> bool {
-        let placement = self.transfer.state.lock().fetch.handle_data(now, self.request.id, piece.len());
+        let mut state = self.transfer.state.lock();
+        let placement = state.fetch.handle_data(now, self.request.id, piece.len());
+        self.transfer.report_counts(&state);
+        drop(state);
         self.body_bytes += piece.len() as u64;
         if self.buffer.is_empty() {
             self.buffer_offset = placement.offset;
@@ -363,6 +375,7 @@ impl Exchange<'_> {
                 return None;
             }
             let result = part.write(job.receiving_sink(), offset, &bytes, crc);
+            transfer.report_written(&part);
             let written = WrittenBytes { offset, bytes, _permit: permit };
             if let Err(error) = result.and_then(|()| dispatcher.hash_beside_writing(&transfer, &part, written)) {
                 transfer.fail_for_sink(error);

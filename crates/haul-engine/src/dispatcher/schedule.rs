@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use slab::Slab;
 use tokio::sync::{Notify, Semaphore, oneshot};
 
-use super::throttle::Throttle;
 use crate::platform::executor::Executor;
 use crate::platform::os_executor::step_threads;
+use crate::throttle::Throttle;
 use crate::transfer::context::JobContext;
 use crate::transfer::state::{MemoryShare, Transfer, TransferState};
 use crate::write::step_pool::StepPool;
@@ -180,6 +180,7 @@ impl Dispatcher {
         if state.is_preparing {
             return;
         }
+        transfer.report_counts(state);
         if let Some(end) = state.fetch.end().cloned() {
             if !transfer.is_finished.swap(true, SeqCst) {
                 self.finish(transfer, state, end);

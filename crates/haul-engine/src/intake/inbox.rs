@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use super::row::IncomingRow;
 use crate::error::Error;
 use crate::item_id::ItemId;
+use crate::keyed::KeyedItem;
 use crate::mailbox::{Mailbox, ToCoordinator};
 
 /// A list is not read further while this many of its rows wait, or this many bytes of them. The coordinator takes a
@@ -60,9 +61,9 @@ impl Inbox {
     }
 
     /// Adds an item without waiting for room. It returns `None` once the job has stopped.
-    pub(crate) fn add(&self, item: Item) -> Option<ItemId> {
+    pub(crate) fn add(&self, item: Item, keyed: Option<Arc<KeyedItem>>) -> Option<ItemId> {
         let id = ItemId::new(self.next_id.fetch_add(1, SeqCst));
-        let row = IncomingRow::new(id, item, self.naming);
+        let row = IncomingRow { keyed, ..IncomingRow::new(id, item, self.naming) };
         let mut waiting = self.waiting.lock();
         if waiting.is_closed {
             return None;
@@ -108,7 +109,7 @@ impl Inbox {
                 Ok(None) => break Ok(()),
                 Err(_) => break Err(Error::List("reading the items panicked".into())),
             };
-            if self.add(item).is_none() {
+            if self.add(item, None).is_none() {
                 return;
             }
         };

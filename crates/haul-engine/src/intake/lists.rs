@@ -42,7 +42,7 @@ impl Lists {
     }
 
     /// The id of a row's list. The first row of a list begins it in the ledger.
-    pub(super) fn id_of(&mut self, ledger: &Ledger, origin: &RowOrigin) -> Result<ListId> {
+    pub(crate) fn id_of(&mut self, ledger: &Ledger, origin: &RowOrigin) -> Result<ListId> {
         Ok(self.list_of(ledger, origin)?.id)
     }
 

@@ -1,5 +1,7 @@
 //! An item once its URLs, name and headers have been checked.
 
+use std::sync::Arc;
+
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::checksum::Checksum;
 use haul_core::item::{Item, Place};
@@ -8,6 +10,7 @@ use haul_core::naming::{CheckedRow, Naming, check_row, usable_sources};
 
 use crate::event::Failure;
 use crate::item_id::ItemId;
+use crate::keyed::KeyedItem;
 use crate::ledger::{Details, LedgerItem, ListRow};
 use crate::sink::file::Source;
 
@@ -16,6 +19,7 @@ pub(crate) struct IncomingRow {
     pub(crate) origin: RowOrigin,
     pub(crate) download: Result<Download, Cause>,
     pub(crate) start: Start,
+    pub(crate) keyed: Option<Arc<KeyedItem>>,
 }
 
 /// Where a row comes from, and what the list says in it.
@@ -57,7 +61,8 @@ impl IncomingRow {
     pub(crate) fn new(id: ItemId, item: Item, naming: Naming) -> Self {
         let checked = check_item(&item, naming);
         let columns = item.columns.into_iter().map(|(name, value)| (name.to_string(), value)).collect();
-        let details = Details { mirrors: item.mirrors, headers: item.headers, columns, size: item.size };
+        let details =
+            Details { mirrors: item.mirrors, headers: item.headers, columns, size: item.size, asked_name: None };
         let listed = ListRow {
             url: item.url,
             checksum: item.checksum.as_ref().map(Checksum::to_string),
@@ -74,6 +79,7 @@ impl IncomingRow {
                 size: item.size,
             }),
             start: Start::InTurn,
+            keyed: None,
         }
     }
 
@@ -85,7 +91,11 @@ impl IncomingRow {
 }
 
 impl RowOrigin {
-    pub(super) fn into_failure(self, cause: Cause) -> Failure {
+    pub(crate) fn into_url(self) -> String {
+        self.listed.url
+    }
+
+    pub(crate) fn into_failure(self, cause: Cause) -> Failure {
         let url = haul_core::address::redact(&self.listed.url);
         Failure { id: self.id, place: self.place, url, name: self.given_name, cause, earlier_file: None }
     }
@@ -97,7 +107,13 @@ impl Download {
             address: self.checked.sources[0].clone(),
             checksum: self.checksum.clone(),
             is_derived: self.checked.is_derived,
+            key: None,
         }
+    }
+
+    /// The source of a keyed item. It counts as derived, since even a given name may have got a number.
+    pub(crate) fn source_with_key(&self, key: &str) -> Source {
+        Source { is_derived: true, key: Some(key.into()), ..self.source() }
     }
 
     /// The download of an item that has waited in the ledger. It fails only if the ledger is damaged.

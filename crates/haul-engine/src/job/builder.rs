@@ -179,6 +179,14 @@ impl JobBuilder {
         self.with(|settings| settings.shared_names = Some(names))
     }
 
+    /// Makes it a job for [keyed items](crate::Handle::add_keyed), which needs a [ledger](Self::state) of its own. A
+    /// fault of the disk then fails only the item that has met it.
+    #[doc(hidden)]
+    pub fn keyed(self) -> Self {
+        self.0.mailbox.expect_keyed_items();
+        self
+    }
+
     /// Fetches and replaces every item, without a look at what is there.
     #[doc(hidden)]
     pub fn refetch(self) -> Self {

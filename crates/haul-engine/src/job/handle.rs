@@ -6,6 +6,7 @@ use haul_core::item::Item;
 
 use crate::intake::inbox::Inbox;
 use crate::item_id::ItemId;
+use crate::keyed::KeyedItem;
 use crate::mailbox::{ItemCommand, Mailbox, ToCoordinator};
 
 /// Adds, pauses, resumes, reorders and cancels a job's items, from any thread or task.
@@ -21,7 +22,21 @@ pub struct Handle {
 impl Handle {
     /// Adds an item after those that the job has, and returns its id. It returns `None` if the job has ended.
     pub fn add(&self, item: Item) -> Option<ItemId> {
-        self.inbox.add(item)
+        self.inbox.add(item, None)
+    }
+
+    /// Starts an item at once, in a job that is [keyed](crate::JobBuilder::keyed). No running item may have its key.
+    ///
+    /// If it is [cancelled](Self::cancel) or fails, its part stays for the next item with that key.
+    #[doc(hidden)]
+    pub fn add_keyed(&self, item: Item, keyed: Arc<KeyedItem>) -> Option<ItemId> {
+        self.inbox.add(item, Some(keyed))
+    }
+
+    /// Drops the record and the part of a keyed item that is not running. A finished file stays.
+    #[doc(hidden)]
+    pub fn forget(&self, key: String) {
+        self.mailbox.send(ToCoordinator::Forget(key));
     }
 
     /// Stops an item's requests until it is resumed. Its bytes so far are kept if the server allows resuming.

@@ -202,7 +202,11 @@ impl JobSetup {
         }
         let workspace = Workspace::of_ledger(disk.clone(), settings.state.as_deref());
         let state_path = settings.state.clone().unwrap_or_else(|| path.join(STATE_FOLDER));
-        let options = StateOptions { syncs: settings.sync, is_kept: settings.keep_ledger };
+        let options = StateOptions {
+            syncs: settings.sync,
+            is_kept: settings.keep_ledger,
+            has_keyed_items: self.mailbox.has_keyed_items(),
+        };
         let mut state = StateFolder::open(&state_path, workspace.clone(), self.shared.file_system.clone(), options)?;
         if let Some(warning) = state.warning.take() {
             self.events.push(Event::Warning(warning));

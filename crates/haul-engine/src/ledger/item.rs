@@ -39,12 +39,15 @@ pub(crate) struct Details {
     pub(crate) columns: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<u64>,
+    /// Of a keyed item, whose name may have changed since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) asked_name: Option<String>,
 }
 
 impl Details {
     pub(crate) fn encode(&self) -> Option<String> {
-        let is_empty =
-            self.mirrors.is_empty() && self.headers.is_empty() && self.columns.is_empty() && self.size.is_none();
+        let has_no_lists = self.mirrors.is_empty() && self.headers.is_empty() && self.columns.is_empty();
+        let is_empty = has_no_lists && self.size.is_none() && self.asked_name.is_none();
         if is_empty { None } else { serde_json::to_string(self).ok() }
     }
 

@@ -12,6 +12,7 @@ mod hooks;
 mod item;
 mod items;
 mod key_filter;
+mod keyed;
 mod lists;
 mod lock;
 mod pruning;

@@ -26,6 +26,8 @@ pub(crate) struct StateOptions {
     pub(crate) syncs: bool,
     /// Whether the ledger stays after a job in which nothing failed.
     pub(crate) is_kept: bool,
+    /// Whether the ledger forgets finished files, since the program records them.
+    pub(crate) has_keyed_items: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,7 +161,8 @@ impl StateFolder {
         if !self.journal_entries.is_empty() && self.sync(&connection).is_err() {
             return;
         }
-        let spent = self.workspace.spent_journals(|name, stamp| has_file(&connection, name, stamp));
+        let spent =
+            self.workspace.spent_journals(|name, stamp| self.options.has_keyed_items || is_recorded(name, stamp));
         if !spent.is_empty() && self.sync(&connection).is_ok() {
             self.workspace.remove_journals(&spent);
         }

@@ -46,7 +46,7 @@ impl Records {
         let disk = OsFileSystem.open_folder(&folder).map_err(Error::disk("open the folder", &folder))?;
         let workspace = Workspace::of_ledger(disk.clone(), state.as_deref());
         let state = state.unwrap_or_else(|| folder.join(STATE_FOLDER));
-        let options = StateOptions { syncs: true, is_kept: true };
+        let options = StateOptions { syncs: true, is_kept: true, has_keyed_items: false };
         let state = StateFolder::open(&state, workspace, Arc::new(OsFileSystem), options)?;
         let is_missing = |name: &str| disk.metadata(name).is_err_and(|error| is_absent(&error));
         edit(state, |ledger| {

@@ -28,6 +28,7 @@ pub struct FileInfo {
     pub(crate) validators: Validators,
     pub(crate) content_type: Option<Arc<str>>,
     pub(crate) processed: Option<Arc<Processed>>,
+    pub(crate) takes_servers_date: bool,
 }
 
 impl FileInfo {
@@ -80,6 +81,8 @@ pub struct Source {
     pub(crate) checksum: Option<Checksum>,
     /// Whether the list gives no name, so that the server may.
     pub(crate) is_derived: bool,
+    /// The key of a keyed item, which stands for it in place of its URL.
+    pub(crate) key: Option<Box<str>>,
 }
 
 impl Source {
@@ -103,7 +106,8 @@ impl Source {
 
     /// A hash of the URL alone, as a folder's journal and a file's attribute store it.
     pub(crate) fn url_hash(&self) -> String {
-        blake3::hash(self.address.identity_unnamed().as_bytes()).to_hex()[..URL_HASH_DIGITS].into()
+        let identity = self.key.as_deref().map_or_else(|| self.address.identity_unnamed(), Into::into);
+        blake3::hash(identity.as_bytes()).to_hex()[..URL_HASH_DIGITS].into()
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod context;
 mod prepare;
+mod report;
 pub(crate) mod request_hook;
 pub(crate) mod state;
 pub(crate) mod window;

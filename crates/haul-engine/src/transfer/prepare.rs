@@ -134,14 +134,21 @@ impl Transfer {
         let source = source_of(&checkpoint, &state.fetch);
         // Without its source, only a checksum can show that the bytes belong to the file.
         let is_usable = source.is_some() || self.source.checksum.is_some();
+        if is_usable && state.cancelled.is_some() && self.keyed.is_some() {
+            drop(state);
+            return part.abandon();
+        }
         if !is_usable || state.fetch.is_over() {
             drop(state);
             return part.discard();
         }
         let done = Vec::from_iter(extents.into_iter().map(|extent| extent.range));
         debug!(%name, bytes = done.iter().map(|range| range.end - range.start).sum::<u64>(), "resuming");
-        state.part = Some(part);
+        state.part = Some(part.clone());
         state.fetch.resume(now, ResumeState { version: checkpoint.version, source, offered, done });
+        self.report_counts(&state);
+        drop(state);
+        self.report_written(&part);
     }
 }
 

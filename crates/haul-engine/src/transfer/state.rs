@@ -19,6 +19,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::context::JobContext;
 use super::window::WindowPermit;
 use crate::intake::row::Download;
+use crate::keyed::KeyedItem;
 use crate::ledger::{Checkpoint, ItemKey};
 use crate::outcome::RecordedFile;
 use crate::progress::Running;
@@ -44,6 +45,7 @@ pub(crate) struct NewTransfer {
     pub(crate) recorded: Option<RecordedFile>,
     pub(crate) checkpoint: Option<Box<Checkpoint>>,
     pub(crate) window: Option<WindowPermit>,
+    pub(crate) keyed: Option<Arc<KeyedItem>>,
 }
 
 /// What is known of the file under an item's name.
@@ -76,6 +78,7 @@ pub(crate) struct Transfer {
     /// The URL as the list has it, if the server may still name the file.
     pub(crate) unnamed_url: Option<String>,
     pub(crate) access: ItemAccess,
+    pub(crate) keyed: Option<Arc<KeyedItem>>,
     /// How many bytes the list says that the file has.
     pub(crate) listed_size: Option<u64>,
     pub(super) knows_version: bool,
@@ -132,6 +135,7 @@ impl MemoryShare {
 impl Transfer {
     pub(crate) fn new(job: Arc<JobContext>, new: NewTransfer) -> Arc<Self> {
         let options = FetchOptions { has_checksum: new.source.checksum.is_some(), ..job.fetch_options };
+        let options = new.keyed.as_ref().map_or(options, |keyed| keyed.fetch_options(options));
         let mut fetch = Fetch::new(options, new.download.checked.sources);
         let knows_version = new.saved_version.is_some();
         if let Some(version) = new.saved_version
@@ -168,6 +172,7 @@ impl Transfer {
             source: new.source,
             unnamed_url: new.unnamed_url,
             access: ItemAccess::new(&new.download.headers),
+            keyed: new.keyed,
             listed_size: new.download.size,
             knows_version,
             recorded: new.recorded,
@@ -196,6 +201,7 @@ impl Transfer {
             validators: Validators(version),
             content_type,
             processed: None,
+            takes_servers_date: self.keyed.as_ref().is_none_or(|keyed| keyed.takes_servers_date),
         };
         let algorithm = self.source.checksum.as_ref().or(server_checksum).map(Checksum::algorithm);
         Arc::new(OpenPart::new(file, self.job.sink_options.order, algorithm))

@@ -19,7 +19,7 @@ use crate::text::{TextLine, TextReader};
 const MOST_IGNORED_OPTIONS: usize = 64;
 
 /// The name and value of an indented line such as ` out=a.zip`.
-fn aria2_option(line: &str) -> Option<(&str, &str)> {
+pub(super) fn aria2_option(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.strip_prefix([' ', '\t'])?.split_once('=')?;
     let name = name.trim();
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {

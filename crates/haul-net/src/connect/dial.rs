@@ -72,7 +72,7 @@ impl Dialer {
         let proxies = if options.guard.is_some() {
             Proxies::default()
         } else {
-            Proxies::new(options.proxy.as_deref()).map_err(SettingError)?
+            Proxies::new(options.proxy.as_deref()).map_err(SettingError)?.except(options.no_proxy.as_deref())
         };
         let interface = Interface::new(options.interface.as_deref())?;
         if let (Some(wanted), Some(local)) = (options.ip_version, interface.ip_version())

@@ -13,6 +13,8 @@ pub type AddressGuard = Arc<dyn Fn(SocketAddr) -> bool + Send + Sync>;
 pub struct ConnectOptions {
     /// The proxy for every request, or with `""` none. Without it, `http_proxy` and its kin decide.
     pub proxy: Option<String>,
+    /// The hosts that are reached without a proxy, in place of those that `no_proxy` names.
+    pub no_proxy: Option<String>,
     /// PEM files of certificates to trust beside the system's.
     pub ca_files: Vec<PathBuf>,
     /// Whether any certificate is accepted.

@@ -70,6 +70,15 @@ impl Proxies {
         }
     }
 
+    /// The same proxies for all but the `hosts` of this list, if there is one.
+    pub(super) fn except(self, hosts: Option<&str>) -> Self {
+        match hosts {
+            None => self,
+            Some(hosts) if NoProxy::names_every_host(hosts) => Self::default(),
+            Some(hosts) => Self { no_proxy: NoProxy::parse(hosts), ..self },
+        }
+    }
+
     fn for_all(proxy: Option<Proxy>) -> Self {
         Self {
             for_http: proxy.clone(),

@@ -3,6 +3,7 @@
 pub(crate) mod books;
 mod check;
 mod chunk_options;
+pub(crate) mod daemon;
 mod dry_run;
 pub(crate) mod forget;
 pub(crate) mod get;

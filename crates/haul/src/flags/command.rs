@@ -6,11 +6,12 @@ use std::path::Path;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
+use super::daemon::DAEMON_HELP;
 use super::fleet::SUBMIT_EXAMPLE;
 use super::foreign;
 use super::{
-    BooksFlags, ForgetFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags, VerifyFlags,
-    WorkerFlags,
+    BooksFlags, DaemonFlags, ForgetFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags,
+    VerifyFlags, WorkerFlags,
 };
 
 const EXAMPLES: &str = "\
@@ -54,6 +55,9 @@ pub(crate) enum Command {
     Serve(Box<ServeFlags>),
     /// Manage the server's accounts
     User(UserFlags),
+    /// Stand in for aria2's daemon, for its front ends and scripts
+    #[command(after_help = DAEMON_HELP)]
+    Daemon(Box<DaemonFlags>),
     /// Send a list to a fleet of workers
     #[command(after_help = SUBMIT_EXAMPLE)]
     Submit(Box<SubmitFlags>),

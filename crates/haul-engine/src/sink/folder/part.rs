@@ -65,7 +65,7 @@ impl FolderPart {
 
     fn close_and_stamp(&mut self, commit: &Commit) -> io::Result<Stamp> {
         let file = self.take_file()?;
-        if let Some(modified) = commit.file.modified() {
+        if let Some(modified) = commit.file.modified().filter(|_| commit.file.takes_servers_date) {
             // Not every file system can, and the bytes are what matters.
             let _ = file.set_modified(modified);
         }
