@@ -14,6 +14,8 @@ pub const MOST_RETRIES: u32 = 1_000_000;
 pub struct FetchOptions {
     /// Retries after a transient failure, counted since the last progress.
     pub retries: u32,
+    /// Whether every failure costs a retry. Otherwise those that are the host's fault are free, until it is given up.
+    pub counts_every_failure: bool,
     /// How long a server may be silent.
     pub timeout: Duration,
     /// How long the download may take.

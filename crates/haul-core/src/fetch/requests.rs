@@ -9,6 +9,7 @@ use crate::address::{Address, Host};
 use crate::cause::Cause;
 use crate::feedback::HostView;
 use crate::request::{ConnectionUse, FetchRequest, RequestId, RequestedRange};
+use crate::retry::NextStep;
 use crate::retry::RangeSupport;
 use crate::schedule::Priority;
 
@@ -201,7 +202,7 @@ impl Fetch {
         Some(RequestedRange::ALL)
     }
 
-    /// Gives up the source of a queued request whose host was given up.
+    /// Gives up the source of a queued request whose host was given up, unless the item has tries to spend on that.
     pub fn handle_host_failed(&mut self, now: Instant, queued: QueuedRequest, cause: Cause) {
         self.dequeue(&queued);
         if self.has_moved(&queued) {
@@ -212,6 +213,8 @@ impl Fetch {
         if queued.priority == Priority::Extra && source.ranges.is_unproven() && source.is_redirected_for_range() {
             source.not_before = Some(now + source.attempts.after_refused_split());
             source.renew_target();
+        } else if let NextStep::RetryAfter(wait) = source.attempts.decide_host_given_up(cause.kind()) {
+            source.not_before = Some(now + wait);
         } else {
             self.drop_source(queued.source, cause);
         }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::options::FetchOptions;
 use crate::address::Address;
 use crate::cause::{Cause, CauseKind};
 use crate::retry::{Attempts, RangeSupport};
@@ -45,13 +46,13 @@ pub(super) struct FetchSource {
 }
 
 impl FetchSource {
-    pub(super) fn new(listed: Address, retries: u32) -> Self {
+    pub(super) fn new(listed: Address, options: &FetchOptions) -> Self {
         Self {
             listed,
             target: None,
             target_serial: 0,
             has_delivered: false,
-            attempts: Attempts::new(retries),
+            attempts: Attempts::new(options.retries).counting_every_failure(options.counts_every_failure),
             not_before: None,
             has_extra_queued: false,
             ranges: RangeSupport::default(),

@@ -133,7 +133,7 @@ impl Fetch {
     pub fn new(options: FetchOptions, sources: impl IntoIterator<Item = Address>) -> Self {
         Self {
             options,
-            sources: sources.into_iter().map(|listed| FetchSource::new(listed, options.retries)).collect(),
+            sources: sources.into_iter().map(|listed| FetchSource::new(listed, &options)).collect(),
             in_flight: Vec::new(),
             requests_started: 0,
             content: None,

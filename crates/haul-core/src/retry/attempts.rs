@@ -116,6 +116,7 @@ impl RetryDecision {
 pub(crate) struct Attempts {
     /// The retries that the user allows.
     retries: u32,
+    counts_every_failure: bool,
     /// Failures that were charged against `retries`.
     spent: u32,
     /// Failures before a body began, charged or not.
@@ -140,6 +141,10 @@ impl Attempts {
         Self { retries, ..Self::default() }
     }
 
+    pub(crate) fn counting_every_failure(self, counts_every_failure: bool) -> Self {
+        Self { counts_every_failure, ..self }
+    }
+
     pub(crate) fn failures(&self) -> u32 {
         self.failures
     }
@@ -161,7 +166,8 @@ impl Attempts {
 
     /// Progress gives the item all its attempts back.
     pub(crate) fn handle_progress(&mut self) {
-        *self = Self { last_served: self.last_served, setbacks: self.setbacks, ..Self::new(self.retries) };
+        let fresh = Self::new(self.retries).counting_every_failure(self.counts_every_failure);
+        *self = Self { last_served: self.last_served, setbacks: self.setbacks, ..fresh };
     }
 
     /// Notes that a request brought its whole range.
@@ -197,6 +203,12 @@ impl Attempts {
             BodyProgress::Advanced => RetryDecision::local(NextStep::Continue),
             BodyProgress::Stalled => RetryDecision::local(self.spend()),
         }
+    }
+
+    /// Decides on a request that was not sent, since its host has been given up for now.
+    pub(crate) fn decide_host_given_up(&mut self, kind: CauseKind) -> NextStep {
+        let may_pass = !matches!(kind, CauseKind::Certificate | CauseKind::HostKey);
+        if self.counts_every_failure && may_pass { self.spend() } else { NextStep::GiveUp }
     }
 
     /// Decides on a request that failed before any of its body came.
@@ -334,7 +346,10 @@ impl Attempts {
         NextStep::RetryAfter(backoff(self.spent))
     }
 
-    fn retry_for_free(&self) -> NextStep {
+    fn retry_for_free(&mut self) -> NextStep {
+        if self.counts_every_failure {
+            return self.spend();
+        }
         NextStep::RetryAfter(FREE_WAIT.nth(self.failures))
     }
 }

@@ -21,6 +21,7 @@ const OPTIONS: FetchOptions = FetchOptions {
     max_connections: 1,
     max_time: None,
     min_speed: None,
+    counts_every_failure: false,
     fails_trickles: true,
     assume_unchanged: false,
     allow_html: false,

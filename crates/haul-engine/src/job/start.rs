@@ -250,6 +250,7 @@ impl JobSetup {
         Ok(JobContext {
             fetch_options: FetchOptions {
                 retries: shared.retries,
+                counts_every_failure: false,
                 timeout: shared.timeout,
                 max_time: shared.max_time,
                 min_speed: shared.min_speed,

@@ -22,7 +22,7 @@ pub struct KeyedItem {
     pub names: NameRules,
     /// Whether its file gets the server's date.
     pub takes_servers_date: bool,
-    /// Retries after a transient failure.
+    /// Retries after a transient failure, whether the item or its host is at fault.
     pub retries: Option<u32>,
     /// How long a server may be silent.
     pub timeout: Option<Duration>,
@@ -93,6 +93,7 @@ impl KeyedItem {
     pub(crate) fn fetch_options(&self, job: FetchOptions) -> FetchOptions {
         FetchOptions {
             retries: self.retries.unwrap_or(job.retries).min(MOST_RETRIES),
+            counts_every_failure: self.retries.is_some(),
             timeout: self.timeout.unwrap_or(job.timeout),
             min_speed: self.min_speed.or(job.min_speed),
             max_connections: self.max_connections.unwrap_or(u32::MAX).clamp(1, job.max_connections),

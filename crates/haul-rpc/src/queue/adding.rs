@@ -128,7 +128,7 @@ impl Queue {
         parent: Option<Gid>,
         position: Option<usize>,
     ) -> Result<Vec<Gid>, Refusal> {
-        let unreadable = |error| Refusal(format!("Could not parse {error}."));
+        let unreadable = |error| Refusal(format!("Could not read {error}."));
         let source = ListSource { format: Some(Format::Metalink), ..ListSource::new("the Metalink") };
         let items = haul_lists::read_items(&source, Input::Stream(Box::new(xml)), &haul_lists::Options::default());
         let mut downloads = Vec::new();

@@ -8,6 +8,7 @@
 mod bucket;
 mod cases;
 mod chart;
+mod daemon;
 mod fleet;
 mod floor;
 mod ftp;
@@ -24,6 +25,9 @@ mod trees;
 mod trial;
 
 // The tests' ways to run the command and its server, of which the benchmark needs a few.
+#[allow(dead_code)]
+#[path = "../../tests/cli/daemon/client.rs"]
+mod rpc_client;
 #[allow(dead_code)]
 #[path = "../../tests/cli/run.rs"]
 mod run;
@@ -79,6 +83,7 @@ fn main() {
     let alone = [
         shards::ALL,
         python::ALL,
+        daemon::ALL,
         nightly::ALL,
         ftp::ALL,
         sftp::ALL,

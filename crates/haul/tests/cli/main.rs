@@ -19,6 +19,7 @@ mod compression;
 mod connections;
 mod crashes;
 mod cron;
+mod daemon;
 mod dead_links;
 mod directory_pages;
 mod downloads;

@@ -23,6 +23,7 @@ const OPTIONS: FetchOptions = FetchOptions {
     max_connections: 32,
     max_time: None,
     min_speed: None,
+    counts_every_failure: false,
     fails_trickles: false,
     assume_unchanged: false,
     allow_html: false,
