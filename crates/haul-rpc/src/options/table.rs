@@ -95,7 +95,7 @@ const TUNING: &[(Scope, &str)] = &[
          conf-path console-log-level=notice daemon=false deferred-input=false dht-entry-point dht-entry-point6
          dht-file-path dht-file-path6 dht-listen-addr6 dht-listen-port=6881-6999 dht-message-timeout=10
          disk-cache=16777216 download-result=default dscp=0 enable-color=true enable-dht=false enable-dht6=false
-         enable-rpc=true event-poll=epoll human-readable=true keep-unfinished-download-result=true
+         enable-rpc=true event-poll=epoll force-sequential human-readable=true keep-unfinished-download-result=true
          listen-port=6881-6999 log log-level=debug max-overall-upload-limit=0 no-conf=false
          optimize-concurrent-downloads peer-agent peer-id-prefix quiet=false rlimit-nofile=1024 save-session
          save-session-interval=0 server-stat-if server-stat-of server-stat-timeout=86400 show-console-readout=true
@@ -120,7 +120,7 @@ const FIXED: &[(Scope, &str, &str)] = &[
     (
         Scope::Global,
         "haul cannot do that",
-        "force-sequential=false metalink-file min-tls-version=TLSv1.2 rpc-certificate rpc-private-key rpc-secure=false
+        "metalink-file min-tls-version=TLSv1.2 rpc-certificate rpc-private-key rpc-secure=false
          rpc-user rpc-passwd rpc-max-request-size=16777216 save-cookies show-files=false stop=0 stop-with-process
          torrent-file",
     ),

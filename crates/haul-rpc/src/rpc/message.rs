@@ -249,13 +249,13 @@ impl Exchange<'_> {
     }
 
     fn call_with_secret(&mut self, method: &str, params: Params<'_>) -> Reply {
-        let Some((_, run)) = METHODS.iter().find(|(name, _)| *name == method) else {
-            return refuse(format!("No such method: {}", excerpt(method)));
-        };
         let token = params.token.as_ref().map(|token| blake3::hash(token.as_bytes()));
         if self.service.secret.is_some() && token != self.service.secret {
             return refuse("Unauthorized");
         }
+        let Some((_, run)) = METHODS.iter().find(|(name, _)| *name == method) else {
+            return refuse(format!("No such method: {}", excerpt(method)));
+        };
         self.has_changed |= !["aria2.get", "aria2.tell"].iter().any(|start| method.starts_with(start));
         run(&mut Call { queue: self.queue, params, session_id: &self.service.session_id })
     }

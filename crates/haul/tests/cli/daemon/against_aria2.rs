@@ -27,7 +27,7 @@ const COMPARED_VALUES: [&str; 12] = [
     "selected",
 ];
 /// aria2 shows the paths of its own files, and its port and names as options.
-const OPTIONS_ONLY_IN_ARIA2: [&str; 10] = [
+const OPTIONS_ONLY_IN_ARIA2: [&str; 11] = [
     "ca-certificate",
     "conf-path",
     "dht-file-path",
@@ -38,7 +38,9 @@ const OPTIONS_ONLY_IN_ARIA2: [&str; 10] = [
     "peer-agent",
     "peer-id-prefix",
     "rpc-listen-port",
+    "save-session",
 ];
+const ONLY_GLOBAL_IN_ARIA2: &str = "check-certificate";
 
 /// A reply with its keys and types, and the values that do not depend on chance.
 fn shape(key: &str, value: &Value) -> Value {
@@ -227,7 +229,8 @@ impl Script {
             let options = self.daemon.call(method, params);
             let options = options.as_object().unwrap();
             assert!(options.values().all(Value::is_string));
-            let names = options.keys().filter(|name| !OPTIONS_ONLY_IN_ARIA2.contains(&name.as_str()));
+            let differs = |name: &str| OPTIONS_ONLY_IN_ARIA2.contains(&name) || name == ONLY_GLOBAL_IN_ARIA2;
+            let names = options.keys().filter(|name| !differs(name));
             self.note(method, json!(BTreeSet::from_iter(names)));
         }
         self.call("changeGlobalOption", json!([{ "max-concurrent-downloads": "2", "unknown": "1" }]));
@@ -256,10 +259,7 @@ fn replies_of(program: Program, flags: &[&str]) -> Vec<(String, Value)> {
 #[test]
 #[ignore = "needs aria2; scripts/test runs it"]
 fn the_replies_agree_with_those_of_aria2() {
-    let mut expected = replies_of(Program::Aria2, &["--save-session=session"]);
-    for (_, names) in expected.iter_mut().filter(|(step, _)| step.ends_with("getGlobalOption")) {
-        names.as_array_mut().unwrap().retain(|name| name != "save-session");
-    }
+    let expected = replies_of(Program::Aria2, &["--save-session=session"]);
     let found = replies_of(Program::Haul, &[]);
     let differences = expected.iter().zip(&found).filter(|(aria2, haul)| aria2 != haul);
     let differences =

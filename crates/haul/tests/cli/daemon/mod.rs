@@ -17,7 +17,7 @@ use crate::run::small;
 const SLOW: &str = "1M";
 const BIG_SIZE: usize = 6 * MIB;
 /// Where `/hang…` stops.
-const HANGS_AFTER: usize = 8 * KIB;
+const HANGS_AFTER: usize = 64 * KIB;
 
 fn big_file() -> Vec<u8> {
     content("big", BIG_SIZE)
