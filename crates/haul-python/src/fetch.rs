@@ -26,6 +26,7 @@ type ItemFields<'py> = (
 
 /// What a poll has found.
 #[derive(IntoPyObject)]
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned, and nearly always as an item")]
 enum Polled<'py> {
     Item(ItemFields<'py>),
     /// No item is ready. This says whether the fetch has ended.
