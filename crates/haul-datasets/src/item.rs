@@ -154,6 +154,7 @@ impl StoredItem {
         item.columns = self.columns.iter().map(|(heading, cell)| (heading.as_str().into(), cell.clone())).collect();
         item.json_columns.clone_from(&self.json_columns);
         item.caption_column = self.caption_column;
+        item.name = Some(self.name.clone()).filter(|name| !name.is_empty());
         item.place = self.place();
         item
     }
@@ -183,7 +184,8 @@ impl StoredItem {
     /// The item with only what a job needs to fetch it.
     pub(crate) fn to_job_item(&self) -> Item {
         let mut item = Item::new(&self.url);
-        if !self.name.is_empty() {
+        // The name of a picture set's row is only text.
+        if !self.name.is_empty() && self.row_id.is_none() {
             item.name = Some(self.name.clone());
         }
         match self.checksum.as_deref().map(str::parse).transpose() {

@@ -57,6 +57,8 @@ const NOT_NAME_WORDS: &[&str] = &[
     "author",
     "user",
 ];
+/// These may well hold something else, so they are not taken for captions unasked.
+const CAPTION_LIKE_HEADINGS: &[&str] = &["alt", "alttext", "description", "title", "prompt"];
 /// The problem of a row in which no column can be that of URLs.
 pub(crate) const NO_URL: &str = "the row has no URL";
 
@@ -170,6 +172,9 @@ impl ColumnRoles {
 
         if roles.name.is_none() && options.name.is_none() {
             roles.infer_name(sample);
+        }
+        if options.is_picture_set && options.caption_column.is_none() && roles.caption.is_none() {
+            roles.warnings.extend(sample.likely_captions(&roles));
         }
         Ok(roles)
     }
@@ -300,6 +305,14 @@ impl<'a> ColumnSample<'a> {
             }
             None => None,
         }
+    }
+
+    /// A warning for a picture set without captions, if a column looks like them. Adding them later takes a new set.
+    fn likely_captions(&self, roles: &ColumnRoles) -> Option<String> {
+        let is_likely = |column| CAPTION_LIKE_HEADINGS.contains(&self.key(column)) || self.mostly(column, is_sentence);
+        let column = (0..self.width).find(|&column| !roles.has_role(column) && is_likely(column))?;
+        let heading = excerpt(&self.heading_or_number(column));
+        Some(format!("the samples get no captions; if `{heading}` holds them, make a new set with --caption-column"))
     }
 
     fn count_urls(&self, column: usize) -> usize {

@@ -149,6 +149,17 @@ def test_a_tables_columns_keep_their_types_in_a_picture_set(table, url):
     )
 
 
+def test_ids_with_a_gap_stay_whole_numbers(url):
+    result = haul.download(pandas.DataFrame({"id": [1, None, 3]}), "out", template=url("") + "{id}")
+    assert (sorted(files()), failures(result)) == (["1", "3"], [(1, "bad_row")])
+
+
+def test_a_tables_rows_keep_their_headings(url):
+    table = pandas.DataFrame({"url": [url("picture/a")], "caption": ["cat"]})
+    haul.download((row for _, row in table.iterrows()), "out", shards=True, image_size=16)
+    assert [sample["txt"] for sample in samples()] == [b"cat"]
+
+
 def test_a_table_without_urls_is_refused_before_anything_is_written():
     with pytest.raises(haul.UsageError, match="url_column"):
         haul.download(pandas.DataFrame({"a": [1, 2], "b": [3, 4]}), "out")

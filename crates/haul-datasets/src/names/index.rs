@@ -8,6 +8,7 @@ use haul_core::naming::{Candidate, ListedBy, NameHolder, NameIndex};
 use haul_engine::internals::SpillMap;
 use serde::{Deserialize, Serialize};
 
+use super::columns::EarlierColumns;
 use crate::item::{ItemResult, StoredItem};
 
 /// Where an earlier run stored an item.
@@ -62,6 +63,8 @@ pub(super) struct ItemDetails {
     pub(super) has_new_urls: bool,
     /// What earlier runs have made of it.
     pub(super) history: Option<Box<StoredItem>>,
+    /// Of an earlier run's row in a picture set.
+    pub(super) columns: Option<EarlierColumns>,
 }
 
 impl IndexedItem {
@@ -120,6 +123,7 @@ impl ItemIndex {
             },
             has_new_urls: false,
             history: position.map(|_| Box::new(item.history())),
+            columns: (position.is_some() && item.row_id.is_some()).then(|| EarlierColumns::of(item)),
         };
         self.insert_record(name, &item.url, &details)
     }

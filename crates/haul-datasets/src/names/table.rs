@@ -81,6 +81,8 @@ pub struct NameTable {
     has_replaced: bool,
     has_stripped: bool,
     shortened_url: Option<Place>,
+    /// How many rows of a picture set have other columns than an earlier run stored for them.
+    changed_rows: u64,
 }
 
 /// The source key of an item that was stored without one, as all were by the first release. An item has one if its name
@@ -108,6 +110,7 @@ impl NameTable {
             has_replaced: false,
             has_stripped: false,
             shortened_url: None,
+            changed_rows: 0,
         }
     }
 
@@ -182,6 +185,10 @@ impl NameTable {
             checked = checked.and_then(|_| naming::check_row(&item, self.policy.naming));
         }
         let given_name = item.name.take().unwrap_or_default();
+        if self.policy.keeps_every_row && checked.as_ref().is_err_and(|cause| cause.kind() == CauseKind::BadName) {
+            // A sample is named by its key, so the row's name need not be one for a file.
+            checked = naming::check_row(&item, self.policy.naming);
+        }
         let row = StoredItem::new(item, given_name);
         match checked {
             Ok(checked) => self.place(row, checked).map_err(Error::temporary_file),
@@ -193,7 +200,10 @@ impl NameTable {
         if self.policy.keeps_every_row {
             let id = next_row_id(&self.index, &checked.sources[0], row.caption().unwrap_or_default())?;
             row.row_id = Some(id.to_string());
-            row.name = std::mem::replace(&mut checked.name, id).into();
+            let safe_name = std::mem::replace(&mut checked.name, id);
+            if row.name.is_empty() {
+                row.name = safe_name.into();
+            }
             checked.is_derived = false;
         }
         let candidate = Candidate { checked: &checked, url: &row.url, checksum: row.checksum.as_deref() };
@@ -213,6 +223,8 @@ impl NameTable {
                     return self.replace(&holder, row, checked);
                 }
                 debug!(name = holder.name, state = ?holder.details.state, "an earlier run has this item");
+                self.changed_rows +=
+                    u64::from(holder.details.columns.as_ref().is_some_and(|old| old.differ_from(&row)));
                 self.index.relist(&holder, &row)?;
                 self.relisted_chunks.extend(holder.details.position.map(|position| position.chunk));
                 let mut row = row.with_history(&earlier);
@@ -246,6 +258,9 @@ impl NameTable {
     /// Gives `row` the name of an earlier run's item.
     fn replace(&mut self, old: &IndexedItem, row: StoredItem, checked: CheckedRow) -> io::Result<NamedRow> {
         let mut row = row.succeeding(&old.to_stored());
+        if let Some(columns) = &old.details.columns {
+            columns.restore(&mut row);
+        }
         let name = SafeName::from_list(&old.name).unwrap_or_else(|_| checked.name.clone());
         self.index.supersede(old);
         self.has_replaced = true;
@@ -299,6 +314,11 @@ impl NameTable {
     /// The last row that gave a name the mere beginning of its earlier URL, as in a list that is cut off.
     pub fn shortened_url(&self) -> Option<&Place> {
         self.shortened_url.as_ref()
+    }
+
+    /// How many rows of a picture set have other columns than an earlier run stored for them, which stay.
+    pub fn changed_rows(&self) -> u64 {
+        self.changed_rows
     }
 
     /// The chunks of earlier runs that have an item which this run's list has not.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use haul_core::address::Address;
 use haul_core::item::is_piped_list;
 use haul_core::naming::usable_sources;
+use haul_core::text::count;
 use haul_datasets::{Error, NameTable, NamedRow, Relisted, Result, StopSignal, StoredItem};
 use haul_engine::Item;
 use haul_engine::internals::{CheckedItem, CheckedItems};
@@ -145,6 +146,13 @@ impl<'a> Planner<'a> {
         }
         sender.flush()?;
         self.store_rejected()?;
+        if self.names.changed_rows() > 0 {
+            let rows = count(self.names.changed_rows(), "row");
+            self.observer.warn(format!(
+                "the set has {rows} of this list already, with the same URL and caption but other columns; \
+                 those samples stay as they are"
+            ));
+        }
         // Only now that the new chunks are stored, so that a crash can leave an item twice but never lose it.
         self.remove_superseded()?;
         let finished_chunks = self.resume_relisted(sender)?;

@@ -140,15 +140,20 @@ impl Splitter {
         Ok(Some(row))
     }
 
-    /// Many programs write tabs and never quote. A quote is then just text, where its line is a whole row and so is
-    /// the next.
+    /// Many programs write tabs and never quote. A quote is then just text: where it is closed in the middle of a cell,
+    /// or where it stays open and its line is a whole row and so is the next.
     fn has_stray_quote(&self, line: &TextLine, text: &mut TextReader) -> Result<bool> {
-        let is_whole = |line: &TextLine| line.text.split('\t').count() == self.width;
-        if self.separator != b'\t'
-            || self.width < 2
-            || line.text.matches('"').count().is_multiple_of(2)
-            || !is_whole(line)
-        {
+        if self.separator != b'\t' {
+            return Ok(false);
+        }
+        let is_balanced = |text: &str| text.matches('"').count().is_multiple_of(2);
+        let mut cells = line.text.split('\t');
+        if cells.clone().all(is_balanced) {
+            return Ok(cells.any(|cell| cell.starts_with('"') && unwrapped(cell).is_none()));
+        }
+        let width = if self.width == 0 { cells.count() } else { self.width };
+        let is_whole = |line: &TextLine| line.text.split('\t').count() == width;
+        if width < 2 || is_balanced(&line.text) || !is_whole(line) {
             return Ok(false);
         }
         let next = text.next_line()?;

@@ -117,3 +117,17 @@ fn a_given_caption_column_is_no_name_and_must_exist() {
         assert!(read(format!("{A}\n"), "text").error.unwrap().contains("no header with a column `text`"));
     }
 }
+
+#[test]
+fn quotes_in_the_captions_of_unquoted_tsv_are_text() {
+    let written = ["\"Open to the end", "\"Hello\" she said", "\"Hello\" and \"bye\"", "a 5\" nail"];
+    for header in ["", "caption\turl\n"] {
+        let list = String::from_iter(written.map(|caption| format!("{caption}\t{A}\n")));
+        let options = Options { is_picture_set: true, caption_column: Some("1".into()), ..Options::default() };
+        assert_eq!(
+            captions(&read_as(ListSource::new("l.tsv"), format!("{header}{list}"), &options)),
+            written.map(Some)
+        );
+    }
+    assert_eq!(captions(&read_pictures(format!("caption\turl\n\"a \"\"b\"\"\"\t{A}\n"))), [Some("a \"b\"")]);
+}

@@ -68,7 +68,8 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 def _table_rows(table: Any) -> Iterable[Any] | None:
     if _is_instance(table, "pandas", "DataFrame"):
         headings = list(table.columns)
-        return (dict(zip(headings, row, strict=True)) for row in table.itertuples(index=False, name=None))
+        columns = [_with_whole_numbers(column) for _, column in table.items()]
+        return (dict(zip(headings, row, strict=True)) for row in zip(*columns, strict=True))
     if _is_instance(table, "polars", "LazyFrame"):
         return _table_rows(table.collect())
     if _is_instance(table, "polars", "DataFrame"):
@@ -81,6 +82,11 @@ def _table_rows(table: Any) -> Iterable[Any] | None:
     return None
 
 
+def _with_whole_numbers(column: Any) -> Any:
+    """pandas makes floats of whole numbers if one is missing, and an ID must not become `1.0` in a URL."""
+    return column.convert_dtypes() if column.dtype.kind == "f" and column.hasnans else column
+
+
 def _arrow_rows(table: Any) -> Iterator[Any]:
     for start in range(0, len(table), SLICE_ROWS):
         yield from table.slice(start, SLICE_ROWS).to_pylist()
@@ -89,8 +95,10 @@ def _arrow_rows(table: Any) -> Iterator[Any]:
 def to_json(row: Any) -> str:
     if type(row) is str:
         return _encode(row)
+    if _is_instance(row, "pandas", "Series"):
+        row = row.to_dict()
     plain = _plain(row._asdict() if hasattr(row, "_asdict") else row)
-    if isinstance(plain, list) and len(plain) == 2:
+    if isinstance(plain, list) and len(plain) == 2 and "://" not in str(plain[0]):
         plain = {"name": plain[0], "url": plain[1]}
     elif isinstance(plain, list) and len(plain) == 1:
         plain = plain[0]

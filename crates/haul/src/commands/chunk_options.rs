@@ -69,9 +69,11 @@ pub(super) fn list_options(flags: &GetFlags) -> Result<ListOptions> {
 
 /// Says how many rows have given no sample, since they repeat an earlier row. A picture set has none.
 pub(super) fn note_repeats(flags: &GetFlags, repeated: u64, reporter: &Reporter) {
-    if flags.shards && repeated > 0 {
+    let has_pictures = matches!(flags.picture_options(), Ok(Some(_)));
+    if (flags.shards || has_pictures) && repeated > 0 {
         let rows = count(repeated, "repeated row");
-        reporter.note(&format!("Left out {rows}; with --pictures, every row is a sample."));
+        let missing_flag = if has_pictures { "--shards" } else { "--pictures" };
+        reporter.note(&format!("Left out {rows}; with {missing_flag}, every row is a sample."));
     }
 }
 

@@ -184,18 +184,23 @@ fn saved_line(progress: &Progress, flags: &GetFlags, first_name: Option<String>,
     let size = size(progress.bytes);
     let unchanged = if flags.update { "up to date" } else { "already there" };
     let folder = flags.folder.dir.as_deref().unwrap_or(Path::new(""));
+    let repeats = if progress.repeated > 0 {
+        format!("; {} skipped", count(progress.repeated, "repeated row"))
+    } else {
+        String::new()
+    };
     if progress.total == 1
         && let Some(name) = first_name
     {
         let path = folder.join(name);
         return if saved == 1 {
-            format!("Saved {} ({size}) in {time}.", path.display())
+            format!("Saved {} ({size}) in {time}{repeats}.", path.display())
         } else {
-            format!("{} ({size}) is {unchanged}.", path.display())
+            format!("{} ({size}) is {unchanged}{repeats}.", path.display())
         };
     }
     let place = if folder.as_os_str().is_empty() { String::new() } else { format!(" to {}", folder.display()) };
-    let mut line = if saved == 0 {
+    let line = if saved == 0 {
         format!("Nothing new: {} {unchanged} ({size})", count(progress.kept, "file"))
     } else if progress.kept == 0 {
         format!("Saved {} ({size}){place} in {time}", count(saved, "file"))
@@ -203,8 +208,5 @@ fn saved_line(progress: &Progress, flags: &GetFlags, first_name: Option<String>,
         let kept = grouped(progress.kept);
         format!("Saved {}{place} in {time}; {kept} {unchanged}, {size} in all", count(saved, "file"))
     };
-    if progress.repeated > 0 {
-        line += &format!("; {} skipped", count(progress.repeated, "repeated row"));
-    }
-    line + "."
+    format!("{line}{repeats}.")
 }

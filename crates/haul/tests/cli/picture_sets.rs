@@ -361,3 +361,54 @@ for loaded in (
     ]);
     assert_eq!(finish(python.spawn().unwrap()).succeeds().json_lines(), [expected.clone(), expected]);
 }
+
+#[test]
+fn a_row_that_comes_back_in_a_csv_report_has_its_types_and_headings_again() {
+    let is_cured = Arc::new(AtomicBool::new(false));
+    let is_up = is_cured.clone();
+    let origin =
+        Origin::answering(move |request| if is_up.load(SeqCst) { picture(request) } else { Reply::status(404) });
+    let origin = origin.start();
+    let columns =
+        json!({"TEXT": "a cat", "nsfw": false, "tags": ["a"], "score": -0.5, "zip": "10", "Status": 1, "no": null});
+    let mut row = columns.clone();
+    row["url"] = origin.url("/a").into();
+    let folder = with_json_rows([row]);
+    get(&folder, &[]).exits(1);
+    folder.write("failed.csv", folder.haul(&["report", "--to", "out", "--failed"]).stdout);
+    is_cured.store(true, SeqCst);
+    folder.haul(&["get", "-i", "failed.csv", "-d", "out", "--shards", "--pictures"]).succeeds();
+    let [sample] = &samples(&folder)[..] else { panic!("there is not one sample") };
+    for (heading, value) in columns.as_object().unwrap() {
+        assert_eq!(sample.json.get(heading), Some(value), "{heading}");
+    }
+}
+
+#[test]
+fn a_name_is_only_text() {
+    let origin = Origin::answering(picture).start();
+    let names = ["AC/DC: Live?", "/abs", "../x.zip", "AC/DC: Live?"];
+    let folder = with_json_rows(names.map(|name| json!({"name": name, "url": origin.url("/a")})));
+    get(&folder, &[]).succeeds();
+    assert_eq!(Vec::from_iter(samples(&folder).into_iter().map(|sample| sample.json["name"].clone())), names);
+    folder.haul(&["verify", "-d", "out"]).says("no damage");
+    assert_eq!(origin.requests(), 1);
+}
+
+#[test]
+fn likely_captions_and_changed_columns_are_warned_of() {
+    let origin = Origin::answering(picture).start();
+    let list = |label: &str| with_json_rows([json!({"url": origin.url("/a"), "alt": "x", "label": label})]);
+    let folder = list("cat");
+    get(&folder, &[]).succeeds().says("if `alt` holds them");
+    get(&folder, &[]).succeeds().never_says("other columns");
+    folder.write("list.jsonl", list("dog").read("list.jsonl"));
+    get(&folder, &[]).succeeds().says("the set has 1 row of this list already");
+}
+
+#[test]
+fn without_shards_repeated_rows_are_counted() {
+    let origin = Origin::answering(picture).start();
+    let folder = with_paths(&origin, &["/a", "/a", "/a"]);
+    folder.haul(&["get", "-i", "list.jsonl", "-d", "out", "--pictures"]).succeeds().says("2 repeated rows skipped");
+}
