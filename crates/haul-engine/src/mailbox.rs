@@ -37,6 +37,8 @@ pub(crate) enum ToCoordinator {
     Fetched(ItemId),
     /// The program is done with the item that has this key.
     Forget(String),
+    /// The item that has this key needs its name no more.
+    ReleaseName(String),
     Checkpoint(RowId, Box<Checkpoint>),
     Ended(Vec<EndedItem>),
     HookEnded(QueuedHook, Result<(), Cause>),

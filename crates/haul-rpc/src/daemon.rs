@@ -44,6 +44,8 @@ pub struct DaemonSettings {
     pub sessions: Vec<PathBuf>,
     /// Makes the requests.
     pub downloader: Downloader,
+    /// What its settings come to as aria2's options, where those differ from the defaults. They are only shown.
+    pub downloader_options: Vec<(&'static str, String)>,
     /// Gives each job the headers and logins that all downloads have.
     pub authorize: Arc<dyn Fn(JobBuilder) -> JobBuilder + Send + Sync>,
     /// Takes things that the daemon's owner should know.
@@ -120,7 +122,7 @@ impl Daemon {
         let url = format!("http://{}{PATH}", listener.local_addr().map_err(Error::System)?);
         let web = Web {
             origins: OriginRules { allowed: allowed_origins, has_secret: secret.is_some() },
-            service: Arc::new(Service::new(queue, secret.as_deref(), warn.clone())),
+            service: Arc::new(Service::new(queue, secret.as_deref(), settings.downloader_options, warn.clone())),
             warn,
             refusals: 0.into(),
         };

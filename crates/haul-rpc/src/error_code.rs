@@ -26,6 +26,14 @@ const CHECKSUM: u8 = 32;
 /// aria2's manual calls this unused, but it is what a removed download has.
 pub(crate) const REMOVED: u8 = 31;
 
+/// The engine's words for the user of a list, and what a client is told in their place.
+const REWORDED: [(&str, &str); 4] = [
+    ("; use --overwrite to replace it", ""),
+    ("the list says", "and should be"),
+    ("--min-speed", "lowest-speed-limit"),
+    ("the row has no URL", "the download has no URI"),
+];
+
 /// Why a download has failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct DownloadError {
@@ -39,7 +47,7 @@ impl DownloadError {
     }
 
     pub(crate) fn of_item(cause: &Cause) -> Self {
-        let message = cause.to_string();
+        let message = REWORDED.iter().fold(cause.to_string(), |message, (old, new)| message.replace(old, new));
         let code = match cause.kind() {
             CauseKind::Status(404) | CauseKind::NotFound => NOT_FOUND,
             CauseKind::Status(401) | CauseKind::Login => AUTHORIZATION,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use haul_core::name::STATE_FOLDER;
 use haul_engine::internals::{KeyedItem, Route, RouteOptions};
 use haul_engine::{Downloader, Error, Event, Events, Handle, Item, ItemId, Job, JobBuilder, Monitor};
 use tokio::sync::mpsc::UnboundedSender;
@@ -138,6 +139,17 @@ impl Jobs {
         for job in &self.open {
             job.handle.forget(key.into());
         }
+    }
+
+    pub(crate) fn release_name(&self, key: &str) {
+        for job in &self.open {
+            job.handle.release_name(key.into());
+        }
+    }
+
+    /// Whether somebody has deleted the folder in which a job has its parts.
+    pub(crate) fn has_lost_folder(&self) -> bool {
+        self.open.iter().any(|job| matches!(job.root.join(STATE_FOLDER).try_exists(), Ok(false)))
     }
 
     pub(crate) fn stop_all(&self) {

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use haul_lists::{Aria2Entry, Input, ListSource};
 
-use crate::error::{Error, Warn};
+use crate::error::{Error, Refusal, Warn};
 use crate::options::{Changes, Target};
-use crate::queue::Queue;
+use crate::queue::{Queue, is_metalink};
 
 /// What an entry is known by at later starts: its id, since aria2 rewrites the rest, or else all that it says.
 fn identity(entry: &Aria2Entry) -> blake3::Hash {
@@ -17,6 +17,21 @@ fn identity(entry: &Aria2Entry) -> blake3::Hash {
         None => serde_json::json!([entry.uris, entry.options]).to_string(),
     };
     blake3::hash(text.as_bytes())
+}
+
+/// Returns how many downloads the entry has become.
+fn add_entry(queue: &mut Queue, entry: Aria2Entry) -> Result<usize, Refusal> {
+    let mut own = Changes::check(Target::Download, entry.options)?;
+    // aria2 saves a Metalink that a client has sent, and lists its path.
+    if let [path] = &entry.uris[..]
+        && is_metalink(path)
+        && !path.contains("://")
+    {
+        let file = File::open(path).map_err(|error| Refusal(format!("Could not read {path}: {error}.")))?;
+        own.take("gid");
+        return queue.add_metalink(file, own, None).map(|gids| gids.len());
+    }
+    queue.add_uris(entry.uris, own, None).map(|_| 1)
 }
 
 /// Adds the entries that no earlier start has taken, and returns how many. One that cannot be used gets a warning.
@@ -34,8 +49,14 @@ pub(crate) fn import(queue: &mut Queue, path: &Path, warn: &Warn) -> Result<u64,
             warn(format!("{label}:{line} is left out, since it repeats line {earlier}"));
             continue;
         }
-        match queue.import(hash, entry.uris, Changes::check(Target::Download, entry.options))? {
-            Ok(is_new) => added += u64::from(is_new),
+        if queue.has_imported(&hash)? {
+            continue;
+        }
+        match add_entry(queue, entry) {
+            Ok(count) => {
+                added += count as u64;
+                queue.mark_imported(hash);
+            }
             Err(refusal) => warn(format!("{label}:{line} is left out. {refusal}")),
         }
     }

@@ -34,7 +34,7 @@ pub(crate) struct Store {
     /// Wakes the thread that syncs. One wake-up may wait while it is at work.
     unsynced: SyncSender<()>,
     /// Keeps a second daemon out.
-    _lock: File,
+    lock: File,
 }
 
 /// The changes of one commit.
@@ -111,7 +111,20 @@ impl Store {
         let connection = Connection::open(&path).map_err(explain)?;
         prepare(&connection).map_err(explain)?.map_err(unusable)?;
         let unsynced = start_syncing(Connection::open(&path).map_err(explain)?)?;
-        Ok(Self { connection, path, unsynced, _lock: lock })
+        Ok(Self { connection, path, unsynced, lock })
+    }
+
+    /// Whether somebody has deleted its file, so that commits go nowhere.
+    pub(crate) fn is_deleted(&self) -> bool {
+        matches!(self.path.try_exists(), Ok(false))
+    }
+
+    /// Takes the place of a store whose file is gone with an empty one.
+    pub(crate) fn start_again(&mut self, folder: &Path) -> Result<(), Error> {
+        // The lock's file may still be there.
+        let _ = self.lock.unlock();
+        *self = Self::open(&create_state_folder(folder)?)?;
+        Ok(())
     }
 
     fn explain(&self, error: impl ToString) -> Error {

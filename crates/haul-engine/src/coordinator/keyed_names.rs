@@ -1,5 +1,7 @@
 //! Chooses the name of a keyed item, where a file or another item may have the one that it wants.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
 use haul_core::version::Version;
@@ -46,11 +48,20 @@ impl Coordinator {
         let KeyedClaim { row, keyed, wanted, has_checksum, served, reply } = claim;
         let search = NameSearch { row: Some(row), rules: keyed.names, has_checksum, served: Some(&served) };
         let chosen = self.choose_keyed_name(&search, wanted)?;
-        if let Ok((name, _)) = &chosen {
+        if let Ok((name, _)) = &chosen
+            && !keyed.is_withdrawn.load(SeqCst)
+        {
             self.ledger.rename(row, name, &keyed.key)?;
         }
         let _ = reply.send(chosen);
         Ok(())
+    }
+
+    pub(super) fn release_keyed_name(&mut self, key: &str) -> Result<()> {
+        match (self.ledger.holder_of_source(key)?, SafeName::from_list(key)) {
+            (Some(item), Ok(placeholder)) => self.ledger.rename(item.row, &placeholder, key),
+            _ => Ok(()),
+        }
     }
 
     /// The name, and what the file under it is to the item.

@@ -83,6 +83,7 @@ impl Coordinator {
             ToCoordinator::ClaimKeyedName(claim) => self.in_transaction(|this| this.claim_keyed_name(*claim)).await,
             ToCoordinator::Fetched(id) => self.events.push(Event::Fetched { id }),
             ToCoordinator::Forget(key) => self.in_transaction(|this| this.forget_keyed(&key)).await,
+            ToCoordinator::ReleaseName(key) => self.in_transaction(|this| this.release_keyed_name(&key)).await,
             ToCoordinator::Ended(items) => self.in_transaction(|this| this.record_all(items)).await,
             ToCoordinator::HookEnded(hook, result) => {
                 self.in_transaction(|this| this.handle_hook_end(hook, result)).await;

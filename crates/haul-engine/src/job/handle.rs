@@ -33,6 +33,12 @@ impl Handle {
         self.inbox.add(item, Some(keyed))
     }
 
+    /// Lets other items have the name of a keyed item that is not running, or has been [withdrawn](KeyedItem::withdraw).
+    #[doc(hidden)]
+    pub fn release_name(&self, key: String) {
+        self.mailbox.send(ToCoordinator::ReleaseName(key));
+    }
+
     /// Drops the record and the part of a keyed item that is not running. A finished file stays.
     #[doc(hidden)]
     pub fn forget(&self, key: String) {

@@ -1,6 +1,7 @@
 //! What a keyed item has beside its URLs.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use haul_core::cause::Cause;
@@ -38,6 +39,8 @@ pub struct KeyedItem {
     pub shared_bandwidth: Arc<Bandwidth>,
     /// Its progress.
     pub watch: Watch,
+    /// Set by [`withdraw`](Self::withdraw).
+    pub is_withdrawn: Arc<AtomicBool>,
 }
 
 /// What an item does about a file that has its name. The rules apply in the order of the fields.
@@ -81,6 +84,11 @@ pub struct RouteOptions {
 pub struct Route(pub(crate) Arc<dyn Transport>);
 
 impl KeyedItem {
+    /// Keeps its file from getting its name from now on, even if that is whole and only waits for a sync.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, SeqCst);
+    }
+
     /// Puts a name into the item's subfolder.
     pub(crate) fn in_folder(&self, name: SafeName) -> Result<SafeName, Cause> {
         match &self.folder {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -29,6 +30,8 @@ pub struct FileInfo {
     pub(crate) content_type: Option<Arc<str>>,
     pub(crate) processed: Option<Arc<Processed>>,
     pub(crate) takes_servers_date: bool,
+    /// Of a keyed item: whether its program no longer wants the file.
+    pub(crate) is_withdrawn: Option<Arc<AtomicBool>>,
 }
 
 impl FileInfo {

@@ -201,6 +201,7 @@ impl Transfer {
             validators: Validators(version),
             content_type,
             processed: None,
+            is_withdrawn: self.keyed.as_ref().map(|keyed| keyed.is_withdrawn.clone()),
             takes_servers_date: self.keyed.as_ref().is_none_or(|keyed| keyed.takes_servers_date),
         };
         let algorithm = self.source.checksum.as_ref().or(server_checksum).map(Checksum::algorithm);

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::hash::read_checksums;
 use crate::ledger::{Checkpoint, ItemKey, RowId};
 use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
-use crate::outcome::{EndedItem, Outcome};
+use crate::outcome::{EndedItem, Outcome, cancelled};
 use crate::platform::disk::Stamp;
 use crate::platform::executor::Executor;
 use crate::sink::file::{Commit, Existing, Receipt};
@@ -202,6 +202,10 @@ impl Committer {
     /// Returns `None` if the sink is at fault, which stops the job and leaves the item pending.
     fn commit_file(&self, file: WholeFile) -> Option<EndedItem> {
         let WholeFile { key, part, commit, change, memory } = file;
+        if commit.file.is_withdrawn.as_ref().is_some_and(|is_withdrawn| is_withdrawn.load(SeqCst)) {
+            part.discard();
+            return Some(EndedItem::new(key, Outcome::Failed(cancelled())));
+        }
         let outcome = match part.commit(&commit) {
             Ok(committed) => {
                 let stamp = Stamp::new(commit.size, committed.modified);

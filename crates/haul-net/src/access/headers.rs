@@ -36,7 +36,7 @@ pub(crate) fn parse_header(name: &str, value: &str) -> Result<(HeaderName, Heade
     if RESERVED.contains(&name) {
         return Err(SettingError(format!("haul sets the {name} header itself")));
     }
-    let Ok(mut value) = HeaderValue::try_from(value.trim()) else {
+    let Ok(mut value) = HeaderValue::from_bytes(value.trim().as_bytes()) else {
         return Err(SettingError(format!("the {name} header holds a control character")));
     };
     value.set_sensitive(!is_harmless(&name));

@@ -55,9 +55,10 @@ fn split_header(line: &str) -> Option<(&str, &str)> {
     line.split_once(':').map(|(name, value)| (name.trim(), value.trim()))
 }
 
-/// Browser extensions pass `Connection: keep-alive` on, and connections are haul's own concern.
-fn is_sent(header: &str) -> bool {
-    !header.eq_ignore_ascii_case("connection")
+/// Extensions pass the browser's headers on. These are haul's own to set, and do not change which file comes.
+fn is_sent(name: &str, value: &str) -> bool {
+    let is_named = |known| name.eq_ignore_ascii_case(known);
+    !(is_named("connection") || is_named("content-length") || (is_named("range") && value == "bytes=0-"))
 }
 
 /// Each header with a line's end, as aria2 shows them.
@@ -65,7 +66,7 @@ fn check_headers(text: &str) -> Result<String, String> {
     let mut headers = String::new();
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (name, value) = split_header(line).ok_or("write a header as `Name: value`")?;
-        if is_sent(name) {
+        if is_sent(name, value) {
             haul_net::check_header(name, value).map_err(|error| error.to_string())?;
         }
         headers += line;
@@ -163,7 +164,11 @@ impl Options {
     }
 
     pub(crate) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.get("header").unwrap_or_default().lines().filter_map(split_header).filter(|(name, _)| is_sent(name))
+        self.get("header")
+            .unwrap_or_default()
+            .lines()
+            .filter_map(split_header)
+            .filter(|(name, value)| is_sent(name, value))
     }
 
     /// Sets a value that needs no check. An empty one is the default.

@@ -1,4 +1,4 @@
-//! New downloads: from URIs, from a Metalink, and from an entry of a session file.
+//! New downloads: from URIs, and from a Metalink.
 
 use std::io::Read;
 
@@ -19,6 +19,10 @@ const MOST_DOWNLOADS: usize = 1_000_000;
 /// Far more mirrors than any file has. docs/daemon.md gives it as a limit.
 pub(super) const MOST_URIS: usize = 1024;
 pub(crate) const NO_TORRENTS: &str = "haul does not download torrents";
+
+pub(crate) fn is_metalink(path: &str) -> bool {
+    [".meta4", ".metalink"].iter().any(|extension| path.ends_with(extension))
+}
 
 fn is_torrent(address: &Address) -> bool {
     address.url().path().to_ascii_lowercase().ends_with(".torrent")
@@ -91,21 +95,13 @@ impl Queue {
         Ok(self.insert(download, position))
     }
 
-    /// Adds an entry of a session file, unless one with this hash was added before. It returns whether it is new.
-    pub(crate) fn import(
-        &mut self,
-        hash: blake3::Hash,
-        uris: Vec<String>,
-        own: Result<Changes, Refusal>,
-    ) -> Result<Result<bool, Refusal>, Error> {
-        if self.store.has_imported(&hash)? {
-            return Ok(Ok(false));
-        }
-        let added = own.and_then(|own| self.add_uris(uris, own, None));
-        if added.is_ok() {
-            self.pending.imported.push(hash);
-        }
-        Ok(added.map(|_| true))
+    /// Whether the entry of a session file with this hash was taken over at an earlier start.
+    pub(crate) fn has_imported(&self, hash: &blake3::Hash) -> Result<bool, Error> {
+        self.store.has_imported(hash)
+    }
+
+    pub(crate) fn mark_imported(&mut self, hash: blake3::Hash) {
+        self.pending.imported.push(hash);
     }
 
     pub(crate) fn add_metalink(

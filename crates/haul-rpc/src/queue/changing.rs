@@ -64,6 +64,12 @@ impl Queue {
         if status.is_stopped() {
             return refuse(format!("Active Download not found for GID#{gid}"));
         }
+        let download = self.downloads.get(gid);
+        if let Some(run) = &download.run {
+            run.keyed.withdraw();
+        }
+        // The next call may add a download with the same name, long before this run has ended.
+        self.jobs.release_name(&download.key.to_string());
         self.cancel_run(gid);
         if status == Status::Active {
             self.stop_download(gid, Status::Removed);

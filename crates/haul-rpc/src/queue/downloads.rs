@@ -120,6 +120,10 @@ impl Downloads {
         self.load(download);
     }
 
+    pub(super) fn mark_all_changed(&mut self) {
+        self.changed.extend(self.by_gid.keys());
+    }
+
     /// Changes only what the store does not keep.
     pub(super) fn change_run<T>(&mut self, gid: Gid, change: impl FnOnce(&mut Download) -> T) -> T {
         let mut download = self.take_out(gid);

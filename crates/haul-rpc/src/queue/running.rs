@@ -12,8 +12,9 @@ use haul_engine::internals::KeyedItem;
 use haul_engine::{CauseKind, Change, Event, ItemId};
 use tracing::debug;
 
+use super::adding::is_metalink;
 use super::downloads::rank_at_end;
-use super::state::{Notice, Queue};
+use super::state::{Notice, Phase, Queue};
 use crate::download::{FileState, JobId, Run, Stage, Status};
 use crate::error::Error;
 use crate::error_code::DownloadError;
@@ -21,7 +22,6 @@ use crate::gid::{Gid, Key};
 use crate::jobs::JobNews;
 use crate::plan::{CONTROL_SUFFIX, item_of, keyed_item_of, route_of};
 
-const METALINK_EXTENSIONS: [&str; 2] = [".meta4", ".metalink"];
 /// A larger file is not read as a Metalink, since no call is answered meanwhile. A call could not bring it either.
 const LARGEST_METALINK: u64 = 16 << 20;
 
@@ -35,7 +35,12 @@ enum RunEnd {
 impl Queue {
     /// Starts what there is room for, and stores all changes. Nothing may be acknowledged before this has returned.
     pub(crate) fn commit(&mut self) -> Result<(), Error> {
-        if !self.is_stopping {
+        self.recover_from_deletion()?;
+        if self.phase == Phase::Reopening && self.jobs.are_all_closed() {
+            self.phase = Phase::Working;
+            self.resume_active();
+        }
+        if self.phase == Phase::Working {
             self.fill_places();
         }
         self.keep_results(self.global.number("max-download-result"));
@@ -111,6 +116,8 @@ impl Queue {
     }
 
     pub(crate) fn handle_news(&mut self, news: JobNews) {
+        // It comes first, so that no download fails for the deletion. The commit that follows tells of any error.
+        let _ = self.recover_from_deletion();
         match news {
             JobNews::Events(job, events) => events.into_iter().for_each(|event| self.handle_event(job, event)),
             JobNews::Ended(job, error) => self.handle_job_end(job, &error),
@@ -155,12 +162,13 @@ impl Queue {
 
     fn handle_job_end(&mut self, job: JobId, error: &haul_engine::Error) {
         self.jobs.handle_ended(job);
-        if !self.is_stopping {
+        let is_fault = self.phase == Phase::Working;
+        if is_fault {
             (self.warn)(error.to_string());
         }
         let items = Vec::from_iter(self.runs.keys().filter(|(of, _)| *of == job).map(|&(_, item)| item));
         for item in items {
-            let end = if self.is_stopping { RunEnd::Cancelled } else { RunEnd::Failed(DownloadError::of_job(error)) };
+            let end = if is_fault { RunEnd::Failed(DownloadError::of_job(error)) } else { RunEnd::Cancelled };
             self.end_run(job, item, end);
         }
     }
@@ -181,7 +189,7 @@ impl Queue {
             // A pause that has come too late cannot take the file back.
             (_, RunEnd::Done { name, bytes, change }) => self.complete(gid, run.place.path_of(&name), bytes, change),
             (_, RunEnd::Failed(error)) if run.stage != Stage::Cancelled => self.fail(gid, error),
-            (Status::Active, _) if !self.is_stopping => self.start_run(gid),
+            (Status::Active, _) if self.phase == Phase::Working => self.start_run(gid),
             _ => {}
         }
     }
@@ -205,8 +213,7 @@ impl Queue {
     /// If a download has brought a Metalink, puts its files at the front of the queue.
     fn follow_metalink(&mut self, gid: Gid, path: &str, bytes: u64) -> Vec<Gid> {
         let options = &self.downloads.get(gid).options;
-        let is_metalink = METALINK_EXTENSIONS.iter().any(|extension| path.ends_with(extension));
-        if !is_metalink || !options.is_on("follow-metalink") {
+        if !is_metalink(path) || !options.is_on("follow-metalink") {
             return Vec::new();
         }
         let mut options = options.clone();
@@ -269,11 +276,11 @@ impl Queue {
 
     /// Has the engine save its place. The active downloads stay so, for the next daemon.
     pub(crate) fn stop(&mut self) {
-        self.is_stopping = true;
+        self.phase = Phase::Stopping;
         self.jobs.stop_all();
     }
 
     pub(crate) fn has_stopped(&self) -> bool {
-        self.is_stopping && self.jobs.are_all_closed()
+        self.phase == Phase::Stopping && self.jobs.are_all_closed()
     }
 }

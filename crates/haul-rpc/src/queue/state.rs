@@ -33,6 +33,14 @@ pub(crate) type Notification = (Notice, Gid);
 /// Gets the notifications of each commit together.
 pub(crate) type Listener = broadcast::Receiver<Arc<[Notification]>>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Working,
+    /// The jobs have lost their folders. New ones are opened once all have ended.
+    Reopening,
+    Stopping,
+}
+
 pub(crate) struct Queue {
     pub(crate) downloads: Downloads,
     pub(crate) global: Options,
@@ -44,7 +52,7 @@ pub(crate) struct Queue {
     pub(super) jobs: Jobs,
     /// Whose each of the engine's items is. The download may be gone by now.
     pub(super) runs: HashMap<(JobId, ItemId), Key>,
-    pub(super) is_stopping: bool,
+    pub(super) phase: Phase,
     pub(super) warn: Warn,
     pub(super) store: Store,
     pub(super) pending: Pending,
@@ -87,7 +95,7 @@ impl Queue {
             bandwidth: Arc::default(),
             jobs,
             runs: HashMap::new(),
-            is_stopping: false,
+            phase: Phase::Working,
             warn,
             store,
             pending: Pending::default(),

@@ -10,7 +10,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tracing::debug;
 
-use super::methods::{Call, METHODS, Reply, decode_base64, reply};
+use super::methods::{Call, DaemonFacts, METHODS, Reply, decode_base64, reply};
 use super::params::Params;
 use crate::error::{Refusal, Warn, refuse};
 use crate::queue::{Notice, Notification, Queue};
@@ -128,7 +128,7 @@ pub(crate) struct Service {
     pub(crate) queue: Mutex<Queue>,
     /// Hashes compare in constant time.
     secret: Option<blake3::Hash>,
-    session_id: String,
+    facts: DaemonFacts,
     warn: Warn,
 }
 
@@ -144,9 +144,19 @@ struct Exchange<'a> {
 }
 
 impl Service {
-    pub(crate) fn new(queue: Queue, secret: Option<&str>, warn: Warn) -> Self {
+    pub(crate) fn new(
+        queue: Queue,
+        secret: Option<&str>,
+        downloader_options: Vec<(&'static str, String)>,
+        warn: Warn,
+    ) -> Self {
         let session_id = blake3::hash(&crate::gid::random().to_le_bytes()).to_hex()[..SESSION_ID_DIGITS].into();
-        Self { queue: queue.into(), secret: secret.map(|secret| blake3::hash(secret.as_bytes())), session_id, warn }
+        Self {
+            queue: queue.into(),
+            secret: secret.map(|secret| blake3::hash(secret.as_bytes())),
+            facts: DaemonFacts { session_id, downloader_options },
+            warn,
+        }
     }
 
     /// Answers a message that has come in the query of a GET, with its parameters in base64.
@@ -197,6 +207,8 @@ impl Service {
 
     fn call_all<'a>(&self, calls: &[&'a RawValue]) -> Vec<Response<'a>> {
         let mut queue = self.queue.lock();
+        // A deleted folder would be refused as `dir`. A commit tells of any error.
+        let _ = queue.recover_from_deletion();
         let mut exchange = Exchange { service: self, queue: &mut queue, result_bytes: 0, calls: 0, has_changed: false };
         let mut responses = Vec::from_iter(calls.iter().filter_map(|call| exchange.respond(call)));
         // While the store fails, clients can still look.
@@ -257,7 +269,7 @@ impl Exchange<'_> {
             return refuse(format!("No such method: {}", excerpt(method)));
         };
         self.has_changed |= !["aria2.get", "aria2.tell"].iter().any(|start| method.starts_with(start));
-        run(&mut Call { queue: self.queue, params, session_id: &self.service.session_id })
+        run(&mut Call { queue: self.queue, params, facts: &self.service.facts })
     }
 
     /// Each result is in an array of its own, and an error stands bare.

@@ -59,7 +59,7 @@ pub(super) const METHODS: &[(&str, Method)] = &[
     ("aria2.purgeDownloadResult", |call| call.act_on_all(Queue::purge_results)),
     ("aria2.removeDownloadResult", |call| call.act(Queue::remove_result).and(ok())),
     ("aria2.getVersion", |_| reply(json!({ "enabledFeatures": FEATURES, "version": ARIA2_VERSION }))),
-    ("aria2.getSessionInfo", |call| reply(json!({ "sessionId": call.session_id }))),
+    ("aria2.getSessionInfo", |call| reply(json!({ "sessionId": call.facts.session_id }))),
     ("aria2.shutdown", |call| call.act_on_all(Queue::stop)),
     ("aria2.forceShutdown", |call| call.act_on_all(Queue::stop)),
     ("aria2.getGlobalStat", get_global_stat),
@@ -69,7 +69,14 @@ pub(super) const METHODS: &[(&str, Method)] = &[
 pub(super) struct Call<'a> {
     pub(super) queue: &'a mut Queue,
     pub(super) params: Params<'a>,
-    pub(super) session_id: &'a str,
+    pub(super) facts: &'a DaemonFacts,
+}
+
+/// What clients are told of this start of the daemon.
+pub(super) struct DaemonFacts {
+    pub(super) session_id: String,
+    /// The values that its flags have put in the place of the options' defaults.
+    pub(super) downloader_options: Vec<(&'static str, String)>,
 }
 
 pub(super) fn reply(value: impl Serialize) -> Reply {
@@ -138,6 +145,8 @@ impl Call<'_> {
 
     fn show_options(&self, options: &Options, target: Target) -> Reply {
         let mut shown = options.shown(target);
+        let from_flags = self.facts.downloader_options.iter().filter(|(name, _)| options.get(name).is_none());
+        shown.extend(from_flags.map(|(name, value)| (*name, value.as_str())));
         shown.entry("dir").or_insert(&self.queue.folders.usual().shown);
         reply(shown)
     }

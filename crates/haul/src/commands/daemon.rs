@@ -9,7 +9,7 @@ use haul_rpc::{Daemon, DaemonSettings};
 
 use crate::config::DownloadClient;
 use crate::exit::ExitStatus;
-use crate::flags::DaemonFlags;
+use crate::flags::{DaemonFlags, NetworkFlags};
 use crate::show::{log, say};
 use crate::signals::interruptible;
 
@@ -24,10 +24,24 @@ fn secret() -> Result<Option<String>> {
     }
 }
 
+/// The flags that have an option of aria2 for them, as a client would set that.
+fn as_options(flags: &NetworkFlags) -> Vec<(&'static str, String)> {
+    let options = [
+        ("check-certificate", flags.insecure.then(|| false.to_string())),
+        ("lowest-speed-limit", flags.min_speed.map(|speed| speed.to_string())),
+        ("max-tries", flags.retries.map(|retries| retries.saturating_add(1).to_string())),
+        ("timeout", flags.timeout.map(|timeout| timeout.as_secs().max(1).to_string())),
+        ("user-agent", flags.user_agent.clone()),
+    ];
+    options.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
 pub(crate) fn run(flags: DaemonFlags) -> Result<ExitStatus> {
     let secret = secret()?;
     let has_secret = secret.is_some();
-    let fetcher = DownloadClient::new(&flags.network)?.into_fetcher();
+    let client = DownloadClient::new(&flags.network)?;
+    let downloader_options = as_options(&client.limits);
+    let fetcher = client.into_fetcher();
     let daemon = Daemon::start(DaemonSettings {
         folder: flags.dir,
         allowed_folders: flags.allow_dir,
@@ -37,6 +51,7 @@ pub(crate) fn run(flags: DaemonFlags) -> Result<ExitStatus> {
         allowed_origins: flags.allow_origin,
         sessions: flags.input,
         downloader: fetcher.downloader,
+        downloader_options,
         authorize: fetcher.authorize,
         warn: Arc::new(|warning| log(&format!("warning: {warning}"))),
     })?;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use haul_testkit::{Origin, Reply, sha256};
 use serde_json::json;
 
-use super::client::Daemon;
+use super::client::{Daemon, message};
 use super::{HANGS_AFTER, origin};
 use crate::run::{small, small_file};
 
@@ -112,4 +112,16 @@ fn conditional_get_keeps_a_file_that_is_no_older_than_the_servers() {
         let options = json!({ "conditional-get": "true", "allow-overwrite": "true" });
         assert_eq!(daemon.home.read(&daemon.saves(&origin.url(&format!("/{name}")), options)), expected);
     }
+}
+
+#[test]
+fn a_removed_download_gives_up_its_name_at_once() {
+    let origin = origin();
+    let daemon = Daemon::start();
+    let options = json!({ "out": "f", "auto-file-renaming": "false" });
+    let gid = daemon.add(&origin.url("/hang"), options.clone());
+    daemon.receives(&gid, HANGS_AFTER);
+    let calls = [message("remove", &json!([gid])), message("addUri", &json!([[origin.url("/1")], options]))];
+    let (_, replies) = daemon.post(&json!(calls));
+    assert_eq!(daemon.saved(replies[1]["result"].as_str().unwrap()), "out/f");
 }

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use haul_testkit::{MIB, Origin, Reply, Socks, UnusedPort};
+use haul_testkit::{Folder, MIB, Origin, Reply, Socks, UnusedPort};
 use serde_json::json;
 
-use super::client::{Daemon, number};
+use super::client::{Daemon, Program, number};
 use super::{BIG_SIZE, SLOW, big_file, origin};
 use crate::run::small;
 
@@ -15,7 +15,7 @@ fn headers_and_logins_are_sent() {
     let daemon = Daemon::start();
     daemon.call("changeGlobalOption", json!([{ "header": "X-All: 1", "user-agent": "agent" }]));
     let options = json!({
-        "header": ["Cookie: a=b", "Connection: keep-alive"],
+        "header": ["Cookie: a=b", "Connection: keep-alive", "Range: bytes=0-", "X-Title: é"],
         "referer": "http://page.example/",
         "http-user": "ann",
         "http-passwd": "p@ss",
@@ -136,4 +136,11 @@ fn a_file_has_the_servers_date_only_with_remote_time() {
         modified.unwrap() == SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
     };
     assert!(has_servers_date(json!({ "remote-time": "true" })) && !has_servers_date(json!({})));
+}
+
+#[test]
+fn the_daemons_flags_show_as_options() {
+    let daemon = Daemon::start_in(Folder::new(), Program::Haul, &["--insecure", "--timeout", "5s"]);
+    let shown = daemon.call("getGlobalOption", json!([]));
+    assert_eq!([&shown["check-certificate"], &shown["timeout"]], ["false", "5"]);
 }

@@ -127,3 +127,30 @@ fn an_empty_session_file_is_no_error() {
     home.write("session", "");
     assert!(Daemon::start_in(home, Program::Haul, &["-i", "session"]).is_idle());
 }
+
+#[test]
+fn the_daemon_goes_on_when_its_folder_is_deleted() {
+    let origin = origin();
+    let mut daemon = Daemon::start();
+    let paused = daemon.add(&origin.url("/paused"), json!({ "pause": "true" }));
+    let running = daemon.add(&origin.url("/big"), json!({ "max-download-limit": "100K" }));
+    daemon.receives(&running, 1);
+    std::fs::remove_dir_all(daemon.home.join("out")).unwrap();
+    let later = daemon.add(&origin.url("/later"), json!({ "dir": "sub" }));
+    daemon.call("changeOption", json!([running, { "max-download-limit": "0" }]));
+    assert_eq!(daemon.saved(&later), "out/sub/later");
+    assert!(daemon.home.read(&daemon.saved(&running)) == big_file());
+    daemon.kill_and_restart();
+    assert_eq!((daemon.waiting(), &daemon.status(&later)["status"]), (vec![paused], &json!("complete")));
+}
+
+#[test]
+fn a_metalink_that_aria2_has_saved_is_taken_over() {
+    let origin = origin();
+    let home = Folder::new();
+    home.write("a.meta4", format!(r#"<metalink><file name="f"><url>{}</url></file></metalink>"#, origin.url("/1")));
+    home.write("session", "a.meta4\n gid=0000000000000001\n");
+    let daemon = Daemon::start_in(home, Program::Haul, &["-i", "session"]);
+    wait_until("it is done", || daemon.is_idle());
+    assert_eq!(daemon.home.read("out/f"), small_file("/1"));
+}
