@@ -73,11 +73,11 @@ pub enum Event {
     /// A file has arrived, and its item ends after any hook. Only a job that asks for these events has them.
     #[doc(hidden)]
     Saved(SavedFile),
-    /// A keyed item needs the network no more. Its `Done` or `Failed` follows after the next sync.
+    /// Keyed items need the network no more. Each one's `Done` or `Failed` follows after the next sync.
     #[doc(hidden)]
     Fetched {
-        /// The item.
-        id: ItemId,
+        /// The items.
+        ids: Vec<ItemId>,
     },
     /// The first event of a job with keyed items.
     #[doc(hidden)]

@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
 use haul_core::version::Version;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
@@ -33,10 +34,10 @@ pub(crate) enum ToCoordinator {
     EventsRead,
     ClaimName(Box<NameClaim>),
     ClaimKeyedName(Box<KeyedClaim>),
-    /// A keyed item needs the network no more.
-    Fetched(ItemId),
-    /// The program is done with the item that has this key.
-    Forget(String),
+    /// Keyed items need the network no more. [`Mailbox::take_fetched`] says which.
+    Fetched,
+    /// The program is done with the items that have these keys.
+    Forget(Vec<String>),
     /// The item that has this key needs its name no more.
     ReleaseName(String),
     Checkpoint(RowId, Box<Checkpoint>),
@@ -89,12 +90,22 @@ pub(crate) struct Mailbox {
     /// Set once the job is stopping. Long work looks at it between blocks.
     pub(crate) is_stopping: AtomicBool,
     has_keyed_items: AtomicBool,
+    /// They gather while the coordinator is busy, so that it tells the program of them together.
+    fetched: Mutex<Vec<ItemId>>,
 }
 
 impl Mailbox {
     pub(crate) fn new() -> (Arc<Self>, UnboundedReceiver<ToCoordinator>) {
         let (sender, receiver) = unbounded_channel();
-        (Arc::new(Self { sender, is_stopping: false.into(), has_keyed_items: false.into() }), receiver)
+        (
+            Arc::new(Self {
+                sender,
+                is_stopping: false.into(),
+                has_keyed_items: false.into(),
+                fetched: Mutex::default(),
+            }),
+            receiver,
+        )
     }
 
     /// A message to a job that has ended is dropped.
@@ -112,6 +123,18 @@ impl Mailbox {
 
     pub(crate) fn has_keyed_items(&self) -> bool {
         self.has_keyed_items.load(SeqCst)
+    }
+
+    pub(crate) fn add_fetched(&self, id: ItemId) {
+        let mut fetched = self.fetched.lock();
+        fetched.push(id);
+        if fetched.len() == 1 {
+            self.send(ToCoordinator::Fetched);
+        }
+    }
+
+    pub(crate) fn take_fetched(&self) -> Vec<ItemId> {
+        std::mem::take(&mut self.fetched.lock())
     }
 
     /// Stops the job, which fails no item.

@@ -134,10 +134,10 @@ impl Jobs {
         }
     }
 
-    /// Drops what any job has of a download. It may have been in several folders.
-    pub(crate) fn forget(&self, key: &str) {
-        for job in &self.open {
-            job.handle.forget(key.into());
+    /// Drops what any job has of some downloads. Each may have been in several folders.
+    pub(crate) fn forget(&self, keys: &[String]) {
+        for job in self.open.iter().filter(|_| !keys.is_empty()) {
+            job.handle.forget(keys.into());
         }
     }
 

@@ -81,8 +81,10 @@ impl Coordinator {
             ToCoordinator::Panicked(panic) => self.stop(Some(JobEnd::Panicked(panic))),
             ToCoordinator::ClaimName(claim) => self.in_transaction(|this| this.claim_name(*claim)).await,
             ToCoordinator::ClaimKeyedName(claim) => self.in_transaction(|this| this.claim_keyed_name(*claim)).await,
-            ToCoordinator::Fetched(id) => self.events.push(Event::Fetched { id }),
-            ToCoordinator::Forget(key) => self.in_transaction(|this| this.forget_keyed(&key)).await,
+            ToCoordinator::Fetched => self.events.push(Event::Fetched { ids: self.mailbox.take_fetched() }),
+            ToCoordinator::Forget(keys) => {
+                self.in_transaction(|this| keys.iter().try_for_each(|key| this.forget_keyed(key))).await;
+            }
             ToCoordinator::ReleaseName(key) => self.in_transaction(|this| this.release_keyed_name(&key)).await,
             ToCoordinator::Ended(items) => self.in_transaction(|this| this.record_all(items)).await,
             ToCoordinator::HookEnded(hook, result) => {

@@ -163,6 +163,7 @@ impl Transfer {
 impl Dispatcher {
     /// Acts on the end of a fetch, after all of the transfer's writes.
     pub(super) fn finish(self: &Arc<Self>, transfer: &Arc<Transfer>, state: &mut TransferState, end: FetchEnd) {
+        transfer.report_fetched_if_small(state);
         let outcome = match end {
             FetchEnd::Complete if transfer.job.is_check() => {
                 let probed = transfer.clone();

@@ -39,10 +39,10 @@ impl Handle {
         self.mailbox.send(ToCoordinator::ReleaseName(key));
     }
 
-    /// Drops the record and the part of a keyed item that is not running. A finished file stays.
+    /// Drops the records and the parts of keyed items that are not running. A finished file stays.
     #[doc(hidden)]
-    pub fn forget(&self, key: String) {
-        self.mailbox.send(ToCoordinator::Forget(key));
+    pub fn forget(&self, keys: Vec<String>) {
+        self.mailbox.send(ToCoordinator::Forget(keys));
     }
 
     /// Stops an item's requests until it is resumed. Its bytes so far are kept if the server allows resuming.

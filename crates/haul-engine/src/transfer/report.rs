@@ -1,10 +1,14 @@
 //! Tells the program of a keyed item how far its transfer has come. For other items, all of this does nothing.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use haul_core::address::Address;
 
 use super::state::{Transfer, TransferState};
-use crate::mailbox::ToCoordinator;
 use crate::write::open_part::OpenPart;
+
+/// Fetching a file of this size again takes only a moment. Chosen, not measured.
+const SMALL_FILE: u64 = 1 << 20;
 
 impl Transfer {
     pub(crate) fn report_counts(&self, state: &TransferState) {
@@ -31,9 +35,17 @@ impl Transfer {
         keyed.watch.update(|progress| progress.written = written);
     }
 
+    /// Tells of the end of a fetch at once if the file is small, since those gather before they are written. A large
+    /// one is told of after its check, which may take long and may send it back to the network.
+    pub(crate) fn report_fetched_if_small(&self, state: &TransferState) {
+        if state.fetch.content().is_none_or(|content| content.received() <= SMALL_FILE) {
+            self.report_fetched();
+        }
+    }
+
     pub(crate) fn report_fetched(&self) {
-        if self.keyed.is_some() {
-            self.job.mailbox.send(ToCoordinator::Fetched(self.key.id));
+        if self.keyed.is_some() && !self.has_reported_fetched.swap(true, SeqCst) {
+            self.job.mailbox.add_fetched(self.key.id);
         }
     }
 }

@@ -86,6 +86,7 @@ pub(crate) struct Transfer {
     pub(crate) recorded: Option<RecordedFile>,
     /// Set once the end of the fetch has been acted on.
     pub(crate) is_finished: AtomicBool,
+    pub(super) has_reported_fetched: AtomicBool,
     pub(crate) state: Mutex<TransferState>,
 }
 
@@ -177,6 +178,7 @@ impl Transfer {
             knows_version,
             recorded: new.recorded,
             is_finished: false.into(),
+            has_reported_fetched: false.into(),
             state: state.into(),
         })
     }

@@ -24,6 +24,8 @@ use crate::plan::{CONTROL_SUFFIX, item_of, keyed_item_of, route_of};
 
 /// A larger file is not read as a Metalink, since no call is answered meanwhile. A call could not bring it either.
 const LARGEST_METALINK: u64 = 16 << 20;
+/// Bounds the memory of downloads that wait for a slow sync. It is a few tenths of a second of small files.
+const MOST_STARTED_EARLY: usize = 4096;
 
 /// How a run has ended.
 enum RunEnd {
@@ -35,7 +37,6 @@ enum RunEnd {
 impl Queue {
     /// Starts what there is room for, and stores all changes. Nothing may be acknowledged before this has returned.
     pub(crate) fn commit(&mut self) -> Result<(), Error> {
-        self.recover_from_deletion()?;
         if self.phase == Phase::Reopening && self.jobs.are_all_closed() {
             self.phase = Phase::Working;
             self.resume_active();
@@ -75,6 +76,7 @@ impl Queue {
             }
         }
         while self.downloads.fetching.len() < places
+            && self.downloads.started_early.len() < MOST_STARTED_EARLY
             && let Some(&gid) = self.downloads.startable.values().next()
             && self.downloads.get(gid).run.is_none()
         {
@@ -116,8 +118,6 @@ impl Queue {
     }
 
     pub(crate) fn handle_news(&mut self, news: JobNews) {
-        // It comes first, so that no download fails for the deletion. The commit that follows tells of any error.
-        let _ = self.recover_from_deletion();
         match news {
             JobNews::Events(job, events) => events.into_iter().for_each(|event| self.handle_event(job, event)),
             JobNews::Ended(job, error) => self.handle_job_end(job, &error),
@@ -127,28 +127,31 @@ impl Queue {
 
     fn handle_event(&mut self, job: JobId, event: Event) {
         match event {
-            Event::Fetched { id } => self.handle_fetched(job, id),
+            Event::Fetched { ids } => ids.into_iter().for_each(|id| self.handle_fetched(job, id)),
             Event::Done { id, name, bytes, change, .. } => self.end_run(job, id, RunEnd::Done { name, bytes, change }),
             Event::Failed(failure) => {
+                // No download must fail for a deletion.
+                self.recover_from_deletion();
                 let end = match failure.cause.kind() {
                     CauseKind::Abandoned => RunEnd::Cancelled,
                     _ => RunEnd::Failed(DownloadError::of_item(&failure.cause)),
                 };
                 self.end_run(job, failure.id, end);
             }
-            Event::Recorded { keys } => keys.iter().for_each(|key| self.forget_if_unwanted(key)),
+            Event::Recorded { mut keys } => {
+                keys.retain(|key| !self.needs_record(key));
+                self.jobs.forget(&keys);
+            }
             Event::Warning(warning) => (self.warn)(warning),
             _ => {}
         }
     }
 
-    fn forget_if_unwanted(&self, key: &str) {
+    fn needs_record(&self, key: &str) -> bool {
         let parsed = Key::parse(key);
         let download = parsed.and_then(|key| self.downloads.with_key(key));
         let is_wanted = download.is_some_and(|download| !matches!(download.status, Status::Complete | Status::Removed));
-        if !is_wanted && !self.runs.values().any(|&running| Some(running) == parsed) {
-            self.jobs.forget(key);
-        }
+        is_wanted || self.runs.values().any(|&running| Some(running) == parsed)
     }
 
     fn handle_fetched(&mut self, job: JobId, item: ItemId) {

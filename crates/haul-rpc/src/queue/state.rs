@@ -117,11 +117,27 @@ impl Queue {
         self.pending.notifications.push((notice, gid));
     }
 
+    /// If the store's file has been deleted, makes a new one, which the next commit fills.
+    pub(super) fn restore_store(&mut self) -> Result<(), Error> {
+        if self.store.is_deleted() {
+            self.store.start_again(self.folders.state())?;
+            self.downloads.mark_all_changed();
+            self.pending.has_global_change = true;
+        }
+        Ok(())
+    }
+
+    fn has_unsaved_changes(&self) -> bool {
+        let Self { downloads, pending, .. } = self;
+        let has_changed_downloads = !downloads.changed.is_empty() || !downloads.deleted_rows.is_empty();
+        has_changed_downloads || pending.has_global_change || !pending.imported.is_empty()
+    }
+
     /// Stores what has changed. After an error that is tried again with the next change.
     pub(super) fn save(&mut self) -> Result<(), Error> {
-        let Self { downloads, pending, .. } = self;
-        let has_changes = !downloads.changed.is_empty() || !downloads.deleted_rows.is_empty();
-        if has_changes || pending.has_global_change || !pending.imported.is_empty() {
+        if self.has_unsaved_changes() {
+            self.restore_store()?;
+            let Self { downloads, pending, .. } = self;
             self.store.commit(|changeset| {
                 downloads.deleted_rows.iter().try_for_each(|&row| changeset.delete(row))?;
                 let mut changed = Vec::from_iter(downloads.changed.iter().map(|&gid| downloads.get(gid)));
@@ -133,10 +149,8 @@ impl Queue {
             downloads.changed.clear();
             downloads.deleted_rows = Vec::new();
         }
-        let Pending { notifications, to_forget, .. } = std::mem::take(pending);
-        for key in to_forget {
-            self.jobs.forget(&key.to_string());
-        }
+        let Pending { notifications, to_forget, .. } = std::mem::take(&mut self.pending);
+        self.jobs.forget(&Vec::from_iter(to_forget.iter().map(Key::to_string)));
         if !notifications.is_empty() {
             let _ = self.listeners.send(notifications.into());
         }

@@ -207,8 +207,7 @@ impl Service {
 
     fn call_all<'a>(&self, calls: &[&'a RawValue]) -> Vec<Response<'a>> {
         let mut queue = self.queue.lock();
-        // A deleted folder would be refused as `dir`. A commit tells of any error.
-        let _ = queue.recover_from_deletion();
+        queue.recover_from_deletion();
         let mut exchange = Exchange { service: self, queue: &mut queue, result_bytes: 0, calls: 0, has_changed: false };
         let mut responses = Vec::from_iter(calls.iter().filter_map(|call| exchange.respond(call)));
         // While the store fails, clients can still look.

@@ -36,12 +36,17 @@ impl Site {
         Self { nginx: Nginx::start(folder.path()), file, _folder: folder }
     }
 
-    fn add_all(&self, daemon: &Daemon, count: usize, options: &Value) {
-        let call =
-            |n| message("addUri", &json!([[format!("http://127.0.0.1:{}/same/file/{n}", self.nginx.port())], options]));
-        for first in (0..count).step_by(BATCH) {
-            assert_eq!(daemon.post(&Value::from_iter((first..count.min(first + BATCH)).map(call))).0, 200);
-        }
+    /// The messages that add `count` files.
+    fn batches(&self, count: usize, options: &Value) -> Vec<String> {
+        let url = |n| format!("http://127.0.0.1:{}/same/file/{n}", self.nginx.port());
+        let calls = Vec::from_iter((0..count).map(|n| message("addUri", &json!([[url(n)], options]))));
+        calls.chunks(BATCH).map(|batch| json!(batch).to_string()).collect()
+    }
+}
+
+fn send_all(daemon: &Daemon, batches: &[String]) {
+    for batch in batches {
+        assert_eq!(daemon.post(batch).0, 200);
     }
 }
 
@@ -64,11 +69,12 @@ fn usage(daemon: &Daemon, seconds: f64) -> Trial {
 fn small_files() -> ResultRows {
     let count = file_count_or(20_000);
     let site = Site::start();
+    let batches = site.batches(count, &json!({}));
     let mut trials = [Vec::new(), Vec::new()];
     for index in turns(PROGRAMS.len(), TRIALS) {
         let daemon = start(PROGRAMS[index]);
         let began = Instant::now();
-        site.add_all(&daemon, count, &json!({}));
+        send_all(&daemon, &batches);
         while !daemon.is_idle() {
             std::thread::sleep(POLL_EVERY);
         }
@@ -99,7 +105,7 @@ fn long_queue() -> ResultRows {
     let site = Site::start();
     let [haul, aria2] = PROGRAMS.map(|program| {
         let daemon = start(program);
-        site.add_all(&daemon, count, &json!({ "pause": "true" }));
+        send_all(&daemon, &site.batches(count, &json!({ "pause": "true" })));
         daemon.call("unpauseAll", json!([]));
         let mut pages = Vec::new();
         let mut counts = Vec::new();
