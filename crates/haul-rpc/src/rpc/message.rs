@@ -98,6 +98,17 @@ impl Answer {
         Self { status, json: response.to_json() }
     }
 
+    fn of_batch(responses: Vec<Response<'_>>) -> Self {
+        let mut json = String::from("[");
+        for (index, response) in responses.into_iter().enumerate() {
+            if index > 0 {
+                json.push(',');
+            }
+            json += &response.to_json();
+        }
+        Self { status: StatusCode::OK, json: json + "]" }
+    }
+
     fn of_fault(fault: Fault) -> Self {
         Self::of(&Response { id: None, outcome: Outcome::Error(fault) })
     }
@@ -198,10 +209,7 @@ impl Service {
         let responses = self.call_all(&calls);
         match &responses[..] {
             [response] if !is_batch => Answer::of(response),
-            _ => {
-                let json = format!("[{}]", Vec::from_iter(responses.iter().map(Response::to_json)).join(","));
-                Answer { status: StatusCode::OK, json }
-            }
+            _ => Answer::of_batch(responses),
         }
     }
 
