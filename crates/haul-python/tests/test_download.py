@@ -149,7 +149,7 @@ def test_a_tables_columns_keep_their_types_in_a_picture_set(table, url):
     )
 
 
-def test_ids_with_a_gap_stay_whole_numbers(url):
+def test_ids_with_a_gap_stay_whole_numbers(url, files):
     result = haul.download(pandas.DataFrame({"id": [1, None, 3]}), "out", template=url("") + "{id}")
     assert (sorted(files()), failures(result)) == (["1", "3"], [(1, "bad_row")])
 

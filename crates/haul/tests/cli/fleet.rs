@@ -228,7 +228,7 @@ fn the_first_format_is_read_and_a_hopeless_chunk_ends_as_failed_items() {
     let report = folder.haul(&["report", "--to", "out", "--failed"]).text();
     assert!(report.contains("items.jsonl is damaged") && report.contains("in 10 tries"), "{report}");
 
-    fleet.send("newer", &order(0).replace("\"haul\":1", "\"haul\":2"));
+    fleet.send("newer", &order(0).replace("\"haul\":1", "\"haul\":3"));
     finish(fleet.worker(&[])).exits(2).says("newer haul");
 }
 
