@@ -110,19 +110,32 @@ impl Store {
         let explain = |error: rusqlite::Error| unusable(format!("{error}; to start with an empty queue, move it away"));
         let connection = Connection::open(&path).map_err(explain)?;
         prepare(&connection).map_err(explain)?.map_err(unusable)?;
-        let unsynced = start_syncing(Connection::open(&path).map_err(explain)?)?;
+        let for_syncing = Connection::open(&path).map_err(explain)?;
+        // SQLite opens the log by its path at the first read. Later, that could be the log of a new store.
+        for_syncing.query_row("SELECT count(*) FROM global_options", [], |_| Ok(())).map_err(explain)?;
+        let unsynced = start_syncing(for_syncing)?;
         Ok(Self { connection, path, unsynced, lock })
     }
 
-    /// Whether somebody has deleted its file, so that commits go nowhere.
+    /// The database, its write-ahead log, and the log's index.
+    fn files(&self) -> [PathBuf; 3] {
+        ["sqlite", "sqlite-wal", "sqlite-shm"].map(|extension| self.path.with_extension(extension))
+    }
+
+    /// Whether somebody has deleted its files, so that commits go nowhere.
     pub(crate) fn is_deleted(&self) -> bool {
-        matches!(self.path.try_exists(), Ok(false))
+        let [database, log, _] = self.files();
+        [database, log].iter().any(|file| matches!(file.try_exists(), Ok(false)))
     }
 
     /// Takes the place of a store whose file is gone with an empty one.
     pub(crate) fn start_again(&mut self, folder: &Path) -> Result<(), Error> {
         // The lock's file may still be there.
         let _ = self.lock.unlock();
+        for file in self.files() {
+            // What is left of them would not fit the new ones.
+            let _ = std::fs::remove_file(file);
+        }
         *self = Self::open(&create_state_folder(folder)?)?;
         Ok(())
     }
@@ -172,8 +185,8 @@ impl Store {
     /// Makes every commit so far survive a power cut.
     pub(crate) fn sync(&self) -> Result<(), Error> {
         // A checkpoint would do nothing while the thread is at one.
-        let log = File::open(self.path.with_extension("sqlite-wal"));
-        log.and_then(|log| log.sync_data()).map_err(|error| self.explain(error))
+        let [_, log, _] = self.files();
+        File::open(log).and_then(|log| log.sync_data()).map_err(|error| self.explain(error))
     }
 }
 

@@ -135,7 +135,9 @@ fn the_daemon_goes_on_when_its_folder_is_deleted() {
     let paused = daemon.add(&origin.url("/paused"), json!({ "pause": "true" }));
     let running = daemon.add(&origin.url("/big"), json!({ "max-download-limit": "100K" }));
     daemon.receives(&running, 1);
-    std::fs::remove_dir_all(daemon.home.join("out")).unwrap();
+    // It goes all at once, as into the trash. While it is half deleted, a running download may fail.
+    std::fs::rename(daemon.home.join("out"), daemon.home.join("trash")).unwrap();
+    wait_until("the trash is empty", || std::fs::remove_dir_all(daemon.home.join("trash")).is_ok());
     let later = daemon.add(&origin.url("/later"), json!({ "dir": "sub" }));
     daemon.call("changeOption", json!([running, { "max-download-limit": "0" }]));
     assert_eq!(daemon.saved(&later), "out/sub/later");
