@@ -200,6 +200,26 @@ pub fn names_for_suggestion(wanted: &SafeName, url: &str) -> [SafeName; 4] {
     [wanted.clone(), short, long, exact]
 }
 
+/// A free number that is 0 or follows a taken one: the first, if those that are taken have no gaps. A million rows may
+/// want one name, so this doubles its steps and then halves them.
+pub fn first_free<E>(is_taken: impl Fn(u64) -> Result<bool, E>) -> Result<u64, E> {
+    let mut lowest = 0;
+    let mut free = 0;
+    while is_taken(free)? {
+        lowest = free + 1;
+        free = 2 * free + 1;
+    }
+    while lowest < free {
+        let middle = lowest.midpoint(free);
+        if is_taken(middle)? {
+            lowest = middle + 1;
+        } else {
+            free = middle;
+        }
+    }
+    Ok(free)
+}
+
 /// The name that a redirect's target gives a file that was listed at `listed`, if it gives a better one.
 pub fn name_from_target(target: &Address, listed: &Address) -> Option<SafeName> {
     // A store's key or a script's name is no reason to give up a name with an extension.
@@ -323,6 +343,13 @@ mod tests {
     use std::convert::Infallible;
 
     use super::*;
+
+    #[test]
+    fn the_first_free_number_follows_the_taken_ones() {
+        for count in (0..70).chain([1 << 40]) {
+            assert_eq!(first_free(|number| Ok::<_, Infallible>(number < count)).unwrap(), count);
+        }
+    }
 
     #[derive(Clone, Debug)]
     struct Named {

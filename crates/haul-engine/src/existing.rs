@@ -8,8 +8,6 @@ use crate::platform::disk::Stamp;
 use crate::sink::file::{Existing, Replace, Source};
 use crate::sink::interface::{Sink, SinkError, name_in_use};
 
-const NANOSECONDS: i64 = 1_000_000_000;
-
 /// What a job does about items that are done.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -124,7 +122,7 @@ impl ExistingPolicy {
         }
         let counts_as_done = match (self.purpose, served.modified) {
             (Purpose::Update, _) if evidence.knows_version => false,
-            (Purpose::Update, Some(modified)) => modified as i64 == stamp.modified / NANOSECONDS,
+            (Purpose::Update, Some(modified)) => modified as i64 == stamp.modified_seconds(),
             _ => !self.overwrite,
         };
         if counts_as_done {

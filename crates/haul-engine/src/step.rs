@@ -1,16 +1,14 @@
 //! A step between transport and sink, which checks or changes each whole file in memory.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use haul_core::cause::Cause;
 use haul_core::content::BodyLabel;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::sink::options::MemoryBudget;
 
 /// [`Step::screen_opening`] sees at least this many bytes of a longer file. It is more than any magic number needs.
 pub(crate) const OPENING_FOR_STEP: usize = 32;
-/// A budget is counted in KiB, since a semaphore takes no more than `u32::MAX` permits at once.
-const UNIT: u64 = 1 << 10;
 
 /// Checks or changes each file of a job before its sink sees it. A cause that it returns fails the item with no retry.
 ///
@@ -63,10 +61,7 @@ pub struct Processed {
 }
 
 /// A bound on the working memory of all steps that run at once.
-pub struct StepMemory {
-    free: Arc<Semaphore>,
-    total: u64,
-}
+pub struct StepMemory(MemoryBudget);
 
 /// A share of a [`StepMemory`], until it is dropped.
 pub struct StepReservation {
@@ -75,12 +70,11 @@ pub struct StepReservation {
 
 impl StepMemory {
     pub(crate) fn new(total: u64) -> Self {
-        Self { free: Arc::new(Semaphore::new((total / UNIT) as usize)), total }
+        Self(MemoryBudget::new(total, total))
     }
 
     /// Blocks until `bytes` are free. Work that needs more than there is gets all of it, and so runs alone.
     pub fn reserve(&self, bytes: u64) -> StepReservation {
-        let permit = self.free.clone().acquire_many_owned((bytes.min(self.total) / UNIT) as u32);
-        StepReservation { _permit: pollster::block_on(permit).expect("the semaphore is never closed") }
+        StepReservation { _permit: pollster::block_on(self.0.clone().reserve(Some(bytes))) }
     }
 }

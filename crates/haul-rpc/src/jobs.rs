@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use haul_core::name::STATE_FOLDER;
-use haul_engine::internals::{KeyedItem, Route, RouteOptions};
-use haul_engine::{Downloader, Error, Event, Events, Handle, Item, ItemId, Job, JobBuilder, Monitor};
+use haul_engine::internals::{Route, RouteOptions};
+use haul_engine::{Downloader, Error, Event, Events, Handle, ItemId, Job, JobBuilder, Monitor};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::download::JobId;
@@ -95,17 +95,6 @@ impl Jobs {
         };
         let job = &self.open[position];
         Ok((job.id, &job.handle))
-    }
-
-    /// Starts an item. It gets no id if the job is ending, of which there will be news.
-    pub(crate) fn start(
-        &mut self,
-        root: &Path,
-        item: Item,
-        keyed: Arc<KeyedItem>,
-    ) -> Result<(JobId, Option<ItemId>), Error> {
-        let (job, handle) = self.open(root)?;
-        Ok((job, handle.add_keyed(item, keyed)))
     }
 
     pub(crate) fn route(&mut self, options: RouteOptions) -> Result<Option<Route>, Error> {

@@ -7,6 +7,7 @@ use std::io;
 
 use haul_core::address::Address;
 use haul_core::name::SafeName;
+use haul_core::naming::first_free;
 
 use super::index::ItemIndex;
 
@@ -25,36 +26,4 @@ pub(super) fn next_row_id(index: &ItemIndex, address: &Address, caption: &str) -
     };
     let is_taken = |repeats| Ok(index.find(&id(repeats))?.is_some_and(|holder| holder.is_listed));
     first_free(is_taken).map(id)
-}
-
-/// The count of the numbers from 0 on that are taken. A placeholder's URL may fill a million rows, so this doubles its
-/// steps and then halves them.
-fn first_free(is_taken: impl Fn(u64) -> io::Result<bool>) -> io::Result<u64> {
-    let mut lowest = 0;
-    let mut free = 0;
-    while is_taken(free)? {
-        lowest = free + 1;
-        free = 2 * free + 1;
-    }
-    while lowest < free {
-        let middle = lowest.midpoint(free);
-        if is_taken(middle)? {
-            lowest = middle + 1;
-        } else {
-            free = middle;
-        }
-    }
-    Ok(free)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_free_number_follows_the_taken_ones() {
-        for count in (0..70).chain([1 << 40]) {
-            assert_eq!(first_free(|number| Ok(number < count)).unwrap(), count);
-        }
-    }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::SafeName;
+use haul_core::naming::first_free;
 use haul_core::version::Version;
 use rusqlite::Result;
 
@@ -13,8 +14,6 @@ use crate::ledger::{ItemState, LedgerItem, RowId};
 use crate::mailbox::{ChosenName, KeyedClaim};
 use crate::platform::disk::Stamp;
 use crate::sink::file::{Existing, Receipt};
-
-const NANOSECONDS: i64 = 1_000_000_000;
 
 /// An item that is looking for a name.
 pub(super) struct NameSearch<'a> {
@@ -31,7 +30,7 @@ impl NameSearch<'_> {
     fn keeps(&self, file: Stamp) -> bool {
         let NameRules { keeps_same_length, keeps_current, .. } = self.rules;
         let Some(served) = self.served else { return keeps_same_length || keeps_current };
-        let is_current = served.modified.is_some_and(|modified| modified as i64 <= file.modified / NANOSECONDS);
+        let is_current = served.modified.is_some_and(|modified| modified as i64 <= file.modified_seconds());
         served.length == Some(file.size) && (keeps_same_length || (keeps_current && is_current))
     }
 }
@@ -112,31 +111,18 @@ impl Coordinator {
         }
     }
 
-    /// A free number that follows a taken one. It is found by bisection, since thousands of files may want one name.
     fn free_numbered_name(
         &self,
         search: &NameSearch<'_>,
         wanted: &SafeName,
     ) -> Result<std::result::Result<SafeName, Cause>> {
-        let is_free = |number: u64| -> Result<bool> {
+        // The numbers start at 1.
+        let nth_name = |index: u64| wanted.numbered(index + 1);
+        let is_taken = |index| -> Result<bool> {
             // A name that is too long ends the search, and is refused below.
-            let Ok(name) = wanted.numbered(number) else { return Ok(true) };
-            Ok(!self.is_held_by_other(search, &name)? && self.under_name(name.as_str()) == Existing::Nothing)
+            let Ok(name) = nth_name(index) else { return Ok(false) };
+            Ok(self.is_held_by_other(search, &name)? || self.under_name(name.as_str()) != Existing::Nothing)
         };
-        let mut taken = 0;
-        let mut free = 1;
-        while !is_free(free)? {
-            taken = free;
-            free *= 2;
-        }
-        while free - taken > 1 {
-            let middle = taken.midpoint(free);
-            if is_free(middle)? {
-                free = middle;
-            } else {
-                taken = middle;
-            }
-        }
-        Ok(wanted.numbered(free))
+        first_free(is_taken).map(nth_name)
     }
 }

@@ -112,6 +112,12 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Its time in whole seconds since 1970, as servers give theirs.
+    pub(crate) fn modified_seconds(self) -> i64 {
+        const NANOSECONDS: i64 = 1_000_000_000;
+        self.modified / NANOSECONDS
+    }
+
     /// The stamp of a file of `size` bytes that was last changed at `modified`.
     pub fn new(size: u64, modified: i64) -> Self {
         Self { size, modified }

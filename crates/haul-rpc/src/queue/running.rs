@@ -102,7 +102,9 @@ impl Queue {
         let route = self.jobs.route(route_of(download)).map_err(of_job)?;
         let keyed = Arc::new(KeyedItem { route, ..keyed_item_of(download, &place, self.bandwidth.clone()) });
         keyed.bandwidth.set_limit(Instant::now(), download.options.number("max-download-limit"));
-        let (job, item) = self.jobs.start(&place.root, item_of(download), keyed.clone()).map_err(of_job)?;
+        let (job, handle) = self.jobs.open(&place.root).map_err(of_job)?;
+        // A job that is ending takes no item.
+        let item = handle.add_keyed(item_of(download), keyed.clone());
         let item = item.ok_or_else(|| of_job(haul_engine::Error::Sink("its folder has just failed".into())))?;
         Ok(Run { job, item, keyed, place, stage: Stage::Fetching })
     }

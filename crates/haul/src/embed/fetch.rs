@@ -48,11 +48,8 @@ impl FetchedItem {
         if self.row.columns.is_empty() {
             return None;
         }
-        let columns = self.row.columns.iter().enumerate().map(|(index, (heading, cell))| {
-            let is_json = self.row.json_columns.contains(&index);
-            let value = if is_json { serde_json::from_str(cell).unwrap_or(Value::Null) } else { cell.as_str().into() };
-            (&**heading, value)
-        });
+        // Only shards have columns with types.
+        let columns = self.row.columns.iter().map(|(heading, cell)| (&**heading, cell.as_str()));
         Some(Value::from_iter(columns).to_string())
     }
 
