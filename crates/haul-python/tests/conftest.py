@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
             encoded = io.BytesIO()
             Image.new("RGB", (80, 40), "red").save(encoded, "PNG")
             body = encoded.getvalue()
-        self.send_response(404 if kind == "gone" else 200)
+        self.send_response({"gone": 404, "broken": 500}.get(kind, 200))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

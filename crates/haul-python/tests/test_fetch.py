@@ -113,6 +113,11 @@ def test_a_slow_generator_is_not_read_far_before_the_first_item(url):
     assert len(asked) < 100
 
 
+def test_pictures_get_the_few_retries_of_a_list_with_dead_hosts(origin, url):
+    (item,) = haul.fetch([url("broken")], pictures=True)
+    assert (outcome(item), len(origin.requests)) == ("http_500", 3)
+
+
 def test_pictures_are_resized(url):
     (original,) = haul.fetch([url("picture")])
     picture, text = haul.fetch([url("picture"), url("text")], ordered=True, image_size=20, resize="fit")

@@ -130,7 +130,7 @@ fn start_job(
     warn: &Warn,
     pace: impl FnOnce(Items) -> Items,
 ) -> Result<Running> {
-    let client = DownloadClient::new(&flags.network)?;
+    let client = DownloadClient::for_items(flags)?;
     let caller = Caller { rows, wants_one_item_a_row: true, ..Caller::default() };
     let items = pace(inputs::items(flags, None, &client, &Unseen::default(), warn, caller)?);
     let mut builder = with_item_rules(client.downloader.fetch(), flags, &client)?;
