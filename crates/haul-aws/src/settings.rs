@@ -107,7 +107,7 @@ impl<'a> Settings<'a> {
     /// The path with the home folder in place of `~`, or none if it needs one and there is none.
     pub(crate) fn expand_home(&self, path: &str) -> Option<PathBuf> {
         let Some(below_home) = path.strip_prefix("~/") else { return Some(path.into()) };
-        let home = self.variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" })?;
+        let home = self.variable(haul_os::paths::HOME_VARIABLE)?;
         Some(PathBuf::from(home).join(below_home))
     }
 

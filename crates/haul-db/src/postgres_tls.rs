@@ -31,6 +31,7 @@ pub(crate) enum Verification<'a> {
 fn is_local(host: &Host) -> bool {
     match host {
         Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
+        #[cfg(unix)]
         Host::Unix(_) => true,
     }
 }

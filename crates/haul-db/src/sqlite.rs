@@ -1,6 +1,5 @@
 //! SQLite behind the common interface.
 
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -29,8 +28,8 @@ impl From<rusqlite::Error> for Error {
 pub(crate) fn open(path: &Path) -> Result<Box<dyn SqlConnection>> {
     let unusable = |error: rusqlite::Error| Error::Open { path: path.into(), reason: error.to_string() };
     // Only its owner may read it. A file that exists is not opened here, since closing it would drop SQLite's locks.
-    let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-    let connection = rusqlite::Connection::open(path).map_err(unusable)?;
+    let _ = haul_os::file::private_options().write(true).create_new(true).open(path);
+    let connection = rusqlite::Connection::open(haul_os::paths::for_library(path)).map_err(unusable)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let settings = format!(

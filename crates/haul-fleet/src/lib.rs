@@ -9,6 +9,7 @@ mod observer;
 mod options;
 mod parallel;
 mod plan;
+#[cfg(feature = "queue")]
 mod queue;
 mod records;
 mod run;
@@ -20,6 +21,7 @@ pub use local::{LocalMonitor, LocalOptions, RunSettings, repair, run_local};
 pub use observer::{Observer, PlanSummary};
 pub use options::{ChunkOptions, Layout, ListOptions};
 pub use plan::FinishedRows;
+#[cfg(feature = "queue")]
 pub use queue::{Submission, Worker};
 pub use records::{ChunkRecords, RecordsStatus, ReportCounts, Selection, forget};
 pub use verify::{ChunkDamage, Finding, verify};

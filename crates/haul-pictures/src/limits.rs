@@ -1,8 +1,5 @@
 //! The limits that bound the time and memory of one picture.
 
-/// The largest size to which a picture can be resized.
-pub const MAX_SIZE: u32 = 8192;
-
 /// The most pixels that a picture may have. The largest phone cameras take 200 million.
 pub const MAX_PIXELS: u64 = 250_000_000;
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits::MAX_SIZE;
+/// The largest size to which a picture can be resized.
+pub const MAX_SIZE: u32 = 8192;
 
 /// The same as img2dataset's.
 const DEFAULT_QUALITY: u8 = 95;

@@ -1,11 +1,9 @@
 //! The folders that downloads may go to, and where `dir` and `out` lead in them.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use haul_core::name::{STATE_FOLDER, SafeName};
-use rustix::fs::Access;
 
 use crate::error::{Error, Refusal};
 use crate::options::{Options, bad_value};
@@ -46,7 +44,7 @@ pub(crate) fn create(folder: &Path) -> Result<PathBuf, Error> {
 }
 
 fn device(path: &Path) -> Option<u64> {
-    fs::metadata(path).ok().map(|metadata| metadata.dev())
+    haul_os::file::id_at(path).ok().map(|id| id.device)
 }
 
 impl Folders {
@@ -118,7 +116,7 @@ impl Folders {
         }
         let containing = self.allowed.iter().filter(|allowed| existing.starts_with(allowed));
         let allowed = containing.max_by_key(|allowed| allowed.as_os_str().len()).ok_or(outside)?;
-        if !existing.is_dir() || rustix::fs::access(&existing, Access::WRITE_OK).is_err() {
+        if !existing.is_dir() || haul_os::folder::check_is_writable(&existing).is_err() {
             return Err("it is not a folder that the daemon may write to");
         }
         let real = existing.join(missing);
@@ -127,7 +125,9 @@ impl Folders {
         // A file is finished by a rename, which cannot leave its file system.
         let is_near = |folder: &&Path| folder.starts_with(allowed) && device(folder) == device(&existing);
         let root = existing.ancestors().take_while(is_near).last().ok_or(outside)?;
-        let below_root = real.strip_prefix(root).ok().and_then(Path::to_str).ok_or("it is not UTF-8")?;
+        let below_root =
+            real.strip_prefix(root).ok().filter(|path| path.to_str().is_some()).ok_or("it is not UTF-8")?;
+        let below_root = haul_os::name_of(below_root);
         let below_root = below_root.trim_end_matches('/');
         let shown = given.to_string_lossy().into_owned();
         if below_root.is_empty() {

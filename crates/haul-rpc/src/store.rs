@@ -2,8 +2,7 @@
 //!
 //! A commit is written before its call is answered, which is enough against a kill. A thread syncs it soon after.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
@@ -44,17 +43,17 @@ pub(crate) struct Changeset<'a>(Transaction<'a>);
 pub(crate) fn create_state_folder(folder: &Path) -> Result<PathBuf, Error> {
     let parent = folder.parent().map_or(Ok(()), std::fs::create_dir_all);
     // URIs, headers and options can hold secrets.
-    let created = parent.and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(folder));
+    let created = parent.and_then(|()| haul_os::file::create_private_folder(folder));
     created.and_then(|()| folder.canonicalize()).map_err(Error::folder(folder))
 }
 
 fn open_private(path: &Path) -> Result<File, Error> {
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path).map_err(Error::folder(path))
+    haul_os::file::private_options().write(true).create(true).truncate(false).open(path).map_err(Error::folder(path))
 }
 
 fn lock(folder: &Path) -> Result<File, Error> {
     let file = open_private(&folder.join(LOCK_FILE))?;
-    match file.try_lock() {
+    match haul_os::lock::try_exclusive(&file) {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::Setting(format!(
             "another daemon is using {}; stop it, or give this one another -d or --state",
@@ -108,9 +107,9 @@ impl Store {
         drop(open_private(&path)?);
         let unusable = |message| Error::Store { path: path.clone(), message };
         let explain = |error: rusqlite::Error| unusable(format!("{error}; to start with an empty queue, move it away"));
-        let connection = Connection::open(&path).map_err(explain)?;
+        let connection = Connection::open(haul_os::paths::for_library(&path)).map_err(explain)?;
         prepare(&connection).map_err(explain)?.map_err(unusable)?;
-        let for_syncing = Connection::open(&path).map_err(explain)?;
+        let for_syncing = Connection::open(haul_os::paths::for_library(&path)).map_err(explain)?;
         // SQLite opens the log by its path at the first read. Later, that could be the log of a new store.
         for_syncing.query_row("SELECT count(*) FROM global_options", [], |_| Ok(())).map_err(explain)?;
         let unsynced = start_syncing(for_syncing)?;
@@ -186,7 +185,7 @@ impl Store {
     pub(crate) fn sync(&self) -> Result<(), Error> {
         // A checkpoint would do nothing while the thread is at one.
         let [_, log, _] = self.files();
-        File::open(log).and_then(|log| log.sync_data()).map_err(|error| self.explain(error))
+        haul_os::file::sync(&log).map_err(|error| self.explain(error))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::Cursor;
-use std::os::unix::fs::FileExt;
 
 use haul_books::BookRow;
 use haul_datasets::{NameTable, NamedRow, NamingPolicy};
 use haul_lists::{Input, ListSource, Options};
+use haul_os::file::FileExt;
 
 use crate::error::{Error, Result};
 use crate::list_advice::without_flags;

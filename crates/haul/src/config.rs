@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
-use haul_books::ConnectOptions;
 use haul_engine::{Builder, Downloader, JobBuilder, Site};
 use haul_fleet::Fetcher;
+use haul_os::paths::{HOME_VARIABLE, SETTINGS_PLACE};
 use serde::Deserialize;
 
-use crate::flags::{GetFlags, LookupFlags, NetworkFlags, values};
+use crate::flags::{GetFlags, NetworkFlags, values};
 use crate::header_file::read_headers;
 use crate::variables;
 
@@ -87,18 +87,24 @@ pub(crate) struct DownloadClient {
 }
 
 /// A path from an environment variable, unless that is unset or empty.
-pub(crate) fn variable(name: &str) -> Option<PathBuf> {
+fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// A file in the user's home folder.
 fn in_home(name: &str) -> Option<PathBuf> {
-    Some(variable("HOME")?.join(name))
+    Some(variable(HOME_VARIABLE)?.join(name))
+}
+
+/// haul's folder in the one that `xdg_variable` names, or else in the system's usual place.
+pub(crate) fn own_folder(xdg_variable: &str, (usual_variable, below): (&str, &str)) -> Option<PathBuf> {
+    let base = variable(xdg_variable).or_else(|| Some(variable(usual_variable)?.join(below)))?;
+    Some(base.join("haul"))
 }
 
 /// The settings in the `named` file, or else in the usual one, and the path that they came from.
 fn load(named: Option<&Path>) -> Result<(ConfigFile, PathBuf)> {
-    let usual = || Some(variable("XDG_CONFIG_HOME").or_else(|| in_home(".config"))?.join("haul/config.toml"));
+    let usual = || Some(own_folder("XDG_CONFIG_HOME", SETTINGS_PLACE)?.join("config.toml"));
     let Some(path) = named.map(Path::to_owned).or_else(usual) else { return Ok(Default::default()) };
     let text = match std::fs::read_to_string(&path) {
         Ok(text) => text,
@@ -127,19 +133,20 @@ fn without_value(message: &str) -> String {
 
 /// Resolves a path that the settings file at `settings` gives.
 fn path_in_settings(settings: &Path, path: PathBuf) -> PathBuf {
-    match (path.strip_prefix("~"), variable("HOME")) {
+    match (path.strip_prefix("~"), variable(HOME_VARIABLE)) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => settings.parent().unwrap_or(settings).join(path),
     }
 }
 
 /// The proxy and the certificates for looking books up.
-pub(crate) fn lookup_connections(flags: &LookupFlags) -> Result<ConnectOptions> {
+#[cfg(feature = "server")]
+pub(crate) fn lookup_connections(flags: &crate::flags::LookupFlags) -> Result<haul_books::ConnectOptions> {
     let (file, path) = if flags.no_config { Default::default() } else { load(flags.config.as_deref())? };
     let proxy = file.proxy(flags.proxy.as_deref(), &path)?;
     let mut ca_files = flags.cacert.clone();
     ca_files.extend(file.cacert.map(|cacert| path_in_settings(&path, cacert)));
-    Ok(ConnectOptions { proxy, ca_files, ..ConnectOptions::default() })
+    Ok(haul_books::ConnectOptions { proxy, ca_files, ..Default::default() })
 }
 
 /// Reads the setting `key` of the file at `path` as its flag would be read.

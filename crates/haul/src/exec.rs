@@ -3,10 +3,8 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +13,9 @@ use haul_core::address::redact_cell;
 use haul_core::text::excerpt;
 use haul_engine::internals::Hook;
 use haul_engine::{Cause, CauseKind};
+use haul_os::file::FileExt;
 use parking_lot::Mutex;
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use shared_child::SharedChild;
 
 use crate::flags::{CommandLine, SHELL_EXAMPLE};
 use crate::show::{Reporter, above_bars};
@@ -35,8 +33,8 @@ pub(crate) struct Runner {
     location: PathBuf,
     /// Whether standard output carries haul's JSON, and so is not for the commands.
     is_stdout_taken: bool,
-    /// The commands that have not been reaped, so that their ids are still theirs.
-    children: Arc<Mutex<Vec<Pid>>>,
+    /// The commands that are running.
+    children: Arc<Mutex<Vec<Arc<SharedChild>>>>,
 }
 
 /// `location`, written so that no program takes it for an option, as it would `-x`, `+x` or `@x`.
@@ -66,8 +64,8 @@ impl Runner {
         let stderr = tempfile::tempfile()?;
         let mut command = self.command.for_path(self.location.join(name).as_os_str());
         // Standard input may carry the list.
-        let child = command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
-        let status = self.wait(child)?;
+        command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let status = self.run_child(&mut command)?;
         // A reader that has gone away does not stop the work.
         let _ = show(&stdout, if self.is_stdout_taken { Stream::Stderr } else { Stream::Stdout });
         let _ = show(&stderr, Stream::Stderr);
@@ -76,7 +74,7 @@ impl Runner {
         }
         let ending = match status.code() {
             Some(code) => format!("exited with status {code}"),
-            None => format!("was ended by signal {}", status.signal().unwrap_or_default()),
+            None => format!("was ended by signal {}", haul_os::process::ending_signal(status).unwrap_or_default()),
         };
         Ok(Some(match last_line(&stderr) {
             Some(line) => format!("{ending}: {}", excerpt(&redact_cell("", &line))),
@@ -84,13 +82,12 @@ impl Runner {
         }))
     }
 
-    fn wait(&self, mut child: Child) -> io::Result<ExitStatus> {
-        let pid = Pid::from_child(&child);
-        self.children.lock().push(pid);
-        // If this fails, so does the wait below.
-        let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-        self.children.lock().retain(|&other| other != pid);
-        child.wait()
+    fn run_child(&self, command: &mut Command) -> io::Result<ExitStatus> {
+        let child = Arc::new(SharedChild::spawn(command)?);
+        self.children.lock().push(child.clone());
+        let status = child.wait();
+        self.children.lock().retain(|other| !Arc::ptr_eq(other, &child));
+        status
     }
 }
 
@@ -119,8 +116,8 @@ impl Hook for Runner {
         let children = self.children.clone();
         std::thread::spawn(move || {
             std::thread::sleep(GRACE);
-            for &pid in children.lock().iter() {
-                let _ = kill_process(pid, Signal::TERM);
+            for child in children.lock().iter() {
+                let _ = haul_os::process::terminate(child);
             }
         });
     }

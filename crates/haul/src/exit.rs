@@ -45,17 +45,11 @@ impl ExitStatus {
 }
 
 fn fleet_error(error: &anyhow::Error) -> Option<&haul_fleet::Error> {
-    match error.downcast_ref() {
-        Some(haul_server::Error::Storage(error)) => Some(error),
-        _ => error.downcast_ref(),
+    #[cfg(feature = "server")]
+    if let Some(haul_server::Error::Storage(error)) = error.downcast_ref() {
+        return Some(error);
     }
-}
-
-fn queue_error(error: &anyhow::Error) -> Option<&haul_queue::Error> {
-    match error.downcast_ref() {
-        Some(haul_server::Error::Queue(error)) => Some(error),
-        _ => error.downcast_ref(),
-    }
+    error.downcast_ref()
 }
 
 fn engine_error(error: &anyhow::Error) -> Option<&Error> {
@@ -68,23 +62,39 @@ fn engine_error(error: &anyhow::Error) -> Option<&Error> {
 /// Whether a database, a queue, a bucket or a disk has failed, and not the user.
 fn is_outside_fault(error: &anyhow::Error) -> bool {
     use haul_fleet::Error::{Damaged, Local, Refused, Service};
+    #[cfg(feature = "server")]
+    if is_servers_fault(error) {
+        return true;
+    }
+    #[cfg(feature = "daemon")]
+    if let Some(error) = error.downcast_ref::<haul_rpc::Error>() {
+        return !matches!(error, haul_rpc::Error::Setting(_) | haul_rpc::Error::Engine(Error::Setting(_)));
+    }
+    #[cfg(any(feature = "fleet", feature = "server"))]
+    if let Some(error) = error.downcast_ref::<haul_queue::Error>() {
+        return error.is_transient();
+    }
     matches!(fleet_error(error), Some(Service(_) | Refused(_) | Local(_) | Damaged(_)))
-        || matches!(error.downcast_ref(), Some(haul_server::Error::Database(_)))
-        || matches!(error.downcast_ref(), Some(haul_books::Error::Database(_)))
-        || error.downcast_ref().is_some_and(is_daemons_fault)
-        || queue_error(error).is_some_and(haul_queue::Error::is_transient)
 }
 
-fn is_daemons_fault(error: &haul_rpc::Error) -> bool {
-    !matches!(error, haul_rpc::Error::Setting(_) | haul_rpc::Error::Engine(Error::Setting(_)))
+#[cfg(feature = "server")]
+fn is_servers_fault(error: &anyhow::Error) -> bool {
+    match error.downcast_ref() {
+        Some(haul_server::Error::Database(_)) => true,
+        Some(haul_server::Error::Queue(error)) => error.is_transient(),
+        _ => matches!(error.downcast_ref(), Some(haul_books::Error::Database(_))),
+    }
 }
 
 fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
-    if let Some(haul_books::Error::System(cause)) = error.downcast_ref() {
+    #[cfg(feature = "server")]
+    if let (Some(haul_books::Error::System(cause)), _) | (_, Some(haul_server::Error::System(cause))) =
+        (error.downcast_ref(), error.downcast_ref())
+    {
         return Some(cause.kind());
     }
-    match (engine_error(error), error.downcast_ref()) {
-        (Some(Error::Disk { cause, .. }), _) | (_, Some(haul_server::Error::System(cause))) => Some(cause.kind()),
+    match engine_error(error) {
+        Some(Error::Disk { cause, .. }) => Some(cause.kind()),
         _ => error.downcast_ref().map(std::io::Error::kind),
     }
 }

@@ -48,10 +48,9 @@ impl Read for RemoteList {
 pub(crate) fn open(path: &Path, client: &DownloadClient) -> Result<(String, Input)> {
     let name = path.to_string_lossy();
     if name == "-" {
-        let stdin = std::os::fd::AsFd::as_fd(&io::stdin())
-            .try_clone_to_owned()
-            .map_err(|error| anyhow!("cannot read standard input: {error}"))?;
-        return Ok(("stdin".into(), Input::File(stdin.into())));
+        let stdin =
+            haul_os::file::of_stream(io::stdin()).map_err(|error| anyhow!("cannot read standard input: {error}"))?;
+        return Ok(("stdin".into(), Input::File(stdin)));
     }
     if Address::parse(&name).is_err() {
         let file = File::open(path).map_err(|error| anyhow!("cannot read {}: {error}", redact(&name)))?;

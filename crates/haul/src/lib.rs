@@ -16,6 +16,7 @@ mod log;
 mod positions;
 mod process;
 mod records;
+#[cfg(feature = "server")]
 mod services;
 mod show;
 mod signals;

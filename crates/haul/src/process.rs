@@ -12,8 +12,7 @@ use crate::{commands, log};
 /// It takes over the process's signals and panic hook, and exits by itself after help or a usage error.
 pub fn run_command(arguments: Vec<OsString>) -> u8 {
     hide_list_parser_panics();
-    // With a handler, a write past `ulimit -f` is an error like that of a full disk, and not the end of the process.
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
+    haul_os::signals::survive_file_size_limit();
 
     run(flags::parse(arguments)).unwrap_or_else(|error| exit::explain(&error)) as u8
 }
@@ -27,11 +26,17 @@ fn run(cli: Cli) -> anyhow::Result<ExitStatus> {
         Command::Report(flags) => commands::report::run(&flags),
         Command::Verify(flags) => commands::verify::run(&flags),
         Command::Forget(flags) => commands::forget::run(&flags),
+        #[cfg(feature = "server")]
         Command::Books(flags) => commands::books::run(&flags),
+        #[cfg(feature = "server")]
         Command::Serve(flags) => commands::serve::run(*flags),
+        #[cfg(feature = "server")]
         Command::User(flags) => commands::user::run(flags),
+        #[cfg(feature = "daemon")]
         Command::Daemon(flags) => commands::daemon::run(*flags),
+        #[cfg(feature = "fleet")]
         Command::Submit(flags) => commands::submit::run(*flags),
+        #[cfg(feature = "fleet")]
         Command::Worker(flags) => commands::worker::run(*flags),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man(),

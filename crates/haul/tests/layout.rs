@@ -1,4 +1,6 @@
-//! Checks that no module of the workspace imports one that imports it, directly or through others.
+//! Checks the workspace's layout: where code is unsafe, the release profile, and imports.
+//!
+//! No module may import one that imports it, directly or through others.
 //!
 //! A module is a file. A path counts as an import of the file that defines its item, through any re-exports, so a parent
 //! that only declares and re-exports its children imports nothing. A child that continues the `impl` of its parent's
@@ -272,4 +274,35 @@ fn reexports_split_impls_tests_and_comments_make_no_cycle() {
     ] {
         assert_eq!(first_cycle(&[("", ""), ("a", parent), ("a::b", child)]), None, "{child}");
     }
+}
+
+/// The source files of the crates that a user's build has, each with its path below `crates`.
+fn product_sources() -> Vec<(String, String)> {
+    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let mut paths = Vec::from_iter(fs::read_dir(crates).unwrap().map(|entry| entry.unwrap().path().join("src")));
+    paths.retain(|path| !path.starts_with(crates.join("haul-testkit")) && !path.starts_with(crates.join("haul-sim")));
+    let mut sources = Vec::new();
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            sources
+                .push((path.strip_prefix(crates).unwrap().to_str().unwrap().into(), fs::read_to_string(path).unwrap()));
+        }
+    }
+    sources
+}
+
+#[test]
+fn only_the_calls_of_windows_are_unsafe() {
+    let mut sources = product_sources();
+    sources.retain(|(_, source)| source.contains("unsafe_code"));
+    assert_eq!(Vec::from_iter(sources.into_iter().map(|(path, _)| path)), ["haul-os/src/windows/calls.rs"]);
+}
+
+#[test]
+fn the_package_has_the_release_profile_of_the_workspace() {
+    let [package, workspace] = [include_str!("../Cargo.toml"), include_str!("../../../Cargo.toml")]
+        .map(|manifest| toml::from_str::<toml::Table>(manifest).unwrap()["profile"]["release"].clone());
+    assert_eq!(package, workspace);
 }

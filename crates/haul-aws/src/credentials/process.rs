@@ -25,8 +25,7 @@ pub(super) struct Process {
 impl Process {
     /// The `credential_process` of a profile. It is split into words, and not given to a shell.
     pub(super) fn of_profile(profile: &str, command: &str) -> Result<Self, Error> {
-        let command = if cfg!(windows) { command.replace('\\', "\\\\") } else { command.into() };
-        let mut words = shlex::split(&command).unwrap_or_default().into_iter();
+        let mut words = haul_os::process::split_command(command).unwrap_or_default().into_iter();
         let program = words.next().ok_or_else(|| {
             Error::Setting(format!("the credential_process of the AWS profile `{profile}` has an unclosed quote"))
         })?;

@@ -1,7 +1,6 @@
 //! The folder in which an import keeps its catalogue from run to run.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::Path;
 
 use haul_db::Database;
@@ -20,13 +19,13 @@ impl CatalogueFolder {
     pub(super) fn open(state: &Path, warn: &dyn Fn(String)) -> Result<Self, Error> {
         // A folder of its own keeps the database apart from a server's, which has the same file name.
         let folder = state.join("books");
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        let made = haul_os::file::create_private_folder(&folder);
         made.map_err(|error| Error::Refused(format!("cannot make the folder {}: {error}", folder.display())))?;
         let lock = File::create(folder.join("lock"))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        if let Err(TryLockError::WouldBlock) = haul_os::lock::try_exclusive(&lock) {
             warn("another `haul books` is running; this one goes on after it".into());
         }
-        lock.lock()?;
+        haul_os::lock::exclusive(&lock)?;
         let unusable = |error: haul_db::Error| Error::Refused(error.to_string());
         let database = Database::sqlite(&folder.join("haul.sqlite")).map_err(unusable)?;
         database.migrate("books", MIGRATIONS).map_err(unusable)?;

@@ -4,11 +4,11 @@ use std::fmt;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use haul_engine::internals::{FileSystem, OsFileSystem};
+use haul_os::file::FileExt;
 
 use super::bucket::{Bucket, ObjectMetadata};
 use super::file::{IfExists, StoredFile, Written};

@@ -220,7 +220,10 @@ impl JobSetup {
             has_other_runs: !state.other_runs().is_empty(),
             hook: settings.hook.as_deref().map(hook_key),
         };
-        Ok((Arc::new(FolderSink::new(disk, path, workspace, options)), Ledger::open(state, settings.step.as_deref())?))
+        let mailbox = self.mailbox.clone();
+        let warn = move |warning| mailbox.send(ToCoordinator::Warning(warning));
+        let sink = FolderSink::new(disk, path, workspace, options).warning_with(warn);
+        Ok((Arc::new(sink), Ledger::open(state, settings.step.as_deref())?))
     }
 
     /// How the job uses `sink`. With a step, files are received into memory, whatever the sink is like.

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use haul_os::file::FileExt;
 
 const LOCK: &str = "haul.lock";
 const RUN_PREFIX: &str = "haul-run-";
@@ -20,6 +21,13 @@ pub(super) struct RunLock {
     pub(super) number: i64,
     path: PathBuf,
     _file: File,
+}
+
+/// Without locks, two runs could write one file. Some FUSE drivers and network mounts have none.
+fn without_locks(error: &io::Error) -> io::Error {
+    io::Error::other(format!(
+        "files cannot be locked there ({error}); use --state to keep haul's records on a local disk"
+    ))
 }
 
 impl StateLock {
@@ -40,7 +48,7 @@ impl StateLock {
             if lock.try_alone() {
                 when_alone(&lock)?;
             }
-            lock.file.lock_shared().map_err(&on_error)?;
+            haul_os::lock::shared(&lock.file).map_err(|error| on_error(without_locks(&error)))?;
             // A run that ended meanwhile may have removed the folder.
             if lock.is_linked() {
                 return Ok(lock);
@@ -51,19 +59,19 @@ impl StateLock {
     /// Keeps runs from removing `folder` while it is read.
     pub(super) fn for_reading(folder: &Path) -> io::Result<Self> {
         let file = File::open(folder.join(LOCK))?;
-        file.lock_shared()?;
+        haul_os::lock::shared(&file)?;
         Ok(Self { folder: folder.into(), file })
     }
 
     /// Whether the locked file is still the one in the folder.
     fn is_linked(&self) -> bool {
-        let Ok(named) = fs::metadata(self.folder.join(LOCK)) else { return false };
-        self.file.metadata().is_ok_and(|locked| locked.ino() == named.ino())
+        let Ok(named) = haul_os::file::id_at(&self.folder.join(LOCK)) else { return false };
+        haul_os::file::id(&self.file).is_ok_and(|locked| locked.inode == named.inode)
     }
 
     /// Takes the folder for this run alone, if nobody else holds it.
     pub(super) fn try_alone(&self) -> bool {
-        self.file.try_lock().is_ok() && self.is_linked()
+        haul_os::lock::try_exclusive(&self.file).is_ok() && self.is_linked()
     }
 
     /// What the last run to leave wrote in the lock file about the ledger.
@@ -84,7 +92,11 @@ impl StateLock {
             let path = self.run_path(number);
             match File::create_new(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-                file => return file.and_then(|file| file.lock().map(|()| RunLock { number, path, _file: file })),
+                created => {
+                    let file = created?;
+                    haul_os::lock::exclusive(&file)?;
+                    return Ok(RunLock { number, path, _file: file });
+                }
             }
         }
     }
@@ -100,7 +112,7 @@ impl StateLock {
     }
 
     fn is_alive(&self, run: i64) -> bool {
-        let is_locked = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        let is_locked = |file: File| matches!(haul_os::lock::try_shared(&file), Err(TryLockError::WouldBlock));
         File::open(self.run_path(run)).is_ok_and(is_locked)
     }
 

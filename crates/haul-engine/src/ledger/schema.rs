@@ -1,9 +1,8 @@
 //! The ledger's file: opening it, its format versions, and telling whether it is damaged.
 
 use std::collections::HashSet;
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,7 +33,7 @@ const DROP_STATISTICS: &str = "DROP TABLE IF EXISTS sqlite_stat1; DROP TABLE IF 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // A relative path that starts with `file:` would be taken for a URI.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(Path::new(".").join(path), flags)?;
+    let connection = Connection::open_with_flags(haul_os::paths::for_library(&Path::new(".").join(path)), flags)?;
     connection.busy_handler(Some(|tries| {
         std::thread::sleep(BUSY_RETRY);
         tries < BUSY_TRIES
@@ -90,7 +89,7 @@ pub(super) fn temporary() -> rusqlite::Result<Connection> {
 /// Opens the ledger at `path` in today's format, making it if there is none. No other run may be using it.
 pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
     // URLs and headers can hold secrets.
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+    match haul_os::file::private_options().write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(Error::disk("create", path)(error)),
         _ => {}
     }
@@ -166,14 +165,14 @@ pub(super) fn set_aside(path: &Path) -> io::Result<()> {
 
 /// Text that changes whenever the ledger's files do. A ledger that is as a run left it needs no check.
 pub(super) fn fingerprint(path: &Path) -> String {
-    let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()));
+    let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|file| (file.len(), haul_os::file::change_time(&file)));
     format!("{:?}\n", files(path).each_ref().map(stamp))
 }
 
 /// Puts an error of SQLite into words, with what to do about it.
 pub(super) fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let message = match error.sqlite_error_code() {
-        Some(ErrorCode::DiskFull) => return Error::disk("write to", path)(rustix::io::Errno::NOSPC.into()),
+        Some(ErrorCode::DiskFull) => return Error::disk("write to", path)(haul_os::file::disk_full()),
         Some(ErrorCode::SystemIoFailure) => {
             format!("{error}; if the disk is full make room, and on a network file system use --state")
         }

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use haul_os::{FileId, IfTaken, OpenMode};
+
 /// Whether `error` shows that nothing has the name. After any other error, a file may well be there.
 pub(crate) fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
@@ -64,6 +66,11 @@ pub trait Disk: Send + Sync {
     /// Whether the file system is in memory, where there is nothing to sync.
     fn is_in_memory(&self) -> bool;
 
+    /// Whether a sync of a file has found that the file system has no such call.
+    fn lacks_sync(&self) -> bool {
+        false
+    }
+
     /// The size of the file system in bytes, or 0 if that is not known.
     fn capacity(&self) -> u64;
 }
@@ -76,7 +83,7 @@ pub trait DiskFile: ReadAt {
     /// Reserves room for `length` bytes, or at least finds out that there is none.
     fn allocate(&self, length: u64) -> io::Result<()>;
 
-    /// The file's size and modification time.
+    /// The size and the modification time that a file keeps, once it has been written.
     fn stamp(&self) -> io::Result<Stamp>;
 
     /// Sets the modification time.
@@ -124,21 +131,6 @@ impl Stamp {
     }
 }
 
-/// What all the names of one file have in common.
-#[derive(Clone, Copy, Debug)]
-pub struct FileId {
-    /// Its file system.
-    pub device: u64,
-    /// Its number there.
-    pub inode: u64,
-}
-
-impl std::fmt::Display for FileId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.device, self.inode)
-    }
-}
-
 /// What is under a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metadata {
@@ -148,26 +140,6 @@ pub enum Metadata {
     Dir,
     /// A link or a device.
     Other,
-}
-
-/// How a file is opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OpenMode {
-    /// For reading. The file must exist.
-    Read,
-    /// For reading and writing. The file must exist.
-    Write,
-    /// For reading and writing, and empty. The file is made if it is missing.
-    Create,
-}
-
-/// What a rename does if its new name is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IfTaken {
-    /// It fails.
-    Keep,
-    /// It replaces the file.
-    Replace,
 }
 
 /// Reads an open file from its start to its end.

@@ -1,7 +1,7 @@
 //! Shares the process's limit on open files out among requests, idle connections and the rest.
 
 use haul_net::ConnectionLimits;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use haul_os::process::raise_open_file_limit;
 
 /// Descriptors for the ledger, the lists, look-ups and the rest of the program.
 const SPARE_FILES: u64 = 32;
@@ -35,7 +35,7 @@ pub(crate) fn share_out_files(wanted: u32, wanted_spare: Option<u32>) -> FileSha
     let for_dead_hosts =
         wanted_spare.map_or(0, |spare| u64::from(spare) * FILES_PER_REQUEST + MOST_HUNG_LOOKUPS as u64);
     let usual = u64::from(wanted) * with_idle + USUAL_LIMIT;
-    let limit = raise_limit(usual + for_dead_hosts);
+    let limit = raise_open_file_limit(usual + for_dead_hosts);
     let files = limit.saturating_sub(SPARE_FILES);
     let requests = (files / with_idle).clamp(1, wanted.into());
     let most_idle = IDLE_FOR_MANY_HOSTS.max(MOST_IDLE_PER_REQUEST * requests);
@@ -53,13 +53,4 @@ pub(crate) fn share_out_files(wanted: u32, wanted_spare: Option<u32>) -> FileSha
             max_hung_lookups: share_of(MOST_HUNG_LOOKUPS as u64) as usize,
         },
     }
-}
-
-/// Returns the limit that holds afterwards.
-fn raise_limit(wanted: u64) -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.unwrap_or(u64::MAX);
-    let wanted = wanted.min(maximum.unwrap_or(u64::MAX));
-    let is_raised = wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
-    if is_raised { wanted } else { current }
 }

@@ -6,4 +6,3 @@ pub(crate) mod file_limit;
 pub(crate) mod os_disk;
 pub(crate) mod os_executor;
 pub(crate) mod read_only_disk;
-mod system_calls;

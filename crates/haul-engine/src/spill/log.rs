@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+
+use haul_os::file::FileExt;
 
 /// Records are written out once they take this much memory. A short list never needs the file.
 const BUFFER_SIZE: usize = 1 << 20;

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::FileExt;
+
+use haul_os::file::FileExt;
 
 use super::filter::HashFilter;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use haul_datasets::StoredItem;
+use haul_os::file::FileExt;
 
 /// A chunk of rows with many long columns ends early, since a worker holds several in memory. Chosen, not measured.
 const LARGEST_CHUNK: usize = 16 << 20;

@@ -188,7 +188,7 @@ impl ChunkRunner<'_> {
             job = job.max_size(max_size);
         }
         if let Some(pictures) = self.options.pictures {
-            job = job.step(pictures.step(self.records.layout.picture_names()));
+            job = job.step(pictures.step(self.records.layout.picture_names())?);
         }
         if let Some(table) = self.server_names {
             job = job.shared_names(Arc::new(ChunkNames::new(table, chosen()))).names_from_redirects(true);

@@ -14,7 +14,6 @@ use crate::connect::{ConnectOptions, SshOptions};
 
 /// In the order in which OpenSSH tries them.
 const USUAL_KEY_FILES: [&str; 3] = ["id_rsa", "id_ecdsa", "id_ed25519"];
-const SYSTEM_KNOWN_HOSTS: &str = "/etc/ssh/ssh_known_hosts";
 const PASSPHRASE_VARIABLE: &str = "HAUL_SSH_PASSPHRASE";
 
 pub(super) type Agent = AgentClient<Box<dyn AgentStream + Send + Unpin>>;
@@ -65,7 +64,8 @@ impl LocalSetup {
     /// The files are read anew for each connection, so that a program that runs for long sees a key that is added.
     pub(super) async fn known_host(&self, address: &Address) -> Result<KnownHost, Cause> {
         let own_file = self.options.known_hosts.clone().or_else(|| in_ssh_folder("known_hosts"));
-        let files = Vec::from_iter(own_file.clone().into_iter().chain([SYSTEM_KNOWN_HOSTS.into()]));
+        let system_file = haul_os::paths::system_ssh_folder().map(|folder| folder.join("ssh_known_hosts"));
+        let files = Vec::from_iter(own_file.clone().into_iter().chain(system_file));
         let shown_file = own_file.filter(|_| self.lends_credentials);
         let (host, port) = (address.server().to_string(), address.port());
         off_thread(move || KnownHost::read(&host, port, &files, shown_file)).await?

@@ -1,6 +1,5 @@
 //! Finds and opens a server's database.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use haul_db::Database;
@@ -27,7 +26,7 @@ pub struct DataLocation {
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
-    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let made = haul_os::file::create_private_folder(path);
     made.map_err(|error| Error::Refused(format!("cannot make the folder {}: {error}", path.display())))
 }
 

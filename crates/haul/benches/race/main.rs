@@ -20,6 +20,7 @@ mod scale;
 mod server_load;
 mod sftp;
 mod shards;
+mod static_build;
 mod table;
 mod trees;
 mod trial;
@@ -90,6 +91,7 @@ fn main() {
         trees::ALL,
         bucket::ALL,
         floor::ALL,
+        static_build::ALL,
         pipeline::ALL,
         scale::ALL,
         server_load::ALL,

@@ -107,7 +107,7 @@ pub(crate) fn timed(folder: &Folder, script: &str, limit: u32) -> Result<Trial, 
 }
 
 /// The list, and the command that a user who has read the manual would type.
-fn list_and_command(tool: Tool, work: &Workload) -> (String, String) {
+pub(crate) fn list_and_command(tool: Tool, work: &Workload) -> (String, String) {
     let Workload { site, parallel, .. } = work;
     let rows = |row: &dyn Fn(usize) -> String| (0..work.count).map(row).collect::<String>();
     let trust = |flag: &str| work.cacert.as_ref().map(|file| format!("{flag}{file}"));

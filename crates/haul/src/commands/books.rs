@@ -1,9 +1,7 @@
 //! `haul books`.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,7 +15,7 @@ use haul_lists::{Input, ListSource};
 use haul_queue::Latch;
 use tempfile::NamedTempFile;
 
-use crate::config::variable;
+use crate::config::own_folder;
 use crate::exit::ExitStatus;
 use crate::flags::BooksFlags;
 use crate::show::import::ImportBar;
@@ -113,7 +111,7 @@ fn with_hint(message: String) -> String {
 fn open_list(path: &Path) -> Result<(String, File)> {
     let unreadable = |error| anyhow!("cannot read {}: {error}", path.display());
     if path.as_os_str() == "-" {
-        return Ok(("stdin".into(), io::stdin().as_fd().try_clone_to_owned().map_err(unreadable)?.into()));
+        return Ok(("stdin".into(), haul_os::file::of_stream(io::stdin()).map_err(unreadable)?));
     }
     Ok((path.to_string_lossy().into(), File::open(path).map_err(unreadable)?))
 }
@@ -122,8 +120,8 @@ fn state_folder(flags: &BooksFlags) -> Result<PathBuf> {
     if let Some(state) = &flags.state {
         return Ok(state.clone());
     }
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    Ok(cache.context("there is no home folder; name one for haul's records with --state")?.join("haul"))
+    own_folder("XDG_CACHE_HOME", haul_os::paths::CACHE_PLACE)
+        .context("there is no home folder; name one for haul's records with --state")
 }
 
 /// Runs the import until it ends or is interrupted, and shows its progress.
@@ -174,8 +172,8 @@ fn create_output(path: &Path, list: &File, flags: &BooksFlags) -> Result<NamedTe
         bail!("-o must name a plain file");
     }
     if let Ok(existing) = File::open(path) {
-        let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
-        if identity(&existing)? == identity(list)? {
+        // On Windows, a list from a pipe has no id.
+        if haul_os::file::id(list).ok() == Some(haul_os::file::id(&existing)?) {
             bail!("-o must name a file other than the list");
         }
         if !flags.overwrite && !is_earlier_output(&existing) {
@@ -183,7 +181,7 @@ fn create_output(path: &Path, list: &File, flags: &BooksFlags) -> Result<NamedTe
         }
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().prefix(".haul-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let file = tempfile::Builder::new().prefix(".haul-").make_in(folder, |path| File::create_new(path));
     // tempfile's own message names the hidden file.
     file.map_err(|error| io::Error::from(error.kind())).with_context(|| format!("cannot write to {}", path.display()))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, absolute};
 use anyhow::Result;
 use haul_core::text::excerpt;
 use haul_engine::Forget;
+use haul_os::name_of;
 
 use crate::exit::ExitStatus;
 use crate::flags::ForgetFlags;
@@ -41,6 +42,7 @@ pub(crate) fn run(flags: &ForgetFlags) -> Result<ExitStatus> {
 /// The name in `folder` for an argument, which may be a path that the shell has completed.
 fn name_in(folder: &Path, argument: &str) -> String {
     let is_name = Path::new(argument).is_relative() && folder.join(argument).exists();
-    let below_folder = || Some(absolute(argument).ok()?.strip_prefix(absolute(folder).ok()?).ok()?.to_str()?.into());
-    if is_name { argument.into() } else { below_folder().unwrap_or_else(|| argument.into()) }
+    let below_folder = || Some(name_of(absolute(argument).ok()?.strip_prefix(absolute(folder).ok()?).ok()?));
+    let as_given = || name_of(argument.as_ref());
+    if is_name { as_given() } else { below_folder().unwrap_or_else(as_given) }
 }

@@ -1,8 +1,7 @@
 //! `haul get`.
 
 use std::fs::File;
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, is_separator};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,13 +31,13 @@ enum OutputChoice {
 fn choose_output(output: Option<&str>, folder: &mut FolderFlags) -> Result<OutputChoice> {
     let Some(output) = output else { return Ok(OutputChoice::Folder(None)) };
     if output == "-" || output == "/dev/stdout" {
-        return Ok(OutputChoice::Stream(std::io::stdout().as_fd().try_clone_to_owned()?.into()));
+        return Ok(OutputChoice::Stream(haul_os::file::of_stream(std::io::stdout())?));
     }
     let path = folder.path().join(output);
-    if output.is_empty() || output.ends_with('/') || path.is_dir() {
+    if output.is_empty() || output.ends_with(is_separator) || path.is_dir() {
         bail!("-o takes a file's name; for a folder use -d");
     }
-    if path.metadata().is_ok_and(|file| !file.is_file()) {
+    if haul_os::paths::is_device(&path) {
         return File::options()
             .write(true)
             .open(&path)
@@ -48,10 +47,11 @@ fn choose_output(output: Option<&str>, folder: &mut FolderFlags) -> Result<Outpu
     // A folder that holds a `#1` differs from file to file, and so stays a part of the name.
     let before_placeholder = output.split('#').next().unwrap_or_default();
     if folder.dir.is_none()
-        && let Some(slash) = before_placeholder.rfind('/')
+        && let Some(slash) = before_placeholder.rfind(is_separator)
     {
-        // For `/name`, the folder is the slash itself.
-        folder.dir = Some(output[..slash.max(1)].into());
+        // For `/name` and `C:\name`, the slash belongs to the folder.
+        let is_root = Path::new(&output[..slash]).parent().is_none();
+        folder.dir = Some(output[..if is_root { slash + 1 } else { slash }].into());
         return Ok(OutputChoice::Folder(Some(output[slash + 1..].into())));
     }
     Ok(OutputChoice::Folder(Some(output.into())))
@@ -66,7 +66,7 @@ pub(crate) fn with_item_rules(mut job: JobBuilder, flags: &GetFlags, client: &Do
         job = job.max_size(max_size);
     }
     if let Some(pictures) = flags.picture_options()? {
-        job = job.step(pictures.step(if flags.shards { PictureNames::Kept } else { PictureNames::WithExtension }));
+        job = job.step(pictures.step(if flags.shards { PictureNames::Kept } else { PictureNames::WithExtension })?);
     }
     Ok(job)
 }

@@ -150,7 +150,7 @@ fn verify_ledger(records: Records, display: &mut VerifyDisplay) -> Result<u64> {
             job = job.state(state);
         }
         if let Some(step) = records.step()? {
-            job = job.step(PictureOptions::of_record(&step)?.step(PictureNames::WithExtension));
+            job = job.step(PictureOptions::of_record(&step)?.step(PictureNames::WithExtension)?);
         }
         Some(client.authorize(job).on_event(display.reporter.listener()).repair(damaged_records)?)
     } else {

@@ -6,13 +6,23 @@ use std::path::Path;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use super::daemon::DAEMON_HELP;
-use super::fleet::SUBMIT_EXAMPLE;
-use super::foreign;
-use super::{
-    BooksFlags, DaemonFlags, ForgetFlags, GetFlags, ReportFlags, ServeFlags, StatusFlags, SubmitFlags, UserFlags,
-    VerifyFlags, WorkerFlags,
-};
+#[cfg(feature = "daemon")]
+use super::daemon::{DAEMON_HELP, DaemonFlags};
+#[cfg(feature = "fleet")]
+use super::fleet::{SUBMIT_EXAMPLE, SubmitFlags, WorkerFlags};
+#[cfg(feature = "server")]
+use super::server::{BooksFlags, ServeFlags, UserFlags};
+use super::{ForgetFlags, GetFlags, ReportFlags, StatusFlags, VerifyFlags, foreign};
+
+/// The commands that a build may leave out, each with its feature.
+const OPTIONAL_COMMANDS: [(&str, &str); 6] = [
+    ("books", "server"),
+    ("serve", "server"),
+    ("user", "server"),
+    ("daemon", "daemon"),
+    ("submit", "fleet"),
+    ("worker", "fleet"),
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,18 +60,24 @@ pub(crate) enum Command {
     /// Drop a folder's records of some items, and leave their files
     Forget(ForgetFlags),
     /// Look up a list of ISBNs, and write the books as CSV or JSON Lines
+    #[cfg(feature = "server")]
     Books(Box<BooksFlags>),
     /// Run the web server for imports and downloads
+    #[cfg(feature = "server")]
     Serve(Box<ServeFlags>),
     /// Manage the server's accounts
+    #[cfg(feature = "server")]
     User(UserFlags),
     /// Stand in for aria2's daemon, for its front ends and scripts
     #[command(after_help = DAEMON_HELP)]
+    #[cfg(feature = "daemon")]
     Daemon(Box<DaemonFlags>),
     /// Send a list to a fleet of workers
     #[command(after_help = SUBMIT_EXAMPLE)]
+    #[cfg(feature = "fleet")]
     Submit(Box<SubmitFlags>),
     /// Fetch what has been submitted to a queue
+    #[cfg(feature = "fleet")]
     Worker(Box<WorkerFlags>),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  haul completions bash > ~/.local/share/bash-completion/completions/haul")]
@@ -79,6 +95,7 @@ impl Command {
     pub(crate) fn reports_json(&self) -> bool {
         match self {
             Self::Get(flags) => flags.display.json,
+            #[cfg(feature = "fleet")]
             Self::Submit(flags) => flags.get.display.json,
             _ => false,
         }
@@ -94,6 +111,9 @@ pub(crate) fn parse(mut arguments: Vec<OsString>) -> Cli {
     }
     let words = Vec::from_iter(arguments.iter().skip(1).map(|argument| argument.to_string_lossy().into_owned()));
     let parsed = Cli::try_parse_from(&arguments);
+    if parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidSubcommand) {
+        refuse_left_out_command(&words);
+    }
     let has_unknown_flag = parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownArgument);
     if (has_unknown_flag || foreign::may_be_misread(&words))
         && let Some(command) = download_command(&words)
@@ -108,6 +128,16 @@ pub(crate) fn parse(mut arguments: Vec<OsString>) -> Cli {
         }
     }
     parsed.unwrap_or_else(|error| error.exit())
+}
+
+fn refuse_left_out_command(words: &[String]) {
+    let Some(name) = words.iter().find(|word| !is_verbose_flag(word.as_ref())) else { return };
+    if let Some((_, feature)) = OPTIONAL_COMMANDS.iter().find(|(command, _)| command == name)
+        && Cli::command().find_subcommand(name).is_none()
+    {
+        let message = format!("this haul was built without the feature `{feature}`\n");
+        clap::Error::raw(ErrorKind::InvalidSubcommand, message).exit();
+    }
 }
 
 /// The command that `words` call, if it is one that people give the flags of curl, wget or aria2.

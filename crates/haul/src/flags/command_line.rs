@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use haul_core::text::excerpt;
-use rustix::fs::Access;
+use haul_os::process::{is_program, runs_arguments_as_script, split_command};
 
 const PLACEHOLDER: &str = "{}";
 /// What may stand beside the placeholder in one argument, apart from letters and digits. With anything else the
@@ -48,24 +48,20 @@ fn check_placeholders(arguments: &[String]) -> Result<(), String> {
     Ok(())
 }
 
-fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
-}
-
 /// Looks for a program where `execvp` would.
 fn check_program(program: &str) -> Result<(), String> {
     let shown = excerpt(program);
     let path = Path::new(program);
-    if !program.contains('/') {
+    if !program.contains(std::path::is_separator) {
         let search_path = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        if std::env::split_paths(&search_path).any(|folder| is_executable(&folder.join(program))) {
+        if std::env::split_paths(&search_path).any(|folder| is_program(&folder.join(program))) {
             return Ok(());
         }
         let advice =
             if path.is_file() { format!("; for the one in this folder write ./{shown}") } else { String::new() };
         return Err(format!("there is no program `{shown}` in PATH{advice}"));
     }
-    if is_executable(path) {
+    if is_program(path) {
         Ok(())
     } else if path.exists() {
         Err(format!("`{shown}` is not an executable file"))
@@ -77,7 +73,8 @@ fn check_program(program: &str) -> Result<(), String> {
 impl CommandLine {
     /// Splits `text` at spaces and quotes as a shell does, but expands nothing.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let mut words = shlex::split(text).ok_or("a quote is not closed, or a backslash ends the command")?.into_iter();
+        let mut words =
+            split_command(text).ok_or("a quote is not closed, or a backslash ends the command")?.into_iter();
         let program = words.next().ok_or("name a program, as in 'gzip {}'")?;
         let mut arguments = Vec::from_iter(words);
         if !arguments.iter().any(|argument| takes_path(argument)) {
@@ -87,6 +84,12 @@ impl CommandLine {
                 ));
             }
             arguments.push(PLACEHOLDER.into());
+        }
+        if runs_arguments_as_script(&program, &arguments) {
+            return Err(format!(
+                "{} would run a file's name as code; put the command in a script file, and run that",
+                excerpt(&program)
+            ));
         }
         check_placeholders(&arguments)?;
         check_program(&program)?;

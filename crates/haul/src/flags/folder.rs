@@ -16,8 +16,7 @@ pub(crate) struct FolderFlags {
 
 /// A flag and its value, quoted for a shell and with a space before them.
 pub(crate) fn as_flag(name: &str, value: &str) -> String {
-    let is_plain = value.chars().all(|c| c.is_alphanumeric() || "/._-+:".contains(c));
-    if is_plain { format!(" {name} {value}") } else { format!(" {name} '{}'", value.replace('\'', r"'\''")) }
+    format!(" {name} {}", haul_os::process::quoted(value))
 }
 
 impl FolderFlags {

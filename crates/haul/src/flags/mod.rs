@@ -4,8 +4,10 @@ mod arrival;
 mod command;
 mod command_line;
 mod cron;
+#[cfg(feature = "daemon")]
 mod daemon;
 mod display;
+#[cfg(feature = "fleet")]
 mod fleet;
 mod folder;
 mod foreign;
@@ -15,6 +17,7 @@ mod pictures;
 mod prune;
 mod records;
 mod route;
+#[cfg(feature = "server")]
 mod server;
 mod tree;
 pub(crate) mod values;
@@ -22,12 +25,15 @@ pub(crate) mod values;
 pub(crate) use command::{Cli, Command, parse};
 pub(crate) use command_line::{CommandLine, SHELL_EXAMPLE};
 pub(crate) use cron::CronFlags;
+#[cfg(feature = "daemon")]
 pub(crate) use daemon::DaemonFlags;
 pub(crate) use display::DisplayFlags;
+#[cfg(feature = "fleet")]
 pub(crate) use fleet::{SubmitFlags, WorkerFlags};
 pub(crate) use folder::{FolderFlags, as_flag};
 pub(crate) use get::{GetFlags, ListFlags};
 pub(crate) use network::NetworkFlags;
 pub(crate) use prune::{ForgetFlags, PruneFlags};
 pub(crate) use records::{RecordFlags, ReportFlags, ReportFormat, StatusFlags, VerifyFlags};
+#[cfg(feature = "server")]
 pub(crate) use server::{BooksFlags, DEFAULT_TOKEN_LABEL, LookupFlags, ServeFlags, UserAction, UserFlags};

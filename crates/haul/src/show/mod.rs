@@ -4,6 +4,7 @@ mod bars;
 mod canvas;
 mod failures;
 mod hints;
+#[cfg(feature = "server")]
 pub(crate) mod import;
 pub(crate) mod json;
 mod meter;

@@ -14,7 +14,7 @@ static BARS: OnceLock<MultiProgress> = OnceLock::new();
 
 /// Whether standard error is a terminal that can redraw a line.
 pub(super) fn can_redraw() -> bool {
-    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+    std::io::stderr().is_terminal() && haul_os::process::terminal_moves_cursor()
 }
 
 pub(super) fn all_bars() -> &'static MultiProgress {

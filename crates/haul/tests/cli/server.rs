@@ -17,6 +17,7 @@ pub(crate) struct Server {
     pub(crate) folder: Folder,
     pub(crate) url: String,
     pub(crate) child: Option<Child>,
+    program: String,
     flags: Vec<String>,
     variables: Vec<(&'static str, String)>,
 }
@@ -33,6 +34,16 @@ pub(crate) fn client() -> Client {
 
 impl Server {
     pub(crate) fn start(library: &Origin, flags: &[&str], variables: &[(&'static str, String)]) -> Self {
+        Self::start_program(HAUL, library, flags, variables)
+    }
+
+    /// Starts another build than the one under test.
+    pub(crate) fn start_program(
+        program: &str,
+        library: &Origin,
+        flags: &[&str],
+        variables: &[(&'static str, String)],
+    ) -> Self {
         let listen = format!("127.0.0.1:{}", free_port());
         let own = ["serve", "--listen", &listen, "--open-library", &library.url(""), "--contact", "ops@example.org"]
             .map(String::from);
@@ -41,6 +52,7 @@ impl Server {
             folder: Folder::new(),
             url: format!("http://{listen}"),
             child: None,
+            program: program.into(),
             flags,
             variables: variables.into(),
         };
@@ -49,7 +61,7 @@ impl Server {
     }
 
     pub(crate) fn run(&mut self) {
-        let mut command = self.folder.command(HAUL, &[]);
+        let mut command = self.folder.command(&self.program, &[]);
         let child = self.child.insert(command.args(&self.flags).envs(self.variables.clone()).spawn().unwrap());
         let is_up = || client().get(format!("{}/healthz", self.url)).send().is_ok_and(|reply| reply.status() == 200);
         wait_until("the server answers", || is_up() || child.try_wait().unwrap().is_some());
@@ -63,7 +75,9 @@ impl Server {
     }
 
     pub(crate) fn haul_user(&self, arguments: &[&str]) -> Ended {
-        finish(self.folder.command(HAUL, &["user"]).args(arguments).envs(self.variables.clone()).spawn().unwrap())
+        finish(
+            self.folder.command(&self.program, &["user"]).args(arguments).envs(self.variables.clone()).spawn().unwrap(),
+        )
     }
 
     pub(crate) fn user(&self, name: &str) -> Api {

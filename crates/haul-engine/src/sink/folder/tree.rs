@@ -8,7 +8,6 @@ use std::sync::Arc;
 use haul_core::cause::{Cause, CauseKind};
 use haul_core::name::STATE_FOLDER;
 use parking_lot::Mutex;
-use rustix::io::Errno;
 
 use crate::error::Error;
 use crate::platform::disk::{Disk, IfTaken, Metadata, Stamp};
@@ -120,11 +119,13 @@ impl Tree {
 
     /// Tells a fault of one name from a fault of the disk.
     fn classify(&self, error: io::Error, name: &str) -> SinkError {
-        let is_bad_name = matches!(Errno::from_io_error(&error), Some(Errno::ILSEQ | Errno::INVAL | Errno::LOOP))
+        let is_bad_name = haul_os::file::is_refused_name(&error)
             || matches!(error.kind(), ErrorKind::NotADirectory | ErrorKind::InvalidFilename);
         match error.kind() {
             ErrorKind::AlreadyExists => SinkError::NameTaken,
             ErrorKind::IsADirectory | ErrorKind::DirectoryNotEmpty => folder_in_the_way().into(),
+            // Windows replaces no file that is open.
+            ErrorKind::ResourceBusy => Cause::new(CauseKind::Exists, error.to_string()).into(),
             _ if is_bad_name => {
                 Cause::new(CauseKind::BadName, format!("the file system refuses the name: {error}")).into()
             }

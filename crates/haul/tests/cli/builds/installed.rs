@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use haul_testkit::{Folder, Nginx, Origin, ServerProcess, books, wait_until};
+use haul_testkit::{Folder, Nginx, wait_until};
 
+use super::build::{Build, variable};
 use crate::run::*;
-use crate::server::client;
 
 const FILES: usize = 3000;
 
@@ -30,34 +30,25 @@ fn files_under(root: &Path, found: &mut Vec<(PathBuf, u64)>) {
 
 /// The binary that `scripts/install-builds` has installed from `git` or from the `package`.
 fn installed_from(source: &str) -> String {
-    let root = std::env::var("HAUL_INSTALLED").expect("HAUL_INSTALLED names the folder of scripts/install-builds");
-    format!("{root}/{source}/bin/haul")
+    format!("{}/{source}/bin/haul", variable("HAUL_INSTALLED"))
 }
 
 #[test]
 #[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
 fn each_installed_build_downloads_and_serves_its_pages() {
-    let origin = Origin::answering(small).start();
-    let library = books::open_library();
     for haul in ["git", "package"].map(installed_from) {
-        let folder = with_list(&origin, 3);
-        finish(folder.command(&haul, GET_LIST).spawn().unwrap()).succeeds();
-        assert_has_small_files(&folder, 0..3);
-
-        let server = ServerProcess::start(|port| {
-            folder.command(
-                &haul,
-                &["serve", "--listen", &format!("127.0.0.1:{port}"), "--open-library", &library.url("")],
-            )
-        });
-        let get = |path: &str| {
-            let reply = client().get(format!("http://127.0.0.1:{}{path}", server.port)).send().unwrap();
-            reply.error_for_status().unwrap().text().unwrap()
-        };
-        let page = get("/sign-in");
-        let assets = Vec::from_iter(page.split('"').filter(|part| part.starts_with("/assets/")));
-        assert!(assets.len() >= 3 && assets.iter().all(|asset| !get(asset).is_empty()), "{page}");
+        let haul = Build::run_by(&haul);
+        haul.assert_fetches_a_list();
+        haul.assert_serves_an_import();
     }
+}
+
+#[test]
+#[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
+fn the_package_is_optimised_like_a_clone() {
+    // Without the release profile, the binary is a third larger.
+    let [git, package] = ["git", "package"].map(|source| fs::metadata(installed_from(source)).unwrap().len());
+    assert!(git.abs_diff(package) < git / 50, "{git} bytes from git, and {package} from the package");
 }
 
 #[test]

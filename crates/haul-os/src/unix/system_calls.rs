@@ -6,7 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, RenameFlags};
 use rustix::io::Errno;
-use tracing::debug;
+
+use crate::entry::SyncOutcome;
 
 /// The ways in which a file system says that it does not know a call or a flag. On Linux two of them are the same.
 const UNSUPPORTED: [Errno; 5] = [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY];
@@ -28,7 +29,7 @@ pub(super) struct SystemCalls {
     pub(super) file_system_type: fn(&File) -> Option<u32>,
 }
 
-fn is_unsupported(error: &io::Error) -> bool {
+pub(super) fn is_unsupported(error: &io::Error) -> bool {
     Errno::from_io_error(error).is_some_and(|errno| UNSUPPORTED.contains(&errno))
 }
 
@@ -51,15 +52,14 @@ impl SystemCalls {
 
     /// Syncs a file or a folder as far as its file system can. SMB and WebDAV have `fsync` but no `F_FULLFSYNC`, and
     /// some cannot sync a folder at all. Any other error stands, since a second sync can succeed with the bytes lost.
-    pub(super) fn sync(&self, file: &File) -> io::Result<()> {
+    pub(super) fn sync(&self, file: &File) -> io::Result<SyncOutcome> {
         for sync in [self.full_sync, self.fsync] {
             match sync(file) {
                 Err(error) if is_unsupported(&error) => {}
-                synced => return synced,
+                synced => return synced.map(|()| SyncOutcome::Synced),
             }
         }
-        debug!("the file system cannot sync; going on without");
-        Ok(())
+        Ok(SyncOutcome::Unsupported)
     }
 
     /// Moves a file unless its new name is taken. NFS and some FUSE drivers cannot do that in one step, and exFAT has
