@@ -4,6 +4,9 @@
 //!
 //! This crate is an inner part of haul, and its interface changes with it.
 
+// The records have parts that only workers use.
+#![cfg_attr(not(feature = "queue"), allow(dead_code, unused_imports))]
+
 mod local;
 mod observer;
 mod options;

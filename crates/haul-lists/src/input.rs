@@ -45,7 +45,7 @@ impl Read for Input {
 impl PeekedInput {
     /// Unpacks the input if it is gzip or zstd.
     pub(crate) fn open(input: Input) -> Result<Self> {
-        let may_stall = !matches!(&input, Input::File(file) if file.metadata()?.is_file());
+        let may_stall = !matches!(&input, Input::File(file) if haul_os::file::is_regular(file)?);
         let mut peeked = Self { magic: Vec::new(), rest: input, may_stall }.peek()?;
         if let Some(compression) = Compression::of(&peeked.magic) {
             let rest = Input::Stream(Box::new(Decompressor::new(compression, peeked.into_stream())?));

@@ -106,7 +106,7 @@ impl Sums {
 
     fn parse(source: &ListSource, input: Input) -> Result<Self> {
         // BLAKE3 is as long as SHA-256, so only the file's name tells them apart.
-        let file = source.label.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        let file = source.label.rsplit(std::path::is_separator).next().unwrap_or_default().to_ascii_lowercase();
         let assumed =
             (file.starts_with("b3sum") || file.contains("blake3") || file.ends_with(".b3") || file.ends_with(".b3sum"))
                 .then_some(Algorithm::Blake3);

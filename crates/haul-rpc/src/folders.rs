@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use haul_core::name::{STATE_FOLDER, SafeName};
+use haul_os::paths::{canonical, plain};
 
 use crate::error::{Error, Refusal};
 use crate::options::{Options, bad_value};
@@ -40,7 +41,7 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
 
 /// Makes a folder if it is missing, and returns its path without links.
 pub(crate) fn create(folder: &Path) -> Result<PathBuf, Error> {
-    fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).map_err(Error::folder(folder))
+    fs::create_dir_all(folder).and_then(|()| canonical(folder)).map_err(Error::folder(folder))
 }
 
 fn device(path: &Path) -> Option<u64> {
@@ -109,7 +110,7 @@ impl Folders {
     fn resolve(&self, dir: &str) -> Result<Place, &'static str> {
         let outside = "it is outside the folders that `haul daemon` was given with -d and --allow-dir";
         let given = Path::new(&self.usual.shown).join(dir);
-        let with_real_path = |part: &Path| Some((part.canonicalize().ok()?, given.strip_prefix(part).ok()?));
+        let with_real_path = |part: &Path| Some((canonical(part).ok()?, given.strip_prefix(part).ok()?));
         let (existing, missing) = given.ancestors().find_map(with_real_path).ok_or(outside)?;
         if missing.components().any(|part| !matches!(part, Component::Normal(_))) {
             return Err(outside);
@@ -135,7 +136,7 @@ impl Folders {
         }
         let subfolder = SafeName::from_list(below_root).map_err(|_| "it is no usable name for a folder")?;
         let is_renamed = subfolder.as_str() != below_root;
-        let shown = if is_renamed { join(&root.to_string_lossy(), subfolder.as_str()) } else { shown };
+        let shown = if is_renamed { join(&plain(root), subfolder.as_str()) } else { shown };
         Ok(Place { root: root.into(), subfolder: Some(subfolder), shown })
     }
 }

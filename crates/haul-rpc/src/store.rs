@@ -44,7 +44,7 @@ pub(crate) fn create_state_folder(folder: &Path) -> Result<PathBuf, Error> {
     let parent = folder.parent().map_or(Ok(()), std::fs::create_dir_all);
     // URIs, headers and options can hold secrets.
     let created = parent.and_then(|()| haul_os::file::create_private_folder(folder));
-    created.and_then(|()| folder.canonicalize()).map_err(Error::folder(folder))
+    created.and_then(|()| haul_os::paths::canonical(folder)).map_err(Error::folder(folder))
 }
 
 fn open_private(path: &Path) -> Result<File, Error> {
@@ -130,7 +130,7 @@ impl Store {
     /// Takes the place of a store whose file is gone with an empty one.
     pub(crate) fn start_again(&mut self, folder: &Path) -> Result<(), Error> {
         // The lock's file may still be there.
-        let _ = self.lock.unlock();
+        let _ = haul_os::lock::release(&self.lock);
         for file in self.files() {
             // What is left of them would not fit the new ones.
             let _ = std::fs::remove_file(file);

@@ -3,21 +3,25 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures_util::future::BoxFuture;
 use haul_core::address::redact_cell;
 use haul_core::text::excerpt;
 use haul_engine::internals::Hook;
 use haul_engine::{Cause, CauseKind};
+use haul_fleet::Store;
 use haul_os::file::FileExt;
+use haul_os::process::{SHELL_EXAMPLE, TERMINAL_NEEDS_UTF8};
 use parking_lot::Mutex;
 use shared_child::SharedChild;
 
-use crate::flags::{CommandLine, SHELL_EXAMPLE};
+use crate::flags::CommandLine;
 use crate::show::{Reporter, above_bars};
 
 /// Enough that commands which wait for a network overlap, and few enough for those that need a core. Chosen, not measured.
@@ -55,6 +59,14 @@ impl Runner {
         Arc::new(Self { command, location, is_stdout_taken: reporter.is_json(), children: Arc::default() })
     }
 
+    /// A file's path in the system's spelling, or its object's URL.
+    fn path_of(&self, name: &str) -> OsString {
+        match self.location.to_str().filter(|location| Store::is_bucket_url(location)) {
+            Some(url) => format!("{}/{name}", url.strip_suffix('/').unwrap_or(url)).into(),
+            None => self.location.join(name.replace('/', MAIN_SEPARATOR_STR)).into(),
+        }
+    }
+
     /// Returns what went wrong with the command, if anything.
     ///
     /// Its output gathers in files without a name. So it takes no memory and does not mix with another's, and a
@@ -62,7 +74,7 @@ impl Runner {
     fn run_to_end(&self, name: &str) -> io::Result<Option<String>> {
         let stdout = tempfile::tempfile()?;
         let stderr = tempfile::tempfile()?;
-        let mut command = self.command.for_path(self.location.join(name).as_os_str());
+        let mut command = self.command.for_path(&self.path_of(name));
         // Standard input may carry the list.
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let status = self.run_child(&mut command)?;
@@ -140,9 +152,18 @@ fn show(mut output: &File, stream: Stream) -> io::Result<()> {
             Stream::Stdout => Box::new(io::stdout().lock()),
             Stream::Stderr => Box::new(io::stderr().lock()),
         };
-        io::copy(&mut output.take(last_offset + 1), &mut target)?;
+        let is_terminal = match stream {
+            Stream::Stdout => io::stdout().is_terminal(),
+            Stream::Stderr => io::stderr().is_terminal(),
+        };
+        let mut output = output.take(last_offset + 1);
+        if is_terminal && TERMINAL_NEEDS_UTF8 {
+            io::copy(&mut DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).build(output), &mut target)?;
+        } else {
+            io::copy(&mut output, &mut target)?;
+        }
         // The bars and haul's own lines would overwrite or continue an open line. Data in a pipe must stay as it is.
-        let is_text = matches!(stream, Stream::Stderr) || io::stdout().is_terminal();
+        let is_text = matches!(stream, Stream::Stderr) || is_terminal;
         if is_text && last_byte != *b"\n" {
             writeln!(target)?;
         }

@@ -37,6 +37,8 @@ const TEMPORARY_TABLES: &str = "
 
 pub(crate) struct Ledger {
     pub(super) connection: Connection,
+    /// The folder of a ledger that is a copy. It comes after the connection, and so is removed once that is closed.
+    pub(super) copy_folder: Option<tempfile::TempDir>,
     /// `None` for a temporary ledger.
     state: Option<StateFolder>,
     /// The other runs that were alive when the transaction began.
@@ -90,6 +92,7 @@ impl Ledger {
         connection.busy_handler(None)?;
         Ok(Self {
             connection,
+            copy_folder: None,
             state,
             other_runs: Vec::new(),
             has_met_other_run: false,

@@ -16,8 +16,7 @@ impl Ledger {
         if !original.try_exists().map_err(Error::disk("read", &original))? {
             return Ok(None);
         }
-        // The folder goes when this returns. From then on the copy has no name, so that a kill leaves no secrets.
-        let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
+        let mut folder = tempfile::tempdir().map_err(Error::temporary_file)?;
         let copy = folder.path().join(schema::FILE);
         copy_database(&original, &copy)?;
         if schema::is_damaged(&copy) {
@@ -33,6 +32,11 @@ impl Ledger {
         };
         let mut ledger = open().map_err(|error| schema::explain(&copy, &error))?;
         ledger.keys.get_mut().give_up();
+        // A copy without a name leaves no secrets after a kill. Windows removes no open file, so there it goes later.
+        if std::fs::remove_dir_all(folder.path()).is_ok() {
+            folder.disable_cleanup(true);
+        }
+        ledger.copy_folder = Some(folder);
         Ok(Some(ledger))
     }
 }

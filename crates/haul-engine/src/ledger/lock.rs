@@ -1,6 +1,6 @@
 //! How runs share a state folder: each holds its lock shared, and whoever can hold it alone may tidy up.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -39,11 +39,10 @@ impl StateLock {
     ) -> Result<Self, E> {
         loop {
             fs::create_dir_all(folder).map_err(&on_error)?;
-            let file =
-                match OpenOptions::new().read(true).write(true).create(true).truncate(false).open(folder.join(LOCK)) {
-                    Err(error) if error.kind() == ErrorKind::NotFound && !folder.exists() => continue,
-                    file => file.map_err(&on_error)?,
-                };
+            let file = match haul_os::lock::open(&folder.join(LOCK)) {
+                Err(error) if error.kind() == ErrorKind::NotFound && !folder.exists() => continue,
+                file => file.map_err(&on_error)?,
+            };
             let lock = Self { folder: folder.into(), file };
             if lock.try_alone() {
                 when_alone(&lock)?;

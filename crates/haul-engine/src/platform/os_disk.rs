@@ -117,8 +117,8 @@ impl Disk for OsDisk {
     }
 
     fn resolve(&self, name: &str) -> io::Result<Option<String>> {
-        let root = fs::canonicalize(self.folder.path_of(""))?;
-        let real = fs::canonicalize(self.folder.path_of(name))?;
+        let root = haul_os::paths::canonical(&self.folder.path_of(""))?;
+        let real = haul_os::paths::canonical(&self.folder.path_of(name))?;
         Ok(real.strip_prefix(root).ok().map(haul_os::name_of))
     }
 

@@ -29,6 +29,11 @@ pub fn sync(path: &Path) -> io::Result<()> {
     SystemCalls::REAL.sync(&File::open(path)?).map(drop)
 }
 
+/// Whether an open file is a regular one, and not a pipe or a terminal.
+pub fn is_regular(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.is_file())
+}
+
 /// Which file an open one is.
 pub fn id(file: &File) -> io::Result<FileId> {
     file.metadata().map(|metadata| id_in(&metadata))
@@ -61,4 +66,9 @@ pub fn disk_full() -> io::Error {
 /// Whether a file system has refused a name for what is in it, or for a loop of links.
 pub fn is_refused_name(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::ILSEQ | Errno::INVAL | Errno::LOOP))
+}
+
+/// Whether a rename has failed since another program holds the file, which here is no obstacle.
+pub fn is_held(_error: &io::Error) -> bool {
+    false
 }

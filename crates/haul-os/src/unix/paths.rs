@@ -1,6 +1,7 @@
 //! The usual places, and how paths are spelled.
 
 use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// The environment variable that names the user's home folder.
@@ -20,6 +21,16 @@ pub fn system_ssh_folder() -> Option<PathBuf> {
 /// A path for a library, such as SQLite, that hands it to the system as it is.
 pub fn for_library(path: &Path) -> Cow<'_, Path> {
     path.into()
+}
+
+/// The absolute path of something that exists, without links.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
+/// A [`canonical`] path as a user would write it.
+pub fn plain(path: &Path) -> Cow<'_, str> {
+    path.to_string_lossy()
 }
 
 /// Whether a path names something that can be written to, but is no regular file or folder.

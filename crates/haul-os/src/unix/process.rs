@@ -11,6 +11,15 @@ use shared_child::SharedChild;
 use shared_child::unix::SharedChildExt;
 use signal_hook::consts::SIGTERM;
 
+/// Whether a terminal may start a new line as soon as its last column is written. Here each waits for more text.
+pub const TERMINAL_WRAPS_AT_ONCE: bool = false;
+
+/// Whether a terminal refuses what is not UTF-8. Here it takes any bytes.
+pub const TERMINAL_NEEDS_UTF8: bool = false;
+
+/// A command for each file that uses a shell, such that no name can be run as code.
+pub const SHELL_EXAMPLE: &str = r#"--exec "sh -c 'gzip < \"\$1\" >> all.gz' sh {}""#;
+
 /// Raises the limit on open files to `wanted` if it can, and returns the limit that holds afterwards.
 pub fn raise_open_file_limit(wanted: u64) -> u64 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);

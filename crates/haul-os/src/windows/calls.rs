@@ -10,15 +10,15 @@ use std::io::{self, ErrorKind};
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, GetDiskFreeSpaceExW, GetFileInformationByHandle, LOCK_FILE_FLAGS, LockFileEx,
-    MoveFileExW, UnlockFile,
+    BY_HANDLE_FILE_INFORMATION, FILE_TYPE_DISK, GetDiskFreeSpaceExW, GetFileInformationByHandle, GetFileType,
+    LOCK_FILE_FLAGS, LockFileEx, MoveFileExW, UnlockFile,
 };
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::IO::{DeviceIoControl, OVERLAPPED};
-use windows_sys::Win32::System::Ioctl::FSCTL_SET_SPARSE;
+use windows_sys::Win32::System::Ioctl::{FILE_SET_SPARSE_BUFFER, FSCTL_SET_SPARSE};
 use windows_sys::core::BOOL;
 
 use crate::entry::FileId;
@@ -71,11 +71,19 @@ pub(super) fn file_id(file: &File) -> io::Result<FileId> {
     Ok(FileId { device: information.dwVolumeSerialNumber.into(), inode })
 }
 
-pub(super) fn make_sparse(file: &File) -> io::Result<()> {
+pub(super) fn is_on_disk(file: &File) -> bool {
+    // SAFETY: see the top of the module.
+    unsafe { GetFileType(file.as_raw_handle()) == FILE_TYPE_DISK }
+}
+
+pub(super) fn set_sparse(file: &File, is_sparse: bool) -> io::Result<()> {
+    let input = FILE_SET_SPARSE_BUFFER { SetSparse: is_sparse };
+    let length = size_of_val(&input) as u32;
+    let input = (&raw const input).cast();
     let mut returned = 0;
-    // SAFETY: see the top of the module. Without an input buffer, this control sets the flag.
+    // SAFETY: see the top of the module. This control has no output.
     check(unsafe {
-        DeviceIoControl(file.as_raw_handle(), FSCTL_SET_SPARSE, null(), 0, null_mut(), 0, &mut returned, null_mut())
+        DeviceIoControl(file.as_raw_handle(), FSCTL_SET_SPARSE, input, length, null_mut(), 0, &mut returned, null_mut())
     })
 }
 

@@ -82,6 +82,11 @@ pub(super) fn flush(file: &File) -> io::Result<SyncOutcome> {
     }
 }
 
+/// Whether an open file is a regular one, and not a pipe or a console. The standard library takes a pipe for a file.
+pub fn is_regular(file: &File) -> io::Result<bool> {
+    Ok(calls::is_on_disk(file) && file.metadata()?.is_file())
+}
+
 /// Which file an open one is.
 pub fn id(file: &File) -> io::Result<FileId> {
     calls::file_id(file)
@@ -115,4 +120,9 @@ pub fn disk_full() -> io::Error {
 /// Whether a file system has refused a name for what is in it, or for a loop of links.
 pub fn is_refused_name(error: &io::Error) -> bool {
     held::is_one_of(error, &[ERROR_INVALID_PARAMETER, ERROR_CANT_RESOLVE_FILENAME])
+}
+
+/// Whether a rename has failed since another program holds the file.
+pub fn is_held(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::ResourceBusy
 }

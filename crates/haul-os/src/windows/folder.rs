@@ -6,7 +6,7 @@ use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_ADD_FILE, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
+    FILE_ADD_FILE, FILE_ATTRIBUTE_SPARSE_FILE, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
 };
 
 use super::{calls, file, held, paths};
@@ -191,7 +191,7 @@ impl FolderFile {
             return Err(file::disk_full());
         }
         // Unless a file is sparse, a write far into it waits until all before it is filled with zeros. On FAT none is.
-        let _ = calls::make_sparse(&self.file);
+        let _ = calls::set_sparse(&self.file, true);
         self.file.set_len(length)
     }
 
@@ -202,8 +202,13 @@ impl FolderFile {
 
     /// The size and time that the file keeps once it is closed. The time is one that every system reads the same.
     pub fn final_status(&self) -> io::Result<EntryStatus> {
+        let metadata = self.file.metadata()?;
+        if metadata.file_attributes() & FILE_ATTRIBUTE_SPARSE_FILE != 0 {
+            // Windows mounts no disk image that is sparse. The bytes are the same either way.
+            let _ = calls::set_sparse(&self.file, false);
+        }
         // Windows may set the time as late as the close, unless it has been set through the handle.
-        let _ = self.file.set_modified(self.file.metadata()?.modified()?);
+        let _ = self.file.set_modified(metadata.modified()?);
         self.status()
     }
 

@@ -41,5 +41,8 @@ pub(super) fn retry<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<
 
 /// The error for a file that stays held.
 pub(super) fn error() -> io::Error {
-    io::Error::new(ErrorKind::ResourceBusy, "another program has the file open, or it is read-only")
+    io::Error::new(
+        ErrorKind::ResourceBusy,
+        "another program has the file open, or it is read-only; close it, and run this again",
+    )
 }

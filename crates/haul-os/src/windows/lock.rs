@@ -5,6 +5,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::path::Path;
 
 use windows_sys::Win32::Foundation::ERROR_LOCK_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{LOCK_FILE_FLAGS, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY};
@@ -26,6 +27,12 @@ fn try_lock(file: &File, flags: LOCK_FILE_FLAGS) -> Result<(), TryLockError> {
     }
 }
 
+/// Opens a file that is there to be locked, and makes it if it is missing.
+pub fn open(path: &Path) -> io::Result<File> {
+    // On FAT and SMB, a removed file keeps its name until the last program has closed it.
+    held::retry(|| File::options().read(true).write(true).create(true).truncate(false).open(path))
+}
+
 /// Waits until nobody else has a lock on the file.
 pub fn exclusive(file: &File) -> io::Result<()> {
     lock(file, LOCKFILE_EXCLUSIVE_LOCK)
@@ -44,4 +51,9 @@ pub fn try_exclusive(file: &File) -> Result<(), TryLockError> {
 /// [`shared`] without the wait.
 pub fn try_shared(file: &File) -> Result<(), TryLockError> {
     try_lock(file, SHARED)
+}
+
+/// Lets go of a lock before its file is closed.
+pub fn release(file: &File) -> io::Result<()> {
+    calls::unlock(file)
 }

@@ -30,6 +30,26 @@ pub fn for_library(path: &Path) -> Cow<'_, Path> {
     }
 }
 
+/// The absolute path of something that exists, without links.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let error = match path.canonicalize() {
+        Ok(real) => return Ok(real),
+        Err(error) => error,
+    };
+    // The drivers of some RAM disks and cloud drives cannot say. A path without links or short names is its own answer.
+    let path = verbatim(path)?;
+    let is_own_name = |part: &Path| {
+        let may_be_short = part.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'~'));
+        !may_be_short && part.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink())
+    };
+    if path.ancestors().all(is_own_name) { Ok(path) } else { Err(error) }
+}
+
+/// A [`canonical`] path as a user would write it.
+pub fn plain(path: &Path) -> Cow<'_, str> {
+    path.to_string_lossy().replacen(r"\\?\UNC\", r"\\", 1).replacen(r"\\?\", "", 1).into()
+}
+
 /// Whether a path names something that can be written to, but is no regular file or folder, such as `NUL` or a pipe.
 pub fn is_device(path: &Path) -> bool {
     absolute(path).is_ok_and(|path| matches!(prefix_of(&path), Some(Prefix::DeviceNS(_))))
@@ -54,21 +74,4 @@ pub(super) fn verbatim(path: &Path) -> io::Result<PathBuf> {
     let mut verbatim = PathBuf::from(start);
     verbatim.extend(path.components().skip(1));
     Ok(verbatim)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn drives_and_shares_have_a_verbatim_form() {
-        for (plain, expected) in [
-            (r"C:\a/b\..\c", r"\\?\C:\a\c"),
-            (r"C:\", r"\\?\C:\"),
-            (r"\\server\share\a", r"\\?\UNC\server\share\a"),
-            (r"\\?\C:\a", r"\\?\C:\a"),
-        ] {
-            assert_eq!(verbatim(plain.as_ref()).unwrap().as_os_str(), expected);
-        }
-    }
 }

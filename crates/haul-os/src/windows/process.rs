@@ -6,6 +6,19 @@ use std::process::ExitStatus;
 
 use shared_child::SharedChild;
 
+/// Whether a terminal may start a new line as soon as its last column is written. A console without ANSI does.
+pub const TERMINAL_WRAPS_AT_ONCE: bool = true;
+
+/// Whether a terminal refuses what is not UTF-8. A console does.
+pub const TERMINAL_NEEDS_UTF8: bool = true;
+
+/// A command for each file that uses a shell, such that no name can be run as code.
+pub const SHELL_EXAMPLE: &str = r#"--exec "powershell -File script.ps1 {}""#;
+
+/// What may come before PowerShell's `-File`.
+const POWERSHELL_SETTINGS: [&str; 6] =
+    ["-nologo", "-noninteractive", "-noprofile", "-executionpolicy", "bypass", "remotesigned"];
+
 /// Windows has no limit on open files that a download could reach.
 pub fn raise_open_file_limit(wanted: u64) -> u64 {
     wanted
@@ -32,15 +45,24 @@ pub fn quoted(word: &str) -> String {
 
 /// Whether a path names a program that can be run. As for [`std::process::Command`], only `.exe` may be left out.
 pub fn is_program(path: &Path) -> bool {
-    (path.extension().is_some() && path.is_file()) || path.with_added_extension("exe").is_file()
+    let extension = path.extension().unwrap_or_default();
+    let has_extension = ["exe", "com", "bat", "cmd"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    if has_extension { path.is_file() } else { path.with_added_extension("exe").is_file() }
 }
 
-/// Whether a program joins its arguments, and runs them as a script. cmd does, and PowerShell without `-File`.
+/// Whether a program joins its arguments, and runs them as a script. cmd does, wsl does without `--exec`, and
+/// PowerShell does unless `-File` comes before any command.
 pub fn runs_arguments_as_script(program: &str, arguments: &[String]) -> bool {
-    let name = Path::new(program).file_stem().unwrap_or_default();
-    let is_powershell = name.eq_ignore_ascii_case("powershell") || name.eq_ignore_ascii_case("pwsh");
-    let runs_file = arguments.iter().any(|argument| argument.eq_ignore_ascii_case("-File"));
-    name.eq_ignore_ascii_case("cmd") || (is_powershell && !runs_file)
+    let name = Path::new(program).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut arguments = arguments.iter().map(|argument| argument.to_lowercase());
+    match name.as_str() {
+        "cmd" => true,
+        "wsl" => !matches!(arguments.next().as_deref(), Some("--exec" | "-e")),
+        "powershell" | "pwsh" => {
+            arguments.find(|argument| !POWERSHELL_SETTINGS.contains(&argument.as_str())).as_deref() != Some("-file")
+        }
+        _ => false,
+    }
 }
 
 /// Ends a child. Windows has no way to ask.

@@ -82,7 +82,7 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
             write_rows(&import, output.as_file(), format)?;
             let cannot_write = || format!("cannot write to {}", path.display());
             OsFileSystem.sync_file(output.path()).with_context(cannot_write)?;
-            output.persist(path).map_err(io::Error::from).with_context(cannot_write)?;
+            std::fs::rename(output.path(), path).with_context(cannot_write)?;
         }
     }
     if !quiet {

@@ -5,15 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 use haul_core::text::excerpt;
-use haul_os::process::{is_program, runs_arguments_as_script, split_command};
+use haul_os::process::{SHELL_EXAMPLE, is_program, runs_arguments_as_script, split_command};
 
 const PLACEHOLDER: &str = "{}";
 /// What may stand beside the placeholder in one argument, apart from letters and digits. With anything else the
 /// argument is likely a script, in which a name from a server would be run as code.
 const PLAIN_PUNCTUATION: &str = "._-/=:@,+~%";
 const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"];
-/// How to use a shell, such that no name can be run as code.
-pub(crate) const SHELL_EXAMPLE: &str = r#"--exec "sh -c 'gzip < \"\$1\" >> all.gz' sh {}""#;
 
 #[derive(Clone, Debug)]
 pub(crate) struct CommandLine {
@@ -87,7 +85,7 @@ impl CommandLine {
         }
         if runs_arguments_as_script(&program, &arguments) {
             return Err(format!(
-                "{} would run a file's name as code; put the command in a script file, and run that",
+                "{} would run a file's name as code; put the command in a script file, as in {SHELL_EXAMPLE}",
                 excerpt(&program)
             ));
         }

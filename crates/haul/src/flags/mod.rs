@@ -23,7 +23,7 @@ mod tree;
 pub(crate) mod values;
 
 pub(crate) use command::{Cli, Command, parse};
-pub(crate) use command_line::{CommandLine, SHELL_EXAMPLE};
+pub(crate) use command_line::CommandLine;
 pub(crate) use cron::CronFlags;
 #[cfg(feature = "daemon")]
 pub(crate) use daemon::DaemonFlags;

@@ -1,9 +1,10 @@
 //! The terminal as the bars are drawn on it, in such a way that Ctrl-C leaves none behind.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use console::Term;
+use haul_os::process::TERMINAL_WRAPS_AT_ONCE;
 use indicatif::{ProgressDrawTarget, TermLike};
 
 /// indicatif's default.
@@ -12,13 +13,18 @@ const DRAWS_A_SECOND: u8 = 20;
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug)]
-struct Canvas(Term);
+struct Canvas {
+    terminal: Term,
+    /// The width of what has been written since the last line break.
+    column: AtomicUsize,
+}
 
 /// Standard error, which must be a terminal.
 pub(super) fn open() -> ProgressDrawTarget {
     // For a terminal of another type than its own, indicatif would ask whether standard output has colours.
     console::set_colors_enabled(console::colors_enabled_stderr());
-    ProgressDrawTarget::term_like_with_hz(Box::new(Canvas(Term::buffered_stderr())), DRAWS_A_SECOND)
+    let canvas = Canvas { terminal: Term::buffered_stderr(), column: AtomicUsize::new(0) };
+    ProgressDrawTarget::term_like_with_hz(Box::new(canvas), DRAWS_A_SECOND)
 }
 
 /// Leaves no room for bars from now on.
@@ -28,45 +34,55 @@ pub(super) fn close() {
 
 impl TermLike for Canvas {
     fn height(&self) -> u16 {
-        if IS_CLOSED.load(SeqCst) { 0 } else { self.0.height() }
+        if IS_CLOSED.load(SeqCst) { 0 } else { self.terminal.height() }
     }
 
     /// indicatif leaves the cursor at the right edge. There the echo of Ctrl-C would start a new line, and the next
     /// draw would clear the wrong ones.
     fn flush(&self) -> io::Result<()> {
-        self.0.write_str("\r")?;
-        self.0.flush()
+        self.column.store(0, SeqCst);
+        self.terminal.write_str("\r")?;
+        self.terminal.flush()
     }
 
     fn width(&self) -> u16 {
-        self.0.width()
+        self.terminal.width().saturating_sub(TERMINAL_WRAPS_AT_ONCE.into()).max(1)
     }
 
     fn move_cursor_up(&self, count: usize) -> io::Result<()> {
-        self.0.move_cursor_up(count)
+        self.terminal.move_cursor_up(count)
     }
 
     fn move_cursor_down(&self, count: usize) -> io::Result<()> {
-        self.0.move_cursor_down(count)
+        self.terminal.move_cursor_down(count)
     }
 
     fn move_cursor_right(&self, count: usize) -> io::Result<()> {
-        self.0.move_cursor_right(count)
+        self.terminal.move_cursor_right(count)
     }
 
     fn move_cursor_left(&self, count: usize) -> io::Result<()> {
-        self.0.move_cursor_left(count)
+        self.terminal.move_cursor_left(count)
     }
 
     fn write_line(&self, line: &str) -> io::Result<()> {
-        self.0.write_line(line)
+        self.terminal.write_line(line)
     }
 
+    /// indicatif fills each line, and counts on the terminal to wrap only when more comes. Where that is not so, the
+    /// last column stays free and the lines are broken here.
     fn write_str(&self, text: &str) -> io::Result<()> {
-        self.0.write_str(text)
+        if TERMINAL_WRAPS_AT_ONCE && !text.is_empty() {
+            if self.column.load(SeqCst) >= self.width().into() {
+                self.column.store(0, SeqCst);
+                self.terminal.write_line("")?;
+            }
+            self.column.fetch_add(console::measure_text_width(text), SeqCst);
+        }
+        self.terminal.write_str(text)
     }
 
     fn clear_line(&self) -> io::Result<()> {
-        self.0.clear_line()
+        self.terminal.clear_line()
     }
 }

@@ -25,6 +25,7 @@ mod dead_links;
 mod directory_pages;
 mod downloads;
 mod exec;
+mod file_systems;
 mod fleet;
 mod folder;
 mod foreign_flags;

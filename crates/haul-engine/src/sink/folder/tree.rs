@@ -15,6 +15,9 @@ use crate::sink::interface::SinkError;
 
 /// Bounds the memory for a list with a subfolder for each row. A forgotten subfolder costs one more look.
 const REMEMBERED_FOLDERS: usize = 16_384;
+/// Windows replaces no file that another program holds. Up to this size the item then fails alone, and loses its part.
+/// For a larger one the job stops, which keeps the part for the next run. Chosen, not measured.
+const LARGEST_DISCARDED_PART: u64 = 64 << 20;
 
 pub(super) struct Tree {
     pub(super) disk: Arc<dyn Disk>,
@@ -82,7 +85,16 @@ impl Tree {
         if let Some((parent, _)) = name.rsplit_once('/') {
             self.make_folder(parent)?;
         }
-        self.disk.rename(part, name, if_taken).map_err(|error| self.classify(error, name))
+        match self.disk.rename(part, name, if_taken) {
+            Err(error) if haul_os::file::is_held(&error) && self.is_small(part) => {
+                Err(Cause::new(CauseKind::Exists, error.to_string()).into())
+            }
+            renamed => renamed.map_err(|error| self.classify(error, name)),
+        }
+    }
+
+    fn is_small(&self, part: &str) -> bool {
+        matches!(self.disk.metadata(part), Ok(Metadata::File(stamp)) if stamp.size <= LARGEST_DISCARDED_PART)
     }
 
     /// Makes one level at a time, so that a link out of the folder is found before it is followed.
@@ -124,8 +136,6 @@ impl Tree {
         match error.kind() {
             ErrorKind::AlreadyExists => SinkError::NameTaken,
             ErrorKind::IsADirectory | ErrorKind::DirectoryNotEmpty => folder_in_the_way().into(),
-            // Windows replaces no file that is open.
-            ErrorKind::ResourceBusy => Cause::new(CauseKind::Exists, error.to_string()).into(),
             _ if is_bad_name => {
                 Cause::new(CauseKind::BadName, format!("the file system refuses the name: {error}")).into()
             }

@@ -2,7 +2,7 @@
 
 use std::process::Child;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use haul_testkit::{Authority, Folder, KIB, MIB, Origin, Reply, wait_until};
 use rustix::process::Signal;
@@ -62,19 +62,34 @@ fn assert_resumes(first: &Build, ending: Signal, second: &Build) -> Ended {
     ended
 }
 
-/// Starts a Windows program that keeps a file open.
-fn hold_open(folder: &Folder, name: &str) -> Child {
-    let script = format!("(echo yes>held & set /p line=) 3<{name}");
-    let mut command = folder.command(&variable("HAUL_WINE"), &["cmd", "/c", &script]);
-    let child = command.stdin(std::process::Stdio::piped()).spawn().unwrap();
-    wait_until("the file is open", || folder.join("held").exists());
-    child
+/// Starts a Windows program that keeps a file open, as its standard input, until the flag is cleared.
+fn hold_open(folder: &Folder, name: &str, is_held: &Arc<AtomicBool>) -> (Child, Origin) {
+    let is_held = is_held.clone();
+    let origin = Origin::answering(move |request| {
+        wait_until("the file is let go", || !is_held.load(SeqCst));
+        small(request)
+    })
+    .start();
+    let script = format!("Z:{} {} -o NUL <{name}", variable("HAUL_WINDOWS").replace('/', "\\"), origin.url("/f"));
+    let child = folder.command(&variable("HAUL_WINE"), &["cmd", "/c", &script]).spawn().unwrap();
+    wait_until("the file is open", || origin.peak() > 0);
+    (child, origin)
 }
 
 #[test]
 #[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
 fn a_list_is_fetched() {
     windows().assert_fetches_a_list();
+}
+
+#[test]
+#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+fn a_list_may_come_through_a_pipe() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 3);
+    let haul = windows();
+    folder.shell(&format!("cat list.csv | {} -i - -d out", haul.program)).succeeds();
+    assert_has_small_files(&folder, 0..3);
 }
 
 #[test]
@@ -139,12 +154,14 @@ fn a_file_that_another_program_holds_fails_alone_and_stays_whole() {
     let haul = windows();
     haul.run(&folder, GET_LIST).succeeds();
     version.store(2, SeqCst);
-    let holder = hold_open(&folder, r"out\f0");
+    let is_held = Arc::new(AtomicBool::new(true));
+    let (holder, _holders_origin) = hold_open(&folder, r"out\f0", &is_held);
     let update = [GET_LIST, &["--update"]].concat();
     haul.run(&folder, &update).exits(1).says("another program has the file open");
     assert_eq!([folder.read("out/f0"), folder.read("out/f1")], [b"/0 1", b"/1 2"]);
 
-    finish(holder);
+    is_held.store(false, SeqCst);
+    finish(holder).succeeds();
     haul.run(&folder, &update).succeeds();
     assert_eq!(folder.read("out/f0"), b"/0 2");
 }
@@ -200,8 +217,32 @@ fn exec_takes_a_windows_path_and_gives_no_name_to_a_shell() {
     let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 1);
     let haul = windows();
-    haul.run(&folder, &[GET_LIST, &["--exec", "cmd /c type {}"]].concat()).exits(2).says("name as code");
+    for command in ["cmd /c type {}", "powershell -Command Import-Thing -File {}", "wsl gzip {}"] {
+        haul.run(&folder, &[GET_LIST, &["--exec", command]].concat()).exits(2).says("name as code");
+    }
     folder.write("copies/other", "");
     haul.run(&folder, &[GET_LIST, &["--exec", r"C:\windows\system32\xcopy {} copies"]].concat()).succeeds();
     assert_eq!(folder.read("copies/f0"), small_file("/0"));
+}
+
+#[test]
+#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+fn a_large_file_keeps_its_bytes_while_the_old_one_is_held() {
+    let large = bytes::Bytes::from(vec![7; 65 * MIB]);
+    let served = large.clone();
+    let origin = Origin::answering(move |request| Reply::file(request, served.clone()).at_rate(4 * MIB)).start();
+    let folder = with_list(&origin, 1);
+    folder.write("out/f0", "old");
+    let is_held = Arc::new(AtomicBool::new(true));
+    let (holder, _holders_origin) = hold_open(&folder, r"out\f0", &is_held);
+    let haul = windows();
+    let overwrite = [GET_LIST, &["--overwrite", "--per-host", "2"]].concat();
+    haul.run(&folder, &overwrite).exits(3).says("another program has the file open");
+
+    is_held.store(false, SeqCst);
+    finish(holder).succeeds();
+    let sent_before = origin.sent();
+    haul.run(&folder, &overwrite).succeeds();
+    assert!(folder.read("out/f0") == large, "wrong bytes");
+    assert!(origin.sent() - sent_before < large.len() / 2, "the file was fetched from its start");
 }
