@@ -77,13 +77,13 @@ fn hold_open(folder: &Folder, name: &str, is_held: &Arc<AtomicBool>) -> (Child, 
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_list_is_fetched() {
     windows().assert_fetches_a_list();
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_list_may_come_through_a_pipe() {
     let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 3);
@@ -93,13 +93,13 @@ fn a_list_may_come_through_a_pipe() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn books_are_imported_through_the_server() {
     windows().assert_serves_an_import();
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_slow_file_is_split_over_tls_and_nothing_is_left_behind() {
     let authority = Authority::new();
     let origin = Origin::answering(|request| slow(request).at_rate(256 * KIB)).secured_by(&authority).start();
@@ -112,13 +112,13 @@ fn a_slow_file_is_split_over_tls_and_nothing_is_left_behind() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_killed_run_goes_on() {
     assert_eq!(assert_resumes(&windows(), Signal::KILL, &windows()).code, None);
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_folder_goes_on_on_the_other_system() {
     let linux = Build::run_by(HAUL);
     assert_resumes(&linux, Signal::KILL, &windows());
@@ -127,7 +127,7 @@ fn a_folder_goes_on_on_the_other_system() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn an_update_replaces_and_prunes_the_files_of_either_system() {
     for first in [windows(), Build::run_by(HAUL)] {
         let (origin, version) = changing_origin();
@@ -147,7 +147,7 @@ fn an_update_replaces_and_prunes_the_files_of_either_system() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_file_that_another_program_holds_fails_alone_and_stays_whole() {
     let (origin, version) = changing_origin();
     let folder = with_list(&origin, 2);
@@ -167,7 +167,7 @@ fn a_file_that_another_program_holds_fails_alone_and_stays_whole() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn paths_may_be_long_and_names_that_fold_are_kept_apart() {
     let origin = Origin::answering(small).start();
     let deep = ["d".repeat(100), "e".repeat(100), "f".repeat(100)].join("/");
@@ -189,7 +189,7 @@ fn paths_may_be_long_and_names_that_fold_are_kept_apart() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn two_runs_share_a_folder() {
     let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 300);
@@ -202,7 +202,7 @@ fn two_runs_share_a_folder() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn shards_are_packed_and_verified() {
     let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 30);
@@ -212,7 +212,7 @@ fn shards_are_packed_and_verified() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn exec_takes_a_windows_path_and_gives_no_name_to_a_shell() {
     let origin = Origin::answering(small).start();
     let folder = with_list(&origin, 1);
@@ -226,7 +226,7 @@ fn exec_takes_a_windows_path_and_gives_no_name_to_a_shell() {
 }
 
 #[test]
-#[ignore = "needs Wine and a build for Windows; scripts/test runs it"]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
 fn a_large_file_keeps_its_bytes_while_the_old_one_is_held() {
     let large = bytes::Bytes::from(vec![7; 65 * MIB]);
     let served = large.clone();

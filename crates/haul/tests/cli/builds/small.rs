@@ -1,21 +1,21 @@
-//! The downloader without its optional features, built for ARM64 and run under qemu.
+//! The downloader without its optional features.
 
 use haul_testkit::Folder;
 
 use super::build::{Build, variable};
 
 fn small_build() -> Build {
-    Build::run_by(&format!("qemu-aarch64 '{}'", variable("HAUL_SMALL_ARM")))
+    Build::run_by(&format!("'{}'", variable("HAUL_SMALL")))
 }
 
 #[test]
-#[ignore = "needs qemu and a build for ARM64; scripts/test runs it"]
+#[ignore = "needs a build of its own; scripts/test runs it"]
 fn it_fetches_a_list() {
     small_build().assert_fetches_a_list();
 }
 
 #[test]
-#[ignore = "needs qemu and a build for ARM64; scripts/test runs it"]
+#[ignore = "needs a build of its own; scripts/test runs it"]
 fn it_names_the_feature_that_it_lacks() {
     let haul = small_build();
     for (arguments, feature) in [
