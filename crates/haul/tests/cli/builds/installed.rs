@@ -35,17 +35,19 @@ fn installed_from(source: &str) -> String {
 
 #[test]
 #[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
-fn each_installed_build_downloads_and_serves_its_pages() {
-    for haul in ["git", "package"].map(installed_from) {
-        let haul = Build::run_by(&haul);
-        haul.assert_fetches_a_list();
-        haul.assert_serves_an_import();
-    }
+fn the_build_from_git_downloads_and_imports() {
+    let haul = Build::run_by(&installed_from("git"));
+    haul.assert_fetches_a_list();
+    haul.assert_serves_an_import();
 }
 
 #[test]
-#[ignore = "needs the builds of scripts/install-builds; scripts/test runs it"]
-fn the_package_is_optimised_like_a_clone() {
+#[ignore = "needs the builds of scripts/install-builds; `scripts/test package` runs it"]
+fn the_package_works_and_is_optimised_like_a_clone() {
+    let haul = Build::run_by(&installed_from("package"));
+    haul.assert_fetches_a_list();
+    haul.assert_serves_an_import();
+
     // Without the release profile, the binary is a third larger.
     let [git, package] = ["git", "package"].map(|source| fs::metadata(installed_from(source)).unwrap().len());
     assert!(git.abs_diff(package) < git / 50, "{git} bytes from git, and {package} from the package");
