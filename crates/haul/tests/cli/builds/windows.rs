@@ -65,14 +65,16 @@ fn assert_resumes(first: &Build, ending: Signal, second: &Build) -> Ended {
 /// Starts a Windows program that keeps a file open, as its standard input, until the flag is cleared.
 fn hold_open(folder: &Folder, name: &str, is_held: &Arc<AtomicBool>) -> (Child, Origin) {
     let is_held = is_held.clone();
+    let has_started = folder.join("started");
     let origin = Origin::answering(move |request| {
+        std::fs::write(&has_started, "").unwrap();
         wait_until("the file is let go", || !is_held.load(SeqCst));
         small(request)
     })
     .start();
     let script = format!("Z:{} {} -o NUL <{name}", variable("HAUL_WINDOWS").replace('/', "\\"), origin.url("/f"));
     let child = folder.command(&variable("HAUL_WINE"), &["cmd", "/c", &script]).spawn().unwrap();
-    wait_until("the file is open", || origin.peak() > 0);
+    wait_until("the file is open", || folder.join("started").exists());
     (child, origin)
 }
 
