@@ -145,7 +145,9 @@ pub mod internals {
     pub use crate::intake::checked_items::{CheckedItem, CheckedItems};
     pub use crate::keyed::{Bandwidth, IfNameTaken, ItemProgress, KeyedItem, NameRules, Route, RouteOptions, Watch};
     pub use crate::planned::{Action, PlannedItem};
-    pub use crate::platform::disk::{Disk, DiskFile, FileId, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
+    pub use crate::platform::disk::{
+        Disk, DiskFile, FileId, FileReader, FileSystem, IfTaken, Metadata, OpenMode, no_sync_warning,
+    };
     pub use crate::platform::executor::Executor;
     pub use crate::platform::os_disk::OsFileSystem;
     pub use crate::prune::failed_rows::{FailedRow, FailedRows};

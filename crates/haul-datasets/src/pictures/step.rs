@@ -17,6 +17,11 @@ impl PictureOptions {
         let extensions = if names == PictureNames::Kept { &[] } else { self.extensions() };
         Ok(Arc::new(PictureStep { options: self, extensions }))
     }
+
+    /// Fails only in a build without pictures.
+    pub fn check_is_built_in() -> Result<()> {
+        Ok(())
+    }
 }
 
 struct PictureStep {

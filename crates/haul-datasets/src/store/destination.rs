@@ -86,9 +86,12 @@ impl Store {
         Ok(Self(StoreKind::Folder(Arc::new(FolderStore::new(file_system, path)))))
     }
 
-    /// The same store, which tells `warn` when a bucket goes away and when it is back.
+    /// The same store, which tells `warn` when a bucket goes away and when it is back, or that a folder cannot sync.
     pub fn with_warnings(&self, warn: WarningHandler) -> Self {
-        self.as_bucket().map_or_else(|| self.clone(), |bucket| bucket.with_warnings(warn).into())
+        match &self.0 {
+            StoreKind::Folder(folder) => Self(StoreKind::Folder(Arc::new(folder.with_warnings(warn)))),
+            StoreKind::Bucket(bucket) => bucket.with_warnings(warn).into(),
+        }
     }
 
     /// The same store, whose requests to a bucket end with [`Error::CANCELLED`] once `stop` is given.

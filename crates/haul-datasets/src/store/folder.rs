@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use haul_core::name::STATE_FOLDER;
-use haul_engine::internals::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode};
+use haul_engine::internals::{Disk, DiskFile, FileReader, FileSystem, IfTaken, Metadata, OpenMode, no_sync_warning};
 use parking_lot::Mutex;
 use tracing::debug;
 
 use super::file::{IfExists, StoredFile, Written};
+use super::outage::WarningHandler;
 use crate::error::{Error, Result};
 
 /// Only folders with names of up to this many parts are remembered as synced. That covers `.haul/fleet/chunks`, and
@@ -39,6 +40,8 @@ pub(super) struct FolderStore {
     is_created: OnceLock<()>,
     /// The folders whose names this process has synced.
     synced_folders: Mutex<BTreeSet<String>>,
+    /// Tells the user that the folder cannot be synced. It is gone once it has, for the subfolders too.
+    warn: Arc<Mutex<Option<WarningHandler>>>,
 }
 
 fn parent_of(name: &str) -> &str {
@@ -95,7 +98,19 @@ fn unfinished_prefix(owner: &str) -> String {
 
 impl FolderStore {
     pub(super) fn new(file_system: Arc<dyn FileSystem>, path: PathBuf) -> Self {
-        Self { file_system, path, disk: OnceLock::new(), is_created: OnceLock::new(), synced_folders: Mutex::default() }
+        Self {
+            file_system,
+            path,
+            disk: OnceLock::new(),
+            is_created: OnceLock::new(),
+            synced_folders: Mutex::default(),
+            warn: Arc::default(),
+        }
+    }
+
+    /// The same folder, which tells `warn` if its file system turns out to have no sync.
+    pub(super) fn with_warnings(&self, warn: WarningHandler) -> Self {
+        Self { warn: Arc::new(Mutex::new(Some(warn))), ..Self::new(self.file_system.clone(), self.path.clone()) }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -103,7 +118,15 @@ impl FolderStore {
     }
 
     pub(super) fn subfolder(&self, name: &str) -> Self {
-        Self::new(self.file_system.clone(), self.path.join(name))
+        Self { warn: self.warn.clone(), ..Self::new(self.file_system.clone(), self.path.join(name)) }
+    }
+
+    fn warn_of_missing_sync(&self) {
+        if self.disk.get().is_some_and(|disk| disk.lacks_sync())
+            && let Some(warn) = self.warn.lock().take()
+        {
+            warn(no_sync_warning(&self.path));
+        }
     }
 
     fn fault(&self, action: &str, name: &str, error: io::Error) -> Error {
@@ -271,6 +294,7 @@ impl HiddenFile {
             IfExists::Replace => IfTaken::Replace,
         };
         self.file.sync().map_err(fault)?;
+        folder.warn_of_missing_sync();
         folder.create_synced_folder(parent_of(name)).map_err(fault)?;
         let written = match folder.open_disk().and_then(|disk| disk.rename(&self.name, name, if_taken)) {
             Ok(()) => Written::Stored,

@@ -25,7 +25,7 @@ use crate::intake::admit::Intake;
 use crate::intake::inbox::{Inbox, InboxEnd};
 use crate::ledger::{Ledger, StateFolder, StateOptions};
 use crate::mailbox::{DrainGuard, Mailbox, ToCoordinator};
-use crate::platform::disk::{Disk, FileSystem};
+use crate::platform::disk::{Disk, FileSystem, no_sync_warning};
 use crate::platform::os_disk::OsFileSystem;
 use crate::prune::failed_rows::FailedRows;
 use crate::prune::{Files, Pruning};
@@ -211,6 +211,10 @@ impl JobSetup {
         if let Some(warning) = state.warning.take() {
             self.events.push(Event::Warning(warning));
         }
+        // Of a ledger inside the folder, the sink's warning tells.
+        if state.lacks_sync && settings.state.is_some() {
+            self.events.push(Event::Warning(no_sync_warning(&state_path)));
+        }
         workspace.create().map_err(Error::disk("create", path.join(&workspace.parts)))?;
         let options = FolderOptions {
             run: state.run(),
@@ -221,7 +225,8 @@ impl JobSetup {
             hook: settings.hook.as_deref().map(hook_key),
         };
         let mailbox = self.mailbox.clone();
-        let warn = move |warning| mailbox.send(ToCoordinator::Warning(warning));
+        let warning = no_sync_warning(path);
+        let warn = move || mailbox.send(ToCoordinator::Warning(warning));
         let sink = FolderSink::new(disk, path, workspace, options).warning_with(warn);
         Ok((Arc::new(sink), Ledger::open(state, settings.step.as_deref())?))
     }

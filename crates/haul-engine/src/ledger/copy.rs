@@ -22,7 +22,8 @@ impl Ledger {
         if schema::is_damaged(&copy) {
             return Ok(None);
         }
-        let connection = schema::prepare(&copy).map_err(|error| match error {
+        let syncs = false;
+        let connection = schema::prepare(&copy, syncs).map_err(|error| match error {
             Error::Ledger { message, .. } => Error::Ledger { path: original.clone(), message },
             other => other,
         })?;

@@ -73,6 +73,11 @@ impl StateLock {
         haul_os::lock::try_exclusive(&self.file).is_ok() && self.is_linked()
     }
 
+    /// Whether the folder's file system has a sync.
+    pub(super) fn can_sync(&self) -> bool {
+        haul_os::file::can_sync(&self.file)
+    }
+
     /// What the last run to leave wrote in the lock file about the ledger.
     pub(super) fn read_text(&self) -> String {
         fs::read_to_string(self.folder.join(LOCK)).unwrap_or_default()

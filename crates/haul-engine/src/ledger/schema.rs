@@ -87,7 +87,7 @@ pub(super) fn temporary() -> rusqlite::Result<Connection> {
 }
 
 /// Opens the ledger at `path` in today's format, making it if there is none. No other run may be using it.
-pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
+pub(super) fn prepare(path: &Path, syncs: bool) -> Result<Connection, Error> {
     // URLs and headers can hold secrets.
     match haul_os::file::private_options().write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(Error::disk("create", path)(error)),
@@ -96,7 +96,7 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Error> {
     let connection = connect(path).map_err(|error| explain(path, &error))?;
     let from = version(&connection, path)?;
     // An empty ledger has nothing to lose, so it is not worth a sync.
-    let sync = if from == 0 { "OFF" } else { "FULL" };
+    let sync = if syncs && from > 0 { "FULL" } else { "OFF" };
     let prepared = connection.execute_batch(&format!("PRAGMA synchronous = {sync}; PRAGMA journal_mode = WAL;"));
     prepared.and_then(|()| migrate(&connection, from)).map_err(|error| explain(path, &error))?;
     connection.execute_batch(DROP_STATISTICS).map_err(|error| explain(path, &error))?;
@@ -193,7 +193,7 @@ mod tests {
 
     fn ledger_after(folder: &Folder, sql: &str) -> PathBuf {
         let path = folder.join(FILE);
-        prepare(&path).unwrap().execute_batch(sql).unwrap();
+        prepare(&path, true).unwrap().execute_batch(sql).unwrap();
         path
     }
 
@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn a_run_starts_without_statistics() {
         let folder = Folder::new();
-        let ledger = prepare(&ledger_after(&folder, "ANALYZE")).unwrap();
+        let ledger = prepare(&ledger_after(&folder, "ANALYZE"), true).unwrap();
         assert!(!definitions(&ledger).unwrap().iter().any(|sql| sql.contains("sqlite_stat")));
     }
 }

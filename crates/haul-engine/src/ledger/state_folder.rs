@@ -1,5 +1,6 @@
 //! The life of a ledger that is kept in a folder: opening it beside other runs, syncing it, and tidying up.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -48,6 +49,8 @@ pub(crate) struct StateFolder {
     pub(super) journal_entries: Vec<Arc<dyn JournalEntry>>,
     /// What to tell the user, if a damaged ledger had to be set aside.
     pub(crate) warning: Option<String>,
+    /// Whether syncs were asked for, and the file system has none.
+    pub(crate) lacks_sync: bool,
     is_damaged: bool,
 }
 
@@ -63,6 +66,9 @@ impl StateFolder {
         let unwritable = |error| Error::disk("write to", folder)(error);
         let mut warning = None;
         let mut prepared = None;
+        // SQLite takes a file system without a sync for a broken disk, so there it must not try one.
+        let can_sync = OnceCell::new();
+        let syncs = |lock: &StateLock| options.syncs && *can_sync.get_or_init(|| lock.can_sync());
         let lock = StateLock::join(folder, unwritable, |lock| {
             if is_damaged(&ledger_path, lock) {
                 schema::set_aside(&ledger_path).map_err(unwritable)?;
@@ -72,12 +78,14 @@ impl StateFolder {
                 ));
             }
             lock.write_text("");
-            let connection = prepared.insert(schema::prepare(&ledger_path)?);
+            let connection = prepared.insert(schema::prepare(&ledger_path, syncs(lock))?);
             let tidied = remove_leftovers(connection, lock, &workspace);
             tidied.map(drop).map_err(|error| schema::explain(&ledger_path, &error))
         })?;
         // The job connects anew: between being alone and sharing, another run may have come, gone and removed the ledger.
         drop(prepared);
+        let lacks_sync = options.syncs && !syncs(&lock);
+        let options = StateOptions { syncs: syncs(&lock), ..options };
         let run_lock = lock.start_run().map_err(unwritable)?;
         let journal_entries = Vec::new();
         Ok(Self {
@@ -89,6 +97,7 @@ impl StateFolder {
             lock,
             journal_entries,
             warning,
+            lacks_sync,
             is_damaged: false,
         })
     }

@@ -75,6 +75,12 @@ pub trait Disk: Send + Sync {
     fn capacity(&self) -> u64;
 }
 
+/// What to tell the user of a folder whose file system has no sync.
+pub fn no_sync_warning(folder: &Path) -> String {
+    let folder = folder.display();
+    format!("the file system of `{folder}` cannot sync, so a power cut may leave files there that are not whole")
+}
+
 /// An open file.
 pub trait DiskFile: ReadAt {
     /// Writes all of `bytes` at `offset`.

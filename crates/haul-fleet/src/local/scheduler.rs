@@ -115,7 +115,7 @@ impl ChunkScheduler {
         Self { context: Arc::new(context), weights: Arc::default() }
     }
 
-    /// `store`, with its outages told to the observer and its requests ended by a cancel.
+    /// `store`, with its warnings told to the observer and its requests ended by a cancel.
     pub(super) fn watch_store(&self, store: &Store) -> Store {
         let observer = self.context.settings.observer.clone();
         store.with_warnings(Arc::new(move |warning| observer.warn(warning))).with_stop(&self.context.monitor.stop)

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
-use super::system_calls::SystemCalls;
+use super::system_calls::{SystemCalls, is_unsupported};
 use crate::entry::FileId;
 
 /// Options that make a file which only its owner may use.
@@ -27,6 +27,11 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 /// Makes a file that is open elsewhere survive a power cut, as far as its file system can.
 pub fn sync(path: &Path) -> io::Result<()> {
     SystemCalls::REAL.sync(&File::open(path)?).map(drop)
+}
+
+/// Whether the file system of an open file has a sync at all.
+pub fn can_sync(file: &File) -> bool {
+    !(SystemCalls::REAL.fsync)(file).is_err_and(|error| is_unsupported(&error))
 }
 
 /// Whether an open file is a regular one, and not a pipe or a terminal.

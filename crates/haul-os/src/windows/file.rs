@@ -70,6 +70,11 @@ pub fn sync(path: &Path) -> io::Result<()> {
     flush(&held::retry(|| File::options().write(true).open(path))?).map(drop)
 }
 
+/// Whether the file system of a file that is open for writing has a sync at all.
+pub fn can_sync(file: &File) -> bool {
+    !matches!(flush(file), Ok(SyncOutcome::Unsupported))
+}
+
 pub(super) fn flush(file: &File) -> io::Result<SyncOutcome> {
     match file.sync_all() {
         Ok(()) => Ok(SyncOutcome::Synced),

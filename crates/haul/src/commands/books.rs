@@ -78,11 +78,12 @@ pub(crate) fn run(flags: &BooksFlags) -> Result<ExitStatus> {
     match path {
         None => write_rows(&import, io::stdout().lock(), format)?,
         Some(path) => {
-            let output = create_output(path, &list, flags)?;
+            let mut output = create_output(path, &list, flags)?;
             write_rows(&import, output.as_file(), format)?;
             let cannot_write = || format!("cannot write to {}", path.display());
             OsFileSystem.sync_file(output.path()).with_context(cannot_write)?;
             std::fs::rename(output.path(), path).with_context(cannot_write)?;
+            output.disable_cleanup(true);
         }
     }
     if !quiet {

@@ -29,8 +29,9 @@ Examples:
   haul https://example.org/big.iso          One file, over as many connections as help
   haul -i list.csv -d out                   A list; run it again to go on or to retry
   haul report -d out --failed               The rows that failed, as a list
-  haul serve                                Upload lists of URLs or ISBNs in a browser
-
+";
+const SERVE_EXAMPLE: &str = "  haul serve                                Upload lists of URLs or ISBNs in a browser\n";
+const NOTES: &str = "\
 `haul URL` means `haul get URL`. See `haul get --help` for its flags.
 
 Exit status: 0 all done, 1 some items failed, 2 bad usage or an unreadable list,
@@ -38,7 +39,7 @@ Exit status: 0 all done, 1 some items failed, 2 bad usage or an unreadable list,
 
 /// Downloads long lists and big files: fast, polite and never corrupt.
 #[derive(Parser)]
-#[command(name = "haul", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "haul", version, after_help = after_help(), max_term_width = 110)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -102,6 +103,11 @@ impl Command {
     }
 }
 
+fn after_help() -> String {
+    let serve_example = if cfg!(feature = "server") { SERVE_EXAMPLE } else { "" };
+    format!("{EXAMPLES}{serve_example}\n{NOTES}")
+}
+
 /// Reads the command line, and exits with help or a usage error where that is the answer.
 pub(crate) fn parse(mut arguments: Vec<OsString>) -> Cli {
     // `haul URL` means `haul get URL`. Only -v may come before a command.
@@ -130,8 +136,12 @@ pub(crate) fn parse(mut arguments: Vec<OsString>) -> Cli {
     parsed.unwrap_or_else(|error| error.exit())
 }
 
+fn command_name(words: &[String]) -> Option<&String> {
+    words.iter().find(|word| !is_verbose_flag(word.as_ref()))
+}
+
 fn refuse_left_out_command(words: &[String]) {
-    let Some(name) = words.iter().find(|word| !is_verbose_flag(word.as_ref())) else { return };
+    let Some(name) = command_name(words) else { return };
     if let Some((_, feature)) = OPTIONAL_COMMANDS.iter().find(|(command, _)| command == name)
         && Cli::command().find_subcommand(name).is_none()
     {
@@ -142,8 +152,7 @@ fn refuse_left_out_command(words: &[String]) {
 
 /// The command that `words` call, if it is one that people give the flags of curl, wget or aria2.
 fn download_command(words: &[String]) -> Option<clap::Command> {
-    let name = words.iter().find(|word| !is_verbose_flag(word.as_ref()));
-    let name = name.filter(|name| ["get", "submit"].contains(&name.as_str()))?;
+    let name = command_name(words).filter(|name| ["get", "submit"].contains(&name.as_str()))?;
     let mut cli = Cli::command();
     cli.build();
     cli.find_subcommand(name).cloned()

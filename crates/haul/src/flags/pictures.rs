@@ -1,6 +1,6 @@
 //! The flags that check, resize and encode pictures.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, value_parser};
 use haul_fleet::PictureOptions;
 use haul_pictures::{MAX_SIZE, Options, OutputFormat, Resize};
@@ -53,8 +53,8 @@ impl PictureFlags {
         }
         let options = PictureOptions { picture, ignore_opt_out: self.ignore_opt_out };
         let is_given = self.pictures || self.min_image_size.is_some() || options != PictureOptions::default();
-        if is_given && !cfg!(feature = "pictures") {
-            bail!("this haul was built without the feature `pictures`");
+        if is_given {
+            PictureOptions::check_is_built_in()?;
         }
         Ok(is_given.then_some(options))
     }

@@ -4,17 +4,30 @@ use haul_testkit::{Folder, MIB, Origin, content};
 
 use crate::run::*;
 
+const SYNCS: &str = "fsync,fdatasync,syncfs";
+const NO_SYNC: &str = "cannot sync, so a power cut may leave files";
+
+/// The usual temporary folder may be in memory, where nothing is synced.
+fn folder_on_disk() -> Folder {
+    Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref())
+}
+
+/// Runs haul while each of `calls` fails with `error`.
+fn run_without(calls: &str, error: &str, folder: &Folder, arguments: &[&str]) -> Ended {
+    let injection = format!("--inject={calls}:error={error}");
+    let arguments = [&["--follow-forks", "--output=calls", &injection, HAUL], arguments].concat();
+    let ended = finish(folder.command("strace", &arguments).spawn().unwrap());
+    assert!(String::from_utf8_lossy(&folder.read("calls")).contains("(INJECTED)"), "haul made none of {calls}");
+    ended
+}
+
 /// Downloads a file while each of `calls` fails with `error`, and says whether the file is there and whole.
 fn get_without(calls: &str, error: &str) -> (Ended, bool) {
     // Large enough for its room to be reserved.
     let bytes = content("f", 2 * MIB);
     let origin = Origin::serving(&bytes).start();
-    // The usual temporary folder may be in memory, where nothing is synced.
-    let folder = Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
-    let injection = format!("--inject={calls}:error={error}");
-    let arguments = ["--follow-forks", "--output=calls", &injection, HAUL, &origin.url("/f")];
-    let ended = finish(folder.command("strace", &arguments).spawn().unwrap());
-    assert!(String::from_utf8_lossy(&folder.read("calls")).contains("(INJECTED)"), "haul made none of {calls}");
+    let folder = folder_on_disk();
+    let ended = run_without(calls, error, &folder, &[&origin.url("/f")]);
     (ended, std::fs::read(folder.join("f")).is_ok_and(|saved| saved == bytes))
 }
 
@@ -31,9 +44,29 @@ fn a_download_does_without_preallocation_attributes_dates_and_an_exclusive_renam
 #[test]
 #[ignore = "needs strace; scripts/test runs it"]
 fn without_a_sync_haul_says_what_it_cannot_promise() {
-    let (ended, is_saved) = get_without("fsync,syncfs", "EINVAL");
-    ended.says("cannot sync, so a power cut may leave files");
+    let (ended, is_saved) = get_without(SYNCS, "EINVAL");
+    ended.succeeds().says(NO_SYNC);
     assert!(is_saved);
+}
+
+#[test]
+#[ignore = "needs strace; scripts/test runs it"]
+fn without_a_sync_a_list_is_saved_with_one_warning_for_each_folder() {
+    let origin = Origin::serving(b"bytes").start();
+    for (flags, folders) in [(&[][..], 1), (&["--shards", "--chunk", "1"], 1), (&["--state", "state"], 2)] {
+        let folder = folder_on_disk();
+        folder.write("list.csv", format!("name,url\na,{}\nb,{}\n", origin.url("/a"), origin.url("/b")));
+        let ended = run_without(SYNCS, "EINVAL", &folder, &[GET_LIST, flags].concat()).succeeds();
+        assert_eq!(ended.stderr.matches(NO_SYNC).count(), folders, "{}", ended.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs strace; scripts/test runs it"]
+fn a_sync_that_fails_stops_the_run() {
+    let (ended, is_saved) = get_without(SYNCS, "EIO");
+    ended.exits(3).never_says(NO_SYNC);
+    assert!(!is_saved);
 }
 
 #[test]

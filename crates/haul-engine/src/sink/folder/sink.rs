@@ -23,7 +23,7 @@ use crate::sink::options::{CommitMode, SinkOptions, WriteOrder};
 /// item and not pass for a full disk.
 const LARGEST_LIKELY_FILE: u64 = 15 << 40;
 
-type Warn = Box<dyn FnOnce(String) + Send>;
+type Warn = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct FolderOptions {
     /// A number that no other run in this workspace has.
@@ -79,7 +79,7 @@ impl FolderSink {
     }
 
     /// Calls `warn` if the file system turns out to have no sync.
-    pub(crate) fn warning_with(self, warn: impl FnOnce(String) + Send + 'static) -> Self {
+    pub(crate) fn warning_with(self, warn: impl FnOnce() + Send + 'static) -> Self {
         Self { warn: Mutex::new(Some(Box::new(warn))), ..self }
     }
 
@@ -97,9 +97,7 @@ impl FolderSink {
         if self.disk().lacks_sync()
             && let Some(warn) = self.warn.lock().take()
         {
-            warn(
-                "the folder's file system cannot sync, so a power cut may leave files there that are not whole".into(),
-            );
+            warn();
         }
         Ok(())
     }
