@@ -11,8 +11,8 @@ use shared_child::SharedChild;
 use shared_child::unix::SharedChildExt;
 use signal_hook::consts::SIGTERM;
 
-/// Whether a terminal may start a new line as soon as its last column is written. Here each waits for more text.
-pub const TERMINAL_WRAPS_AT_ONCE: bool = false;
+/// Whether a terminal may not know ANSI. Here each that moves its cursor does.
+pub const TERMINAL_MAY_LACK_ANSI: bool = false;
 
 /// Whether a terminal refuses what is not UTF-8. Here it takes any bytes.
 pub const TERMINAL_NEEDS_UTF8: bool = false;

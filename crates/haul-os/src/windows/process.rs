@@ -6,8 +6,8 @@ use std::process::ExitStatus;
 
 use shared_child::SharedChild;
 
-/// Whether a terminal may start a new line as soon as its last column is written. A console without ANSI does.
-pub const TERMINAL_WRAPS_AT_ONCE: bool = true;
+/// Whether a terminal may not know ANSI. An old console does not, and Wine's only says that it does.
+pub const TERMINAL_MAY_LACK_ANSI: bool = true;
 
 /// Whether a terminal refuses what is not UTF-8. A console does.
 pub const TERMINAL_NEEDS_UTF8: bool = true;

@@ -7,7 +7,8 @@ use crate::trial::{self, HAUL, Tool, median};
 pub(crate) const ALL: &[ScaleCase] = &[("static", against_the_usual_build)];
 
 const RACES: [&str; 6] = ["small", "small-tls", "small-http2", "small-checked", "big", "big-checked"];
-const TRIALS: usize = 7;
+/// More than in the other races, since the difference to be measured is smaller than that between two trials.
+const TRIALS: usize = 15;
 
 fn against_the_usual_build() -> ResultRows {
     let static_build = std::env::var("HAUL_STATIC").expect("HAUL_STATIC names the static binary");

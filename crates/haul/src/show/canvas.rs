@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use console::Term;
-use haul_os::process::TERMINAL_WRAPS_AT_ONCE;
+use haul_os::process::TERMINAL_MAY_LACK_ANSI;
 use indicatif::{ProgressDrawTarget, TermLike};
 
 /// indicatif's default.
@@ -22,7 +22,7 @@ struct Canvas {
 /// Standard error, which must be a terminal.
 pub(super) fn open() -> ProgressDrawTarget {
     // For a terminal of another type than its own, indicatif would ask whether standard output has colours.
-    console::set_colors_enabled(console::colors_enabled_stderr());
+    console::set_colors_enabled(!TERMINAL_MAY_LACK_ANSI && console::colors_enabled_stderr());
     let canvas = Canvas { terminal: Term::buffered_stderr(), column: AtomicUsize::new(0) };
     ProgressDrawTarget::term_like_with_hz(Box::new(canvas), DRAWS_A_SECOND)
 }
@@ -46,7 +46,7 @@ impl TermLike for Canvas {
     }
 
     fn width(&self) -> u16 {
-        self.terminal.width().saturating_sub(TERMINAL_WRAPS_AT_ONCE.into()).max(1)
+        self.terminal.width().saturating_sub(TERMINAL_MAY_LACK_ANSI.into()).max(1)
     }
 
     fn move_cursor_up(&self, count: usize) -> io::Result<()> {
@@ -69,10 +69,10 @@ impl TermLike for Canvas {
         self.terminal.write_line(line)
     }
 
-    /// indicatif fills each line, and counts on the terminal to wrap only when more comes. Where that is not so, the
-    /// last column stays free and the lines are broken here.
+    /// indicatif fills each line, and counts on the terminal to wrap only when more comes. One without ANSI wraps at
+    /// once, so there the last column stays free and the lines are broken here.
     fn write_str(&self, text: &str) -> io::Result<()> {
-        if TERMINAL_WRAPS_AT_ONCE && !text.is_empty() {
+        if TERMINAL_MAY_LACK_ANSI && !text.is_empty() {
             if self.column.load(SeqCst) >= self.width().into() {
                 self.column.store(0, SeqCst);
                 self.terminal.write_line("")?;

@@ -4,12 +4,14 @@ use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use haul_testkit::{Authority, Folder, KIB, MIB, Origin, Reply, wait_until};
+use haul_testkit::{Authority, Folder, KIB, MIB, Origin, Reply, content, wait_until};
 use rustix::process::Signal;
 
 use super::build::{Build, variable};
 use crate::big_files::{OLD, slow};
 use crate::run::*;
+
+const GREEN: &str = "\x1b[32m";
 
 fn windows() -> Build {
     Build::run_by(&format!("'{}' '{}'", variable("HAUL_WINE"), variable("HAUL_WINDOWS")))
@@ -247,4 +249,18 @@ fn a_large_file_keeps_its_bytes_while_the_old_one_is_held() {
     haul.run(&folder, &overwrite).succeeds();
     assert!(folder.read("out/f0") == large, "wrong bytes");
     assert!(origin.sent() - sent_before < large.len() / 2, "the file was fetched from its start");
+}
+
+/// Wine's console takes a colour's code for text, and a bar with one would wrap and never be cleared.
+#[test]
+#[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
+fn the_bar_has_no_colours() {
+    let origin = Origin::answering(|request| Reply::file(request, content("f", MIB)).at_rate(MIB / 2)).start();
+    let haul = windows();
+    let command = format!("stty columns 100 rows 20; '{}' {}", haul.program, origin.url("/f"));
+    let folder = Folder::new();
+    let ended = finish(folder.command("script", &["--return", "--command", &command, "screen"]).spawn().unwrap());
+    let screen = ended.succeeds().text();
+    assert!(screen.contains('━'), "{screen}");
+    assert!(!screen.contains(GREEN), "{screen}");
 }
