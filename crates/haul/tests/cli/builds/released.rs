@@ -100,5 +100,9 @@ fn the_arm_binary_downloads_and_imports() {
 #[ignore = "needs a release; scripts/release runs it"]
 fn the_wheel_installs_and_downloads() {
     let folder = after("python3 -m venv env; env/bin/pip install --no-index \"$dist\"/haul-*manylinux*.whl");
+    let licences = format!("env/lib/python3*/site-packages/haul-{VERSION}.dist-info/licenses");
+    folder
+        .shell(&format!("cd {licences} && test -s LICENSE-MIT && grep '== aws-lc-sys' LICENSES-OF-OTHERS"))
+        .succeeds();
     Build::run_by(folder.join("env/bin/haul").to_str().unwrap()).assert_fetches_a_list();
 }
