@@ -21,9 +21,10 @@ struct Canvas {
 
 /// Standard error, which must be a terminal.
 pub(super) fn open() -> ProgressDrawTarget {
+    // This comes first, since it notes whether a console has ANSI on, and any question about colours turns that on.
+    let canvas = Canvas { terminal: Term::buffered_stderr(), column: AtomicUsize::new(0) };
     // For a terminal of another type than its own, indicatif would ask whether standard output has colours.
     console::set_colors_enabled(!TERMINAL_MAY_LACK_ANSI && console::colors_enabled_stderr());
-    let canvas = Canvas { terminal: Term::buffered_stderr(), column: AtomicUsize::new(0) };
     ProgressDrawTarget::term_like_with_hz(Box::new(canvas), DRAWS_A_SECOND)
 }
 

@@ -11,7 +11,8 @@ use super::build::{Build, variable};
 use crate::big_files::{OLD, slow};
 use crate::run::*;
 
-const GREEN: &str = "\x1b[32m";
+/// The codes for green and for clearing a line. Wine's console writes neither of its own accord.
+const ANSI_CODES: [&str; 2] = ["\x1b[32m", "\x1b[2K"];
 
 fn windows() -> Build {
     Build::run_by(&format!("'{}' '{}'", variable("HAUL_WINE"), variable("HAUL_WINDOWS")))
@@ -251,10 +252,10 @@ fn a_large_file_keeps_its_bytes_while_the_old_one_is_held() {
     assert!(origin.sent() - sent_before < large.len() / 2, "the file was fetched from its start");
 }
 
-/// Wine's console takes a colour's code for text, and a bar with one would wrap and never be cleared.
+/// Wine's console takes such a code for text, and a bar with one would wrap and never be cleared.
 #[test]
 #[ignore = "needs Wine and a build for Windows; `scripts/test windows` runs it"]
-fn the_bar_has_no_colours() {
+fn the_bar_is_drawn_without_ansi_codes() {
     let origin = Origin::answering(|request| Reply::file(request, content("f", MIB)).at_rate(MIB / 2)).start();
     let haul = windows();
     let command = format!("stty columns 100 rows 20; '{}' {}", haul.program, origin.url("/f"));
@@ -262,5 +263,5 @@ fn the_bar_has_no_colours() {
     let ended = finish(folder.command("script", &["--return", "--command", &command, "screen"]).spawn().unwrap());
     let screen = ended.succeeds().text();
     assert!(screen.contains('━'), "{screen}");
-    assert!(!screen.contains(GREEN), "{screen}");
+    assert!(!ANSI_CODES.iter().any(|code| screen.contains(code)), "{screen}");
 }
