@@ -211,9 +211,8 @@ impl JobSetup {
         if let Some(warning) = state.warning.take() {
             self.events.push(Event::Warning(warning));
         }
-        // Of a ledger inside the folder, the sink's warning tells.
-        if state.lacks_sync && settings.state.is_some() {
-            self.events.push(Event::Warning(no_sync_warning(&state_path)));
+        if state.lacks_sync {
+            self.events.push(Event::Warning(no_sync_warning(settings.state.as_deref().unwrap_or(path))));
         }
         workspace.create().map_err(Error::disk("create", path.join(&workspace.parts)))?;
         let options = FolderOptions {
@@ -224,10 +223,13 @@ impl JobSetup {
             has_other_runs: !state.other_runs().is_empty(),
             hook: settings.hook.as_deref().map(hook_key),
         };
-        let mailbox = self.mailbox.clone();
-        let warning = no_sync_warning(path);
-        let warn = move || mailbox.send(ToCoordinator::Warning(warning));
-        let sink = FolderSink::new(disk, path, workspace, options).warning_with(warn);
+        let mut sink = FolderSink::new(disk, path, workspace, options);
+        // A ledger inside the folder has found out already.
+        if settings.state.is_some() {
+            let mailbox = self.mailbox.clone();
+            let warning = no_sync_warning(path);
+            sink = sink.warning_with(move || mailbox.send(ToCoordinator::Warning(warning)));
+        }
         Ok((Arc::new(sink), Ledger::open(state, settings.step.as_deref())?))
     }
 

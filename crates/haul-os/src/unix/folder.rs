@@ -125,7 +125,10 @@ impl Folder {
     pub fn sync_all(&self) -> io::Result<()> {
         if has_working_syncfs(self.file_system_type) {
             #[cfg(target_os = "linux")]
-            return Ok(rustix::fs::syncfs(&self.root)?);
+            match rustix::fs::syncfs(&self.root).map_err(io::Error::from) {
+                Err(error) if super::system_calls::is_unsupported(&error) => {}
+                synced => return synced,
+            }
         }
         Err(ErrorKind::Unsupported.into())
     }

@@ -52,10 +52,12 @@ fn without_a_sync_haul_says_what_it_cannot_promise() {
 #[test]
 #[ignore = "needs strace; scripts/test runs it"]
 fn without_a_sync_a_list_is_saved_with_one_warning_for_each_folder() {
-    let origin = Origin::serving(b"bytes").start();
-    for (flags, folders) in [(&[][..], 1), (&["--shards", "--chunk", "1"], 1), (&["--state", "state"], 2)] {
+    let origin = Origin::answering(small).start();
+    // Enough for a sync of the whole file system.
+    let rows = String::from_iter((0..200).map(|row| format!("{}\n", origin.url(&format!("/{row}")))));
+    for (flags, folders) in [(&[][..], 1), (&["--shards", "--chunk", "100"], 1), (&["--state", "state"], 2)] {
         let folder = folder_on_disk();
-        folder.write("list.csv", format!("name,url\na,{}\nb,{}\n", origin.url("/a"), origin.url("/b")));
+        folder.write("list.csv", &rows);
         let ended = run_without(SYNCS, "EINVAL", &folder, &[GET_LIST, flags].concat()).succeeds();
         assert_eq!(ended.stderr.matches(NO_SYNC).count(), folders, "{}", ended.stderr);
     }
