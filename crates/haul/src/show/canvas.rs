@@ -23,8 +23,10 @@ struct Canvas {
 pub(super) fn open() -> ProgressDrawTarget {
     // This comes first, since it notes whether a console has ANSI on, and any question about colours turns that on.
     let canvas = Canvas { terminal: Term::buffered_stderr(), column: AtomicUsize::new(0) };
-    // For a terminal of another type than its own, indicatif would ask whether standard output has colours.
-    console::set_colors_enabled(!TERMINAL_MAY_LACK_ANSI && console::colors_enabled_stderr());
+    let has_colours = !TERMINAL_MAY_LACK_ANSI && console::colors_enabled_stderr();
+    // A bar follows the setting for standard error, or that for standard output if it was styled on this canvas.
+    console::set_colors_enabled_stderr(has_colours);
+    console::set_colors_enabled(has_colours);
     ProgressDrawTarget::term_like_with_hz(Box::new(canvas), DRAWS_A_SECOND)
 }
 
