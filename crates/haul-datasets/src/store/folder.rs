@@ -40,7 +40,7 @@ pub(super) struct FolderStore {
     is_created: OnceLock<()>,
     /// The folders whose names this process has synced.
     synced_folders: Mutex<BTreeSet<String>>,
-    /// Tells the user that the folder cannot be synced. It is gone once it has, for the subfolders too.
+    /// Tells the user if the folder cannot be synced. The first write takes it, also one to a subfolder.
     warn: Arc<Mutex<Option<WarningHandler>>>,
 }
 
@@ -122,9 +122,8 @@ impl FolderStore {
     }
 
     fn warn_of_missing_sync(&self) {
-        if self.disk.get().is_some_and(|disk| disk.lacks_sync())
-            && let Some(warn) = self.warn.lock().take()
-        {
+        let Some(warn) = self.warn.lock().take() else { return };
+        if self.file_system.lacks_sync(&self.path.join(STATE_FOLDER)) {
             warn(no_sync_warning(&self.path));
         }
     }
@@ -148,6 +147,7 @@ impl FolderStore {
             self.file_system.create_folder(&self.path)?;
             create_dir_if_missing(self.open_disk()?, STATE_FOLDER)?;
             self.is_created.get_or_init(|| ());
+            self.warn_of_missing_sync();
         }
         self.open_disk()
     }
@@ -294,7 +294,6 @@ impl HiddenFile {
             IfExists::Replace => IfTaken::Replace,
         };
         self.file.sync().map_err(fault)?;
-        folder.warn_of_missing_sync();
         folder.create_synced_folder(parent_of(name)).map_err(fault)?;
         let written = match folder.open_disk().and_then(|disk| disk.rename(&self.name, name, if_taken)) {
             Ok(()) => Written::Stored,

@@ -214,7 +214,12 @@ impl JobSetup {
         if state.lacks_sync {
             self.events.push(Event::Warning(no_sync_warning(settings.state.as_deref().unwrap_or(path))));
         }
-        workspace.create().map_err(Error::disk("create", path.join(&workspace.parts)))?;
+        let parts_path = path.join(&workspace.parts);
+        workspace.create().map_err(Error::disk("create", &parts_path))?;
+        // A ledger that is kept elsewhere tells nothing of this file system.
+        if settings.sync && settings.state.is_some() && self.shared.file_system.lacks_sync(&parts_path) {
+            self.events.push(Event::Warning(no_sync_warning(path)));
+        }
         let options = FolderOptions {
             run: state.run(),
             syncs: settings.sync,
@@ -223,13 +228,7 @@ impl JobSetup {
             has_other_runs: !state.other_runs().is_empty(),
             hook: settings.hook.as_deref().map(hook_key),
         };
-        let mut sink = FolderSink::new(disk, path, workspace, options);
-        // A ledger inside the folder has found out already.
-        if settings.state.is_some() {
-            let mailbox = self.mailbox.clone();
-            let warning = no_sync_warning(path);
-            sink = sink.warning_with(move || mailbox.send(ToCoordinator::Warning(warning)));
-        }
+        let sink = FolderSink::new(disk, path, workspace, options);
         Ok((Arc::new(sink), Ledger::open(state, settings.step.as_deref())?))
     }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use haul_os::file::FileExt;
@@ -14,6 +15,8 @@ const RUN_PREFIX: &str = "haul-run-";
 pub(super) struct StateLock {
     folder: PathBuf,
     file: File,
+    /// Finding out takes a sync, so the answer is kept.
+    can_sync: OnceLock<bool>,
 }
 
 /// A lock that shows other runs that this one is alive.
@@ -31,6 +34,10 @@ fn without_locks(error: &io::Error) -> io::Error {
 }
 
 impl StateLock {
+    fn new(folder: &Path, file: File) -> Self {
+        Self { folder: folder.into(), file, can_sync: OnceLock::new() }
+    }
+
     /// Joins those who use `folder`. If there are none, `when_alone` runs first.
     pub(super) fn join<E>(
         folder: &Path,
@@ -43,7 +50,7 @@ impl StateLock {
                 Err(error) if error.kind() == ErrorKind::NotFound && !folder.exists() => continue,
                 file => file.map_err(&on_error)?,
             };
-            let lock = Self { folder: folder.into(), file };
+            let lock = Self::new(folder, file);
             if lock.try_alone() {
                 when_alone(&lock)?;
             }
@@ -59,7 +66,7 @@ impl StateLock {
     pub(super) fn for_reading(folder: &Path) -> io::Result<Self> {
         let file = File::open(folder.join(LOCK))?;
         haul_os::lock::shared(&file)?;
-        Ok(Self { folder: folder.into(), file })
+        Ok(Self::new(folder, file))
     }
 
     /// Whether the locked file is still the one in the folder.
@@ -75,7 +82,7 @@ impl StateLock {
 
     /// Whether the folder's file system has a sync.
     pub(super) fn can_sync(&self) -> bool {
-        haul_os::file::can_sync(&self.file)
+        *self.can_sync.get_or_init(|| haul_os::file::can_sync(&self.file))
     }
 
     /// What the last run to leave wrote in the lock file about the ledger.

@@ -1,6 +1,5 @@
 //! The life of a ledger that is kept in a folder: opening it beside other runs, syncing it, and tidying up.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -66,9 +65,6 @@ impl StateFolder {
         let unwritable = |error| Error::disk("write to", folder)(error);
         let mut warning = None;
         let mut prepared = None;
-        // SQLite takes a file system without a sync for a broken disk, so there it must not try one.
-        let can_sync = OnceCell::new();
-        let syncs = |lock: &StateLock| options.syncs && *can_sync.get_or_init(|| lock.can_sync());
         let lock = StateLock::join(folder, unwritable, |lock| {
             if is_damaged(&ledger_path, lock) {
                 schema::set_aside(&ledger_path).map_err(unwritable)?;
@@ -78,14 +74,16 @@ impl StateFolder {
                 ));
             }
             lock.write_text("");
-            let connection = prepared.insert(schema::prepare(&ledger_path, syncs(lock))?);
+            // SQLite takes a file system without a sync for a broken disk, so there it must not try one.
+            let syncs = options.syncs && lock.can_sync();
+            let connection = prepared.insert(schema::prepare(&ledger_path, syncs)?);
             let tidied = remove_leftovers(connection, lock, &workspace);
             tidied.map(drop).map_err(|error| schema::explain(&ledger_path, &error))
         })?;
         // The job connects anew: between being alone and sharing, another run may have come, gone and removed the ledger.
         drop(prepared);
-        let lacks_sync = options.syncs && !syncs(&lock);
-        let options = StateOptions { syncs: syncs(&lock), ..options };
+        let lacks_sync = options.syncs && !lock.can_sync();
+        let options = StateOptions { syncs: options.syncs && !lacks_sync, ..options };
         let run_lock = lock.start_run().map_err(unwritable)?;
         let journal_entries = Vec::new();
         Ok(Self {

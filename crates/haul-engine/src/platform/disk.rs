@@ -22,6 +22,12 @@ pub trait FileSystem: Send + Sync {
 
     /// Syncs a file that somebody else writes. The ledger uses it on SQLite's write-ahead log.
     fn sync_file(&self, path: &Path) -> io::Result<()>;
+
+    /// Whether the file system of a folder has no call that syncs a file. To find out, it may make a file there for a
+    /// moment, so the folder should be haul's own.
+    fn lacks_sync(&self, _folder: &Path) -> bool {
+        false
+    }
 }
 
 /// A folder and all that is below it. Names are relative to it, with `/` between their parts, and `""` is the folder
@@ -65,11 +71,6 @@ pub trait Disk: Send + Sync {
 
     /// Whether the file system is in memory, where there is nothing to sync.
     fn is_in_memory(&self) -> bool;
-
-    /// Whether a sync of a file has found that the file system has no such call.
-    fn lacks_sync(&self) -> bool {
-        false
-    }
 
     /// The size of the file system in bytes, or 0 if that is not known.
     fn capacity(&self) -> u64;

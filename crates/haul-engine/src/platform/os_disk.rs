@@ -4,12 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use haul_os::file::FileExt;
 use haul_os::folder::{Folder, FolderFile};
-use haul_os::{EntryKind, EntryStatus, SyncOutcome};
+use haul_os::{EntryKind, EntryStatus};
 
 use super::disk::{Disk, DiskFile, FileId, FileSystem, IfTaken, Metadata, OpenMode, ReadAt, Stamp};
 
@@ -18,13 +17,10 @@ pub struct OsFileSystem;
 
 struct OsDisk {
     folder: Folder,
-    lacks_sync: Arc<AtomicBool>,
 }
 
 struct OsFile {
     file: FolderFile,
-    /// The flag of its disk.
-    lacks_sync: Arc<AtomicBool>,
 }
 
 fn stamp_of(status: EntryStatus) -> Stamp {
@@ -50,11 +46,16 @@ impl FileSystem for OsFileSystem {
     fn sync_file(&self, path: &Path) -> io::Result<()> {
         haul_os::file::sync(path)
     }
+
+    fn lacks_sync(&self, folder: &Path) -> bool {
+        // A sync of the folder would not tell: some file systems sync files and not folders.
+        tempfile::tempfile_in(folder).is_ok_and(|file| !haul_os::file::can_sync(&file))
+    }
 }
 
 impl OsDisk {
     fn open_folder(path: &Path) -> io::Result<Self> {
-        Ok(Self { folder: Folder::open(path)?, lacks_sync: Arc::default() })
+        Ok(Self { folder: Folder::open(path)? })
     }
 
     /// Moves a file into a subfolder on another file system. The copy is hidden until it is whole and synced.
@@ -89,7 +90,7 @@ impl Disk for OsDisk {
     }
 
     fn open(&self, name: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OsFile { file: self.folder.open_file(name, mode)?, lacks_sync: self.lacks_sync.clone() }))
+        Ok(Box::new(OsFile { file: self.folder.open_file(name, mode)? }))
     }
 
     fn rename(&self, from: &str, to: &str, if_taken: IfTaken) -> io::Result<()> {
@@ -139,10 +140,6 @@ impl Disk for OsDisk {
         self.folder.is_in_memory()
     }
 
-    fn lacks_sync(&self) -> bool {
-        self.lacks_sync.load(SeqCst)
-    }
-
     fn capacity(&self) -> u64 {
         self.folder.capacity()
     }
@@ -180,10 +177,8 @@ impl DiskFile for OsFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        if self.file.sync()? == SyncOutcome::Unsupported {
-            self.lacks_sync.store(true, SeqCst);
-        }
-        Ok(())
+        // Where there is no such call, the user has been warned at the start.
+        self.file.sync().map(drop)
     }
 
     fn try_lock(&self) -> io::Result<bool> {

@@ -1,6 +1,6 @@
 //! `haul worker`: takes chunks from a queue, fetches them, and stores their reports.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -39,6 +39,8 @@ pub struct Worker {
     fetchers: Mutex<Vec<(ChunkOptions, Fetcher)>>,
     /// A folder is opened anew for each chunk, since it may have been deleted and made again.
     buckets: Mutex<HashMap<String, Store>>,
+    /// What has been said of folders, so that it is not said again for each chunk.
+    folder_warnings: Arc<Mutex<HashSet<String>>>,
     /// What has stopped the worker.
     fault: Mutex<Option<Error>>,
 }
@@ -65,6 +67,7 @@ impl Worker {
             memory: memory_budget(),
             fetchers: Mutex::default(),
             buckets: Mutex::default(),
+            folder_warnings: Arc::default(),
             fault: Mutex::default(),
         }
     }
@@ -114,10 +117,16 @@ impl Worker {
         if was_away {
             self.observer.warn(format!("{store} is back"));
         }
-        if store.as_bucket().is_none() {
-            return Ok(store);
-        }
         let observer = self.observer.clone();
+        if store.as_bucket().is_none() {
+            let given = self.folder_warnings.clone();
+            return Ok(store.with_warnings(Arc::new(move |warning| {
+                let is_new = given.lock().insert(warning.clone());
+                if is_new {
+                    observer.warn(warning);
+                }
+            })));
+        }
         let store = store.with_warnings(Arc::new(move |warning| observer.warn(warning)));
         Ok(self.buckets.lock().entry(to.into()).or_insert(store).clone())
     }

@@ -1,6 +1,8 @@
 //! File systems that lack a call, as SMB shares and FUSE drivers do. strace makes the calls fail.
 
-use haul_testkit::{Folder, MIB, Origin, content};
+use std::process::Command;
+
+use haul_testkit::{Folder, MIB, Moto, Origin, aws_variables, content};
 
 use crate::run::*;
 
@@ -12,11 +14,14 @@ fn folder_on_disk() -> Folder {
     Folder::inside(env!("CARGO_TARGET_TMPDIR").as_ref())
 }
 
-/// Runs haul while each of `calls` fails with `error`.
+/// The command for a haul in which each of `calls` fails with `error`.
+fn haul_without(calls: &str, error: &str, folder: &Folder) -> Command {
+    folder.command("strace", &["--follow-forks", "--output=calls", &format!("--inject={calls}:error={error}"), HAUL])
+}
+
+/// Runs that haul, and checks that it made one of the calls.
 fn run_without(calls: &str, error: &str, folder: &Folder, arguments: &[&str]) -> Ended {
-    let injection = format!("--inject={calls}:error={error}");
-    let arguments = [&["--follow-forks", "--output=calls", &injection, HAUL], arguments].concat();
-    let ended = finish(folder.command("strace", &arguments).spawn().unwrap());
+    let ended = finish(haul_without(calls, error, folder).args(arguments).spawn().unwrap());
     assert!(String::from_utf8_lossy(&folder.read("calls")).contains("(INJECTED)"), "haul made none of {calls}");
     ended
 }
@@ -55,12 +60,34 @@ fn without_a_sync_a_list_is_saved_with_one_warning_for_each_folder() {
     let origin = Origin::answering(small).start();
     // Enough for a sync of the whole file system.
     let rows = String::from_iter((0..200).map(|row| format!("{}\n", origin.url(&format!("/{row}")))));
-    for (flags, folders) in [(&[][..], 1), (&["--shards", "--chunk", "100"], 1), (&["--state", "state"], 2)] {
-        let folder = folder_on_disk();
-        folder.write("list.csv", &rows);
-        let ended = run_without(SYNCS, "EINVAL", &folder, &[GET_LIST, flags].concat()).succeeds();
-        assert_eq!(ended.stderr.matches(NO_SYNC).count(), folders, "{}", ended.stderr);
+    // Linux answers `syncfs` with success even for a file system that cannot sync a file.
+    for calls in [SYNCS, "fsync,fdatasync"] {
+        for (flags, folders) in [(&[][..], 1), (&["--shards", "--chunk", "100"], 1), (&["--state", "state"], 2)] {
+            let folder = folder_on_disk();
+            folder.write("list.csv", &rows);
+            let ended = run_without(calls, "EINVAL", &folder, &[GET_LIST, flags].concat()).succeeds();
+            assert_eq!(ended.stderr.matches(NO_SYNC).count(), folders, "{calls}: {}", ended.stderr);
+        }
     }
+}
+
+#[test]
+#[ignore = "needs strace and moto; scripts/test runs it"]
+fn a_worker_without_a_sync_warns_once_for_all_its_chunks() {
+    let origin = Origin::answering(small).start();
+    let folder = with_list(&origin, 3);
+    let moto = Moto::start();
+    let queue = moto.queue("work");
+    let run = |mut command: Command| {
+        finish(command.args(["--queue", &queue]).envs(aws_variables(moto.port())).spawn().unwrap()).succeeds()
+    };
+    run(folder.command(HAUL, &["submit", "-i", "list.csv", "--to", "out", "--chunk", "1"])).never_says(NO_SYNC);
+
+    let mut worker = haul_without(SYNCS, "EINVAL", &folder);
+    worker.args(["worker", "--exit-when-idle"]);
+    let ended = run(worker);
+    assert_eq!(ended.stderr.matches(NO_SYNC).count(), 1, "{}", ended.stderr);
+    assert_has_small_files(&folder, 0..3);
 }
 
 #[test]

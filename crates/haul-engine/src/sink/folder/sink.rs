@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use haul_core::cause::Cause;
-use parking_lot::Mutex;
 
 use super::attribute;
 use super::journal::{JournalReader, JournalWriter, find_journals};
@@ -22,8 +21,6 @@ use crate::sink::options::{CommitMode, SinkOptions, WriteOrder};
 /// Near the most that ext4 takes. A length past both this and the whole disk is a server's mistake, and must fail its
 /// item and not pass for a full disk.
 const LARGEST_LIKELY_FILE: u64 = 15 << 40;
-
-type Warn = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct FolderOptions {
     /// A number that no other run in this workspace has.
@@ -47,8 +44,6 @@ pub(crate) struct FolderSink {
     had_journals: bool,
     options: FolderOptions,
     parts_opened: AtomicU64,
-    /// Tells the user that the folder cannot be synced. It is gone once it has.
-    warn: Mutex<Option<Warn>>,
 }
 
 impl FolderSink {
@@ -74,13 +69,7 @@ impl FolderSink {
             had_journals,
             options,
             parts_opened: AtomicU64::new(0),
-            warn: Mutex::default(),
         }
-    }
-
-    /// Calls `warn` if the file system turns out to have no sync.
-    pub(crate) fn warning_with(self, warn: impl FnOnce() + Send + 'static) -> Self {
-        Self { warn: Mutex::new(Some(Box::new(warn))), ..self }
     }
 
     fn disk(&self) -> &dyn Disk {
@@ -93,13 +82,7 @@ impl FolderSink {
 
     fn sync_parts_and_journal(&self) -> io::Result<()> {
         self.context.journal.flush()?;
-        self.sync(self.context.unsynced_parts.as_deref())?;
-        if self.disk().lacks_sync()
-            && let Some(warn) = self.warn.lock().take()
-        {
-            warn();
-        }
-        Ok(())
+        self.sync(self.context.unsynced_parts.as_deref())
     }
 }
 
