@@ -94,6 +94,14 @@ impl Store {
         }
     }
 
+    /// What to tell the user, if this is a folder with records whose file system cannot sync. Asking takes a sync.
+    pub fn sync_warning(&self) -> Option<String> {
+        match &self.0 {
+            StoreKind::Folder(folder) => folder.sync_warning(),
+            StoreKind::Bucket(_) => None,
+        }
+    }
+
     /// The same store, whose requests to a bucket end with [`Error::CANCELLED`] once `stop` is given.
     pub fn with_stop(&self, stop: &StopSignal) -> Self {
         self.as_bucket().map_or_else(|| self.clone(), |bucket| bucket.with_stop(stop).into())

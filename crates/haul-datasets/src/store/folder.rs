@@ -121,10 +121,14 @@ impl FolderStore {
         Self { warn: self.warn.clone(), ..Self::new(self.file_system.clone(), self.path.join(name)) }
     }
 
+    pub(super) fn sync_warning(&self) -> Option<String> {
+        self.file_system.lacks_sync(&self.path.join(STATE_FOLDER)).then(|| no_sync_warning(&self.path))
+    }
+
     fn warn_of_missing_sync(&self) {
         let Some(warn) = self.warn.lock().take() else { return };
-        if self.file_system.lacks_sync(&self.path.join(STATE_FOLDER)) {
-            warn(no_sync_warning(&self.path));
+        if let Some(warning) = self.sync_warning() {
+            warn(warning);
         }
     }
 

@@ -8,9 +8,13 @@ use std::time::SystemTime;
 
 use haul_os::file::FileExt;
 use haul_os::folder::{Folder, FolderFile};
-use haul_os::{EntryKind, EntryStatus};
+use haul_os::{EntryKind, EntryStatus, SyncOutcome};
 
 use super::disk::{Disk, DiskFile, FileId, FileSystem, IfTaken, Metadata, OpenMode, ReadAt, Stamp};
+
+/// The empty file that is synced to see whether that can be done. Its name is fixed, so one that a kill has left goes
+/// with the next try.
+const SYNC_PROBE: &str = "sync-probe";
 
 /// The file system of the operating system.
 pub struct OsFileSystem;
@@ -48,8 +52,12 @@ impl FileSystem for OsFileSystem {
     }
 
     fn lacks_sync(&self, folder: &Path) -> bool {
+        let Ok(folder) = Folder::open(folder) else { return false };
         // A sync of the folder would not tell: some file systems sync files and not folders.
-        tempfile::tempfile_in(folder).is_ok_and(|file| !haul_os::file::can_sync(&file))
+        let outcome = folder.open_file(SYNC_PROBE, OpenMode::Create).and_then(|file| file.sync());
+        let _ = folder.remove_file(SYNC_PROBE);
+        // Any other error shows when a real file is written.
+        matches!(outcome, Ok(SyncOutcome::Unsupported))
     }
 }
 
@@ -177,7 +185,7 @@ impl DiskFile for OsFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        // Where there is no such call, the user has been warned at the start.
+        // A missing call is no error. `lacks_sync` tells of it.
         self.file.sync().map(drop)
     }
 

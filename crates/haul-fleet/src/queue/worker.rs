@@ -39,8 +39,8 @@ pub struct Worker {
     fetchers: Mutex<Vec<(ChunkOptions, Fetcher)>>,
     /// A folder is opened anew for each chunk, since it may have been deleted and made again.
     buckets: Mutex<HashMap<String, Store>>,
-    /// What has been said of folders, so that it is not said again for each chunk.
-    folder_warnings: Arc<Mutex<HashSet<String>>>,
+    /// The folders that have been asked whether they can sync.
+    checked_folders: Mutex<HashSet<String>>,
     /// What has stopped the worker.
     fault: Mutex<Option<Error>>,
 }
@@ -67,7 +67,7 @@ impl Worker {
             memory: memory_budget(),
             fetchers: Mutex::default(),
             buckets: Mutex::default(),
-            folder_warnings: Arc::default(),
+            checked_folders: Mutex::default(),
             fault: Mutex::default(),
         }
     }
@@ -117,16 +117,14 @@ impl Worker {
         if was_away {
             self.observer.warn(format!("{store} is back"));
         }
-        let observer = self.observer.clone();
         if store.as_bucket().is_none() {
-            let given = self.folder_warnings.clone();
-            return Ok(store.with_warnings(Arc::new(move |warning| {
-                let is_new = given.lock().insert(warning.clone());
-                if is_new {
-                    observer.warn(warning);
-                }
-            })));
+            let is_new = self.checked_folders.lock().insert(to.into());
+            if is_new && let Some(warning) = store.sync_warning() {
+                self.observer.warn(warning);
+            }
+            return Ok(store);
         }
+        let observer = self.observer.clone();
         let store = store.with_warnings(Arc::new(move |warning| observer.warn(warning)));
         Ok(self.buckets.lock().entry(to.into()).or_insert(store).clone())
     }

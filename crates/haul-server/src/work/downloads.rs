@@ -1,6 +1,7 @@
 //! Fetches a chunk of a download job's files, inside its owner's quota.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -136,16 +137,20 @@ impl QuotaBatch<'_> {
         }
     }
 
+    /// Whether a warning names the ledger's folder or the output's, which are the operator's to look after.
+    fn is_for_operator(&self, warning: &str) -> bool {
+        let is_named = |folder: &Path| warning.contains(&*folder.to_string_lossy());
+        is_named(&self.files.scratch) || self.store.as_folder().is_some_and(is_named)
+    }
+
     /// Records the items that have ended, and removes the files for which there is no room.
     fn settle(&mut self, events: impl Iterator<Item = BatchEvent>) -> Result<Option<BatchEnd>> {
         let mut ends = Vec::<ItemEnd>::new();
         let mut warnings = Vec::new();
-        let scratch = self.files.scratch.to_string_lossy();
         for event in events {
             match event {
                 BatchEvent::Ended(end) => ends.push(end),
-                // This is about the ledger, which is the operator's to look after.
-                BatchEvent::Warning(warning) if warning.contains(&*scratch) => (self.app.warn)(warning),
+                BatchEvent::Warning(warning) if self.is_for_operator(&warning) => (self.app.warn)(warning),
                 BatchEvent::Warning(warning) => warnings.push(warning),
                 BatchEvent::Planned(_) => {}
             }

@@ -1,10 +1,14 @@
 //! File systems that lack a call, as SMB shares and FUSE drivers do. strace makes the calls fail.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use haul_testkit::{Folder, MIB, Moto, Origin, aws_variables, content};
+use haul_testkit::{Folder, MIB, Moto, Origin, Postgres, aws_variables, books, content};
 
+use crate::downloads::LOOPBACK;
 use crate::run::*;
+use crate::server::Server;
 
 const SYNCS: &str = "fsync,fdatasync,syncfs";
 const NO_SYNC: &str = "cannot sync, so a power cut may leave files";
@@ -88,6 +92,31 @@ fn a_worker_without_a_sync_warns_once_for_all_its_chunks() {
     let ended = run(worker);
     assert_eq!(ended.stderr.matches(NO_SYNC).count(), 1, "{}", ended.stderr);
     assert_has_small_files(&folder, 0..3);
+}
+
+#[test]
+#[ignore = "needs strace and PostgreSQL; scripts/test runs it"]
+fn a_server_without_a_sync_warns_its_operator_and_not_its_users() {
+    let scripts = Folder::new();
+    // With --daemonize, haul stays the test's own child, which can be killed.
+    let strace = format!("strace --daemonize --follow-forks --output=calls --inject={SYNCS}:error=EINVAL");
+    scripts.write("haul", format!("#!/bin/sh\nexec {strace} '{HAUL}' \"$@\"\n"));
+    let program = scripts.join("haul");
+    std::fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
+    let postgres = Postgres::start();
+    let origin = Origin::answering(small).start();
+    let library = books::open_library();
+    let database = [("HAUL_DATABASE", postgres.url())];
+    let mut server = Server::start_program(program.to_str().unwrap(), &library, &LOOPBACK, &database);
+
+    let user = server.user("user");
+    let job = user.upload("/downloads", [origin.url("/f")]);
+    assert_eq!(user.finished(&job), [1, 1, 0, 0]);
+    let status = user.get(&job).to_string();
+    assert!(!status.contains(NO_SYNC), "{status}");
+    // One warning is of the ledger's folder, and one of the output's.
+    let log = server.kill().stderr;
+    assert_eq!(log.matches(NO_SYNC).count(), 2, "{log}");
 }
 
 #[test]
